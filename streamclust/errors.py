@@ -1,0 +1,25 @@
+"""What streamclust raises and warns with. A message gives the cause, then what to do."""
+
+
+class StreamclustError(ValueError):
+    """A fault that the user can mend. The command line prints it as one line and exits with 2."""
+
+
+class OptionError(StreamclustError):
+    """An option has a bad value, or options contradict each other."""
+
+
+class InputError(StreamclustError):
+    """The data cannot be read or clustered as it is."""
+
+
+class OutputError(StreamclustError):
+    """A result cannot be written where it was asked for."""
+
+
+class ModelFileError(StreamclustError):
+    """A model file is missing, damaged, or from a newer release."""
+
+
+class StreamclustWarning(UserWarning):
+    """The result is valid, but probably not what was wanted."""

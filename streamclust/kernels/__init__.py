@@ -1,0 +1,1 @@
+"""Compiled building blocks that the tree, the methods and the readers share."""

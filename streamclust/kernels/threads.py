@@ -1,0 +1,62 @@
+"""Spread kernel calls over the cores. No result may depend on how the work is cut."""
+
+import contextlib
+import functools
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextvars import ContextVar
+from itertools import pairwise
+
+import numba
+
+# Waking a thread costs about as much as this many multiply-adds.
+_WORK_PER_THREAD = 2_000_000
+
+_n_jobs: ContextVar[int | None] = ContextVar("n_jobs", default=None)
+
+
+@contextlib.contextmanager
+def using_threads(n_jobs: int | None) -> Iterator[None]:
+    """Set the thread count for the calling thread. As in scikit-learn, -1 is all, -2 one less."""
+    token = _n_jobs.set(n_jobs)
+    try:
+        yield
+    finally:
+        _n_jobs.reset(token)
+
+
+def thread_count() -> int:
+    cores: int = numba.config.NUMBA_NUM_THREADS
+    n_jobs = _n_jobs.get() or -1
+    return n_jobs if n_jobs > 0 else max(1, cores + 1 + n_jobs)
+
+
+def threads_for(work: float) -> int:
+    """How many threads are worth waking for about `work` multiply-adds."""
+    return max(1, min(thread_count(), int(work // _WORK_PER_THREAD)))
+
+
+def run_ranges(task: Callable[[int, int], object], bounds: Sequence[int]) -> None:
+    """Call `task(start, stop)` for each neighbouring pair of `bounds`, a thread for each."""
+    own, *others = pairwise(bounds)
+    futures = [_pool(os.getpid()).submit(task, *other) for other in others]
+    try:
+        task(*own)
+        for future in futures:
+            future.result()
+    except BaseException:
+        wait(futures)  # they are still writing to the caller's arrays
+        raise
+
+
+def run_split(task: Callable[[int, int], object], n_items: int, work_per_item: float) -> None:
+    """Call `task(start, stop)` on equal ranges that cover `n_items`."""
+    parts = max(1, min(n_items, threads_for(n_items * work_per_item)))
+    run_ranges(task, [n_items * part // parts for part in range(parts + 1)])
+
+
+@functools.cache
+def _pool(process_id: int) -> ThreadPoolExecutor:
+    """One pool for each process, since a forked child inherits no threads. It grows on demand."""
+    return ThreadPoolExecutor(max_workers=1024, thread_name_prefix="streamclust")

@@ -1,0 +1,1 @@
+"""Each option's name, default and help, once. The flag `--max-entries` is `max_entries`."""
