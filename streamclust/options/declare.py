@@ -88,3 +88,10 @@ def names(value: Any) -> tuple[str, ...]:
     if not all(isinstance(name, str) for name in found):
         raise ValueError("column names")
     return found
+
+
+def yes_or_no(value: Any) -> bool:
+    answers = {"yes": True, "true": True, "no": False, "false": False}
+    if str(value).lower() not in answers:
+        raise ValueError("yes or no")
+    return answers[str(value).lower()]

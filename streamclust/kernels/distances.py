@@ -1,0 +1,36 @@
+"""Exact Euclidean distances in float64, with a scale for each column."""
+
+import numpy as np
+
+from streamclust.arrays import Floats, Ints, Rows
+from streamclust.kernels.jit import inline, kernel
+from streamclust.kernels.threads import run_split
+from streamclust.kernels.vectors import CHUNK, chunk_of, fma, load, total
+
+
+def squared_distances_to(rows: Rows, centers: Floats, which: Ints, scale: Floats) -> Floats:
+    """The squared distance from each of `rows` (n, d) to `centers[which[i]]`."""
+    squared = np.empty(len(rows))
+
+    def measure(start: int, stop: int) -> None:
+        _measure(rows[start:stop], centers, which[start:stop], scale, squared[start:stop])
+
+    run_split(measure, len(rows), 8 * rows.shape[1] + 100)
+    return squared
+
+
+@inline
+def squared_distance(first: Rows, second: Rows, scale: Floats) -> float:
+    """Between two 1-D rows. Subtracting comes first, so a far origin costs no precision."""
+    sums = chunk_of(0.0)
+    for column in range(0, len(first), CHUNK):
+        gap = (load(first, column) - load(second, column)) * load(scale, column)
+        sums = fma(gap, gap, sums)
+    squared: float = total(sums)
+    return squared
+
+
+@kernel
+def _measure(rows: Rows, centers: Floats, which: Ints, scale: Floats, squared: Floats) -> None:
+    for row in range(len(rows)):
+        squared[row] = squared_distance(rows[row], centers[which[row]], scale)

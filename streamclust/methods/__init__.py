@@ -1,0 +1,77 @@
+"""The table of methods. Each is a module that is imported when it is first used, and defines:
+
+cluster(summary, space, options) -> Clustering
+    `options.n_clusters` is at most the number of entries, whose means are distinct.
+bytes_needed(n_entries, width, options) -> int
+    An upper bound on what `cluster` allocates. The summary is condensed until it fits.
+refine(clustering, summary, space, blocks) -> Clustering
+    Where the table says so: improve the result in one pass over the real rows.
+"""
+
+import importlib
+from types import ModuleType
+from typing import NamedTuple
+
+from streamclust.errors import OptionError
+from streamclust.options import Options
+from streamclust.options.declare import flag
+from streamclust.options.engine import METRICS
+
+_WITH_MEANS = ("euclidean", "cosine", "haversine")  # the metrics under which a mean is a centre
+_STARTED = ("init", "n_init", "local_search", "refine")
+
+
+class Method(NamedTuple):
+    metrics: tuple[str, ...]
+    own_options: tuple[str, ...]  # those that not every method takes
+
+
+METHODS = {
+    "kmeans": Method(_WITH_MEANS, (*_STARTED, "linkage")),
+    "kmedians": Method(("manhattan",), _STARTED),
+    "pam": Method(METRICS, ("n_init", "refine")),
+    "clara": Method(METRICS, ("n_init", "sample_size", "refine")),
+    "clarans": Method(METRICS, ("n_init", "max_neighbors", "refine")),
+    "agglomerative": Method(METRICS, ("linkage", "distance_threshold")),
+    "diana": Method(METRICS, ("distance_threshold",)),
+}
+OWN_OPTIONS = sorted({name for method in METHODS.values() for name in method.own_options})
+
+
+def load_method(name: str) -> ModuleType:
+    return importlib.import_module(f"{__name__}.{name}")
+
+
+def check_method_options(options: Options) -> None:
+    """Refuse a combination that makes no sense, before any data is read."""
+    name, method, defaults = options.method, METHODS[options.method], Options()
+    if options.metric not in method.metrics:
+        able = [other for other, its in METHODS.items() if options.metric in its.metrics]
+        raise OptionError(
+            f"The method {name} cannot honour the {options.metric} metric. Use --metric "
+            f"{' or '.join(method.metrics)}, or one of the methods {', '.join(able)}."
+        )
+    for own in OWN_OPTIONS:
+        if own not in method.own_options and getattr(options, own) != getattr(defaults, own):
+            takers = [other for other, its in METHODS.items() if own in its.own_options]
+            raise OptionError(
+                f"The method {name} has no use for {flag(own)}. Leave it out, or choose "
+                f"--method {' or '.join(takers)}."
+            )
+    builds_hierarchy = name == "agglomerative" or options.init == "hierarchy"
+    if options.linkage != defaults.linkage and not builds_hierarchy:
+        raise OptionError("--linkage needs --method agglomerative, or --init hierarchy.")
+    of_means = options.linkage in ("ward", "centroid", "median")
+    if builds_hierarchy and of_means and options.metric not in _WITH_MEANS:
+        raise OptionError(
+            f"The {options.linkage} linkage works with means, which the {options.metric} metric "
+            "does not have. Choose --linkage average, complete, single or weighted."
+        )
+    if options.n_clusters is not None and options.distance_threshold is not None:
+        raise OptionError("Give either -k or --distance-threshold, not both.")
+    if options.n_clusters is None and options.distance_threshold is None:
+        raise OptionError("Say how many clusters to find, with -k (n_clusters in Python).")
+    if not isinstance(options.init, str) and len(options.init) != options.n_clusters:
+        raise OptionError(
+            f"--init gives {len(options.init)} centres, but -k asks for {options.n_clusters}."
+        )

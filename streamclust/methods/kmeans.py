@@ -1,0 +1,121 @@
+"""k-means on the weighted entries, with the breathing local search of Fritzke (2020).
+
+A breath adds centres where the error is greatest, runs Lloyd's iteration, removes as many where
+they are least useful, and runs it again. That moves centres between distant groups, which restarts
+seldom manage. On the sphere, centres stay on its surface. Cost: m k d for each Lloyd step.
+"""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from streamclust.arrays import Block, Flags, Floats, Ints, read_only
+from streamclust.clustering import Clustering
+from streamclust.kernels.distances import squared_distances_to
+from streamclust.kernels.groups import group_by
+from streamclust.kernels.nearest import nearest_centers
+from streamclust.methods import load_method
+from streamclust.methods.lloyd import Lloyd
+from streamclust.methods.seeding import draw, starting_centers
+from streamclust.options import Options
+from streamclust.space import Space
+from streamclust.summary import Summary
+
+import os
+
+_TOLERANCE = float(
+    os.environ.get("KT", 1e-4)
+)  # the share of the whole cost that a step or a breath must gain
+_DEPTH = int(os.environ.get("DEPTH", 5))
+
+
+def cluster(summary: Summary, space: Space, options: Options) -> Clustering:
+    rng = np.random.default_rng(options.random_state)
+    # Entries go in an order that the order of the rows cannot change, so that a weight acts as copies.
+    direction = space.scale * np.random.default_rng(0).uniform(1, 2, summary.width)
+    order = np.argsort(np.einsum("ij,j->i", summary.means, direction), kind="stable")
+    ordered = summary._replace(weights=summary.weights[order], means=summary.means[order])
+    inner_error = float(summary.squared_errors(space.scale).sum())
+    searching = (
+        isinstance(options.init, str) if options.local_search is None else options.local_search
+    )
+
+    def attempt() -> Lloyd:
+        centers = starting_centers(ordered, space, options, rng)
+        state = Lloyd(ordered.means, ordered.weights, space, centers)
+        return (_breathe(state, inner_error, rng) if searching else state).run(0.0)
+
+    best = min((attempt() for _ in range(options.n_init or 1)), key=lambda state: state.cost)
+    return describe_centers(summary, space, best.centers)
+
+
+def bytes_needed(n_entries: int, width: int, options: Options) -> int:
+    own = 8 * (n_entries * (width + 16) + 8 * (options.n_clusters or 0) * (width + 64))
+    if options.init == "hierarchy":
+        own += load_method("agglomerative").bytes_needed(n_entries, width, options)
+    return int(own)
+
+
+def describe_centers(summary: Summary, space: Space, centers: Floats) -> Clustering:
+    """The clustering in which each entry joins its nearest centre."""
+    points = read_only(summary.means)
+    labels = nearest_centers(points, centers, space.scale)
+    used = np.bincount(labels, minlength=len(centers)) > 0
+    labels, centers = (np.cumsum(used) - 1)[labels], centers[used]
+    squared = squared_distances_to(points, centers, labels, space.scale)
+    squared += summary.squared_errors(space.scale) / summary.weights
+    power = 1 if space.metric == "cosine" else 2  # the cosine distance is itself a square
+    return Clustering(
+        entry_labels=labels,
+        centers=centers,
+        weights=np.bincount(labels, summary.weights).astype(np.float64),
+        cost=float((summary.weights * space.from_squared(squared) ** power).sum()),
+        cost_power=power,
+        cost_is_estimate=not summary.is_exact,
+    )
+
+
+def _breathe(state: Lloyd, inner_error: float, rng: np.random.Generator) -> Lloyd:
+    n_clusters = len(state.centers)
+    best = state.run(_TOLERANCE * (state.cost + inner_error))
+    depth = min(max(_DEPTH, n_clusters // 16), n_clusters, len(state.points) - n_clusters)
+    while depth > 0 and n_clusters > 1 and best.cost > 0:
+        least_gain = _TOLERANCE * (best.cost + inner_error)
+        added = _beside_costliest(state, depth, rng)
+        state = state.changed(np.ones(n_clusters, np.bool_), added).run(least_gain)
+        state = state.changed(_most_useful(state, n_clusters), added[:0]).run(least_gain)
+        if not state.cost < best.cost - least_gain:
+            depth -= 1 + depth // 8
+        if state.cost < best.cost:
+            best = state
+    return best
+
+
+def _beside_costliest(state: Lloyd, count: int, rng: np.random.Generator) -> Floats:
+    """New centres, each a small step from a costly cluster's centre towards one of its points."""
+    costs = state.weights * state.squared
+    groups = group_by(state.labels, len(state.centers))
+    costliest = np.argsort(-np.bincount(state.labels, costs, groups.size), kind="stable")[:count]
+    towards = [own[draw(costs[own], rng)] for own in map(groups.of, costliest) if len(own)]
+    centers = state.centers[state.labels[towards]]
+    return state.space.projected(centers + 0.01 * (state.points[towards] - centers))
+
+
+def _most_useful(state: Lloyd, count: int) -> Flags:
+    """Which `count` centres to keep. A centre's use is the cost of sending its points elsewhere."""
+    points, centers, scale = read_only(state.points), state.centers, state.space.scale
+    second = np.maximum(nearest_centers(points, centers, scale, barred=state.labels), 0)
+    losses = state.weights * (squared_distances_to(points, centers, second, scale) - state.squared)
+    neighbours: Ints = nearest_centers(read_only(centers), centers, scale, np.arange(len(centers)))
+    kept, spared = np.ones(len(centers), np.bool_), set[int]()
+    n_left = len(centers)
+    for center in np.argsort(
+        np.bincount(state.labels, losses, len(centers)), kind="stable"
+    ).tolist():
+        if n_left > count and center not in spared:
+            kept[center], n_left = False, n_left - 1
+            # Two close centres each look useless, but only one of them is.
+            if len(spared) < count:
+                spared.add(int(neighbours[center]))
+    return kept

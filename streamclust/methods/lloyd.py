@@ -1,0 +1,171 @@
+"""Lloyd's iteration on weighted points, revisiting only what a step can have changed.
+
+A point whose centre came no farther away can only be lost to a centre that moved, and only a
+cluster that gained or lost a point has a new mean. After a local change, most of the work falls
+away.
+"""
+
+import copy
+
+import numpy as np
+
+from streamclust.arrays import Flags, Floats, Ints, read_only
+from streamclust.kernels.distances import squared_distance
+from streamclust.kernels.groups import Groups, group_by, pool
+from streamclust.kernels.jit import inline, kernel
+from streamclust.kernels.nearest import find_nearest
+from streamclust.kernels.threads import run_split
+from streamclust.space import Space
+
+_MOST_STEPS = 1000
+
+
+class Lloyd:
+    """Centres, with each point's nearest centre and its squared distance to it."""
+
+    def __init__(self, points: Floats, weights: Floats, space: Space, centers: Floats) -> None:
+        self.points, self.weights, self.space, self.centers = points, weights, space, centers
+        self.labels = np.zeros(len(points), np.int64)
+        self.squared = np.full(len(points), -1.0)  # negative: the point has no centre yet
+        self._stale = np.ones(
+            len(centers), np.bool_
+        )  # centres that may not be their cluster's mean
+        self._assign(self._stale.copy())
+
+    @property
+    def cost(self) -> float:
+        return float((self.weights * self.squared).sum())
+
+    def changed(self, kept: Flags, added: Floats) -> "Lloyd":
+        """A copy that has only the `kept` centres, followed by the `added` ones."""
+        twin = copy.copy(self)
+        twin.centers = np.concatenate([self.centers[kept], added])
+        twin.labels = np.maximum(np.cumsum(kept) - 1, 0)[self.labels]
+        twin.squared = np.where(kept[self.labels], self.squared, -1.0)
+        moved = np.arange(len(twin.centers)) >= kept.sum()
+        twin._stale = np.concatenate([self._stale[kept], np.ones(len(added), np.bool_)])
+        twin._assign(moved)
+        return twin
+
+    def run(self, least_gain: float) -> "Lloyd":
+        """Step until nothing changes, or a step gains under `least_gain`. No cluster ends empty."""
+        cost = self.cost
+        for _ in range(_MOST_STEPS):
+            if not self._stale.any():
+                break
+            self._step()
+            cost, before = self.cost, cost
+            if before - cost < least_gain:
+                break
+        while self._fill_empty_cluster():
+            pass
+        return self
+
+    def _step(self) -> None:
+        moved = np.zeros_like(self._stale)
+        stale = np.flatnonzero(self._stale)
+        # The points of all other clusters form one last group, which is left out.
+        places = np.full(len(self.centers), len(stale))
+        places[stale] = np.arange(len(stale))
+        bounds, members = group_by(places[self.labels], len(stale) + 1)
+        weights, means = pool(self.weights, self.points, Groups(bounds[:-1], members[: bounds[-2]]))
+        filled = stale[weights > 0]
+        self.centers[filled], moved[filled] = self.space.projected(means[weights > 0]), True
+        self._stale[:] = False
+        self._assign(moved)
+        if len(filled) < len(stale):
+            self._fill_empty_cluster()
+
+    def _fill_empty_cluster(self) -> bool:
+        """Move an empty cluster's centre onto the costliest point that has company."""
+        sizes = np.bincount(self.labels, minlength=len(self.centers))
+        if sizes.all():
+            return False
+        costs = np.where(sizes[self.labels] > 1, self.weights * self.squared, 0)
+        empty, point = sizes.argmin(), costs.argmax()
+        self.centers[empty] = self.space.projected(self.points[point][None])[0]
+        self._stale[empty] = True
+        self._assign(np.arange(len(sizes)) == empty)
+        return bool(self.labels[point] == empty)
+
+    def _assign(self, moved: Flags) -> None:
+        points, scale = read_only(self.points), self.space.scale
+
+        def reassign(start: int, stop: int) -> None:
+            labels, squared = self.labels[start:stop], self.squared[start:stop]
+            _reassign(points[start:stop], self.centers, moved, scale, labels, squared, self._stale)
+
+        run_split(reassign, len(points), (np.count_nonzero(moved) + 32) * (points.shape[1] + 4) / 2)
+
+
+@kernel
+def _reassign(
+    points: Floats,
+    centers: Floats,
+    moved: Flags,
+    scale: Floats,
+    labels: Ints,
+    squared: Floats,
+    stale: Flags,
+) -> None:
+    """Bring `labels` and `squared` up to date, and mark the clusters that changed as stale."""
+    ids, found = np.empty(len(points), np.int64), np.empty(len(points), np.int64)
+    n_loose = _sort_loose_first(points, centers, moved, scale, labels, squared, ids)
+    choices = np.empty(len(centers), np.int64)
+    for everywhere in (True, False):
+        count = 0
+        for center in range(len(centers)):
+            choices[count] = center
+            count += everywhere or moved[center]
+        own = ids[:n_loose] if everywhere else ids[n_loose:]
+        if count:
+            find_nearest(points, own, centers, choices[:count], scale, found[:0], found)
+            _accept(points, own, centers, choices, found, moved, scale, labels, squared, stale)
+
+
+@inline
+def _sort_loose_first(
+    points: Floats,
+    centers: Floats,
+    moved: Flags,
+    scale: Floats,
+    labels: Ints,
+    squared: Floats,
+    ids: Ints,
+) -> int:
+    """List first the points that any centre might take, and return their number."""
+    n_loose = n_held = 0
+    for point in range(len(points)):
+        before = squared[point]
+        if before < 0:
+            squared[point] = np.inf
+        elif moved[labels[point]]:
+            squared[point] = squared_distance(points[point], centers[labels[point]], scale)
+        loose = squared[point] > before
+        ids[n_loose if loose else len(ids) - 1 - n_held] = point
+        n_loose, n_held = n_loose + loose, n_held + 1 - loose
+    return n_loose
+
+
+@inline
+def _accept(
+    points: Floats,
+    ids: Ints,
+    centers: Floats,
+    choices: Ints,
+    found: Ints,
+    moved: Flags,
+    scale: Floats,
+    labels: Ints,
+    squared: Floats,
+    stale: Flags,
+) -> None:
+    for place in range(len(ids)):
+        point, offered = ids[place], choices[max(found[place], 0)]
+        held = labels[point]
+        if offered != held or squared[point] == np.inf:
+            distance = squared_distance(points[point], centers[offered], scale)
+            # The first of equals wins, as it does when rows are labelled.
+            if distance < squared[point] or (distance == squared[point] and offered < held):
+                stale[held] = stale[offered] = True
+                labels[point], squared[point] = offered, distance

@@ -1,0 +1,183 @@
+"""Route a block down the frozen tree, and let each entry absorb the rows that reach it.
+
+Rows are sorted by node on the way, so that each node is searched once for all of its rows. Threads
+share out rows on the way down and leaves at the bottom. Rows stay in their order throughout, so the
+number of threads changes nothing.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamclust.arrays import Block, Floats, Ints, Rows
+from streamclust.kernels.distances import squared_distance
+from streamclust.kernels.groups import sort_into_groups
+from streamclust.kernels.jit import inline, kernel
+from streamclust.kernels.nearest import find_nearest
+from streamclust.kernels.threads import run_ranges, threads_for
+from streamclust.summary import Summary, scaled_sum
+from streamclust.tree.moments import (
+    added_error,
+    commit,
+    measure,
+    padded,
+    renew_exemplar,
+    set_origin,
+)
+from streamclust.tree.nodes import Level
+from streamclust.tree.rule import AUTOMATIC, strain
+
+_CANDIDATES = 4  # rows of a group that may replace the exemplar; more gain next to nothing
+
+
+class Misfits(NamedTuple):
+    """Groups of rows that no entry absorbed: group g is `order[spans[g, 0]:spans[g, 1]]`."""
+
+    order: Ints
+    spans: Ints  # (g, 2)
+    leaves: Ints  # (g,) where each group arrived
+
+
+def insert(
+    entries: Summary, levels: list[Level], block: Block, scale: Floats, rule: int, limit: float
+) -> Misfits:
+    """Add to each entry its group of rows, unless the strain would pass `limit`."""
+    n_rows, width = block.rows.shape
+    n_threads = threads_for(n_rows * 64 * (width + 8))
+    routed, spans = _route(block.rows, levels, scale, n_threads)
+
+    leaves = levels[0].children
+    counts = (spans[:, :, 1] - spans[:, :, 0]).sum(axis=0)
+    starts = np.cumsum(counts) - counts
+    order, refused = np.empty(n_rows, np.int64), np.zeros((entries.size, 2), np.int64)
+
+    def absorb(start: int, stop: int) -> None:
+        own = np.arange(start, stop)
+        arguments = (routed, spans, starts, order, refused, scale, rule, limit)
+        _absorb(entries, leaves.bounds, leaves.members, own, block, *arguments)
+
+    work = np.cumsum(counts * (np.diff(leaves.bounds) + 64))
+    cuts = np.searchsorted(work, work[-1] * np.arange(1, n_threads) / n_threads)
+    run_ranges(absorb, [0, *cuts.tolist(), leaves.size])
+
+    refusing = np.flatnonzero(refused[:, 1])
+    return Misfits(order, refused[refusing], levels[0].parents[refusing])
+
+
+def _route(rows: Rows, levels: list[Level], scale: Floats, n_slices: int) -> tuple[Ints, Ints]:
+    """Sort each slice of the rows by leaf. Return the order, and spans (slice, leaf, 2) in it."""
+    order = np.arange(len(rows))
+    leaf_spans = np.empty((n_slices, levels[0].children.size, 2), np.int64)
+
+    def descend(part: int, after: int) -> None:
+        spans = np.array([[len(rows) * part // n_slices, len(rows) * after // n_slices]])
+        for level, below in zip(levels[:0:-1], levels[-2::-1], strict=True):
+            above, spans = spans, np.empty((len(below.means), 2), np.int64)
+            _descend(rows, order, above, *level.children, below.means, scale, spans)
+        leaf_spans[part] = spans
+
+    run_ranges(descend, range(n_slices + 1))
+    return order, leaf_spans
+
+
+@kernel
+def _descend(
+    rows: Rows,
+    order: Ints,
+    spans: Ints,
+    bounds: Ints,
+    children: Ints,
+    child_means: Floats,
+    scale: Floats,
+    child_spans: Ints,
+) -> None:
+    """Sort each node's span of `order` by nearest child."""
+    for node in range(len(spans)):
+        start, stop = spans[node, 0], spans[node, 1]
+        own = children[bounds[node] : bounds[node + 1]]
+        ids = np.empty(stop - start, np.int64)
+        _copy(order[start:stop], ids)
+        cuts = _sort_by_nearest(rows, ids, child_means, own, scale, order[start:stop])
+        for place in range(len(own)):
+            child_spans[own[place], 0] = start + cuts[place]
+            child_spans[own[place], 1] = start + cuts[place + 1]
+
+
+@kernel
+def _absorb(
+    entries: Summary,
+    bounds: Ints,
+    children: Ints,
+    leaves: Ints,
+    block: Block,
+    routed: Ints,
+    spans: Ints,
+    starts: Ints,
+    order: Ints,
+    refused: Ints,
+    scale: Floats,
+    rule: int,
+    limit: float,
+) -> None:
+    """Sort each leaf's rows into `order` by entry, and note the spans that entries refuse."""
+    moments = np.empty((3, padded(len(scale))))
+    gathered = np.empty(len(order), np.int64)
+    for leaf in leaves:
+        count = 0
+        for part in range(len(spans)):
+            arrived = routed[spans[part, leaf, 0] : spans[part, leaf, 1]]
+            _copy(arrived, gathered[count:])
+            count += len(arrived)
+        own, ids = children[bounds[leaf] : bounds[leaf + 1]], order[starts[leaf] :]
+        cuts = _sort_by_nearest(block.rows, gathered[:count], entries.means, own, scale, ids)
+        _offer(entries, own, block, order, starts[leaf], cuts, refused, scale, rule, limit, moments)
+
+
+@inline
+def _offer(
+    entries: Summary,
+    own: Ints,
+    block: Block,
+    order: Ints,
+    start: int,
+    cuts: Ints,
+    refused: Ints,
+    scale: Floats,
+    rule: int,
+    limit: float,
+    moments: Floats,
+) -> None:
+    for place in range(len(own)):
+        entry, ids = own[place], order[start + cuts[place] : start + cuts[place + 1]]
+        if len(ids) == 0:
+            continue
+        set_origin(moments, entries.means[entry])
+        weight = entries.weights[entry] + measure(block, ids, moments)
+        added = error = added_error(moments, weight, scale)
+        if rule != AUTOMATIC:
+            error += scaled_sum(entries.squared_deviations[entry], scale)
+        if strain(rule, weight, error, added) <= limit:
+            commit(entries, entry, moments, weight)
+            held = squared_distance(entries.exemplars[entry], entries.means[entry], scale)
+            renew_exemplar(entries, entry, block, ids[:_CANDIDATES], scale, held)
+        else:
+            refused[entry, 0], refused[entry, 1] = start + cuts[place], start + cuts[place + 1]
+
+
+@kernel
+def _sort_by_nearest(
+    rows: Rows, ids: Ints, means: Floats, choices: Ints, scale: Floats, out: Ints
+) -> Ints:
+    """Write `ids` to `out`, grouped by the nearest of `means[choices]`. Return the groups' bounds."""
+    found, cuts = np.empty(len(ids), np.int64), np.empty(len(choices) + 1, np.int64)
+    find_nearest(rows, ids, means, choices, scale, found[:0], found)
+    for place in range(len(found)):
+        found[place] = max(found[place], 0)  # a distance that overflows must not become an index
+    sort_into_groups(ids, found, cuts, out)
+    return cuts
+
+
+@inline
+def _copy(source: Ints, target: Ints) -> None:
+    for place in range(len(source)):
+        target[place] = source[place]

@@ -1,0 +1,82 @@
+"""The nodes above the entries, level by level, and how they split.
+
+A level groups the items of the level below: entries into leaves, leaves into their parents, up to
+one root. So every entry is at the same depth. Splitting is the only way that nodes arise: a fresh
+index is one leaf that holds everything, split until no node has too many children.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from streamclust.arrays import Floats, Ints, read_only
+from streamclust.kernels.groups import Groups, group_by, pool
+from streamclust.kernels.nearest import nearest_centers
+
+_MOST_PARTS = 128  # a bigger split goes in stages, to keep its cost near linear
+_LLOYD_STEPS = 3
+
+
+class Level(NamedTuple):
+    parents: Ints  # for each item of the level below, its node
+    children: Groups
+    weights: Floats
+    means: Floats
+
+    @classmethod
+    def over(cls, weights: Floats, means: Floats, parents: Ints) -> "Level":
+        children = group_by(parents, int(parents.max()) + 1)
+        return cls(parents, children, *pool(weights, means, children))
+
+
+def build_levels(
+    weights: Floats, means: Floats, parents: list[Ints], branching: int, scale: Floats
+) -> list[Level]:
+    """The levels over some entries, leaves first, splitting each node that has too many children.
+
+    `parents` gives the nodes as they were, level by level; with none, the index is built afresh.
+    """
+    levels: list[Level] = []
+    origins = np.zeros(len(weights), np.int64) if not parents else np.arange(len(weights))
+    while not levels or len(weights) > 1:
+        depth = len(levels)
+        # A node that was split off has the parent of the node that it came from.
+        inherited = parents[depth][origins] if depth < len(parents) else np.zeros_like(origins)
+        own = subdivide(weights, means, inherited, branching, scale)
+        levels.append(Level.over(weights, means, own))
+        weights, means = levels[-1].weights, levels[-1].means
+        origins = np.empty(len(weights), np.int64)
+        origins[own] = inherited
+    return levels
+
+
+def subdivide(weights: Floats, means: Floats, labels: Ints, most: int, scale: Floats) -> Ints:
+    """Split each group of over `most` items into groups about half that size, by k-means."""
+    labels = labels.copy()
+    while (sizes := np.bincount(labels)).max() > most:
+        groups, n_groups = group_by(labels, len(sizes)), len(sizes)
+        for group in np.flatnonzero(sizes > most):
+            members = groups.of(int(group))
+            n_parts = max(2, round(len(members) / max(2, most / 2)))
+            if n_parts > _MOST_PARTS:
+                n_parts = min(_MOST_PARTS, math.isqrt(n_parts))
+            own = slice(None) if len(members) == len(labels) else members
+            parts = _partition(weights[own], means[own], n_parts, scale)
+            labels[members] = np.where(parts == 0, group, parts + n_groups - 1)
+            n_groups += int(parts.max())
+    return labels
+
+
+def _partition(weights: Floats, means: Floats, n_parts: int, scale: Floats) -> Ints:
+    """Labels from 0 for at least two parts, none of them empty."""
+    places = np.arange(len(means))
+    # Neighbours in the list tend to be neighbours in space, so even steps spread the seeds.
+    centers = means[(2 * np.arange(n_parts) + 1) * len(means) // (2 * n_parts)]
+    for step in range(_LLOYD_STEPS):
+        labels = nearest_centers(read_only(means), centers, scale)
+        used = np.bincount(labels) > 0
+        labels = (np.cumsum(used) - 1)[labels]
+        if step < _LLOYD_STEPS - 1:
+            centers = Level.over(weights, means, labels).means
+    return labels if labels.any() else 2 * places // len(means)
