@@ -1,0 +1,120 @@
+"""The gate for a user's own dissimilarity matrix. Cost: one reading of it, on all cores."""
+
+from typing import NoReturn
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from streamclust.arrays import LARGEST_VALUE, Rows, as_rows
+from streamclust.errors import InputError
+from streamclust.kernels.jit import inline, kernel
+from streamclust.kernels.threads import run_ranges, threads_for
+
+_TILE = 64
+# Matrices made from dot products are symmetric, and zero on the diagonal, only up to rounding.
+_ROUNDING = 1e-6  # as a share of the largest value
+
+
+def as_dissimilarities(matrix: ArrayLike) -> Rows:
+    """Check a square matrix, and return it read-only, C-ordered, and as float32 or float64.
+
+    The result is exactly symmetric, with a zero diagonal. Flaws of the size of rounding errors are
+    mended in a copy; a matrix that has none, and already has such a type, is not copied.
+    """
+    values = _as_square(matrix)
+    n_threads = threads_for(8 * values.size)
+    findings = np.zeros((n_threads, 2))
+
+    def survey(thread: int, _: int) -> None:
+        _survey(values, thread, n_threads, findings[thread])
+
+    run_ranges(survey, range(n_threads + 1))
+    n_bad, asymmetry = findings.max(axis=0)
+    if n_bad:
+        _refuse_values(values)
+    diagonal = values.diagonal()
+    if asymmetry == 0 and not diagonal.any():
+        return values
+    allowed = _ROUNDING * float(values.max())
+    if not np.isfinite(diagonal).all() or np.abs(diagonal).max() > allowed:
+        row = int(np.abs(diagonal).argmax())
+        raise InputError(
+            f"The dissimilarity of item {row} to itself is {diagonal[row]:g}, not 0. "
+            "If the matrix holds similarities, turn them into dissimilarities first."
+        )
+    if asymmetry > allowed:
+        row = int(np.argmax([np.abs(a - b).max() for a, b in zip(values, values.T, strict=True)]))
+        column = int(np.abs(values[row] - values[:, row]).argmax())
+        raise InputError(
+            f"The dissimilarities are not symmetric: between items {row} and {column} they are "
+            f"{values[row, column]:.8g} one way and {values[column, row]:.8g} the other. "
+            "Pass (D + D.T) / 2 to use their mean."
+        )
+    mended = np.minimum(values, values.T)
+    np.fill_diagonal(mended, 0)
+    return as_rows(mended)
+
+
+def _as_square(matrix: ArrayLike) -> Rows:
+    try:
+        array = np.asarray(matrix)
+        if array.dtype.kind not in "biufO" or np.ma.is_masked(matrix):
+            raise TypeError
+        # A matrix in Fortran order is its own transpose in C order, if it is valid at all.
+        values = as_rows(array.T if array.flags.f_contiguous else array)
+    except (TypeError, ValueError):
+        raise InputError(
+            "The dissimilarities must be a dense square array of real numbers, with none missing."
+        ) from None
+    if array.ndim != 2 or array.shape[0] != array.shape[1] or array.size == 0:
+        advice = (
+            "scipy.spatial.distance.squareform makes one from condensed distances."
+            if array.ndim == 1
+            else "To cluster rows of data, use streamclust.fit or streamclust.Birch."
+        )
+        raise InputError(
+            f"The dissimilarities must be a square matrix of at least one item, but their shape "
+            f"is {array.shape}. {advice}"
+        )
+    return values
+
+
+def _refuse_values(values: Rows) -> NoReturn:
+    bad = ~((values >= 0) & (values <= np.float64(LARGEST_VALUE)))
+    np.fill_diagonal(bad, False)
+    row, column = divmod(int(bad.argmax()), len(values))
+    raise InputError(
+        f"The dissimilarity between items {row} and {column} is {values[row, column]:g}. "
+        f"Each must be a number from 0 to {LARGEST_VALUE:g}."
+    )
+
+
+@kernel
+def _survey(values: Rows, first_band: int, band_step: int, findings: Rows) -> None:
+    """Off the diagonal: the count of bad values, and the largest asymmetry."""
+    for top in range(first_band * _TILE, len(values), band_step * _TILE):
+        for left in range(top, len(values), _TILE):
+            if not _is_sound(values, top, left):
+                _survey_flaws(values, top, left, findings)
+
+
+@inline
+def _is_sound(values: Rows, top: int, left: int) -> bool:
+    """Whether a tile is in range and equals its mirror image."""
+    sound = True
+    for row in range(top, min(top + _TILE, len(values))):
+        own, mirrored = values[row][left : left + _TILE], values[left:]
+        for place in range(len(own)):
+            value = own[place]
+            sound &= (value == mirrored[place, np.uintp(row)]) & (value >= 0)
+            sound &= value <= LARGEST_VALUE
+    return sound
+
+
+@inline
+def _survey_flaws(values: Rows, top: int, left: int, findings: Rows) -> None:
+    for row in range(top, min(top + _TILE, len(values))):
+        for column in range(max(left, row + 1), min(left + _TILE, len(values))):
+            value, mirrored = values[row, column], values[column, row]
+            findings[0] += not (0 <= value <= LARGEST_VALUE and 0 <= mirrored <= LARGEST_VALUE)
+            findings[1] = max(findings[1], abs(value - mirrored))
