@@ -1,13 +1,62 @@
 """Options that say how a table is read, and which of its columns are clustered."""
 
+import codecs
 from dataclasses import dataclass
+from typing import Any
 
-from streamclust.options.declare import OptionGroup, names, one_of, option, text
+from streamclust.options.declare import OptionGroup, names, one_of, option, text, whole_number
+
+
+def _delimiter(value: Any) -> str:
+    character = {"tab": "\t", "\\t": "\t", "space": " "}.get(text(value), text(value))
+    if len(character) != 1 or not character.isascii() or character in '"\r\n':
+        raise ValueError("one ASCII character, tab or space")
+    return character
+
+
+def _yes_or_no(value: Any) -> str:
+    return ("yes" if value else "no") if isinstance(value, bool) else one_of("yes", "no")(value)
+
+
+def _encoding(value: Any) -> str:
+    try:
+        "".encode(text(value))
+    except LookupError:
+        raise ValueError("an encoding's name, such as cp1252 or utf-16") from None
+    return codecs.lookup(value).name
 
 
 @dataclass(frozen=True, kw_only=True)
 class FormatOptions(OptionGroup):
     """How the bytes of a source are read. They belong to a source, not to a model."""
+
+    format: str | None = option(
+        None,
+        one_of("parquet", "arrow", "csv", "jsonl", "npy"),
+        "parquet|arrow|csv|jsonl|npy",
+        "The files' format. [default: by extension]",
+    )
+    delimiter: str | None = option(
+        None, _delimiter, "CHAR", "What parts CSV fields, such as ';' or tab. [default: detected]"
+    )
+    decimal: str | None = option(
+        None, one_of(".", ","), ".|,", "The decimal mark in CSV numbers. [default: detected]"
+    )
+    header: str | None = option(
+        None, _yes_or_no, "yes|no", "Whether a CSV file names its columns. [default: detected]"
+    )
+    skip_rows: int | None = option(
+        None, whole_number(0), "N", "Lines above a CSV file's header. [default: detected]"
+    )
+    empty_rows: str = option(
+        "drop",
+        one_of("drop", "keep"),
+        "drop|keep",
+        "Whether a CSV row with every field empty counts as a row.",
+    )
+    encoding: str | None = option(
+        None, _encoding, "NAME", "A text file's encoding. [default: UTF-8, or its byte-order mark]"
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,0 +1,192 @@
+"""A source as equally long batches of rows, decoded and converted ahead of their use."""
+
+import contextlib
+import dataclasses
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from streamclust.arrays import LARGEST_VALUE, Flags, Floats, Ints, Rows, as_rows
+from streamclust.errors import InputError
+from streamclust.io.background import read_ahead
+from streamclust.io.buffers import pooled_array
+from streamclust.io.choose import fit_to_source
+from streamclust.io.extract import Extract, extract
+from streamclust.io.gather import all_in_range, find_missing
+from streamclust.io.inputs import CHUNK_BYTES, Request
+from streamclust.io.labels import WRITING_BYTES
+from streamclust.io.layout import Layout
+from streamclust.io.source import Piece, Source
+from streamclust.kernels.threads import thread_count
+
+_BATCHES_AHEAD = 2
+
+
+@dataclass(frozen=True)
+class Batch:
+    first_row: int  # from 0, running on across files
+    rows: Rows  # (n, width): every input row. A missing value is NaN or infinite.
+    weights: Floats | None  # (n,); 0 where the weight is missing
+    usable: Flags | None  # (n,); None when every row is
+    missing_counts: Ints  # rows that lack each of the layout's columns, filled or not
+    missing_weights: int
+    kept: pa.Table | None
+    progress: float | None  # the share of the source read so far
+
+
+def read_batches(
+    source: Source,
+    layout: Layout,
+    *,
+    batch_rows: int,
+    missing: str = "skip",
+    fill: Floats | None = None,
+    keep: Sequence[str] = (),
+) -> Generator[Batch]:
+    """Every row of `source` once, in order. Close the generator to stop early.
+
+    All batches but the last hold `batch_rows` rows, unless a file needs a wider type than those
+    before it. `fill` has a value for each dimension, to stand in for missing ones.
+    """
+    layout = fit_to_source(layout, source)
+    request = _request(layout, batch_rows, keep)
+    batches = _assemble(source, layout, request, missing == "error", fill)
+    in_background = request.threads > 1 and all(item.any_thread for item in source.inputs)
+    return read_ahead(batches, _BATCHES_AHEAD if in_background else 0)
+
+
+def reading_bytes(source: Source, layout: Layout, batch_rows: int, keep: Sequence[str] = ()) -> int:
+    """An upper estimate of the memory that reading `source`, and writing its labels, holds."""
+    request = _request(fit_to_source(layout, source), batch_rows, keep)
+    batch_bytes = batch_rows * (8 * layout.width + 32) + (CHUNK_BYTES if keep else 0)
+    return (_BATCHES_AHEAD + 2) * batch_bytes + source.buffer_bytes(request) + WRITING_BYTES
+
+
+def _request(layout: Layout, batch_rows: int, keep: Sequence[str]) -> Request:
+    weight = [] if layout.weight is None else [layout.weight]
+    numbers = (*layout.columns, *weight)
+    return Request(numbers, tuple(dict.fromkeys(keep)), batch_rows, thread_count())
+
+
+def _assemble(
+    source: Source, layout: Layout, request: Request, refuse_missing: bool, fill: Floats | None
+) -> Generator[Batch]:
+    draft, first_row = None, 0
+    with contextlib.closing(source.read(request)) as pieces:
+        for piece in pieces:
+            found = extract(source, piece, layout, request.verbatim)
+            start = 0
+            while start < len(piece.data):
+                if draft is not None and not draft.can_hold(found):
+                    yield draft.finish(fill)
+                    draft = None
+                draft = draft or _Draft(layout, request.rows, first_row + start, refuse_missing)
+                start = draft.add(piece, found, start)
+                if draft.length == request.rows:
+                    yield draft.finish(fill)
+                    draft = None
+            first_row += len(piece.data)
+    if draft is not None:
+        yield dataclasses.replace(draft.finish(fill), progress=1.0)
+
+
+class _Draft:
+    """A batch that is being filled from one chunk after another."""
+
+    def __init__(self, layout: Layout, capacity: int, first_row: int, refuse_missing: bool) -> None:
+        self._layout, self._capacity = layout, capacity
+        self._first_row, self._refuse_missing = first_row, refuse_missing
+        self._rows: Rows = np.empty((0, 0))
+        self._weights: list[Floats] = []
+        self._kept: list[pa.RecordBatch] = []
+        self._complete: Flags | None = None
+        self._missing_counts = np.zeros(len(layout.columns), np.int64)
+        self._progress: float | None = None
+        self.length = 0
+
+    def can_hold(self, found: Extract) -> bool:
+        if found.kept is not None and found.kept.schema != self._kept[0].schema:
+            return False
+        return found.features.fits_float32 or self._rows.dtype == np.float64
+
+    def add(self, piece: Piece, found: Extract, start: int) -> int:
+        """Take the rows from `start` for which there is room. Returns the first row left."""
+        count = min(len(piece.data) - start, self._capacity - self.length)
+        stop, features = start + count, found.features
+        if count == self._capacity and (view := features.view(start, stop)) is not None:
+            self._rows = as_rows(view)
+            in_range = all_in_range(self._rows)
+        else:
+            if self.length == 0:
+                dtype = np.float32 if features.fits_float32 else np.float64
+                self._rows = pooled_array((self._capacity, features.width), dtype)
+            in_range = features.copy(start, self._rows[self.length : self.length + count])
+        if not in_range:
+            self._note_missing(piece, start, count)
+        if found.weights is not None:
+            self._weights.append(self._checked_weights(piece, start, found.weights[start:stop]))
+        if found.kept is not None:
+            self._kept.append(found.kept[start:stop])
+        self._progress = piece.progress(stop)
+        self.length += count
+        return stop
+
+    def finish(self, fill: Floats | None) -> Batch:
+        rows = self._rows[: self.length]
+        usable = None if self._complete is None else self._complete[: self.length]
+        if usable is not None and fill is not None:
+            rows, usable = np.where(np.isfinite(rows), rows, np.asarray(fill, np.float64)), None
+        weights, missing_weights = None, 0
+        if self._weights:
+            weights = np.concatenate(self._weights)
+            weighed = np.isfinite(weights)
+            if missing_weights := self.length - int(weighed.sum()):
+                weights[~weighed] = 0
+                usable = weighed if usable is None else usable & weighed
+        kept = pa.Table.from_batches(self._kept) if self._kept else None
+        counts = (self._missing_counts, missing_weights)
+        return Batch(self._first_row, as_rows(rows), weights, usable, *counts, kept, self._progress)
+
+    def _note_missing(self, piece: Piece, start: int, count: int) -> None:
+        rows = self._rows[self.length : self.length + count]
+        complete, counts, too_large = find_missing(rows, self._layout.spans)
+        if too_large >= 0:
+            row, place = divmod(too_large, rows.shape[1])
+            where = piece.place(start + row, self._layout.feature_names[place])
+            raise _too_large(where, rows[row, place])
+        if self._refuse_missing:
+            row = int(complete.argmin())
+            column = self._layout.feature_names[int(np.isfinite(rows[row]).argmin())]
+            raise _is_missing(piece.place(start + row, column), "skip or --missing mean")
+        if self._complete is None:
+            self._complete = np.ones(self._capacity, bool)
+        self._complete[self.length : self.length + count] = complete
+        self._missing_counts += counts
+
+    def _checked_weights(self, piece: Piece, start: int, weights: Floats) -> Floats:
+        present = np.isfinite(weights)
+        bad = np.where(present, (weights < 0) | (weights > LARGEST_VALUE), self._refuse_missing)
+        if not bad.any():
+            return weights
+        row = int(bad.argmax())
+        where = piece.place(start + row, self._layout.weight)
+        if not present[row]:
+            raise _is_missing(where, "skip")
+        if weights[row] > 0:
+            raise _too_large(where, weights[row])
+        raise InputError(f"{where}: the weight {weights[row]:g} is negative; expected 0 or more.")
+
+
+def _too_large(where: str, value: float) -> InputError:
+    return InputError(
+        f"{where}: {value:g} is too large to square and sum; the limit is {LARGEST_VALUE:g}. "
+        "Rescale the column, or make the value null."
+    )
+
+
+def _is_missing(where: str, remedy: str) -> InputError:
+    return InputError(
+        f"{where}: the value is missing (null, NaN or infinity). Use --missing {remedy} to go on."
+    )

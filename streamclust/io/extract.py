@@ -1,0 +1,117 @@
+"""Match a layout's columns to one chunk, by name for a table and by position for an array."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from streamclust.arrays import Floats
+from streamclust.errors import InputError
+from streamclust.io.buffers import to_arrow, to_numpy
+from streamclust.io.gather import Columns
+from streamclust.io.layout import Layout
+from streamclust.io.source import Piece, Source
+from streamclust.io.spelling import cell_text, decimal_mark, read_spelled
+from streamclust.io.values import (
+    EMPTY,
+    NUMBER,
+    TEXT,
+    VECTOR,
+    CellError,
+    as_numbers,
+    as_vectors,
+    kind_of,
+)
+from streamclust.io.wording import counted, no_such_column, quote
+
+_READY = frozenset(kind.id for kind in (pa.float64(), pa.float32(), pa.int64(), pa.int32()))
+
+
+class Extract(NamedTuple):
+    features: Columns
+    weights: Floats | None
+    kept: pa.RecordBatch | None
+
+
+def extract(source: Source, piece: Piece, layout: Layout, keep: Sequence[str]) -> Extract:
+    if isinstance(piece.data, np.ndarray):
+        features = Columns([_by_position(piece, layout)])
+    else:
+        pairs = zip(layout.columns, layout.lengths, strict=True)
+        features = Columns([_numbers(source, piece, name, length) for name, length in pairs])
+    weights = None
+    if layout.weight is not None:
+        weights = to_numpy(_numbers(source, piece, layout.weight, None)).astype(np.float64)
+    return Extract(features, weights, kept_columns(piece, keep) if keep else None)
+
+
+def kept_columns(piece: Piece, keep: Sequence[str]) -> pa.RecordBatch:
+    return pa.RecordBatch.from_arrays([column_of(piece, name) for name in keep], list(keep))
+
+
+def column_of(piece: Piece, name: str) -> pa.Array:
+    data = piece.data
+    if isinstance(data, np.ndarray):
+        names = [f"x{place}" for place in range(data.shape[1])]
+        if name not in names:
+            raise no_such_column(name, names, piece.input.name)
+        return to_arrow(data[:, names.index(name)].astype(np.float64))
+    try:
+        return data.column(name)
+    except KeyError:
+        known = piece.input.schema().names if piece.row == 0 else data.schema.names
+        place = piece.input.name + (f", from row {piece.row:,} on," if piece.row else "")
+        raise no_such_column(name, known, place) from None
+
+
+def _by_position(piece: Piece, layout: Layout) -> NDArray[Any]:
+    array = piece.data
+    if array.shape[1] == layout.array_width:
+        places = [int(name.removeprefix("x")) for name in layout.columns]
+        return array if places == list(range(array.shape[1])) else array[:, places]
+    if array.shape[1] != layout.width:
+        found = counted(array.shape[1], "column")
+        raise InputError(f"{piece.place(0)}: found {found}; expected {layout.width:,}.")
+    return array
+
+
+def _numbers(source: Source, piece: Piece, name: str, length: int | None) -> Any:
+    """One column as an Arrow array of numbers or, given a `length`, a NumPy array of vectors."""
+    cells = column_of(piece, name)
+    if length is None and cells.type.id in _READY:
+        return cells
+    kind = kind_of(cells.type)
+    try:
+        if length is not None and (kind == VECTOR or cells.null_count == len(cells)):
+            return as_vectors(cells, length)
+        if length is None and kind in (NUMBER, EMPTY):
+            return as_numbers(cells)
+        if length is None and kind == TEXT:
+            return _parse(source, piece, name, cells)
+    except CellError as error:
+        raise InputError(f"{piece.place(error.row, name)}: {error.problem}") from None
+    expected = NUMBER if length is None else f"vectors of length {length:,}"
+    raise InputError(f"{piece.place(0, name)}: found {kind}; expected {expected}.")
+
+
+def _parse(source: Source, piece: Piece, name: str, cells: pa.Array) -> pa.Array:
+    """A word is a missing value. Digits that make no number are an error: to skip the rows
+    that say "1,5" or "12 kg" would bias the result."""
+    spelled = read_spelled(cells, decimal_mark(piece.data.schema.field(name)))
+    if spelled.garbled.any():
+        row = int(spelled.garbled.argmax())
+        text = cell_text(cells, row)
+        remedy = "Set --decimal, correct it" if "," in text or "." in text else "Correct it"
+        raise CellError(
+            row, f"{quote(text)} is not a number. {remedy}, or leave the column out with --exclude."
+        )
+    if spelled.words.any():
+        row = int(spelled.words.argmax())
+        source.warn(
+            ("words", name),
+            f"{piece.place(row, name)}: {quote(cell_text(cells, row))} is not a number. "
+            "Words in this column count as missing values (--missing).",
+        )
+    return to_arrow(spelled.numbers)

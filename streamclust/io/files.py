@@ -1,0 +1,155 @@
+"""A file, here or behind a URL, or a pipe; and what the readers of all formats share."""
+
+import abc
+import contextlib
+import io
+import lzma
+import sys
+from collections.abc import Generator, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from streamclust.errors import InputError, StreamclustError
+from streamclust.io.buffers import to_arrow
+from streamclust.io.inputs import Chunk, Input, Request
+from streamclust.io.wording import reason
+from streamclust.options.table import FormatOptions
+
+CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4", ".xz": "xz"}
+STANDARD_INPUT = "-"
+
+_READ_FAULTS = (OSError, EOFError, ValueError, lzma.LZMAError, pa.ArrowException)
+
+
+@dataclass(slots=True)
+class File:
+    path: str
+    name: str  # for messages
+    size: int | None  # None for a pipe
+    filesystem: Any = None  # pyarrow's; None for a local file
+    # The values that the names of Hive folders give, each as an array of length 1.
+    partitions: Mapping[str, pa.Array] = field(default_factory=dict)
+    _pipe: io.BufferedReader | None = None
+
+    @property
+    def codec(self) -> str | None:
+        return CODECS.get(PurePosixPath(self.path).suffix.lower())
+
+    @property
+    def is_pipe(self) -> bool:
+        return self.size is None
+
+    def first_bytes(self, count: int) -> bytes:
+        if self.is_pipe:
+            return self._opened_pipe().peek(count)[:count]
+        with self.open_stream() as (stream, _):
+            return bytes(stream.read(count))
+
+    def open_seekable(self) -> pa.NativeFile:
+        if self.is_pipe or self.codec:
+            raise InputError(
+                f"{self.name} is in a format that cannot be read from a pipe or through outer "
+                "compression. Save it as a plain file."
+            )
+        if self.filesystem is None:
+            return pa.OSFile(self.path)
+        return self.filesystem.open_input_file(self.path)
+
+    @contextlib.contextmanager
+    def open_stream(self) -> Iterator[tuple[Any, Any]]:
+        """The decompressed bytes, and the stored ones, whose position tells the progress."""
+        if self.is_pipe:
+            stored = self._opened_pipe()
+        elif self.filesystem is None:
+            stored = pa.OSFile(self.path)
+        else:
+            stored = self.filesystem.open_input_stream(self.path, compression=None)
+        with contextlib.nullcontext() if self.path == STANDARD_INPUT else stored:
+            if self.codec == "xz":
+                with lzma.open(stored) as stream:
+                    yield stream, stored
+            else:
+                yield pa.CompressedInputStream(stored, self.codec) if self.codec else stored, stored
+
+    def share_read(self, stored: Any) -> float | None:
+        return min(1.0, stored.tell() / self.size) if self.size else None
+
+    def _opened_pipe(self) -> io.BufferedReader:
+        if self._pipe is None:
+            if self.path != STANDARD_INPUT:
+                self._pipe = Path(self.path).open("rb")  # noqa: SIM115 (open_stream closes it)
+            elif isinstance(sys.stdin.buffer, io.BufferedReader):
+                self._pipe = sys.stdin.buffer
+            else:
+                self._pipe = io.BufferedReader(sys.stdin.buffer)  # type: ignore[type-var]
+        return self._pipe
+
+
+class FileInput(Input):
+    """Adds the partition columns, and turns a library's error into a line that names the file."""
+
+    title: str  # the format's name in a sentence
+
+    def __init__(self, file: File, options: FormatOptions) -> None:
+        self.file, self.options = file, options
+        self.name, self.size = file.name, file.size
+        self.rescannable = self.any_thread = not file.is_pipe
+
+    @property
+    def n_rows(self) -> int | None:
+        with self.reporting():
+            return 0 if self.size == 0 else self._count_rows()
+
+    def schema(self) -> pa.Schema:
+        with self.reporting():
+            schema = pa.schema([]) if self.size == 0 else self._stored_schema()
+        for key, value in self.file.partitions.items():
+            if key not in schema.names:
+                schema = schema.append(pa.field(key, value.type))
+        return schema
+
+    def read(self, request: Request) -> Generator[Chunk]:
+        if self.size == 0:
+            return
+        keys = [key for key in self.file.partitions if key in request.names]
+        with self.reporting(), contextlib.closing(self._stored_chunks(request)) as chunks:
+            for chunk in chunks:
+                yield chunk._replace(data=self._with_keys(chunk.data, keys)) if keys else chunk
+
+    def reporting(self) -> contextlib.AbstractContextManager[None]:
+        return reporting_faults(self.name, f" as {self.title}")
+
+    def _with_keys(self, batch: pa.RecordBatch, keys: list[str]) -> pa.RecordBatch:
+        zeros = to_arrow(np.zeros(len(batch), np.int32))
+        for key in keys:
+            if key not in batch.schema.names:
+                batch = batch.append_column(key, self.file.partitions[key].take(zeros))
+        return batch
+
+    def _count_rows(self) -> int | None:
+        return None
+
+    @abc.abstractmethod
+    def _stored_schema(self) -> pa.Schema: ...
+
+    @abc.abstractmethod
+    def _stored_chunks(self, request: Request) -> Generator[Chunk]: ...
+
+
+@contextlib.contextmanager
+def reporting_faults(name: str, manner: str = "") -> Iterator[None]:
+    try:
+        yield
+    except StreamclustError:
+        raise
+    except _READ_FAULTS as error:
+        if getattr(error, "errno", None) or not manner:
+            raise InputError(f"Cannot read {name}: {reason(error)}.") from error
+        raise InputError(
+            f"Cannot read {name}{manner}: {reason(error)}. It may be truncated or damaged; "
+            "if it is in another format, name that with --format."
+        ) from error

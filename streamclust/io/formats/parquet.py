@@ -1,0 +1,151 @@
+"""Parquet, page by page, so that memory does not depend on the size of a file or row group.
+
+Threads share out the columns: unlike row groups, those can be decoded side by side without
+holding more rows.
+"""
+
+import contextlib
+import copy
+from collections.abc import Generator, Iterator
+from typing import Any
+
+import pyarrow as pa
+
+from streamclust.io.background import read_ahead
+from streamclust.io.files import FileInput
+from streamclust.io.inputs import (
+    CHUNK_BYTES,
+    Chunk,
+    Input,
+    Request,
+    distinct_names,
+    table_schema,
+)
+
+_READ_BUFFER_BYTES = 1 << 16
+# A column's reader holds a page as stored, the same unpacked, and a dictionary twice over.
+_COLUMN_READER_BYTES = 4 << 20
+
+
+class ParquetInput(FileInput):
+    format, title = "parquet", "Parquet"
+
+    _row_group: int | None = None  # in a part
+    _n_rows: int | None = None
+
+    def parts(self) -> list[Input]:
+        parts: list[Input] = []
+        if self.size:
+            with self.reporting(), self._open() as reader:
+                for group in range(reader.num_row_groups):
+                    part = copy.copy(self)
+                    part._row_group, part._n_rows = group, reader.metadata.row_group(group).num_rows
+                    parts.append(part)
+        return parts
+
+    def buffer_bytes(self, request: Request) -> int:
+        if not self.n_rows:
+            return 0
+        with self.reporting(), self._open() as reader:
+            leaves = [leaf for found in _leaves(reader, request).values() for leaf in found]
+            metadata = reader.metadata
+            group = max(map(metadata.row_group, self._groups(reader)), key=lambda g: g.num_rows)
+            sizes = [group.column(leaf).total_uncompressed_size for leaf in leaves]
+            pages = sum(min(3 * size, _COLUMN_READER_BYTES) + _READ_BUFFER_BYTES for size in sizes)
+            return int(pages + 10 * metadata.serialized_size + 3 * CHUNK_BYTES)
+
+    def _count_rows(self) -> int:
+        if self._n_rows is None:
+            with self._open() as reader:
+                self._n_rows = self._rows_in(reader)
+        return self._n_rows
+
+    def _stored_schema(self) -> pa.Schema:
+        with self._open() as reader:
+            return table_schema(reader.schema_arrow)
+
+    def _stored_chunks(self, request: Request) -> Generator[Chunk]:
+        with self._open() as reader, contextlib.ExitStack() as stack:
+            n_rows = self._n_rows = self._rows_in(reader)
+            if n_rows == 0:
+                return
+            leaves = _leaves(reader, request)
+            names, rows = list(leaves), self._chunk_rows(reader, leaves, request)
+            teams = max(1, min(request.threads, len(names))) if n_rows > rows else 1
+            streams = []
+            for team in range(teams):
+                share = names[len(names) * team // teams : len(names) * (team + 1) // teams]
+                own = stack.enter_context(self._open(reader.metadata)) if team else reader
+                batches = self._decode(own, [leaf for n in share for leaf in leaves[n]], rows)
+                ahead = int(request.threads > 1 and n_rows > rows)
+                streams.append(stack.enter_context(contextlib.closing(read_ahead(batches, ahead))))
+            rows_done = 0
+            for batches in zip(*streams, strict=True):
+                rows_done += len(batches[0])
+                yield Chunk(_side_by_side(batches, names), rows_done / n_rows)
+            if rows_done != n_rows:
+                raise ValueError(f"it promises {n_rows:,} rows and holds {rows_done:,}")
+
+    def _decode(self, reader: Any, leaves: list[int], rows: int) -> Generator[pa.RecordBatch]:
+        yield from reader.iter_batches(rows, self._groups(reader), leaves, use_threads=False)
+
+    @contextlib.contextmanager
+    def _open(self, metadata: Any = None) -> Iterator[Any]:
+        from pyarrow.parquet import ParquetReader
+
+        with self.file.open_seekable() as stored:
+            reader = ParquetReader()
+            reader.open(
+                stored,
+                metadata=metadata,
+                pre_buffer=False,  # or it holds all of the file that it has read
+                buffer_size=_READ_BUFFER_BYTES,
+                page_checksum_verification=True,
+            )
+            yield reader
+
+    def _groups(self, reader: Any) -> list[int]:
+        return list(range(reader.num_row_groups)) if self._row_group is None else [self._row_group]
+
+    def _rows_in(self, reader: Any) -> int:
+        # Some writers leave the file's own count at 0.
+        return sum(reader.metadata.row_group(group).num_rows for group in self._groups(reader))
+
+    def _chunk_rows(self, reader: Any, leaves: dict[str, list[int]], request: Request) -> int:
+        """Halve the requested length until a chunk is small enough, so that batches stay whole."""
+        groups = map(reader.metadata.row_group, self._groups(reader))
+        group = next(group for group in groups if group.num_rows)
+        row_bytes = 0.0
+        for name, found in leaves.items():
+            for column in map(group.column, found):
+                stored = column.total_uncompressed_size if name in request.verbatim else 0
+                row_bytes += max(8 * column.num_values, stored) / group.num_rows
+        rows = request.rows
+        while rows > 1 and rows * row_bytes > CHUNK_BYTES:
+            rows = (rows + 1) // 2
+        return rows
+
+
+def _leaves(reader: Any, request: Request) -> dict[str, list[int]]:
+    """The stored columns under each requested one. Names cannot tell: they may hold dots."""
+    schema, wanted = reader.schema_arrow, set(request.names)
+    found, first = {}, 0
+    for name, kind in zip(distinct_names(schema.names), schema.types, strict=True):
+        count = _count_leaves(kind)
+        if name in wanted:
+            found[name] = list(range(first, first + count))
+        first += count
+    return found
+
+
+def _count_leaves(kind: pa.DataType) -> int:
+    kind = getattr(kind, "storage_type", kind)
+    if kind.num_fields == 0:
+        return 1
+    return sum(_count_leaves(kind.field(child).type) for child in range(kind.num_fields))
+
+
+def _side_by_side(batches: tuple[pa.RecordBatch, ...], names: list[str]) -> pa.RecordBatch:
+    if len(batches) == 1 and batches[0].schema.names == names:
+        return batches[0]
+    return pa.RecordBatch.from_arrays([column for b in batches for column in b.columns], names)

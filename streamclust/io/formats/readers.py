@@ -1,0 +1,65 @@
+"""Which reader a file gets: by --format, else by its extension, else by its first bytes."""
+
+from pathlib import PurePosixPath
+
+from streamclust.errors import InputError
+from streamclust.io.files import CODECS, File, FileInput, reporting_faults
+from streamclust.io.formats.ipc import IpcInput
+from streamclust.io.formats.parquet import ParquetInput
+from streamclust.options.table import FormatOptions
+
+_READERS: dict[str, type[FileInput]] = {
+    "parquet": ParquetInput,
+    "arrow": IpcInput,
+}
+_EXTENSIONS = {
+    **dict.fromkeys([".parquet", ".parq", ".pq"], "parquet"),
+    **dict.fromkeys([".arrow", ".arrows", ".feather", ".ipc"], "arrow"),
+    **dict.fromkeys([".csv", ".tsv", ".tab"], "csv"),
+    **dict.fromkeys([".jsonl", ".ndjson"], "jsonl"),
+    ".npy": "npy",
+}
+_SIGNATURES = {b"PAR1": "parquet", b"ARROW1": "arrow", b"\xff" * 4: "arrow", b"\x93NUMPY": "npy"}
+_UNSUPPORTED = {
+    b"PK\x03\x04": "a zip archive or a workbook. Unpack it, or save the sheet as CSV",
+    b"\xd0\xcf\x11\xe0": "a workbook. Save the sheet as CSV",
+    b"\x1f\x8b": "compressed. Give it the extension .gz, or pipe it through zcat",
+}
+
+
+def open_file(file: File, options: FormatOptions) -> FileInput:
+    return _READERS[options.format or format_by_name(file.path) or _by_content(file)](file, options)
+
+
+def format_by_name(path: str) -> str | None:
+    return _EXTENSIONS.get(extension(path))
+
+
+def extension(path: str) -> str:
+    """The extension under any compression: .csv for a.csv.gz."""
+    name = PurePosixPath(path.lower())
+    return (name.with_suffix("") if name.suffix in CODECS else name).suffix
+
+
+def format_in_folder(file: File) -> str | None:
+    """The format of a file that is surely data. Hive writes Parquet with no extension."""
+    if extension(file.path) or not file.size:
+        return format_by_name(file.path)
+    return _by_signature(_first_bytes(file), _SIGNATURES)
+
+
+def _by_content(file: File) -> str:
+    head = _first_bytes(file)
+    if problem := _by_signature(head, _UNSUPPORTED):
+        raise InputError(f"{file.name} is {problem}.")
+    is_json = extension(file.path) == ".json" or head.lstrip(b"\xef\xbb\xbf \r\n").startswith(b"{")
+    return _by_signature(head, _SIGNATURES) or ("jsonl" if is_json else "csv")
+
+
+def _first_bytes(file: File) -> bytes:
+    with reporting_faults(file.name):
+        return file.first_bytes(8)
+
+
+def _by_signature(head: bytes, table: dict[bytes, str]) -> str | None:
+    return next((found for start, found in table.items() if head.startswith(start)), None)

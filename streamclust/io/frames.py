@@ -1,0 +1,112 @@
+"""One table in memory as rows, for the estimator."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from streamclust.arrays import Rows, as_rows
+from streamclust.errors import InputError
+from streamclust.io.gather import Columns
+from streamclust.io.inputs import PANDAS_INDEX, Request, distinct_names, table_schema
+from streamclust.io.layout import Layout
+from streamclust.io.objects import PandasInput, is_instance
+from streamclust.io.values import (
+    EMPTY,
+    NUMBER,
+    VECTOR,
+    CellError,
+    as_numbers,
+    as_vectors,
+    kind_of,
+    plain,
+    vector_lengths,
+)
+from streamclust.io.wording import listing, no_such_column, quote
+from streamclust.kernels.threads import run_split
+
+
+def to_rows(batch: Any, names: Sequence[str] | None = None) -> tuple[Rows, list[str] | None]:
+    """An Arrow, pandas or polars table as rows, with NaN for null, and a name for each dimension.
+
+    Given the `names` of an earlier batch, the table must have just those, in any order. As in
+    scikit-learn, a data frame whose labels are not strings has no names and matches by position.
+    """
+    if is_instance(batch, "pandas", "DataFrame"):
+        is_named = all(isinstance(label, str) for label in batch.columns)
+        rows, found = _pandas_rows(batch)
+        if not is_named:
+            return rows, None
+    else:
+        rows, found = _arrow_rows(batch if isinstance(batch, pa.RecordBatch) else pa.table(batch))
+    if names is None or found == list(names):
+        return rows, found
+    places = {name: place for place, name in enumerate(found)}
+    for name in names:
+        if name not in places:
+            raise no_such_column(name, found, "The batch")
+    if extra := sorted(places.keys() - set(names)):
+        raise InputError(f"The batch has columns that the model lacks: {listing(extra)}.")
+    return as_rows(rows.take([places[name] for name in names], axis=1)), list(names)
+
+
+def _pandas_rows(frame: Any) -> tuple[Rows, list[str]]:
+    dtypes = set(frame.dtypes)
+    if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
+        narrow = all(np.can_cast(dtype, np.float32) for dtype in dtypes)
+        values = frame.to_numpy(np.float32 if narrow else np.float64)
+        return as_rows(values), distinct_names(map(str, frame.columns))
+    whole = PandasInput(frame.reset_index(drop=True))
+    chunk = next(whole.read(Request(rows=max(1, len(frame)))), None)
+    return _arrow_rows(whole.schema().empty_table() if chunk is None else chunk.data)
+
+
+def _arrow_rows(table: pa.Table | pa.RecordBatch) -> tuple[Rows, list[str]]:
+    if table.schema.metadata:
+        marked = table_schema(table.schema)
+        table = table.select(
+            [i for i, f in enumerate(marked) if PANDAS_INDEX not in (f.metadata or {})]
+        )
+    names = distinct_names(table.schema.names)
+    lengths = [_length(name, cells) for name, cells in zip(names, table.columns, strict=True)]
+    layout = Layout(names, lengths)
+    parts, first_row = [], 0
+    for batch in [table] if isinstance(table, pa.RecordBatch) else table.to_batches():
+        if len(batch):
+            parts.append((first_row, len(batch), _columns(batch, layout, first_row)))
+            first_row += len(batch)
+    if len(parts) == 1 and (view := parts[0][2].view(0, len(table))) is not None:
+        return as_rows(view), layout.feature_names
+    narrow = all(columns.fits_float32 for *_, columns in parts)
+    rows = np.empty((len(table), layout.width), np.float32 if narrow else np.float64)
+    for first_row, n_rows, columns in parts:
+        _copy(columns, rows[first_row : first_row + n_rows])
+    return as_rows(rows), layout.feature_names
+
+
+def _copy(columns: Columns, out: Rows) -> None:
+    run_split(lambda start, stop: columns.copy(start, out[start:stop]), len(out), 8 * columns.width)
+
+
+def _length(name: str, cells: pa.Array | pa.ChunkedArray) -> int | None:
+    kind = kind_of(cells.type)
+    if kind in (NUMBER, EMPTY):
+        return None
+    if kind != VECTOR:
+        raise InputError(f"Column {quote(name)} holds {kind}; expected numbers. Drop or encode it.")
+    for chunk in getattr(cells, "chunks", [cells]):
+        if (lengths := vector_lengths(plain(chunk))).any():
+            return int(lengths[(lengths > 0).argmax()])
+    return getattr(cells.type, "list_size", 1)
+
+
+def _columns(batch: pa.RecordBatch, layout: Layout, first_row: int) -> Columns:
+    columns = []
+    for name, length, cells in zip(layout.columns, layout.lengths, batch.columns, strict=True):
+        try:
+            columns.append(as_numbers(cells) if length is None else as_vectors(cells, length))
+        except CellError as error:
+            where = f"Row {first_row + error.row:,}, column {quote(name)}"
+            raise InputError(f"{where}: {error.problem}") from None
+    return Columns(columns)

@@ -1,0 +1,167 @@
+"""Copy Arrow columns into a row-major array, and find the values that cannot be clustered.
+
+The copy goes tile by tile, so that a tile's rows are still in the first-level cache when the
+next column is written into them, and when they are checked. One pass over the data.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numba import types
+from numba.extending import intrinsic
+from numpy.typing import NDArray
+
+from streamclust.arrays import LARGEST_VALUE, Flags, Ints, Rows, read_only
+from streamclust.kernels.jit import inline, kernel
+
+_TILE_VALUES = 2048
+_FEWEST_TILE_ROWS = 32
+
+# The commonest types are read in place. Arrow casts the others first.
+_FLOAT64, _FLOAT32, _INT64, _INT32, _UINT8 = range(5)
+_CODES = {
+    pa.float64().id: _FLOAT64,
+    pa.float32().id: _FLOAT32,
+    pa.int64().id: _INT64,
+    pa.int32().id: _INT32,
+    pa.uint8().id: _UINT8,
+}
+_CASTS = {pa.uint32().id: pa.float64(), pa.uint64().id: pa.float64()}
+_NEED_FLOAT64 = (_FLOAT64, _INT64, _INT32)
+
+
+class Columns:
+    """Equally long columns: Arrow arrays of numbers, and (n, length) NumPy arrays of vectors."""
+
+    def __init__(self, columns: Sequence[pa.Array | NDArray[Any]]) -> None:
+        self._blocks: list[tuple[int, NDArray[Any]]] = []
+        self._owners = []  # the kernel holds only addresses
+        addresses = []
+        self.width, self.fits_float32 = 0, True
+        for column in columns:
+            if isinstance(column, np.ndarray):
+                self._blocks.append((self.width, column))
+                self.fits_float32 &= np.can_cast(column.dtype, np.float32)
+                self.width += column.shape[1]
+                continue
+            if (code := _CODES.get(column.type.id)) is None:
+                column = column.cast(_CASTS.get(column.type.id, pa.float32()), safe=False)
+                code = _CODES[column.type.id]
+            validity, data = column.buffers()
+            nulls = validity.address if column.null_count else 0
+            addresses.append((self.width, code, data.address, nulls, column.offset))
+            self._owners.append(column)
+            self.fits_float32 &= code not in _NEED_FLOAT64
+            self.width += 1
+        self._addresses = np.array(addresses, np.int64).reshape(-1, 5)
+
+    def view(self, start: int, stop: int) -> Rows | None:
+        """These rows without a copy, if they are laid out as kernels need them."""
+        if len(self._blocks) == 1 and not self._owners:
+            rows = self._blocks[0][1][start:stop]
+            if rows.dtype in (np.float32, np.float64) and rows.flags.c_contiguous:
+                return rows
+        return None
+
+    def copy(self, start: int, out: Rows) -> bool:
+        """Fill `out` with the rows from `start`, NaN for null. Returns `all_in_range(out)`."""
+        for first, block in self._blocks:
+            out[:, first : first + block.shape[1]] = block[start : start + len(out)]
+        if not self._owners:
+            return all_in_range(out)
+        return _gather(self._addresses, start, out, out.reshape(-1))
+
+
+def all_in_range(rows: Rows) -> bool:
+    """Whether every value is finite and at most LARGEST_VALUE in size."""
+    return _all_in_range(read_only(rows.reshape(-1)))
+
+
+def find_missing(rows: Rows, spans: Sequence[int]) -> tuple[Flags, Ints, int]:
+    """Which rows are complete, how many rows lack each column, and where a value is too large.
+
+    The last is the first such value's index in the flattened rows, or -1.
+    """
+    complete, counts = np.ones(len(rows), bool), np.zeros(len(spans), np.int64)
+    column_of = np.repeat(np.arange(len(spans)), spans)
+    return complete, counts, _find_missing(read_only(rows), column_of, complete, counts)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _load(typing_context: Any, address: Any, index: Any, kind: Any) -> Any:
+    """`((kind *) address)[index]`, at any alignment."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        element = context.get_data_type(signature.return_type)
+        pointer = builder.inttoptr(arguments[0], element.as_pointer())
+        return builder.load(builder.gep(pointer, [arguments[1]]), align=1)
+
+    return kind.instance_type(types.int64, types.int64, kind), generate
+
+
+@inline
+def _within(values: Rows, start: int, stop: int) -> bool:
+    outside = False
+    for index in range(np.uint64(start), np.uint64(stop)):  # unsigned, so that it vectorises
+        outside |= not abs(values[index]) <= LARGEST_VALUE
+    return not outside
+
+
+@kernel
+def _all_in_range(values: Rows) -> bool:
+    return _within(values, 0, len(values))
+
+
+@kernel
+def _gather(addresses: Ints, start: int, out: Rows, flat: Rows) -> bool:
+    n_rows, width = out.shape
+    tile = max(_FEWEST_TILE_ROWS, _TILE_VALUES // width)
+    in_range = True
+    for top in range(0, n_rows, tile):
+        bottom = min(top + tile, n_rows)
+        rows = range(np.uint64(top), np.uint64(bottom))
+        for column in range(len(addresses)):
+            place, code = np.uint64(addresses[column, 0]), addresses[column, 1]
+            data, nulls = addresses[column, 2], addresses[column, 3]
+            shift = addresses[column, 4] + start
+            if code == _FLOAT64:
+                for row in rows:
+                    out[row, place] = _load(data, shift + np.int64(row), np.float64)
+            elif code == _FLOAT32:
+                for row in rows:
+                    out[row, place] = _load(data, shift + np.int64(row), np.float32)
+            elif code == _INT64:
+                for row in rows:
+                    out[row, place] = _load(data, shift + np.int64(row), np.int64)
+            elif code == _INT32:
+                for row in rows:
+                    out[row, place] = _load(data, shift + np.int64(row), np.int32)
+            else:
+                for row in rows:
+                    out[row, place] = _load(data, shift + np.int64(row), np.uint8)
+            if nulls:
+                for row in rows:
+                    bit = shift + np.int64(row)
+                    if not _load(nulls, bit >> 3, np.uint8) >> (bit & 7) & 1:
+                        out[row, place] = np.nan
+        in_range &= _within(flat, top * width, bottom * width)
+    return in_range
+
+
+@kernel
+def _find_missing(rows: Rows, column_of: Ints, complete: Flags, counts: Ints) -> int:
+    n_rows, width = rows.shape
+    for row in range(n_rows):
+        counted = -1
+        for place in range(width):
+            size = abs(rows[row, place])
+            if not size <= LARGEST_VALUE:
+                if size < np.inf:
+                    return int(row * width + place)
+                complete[row] = False
+                if column_of[place] != counted:
+                    counted = column_of[place]
+                    counts[counted] += 1
+    return -1

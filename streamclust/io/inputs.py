@@ -1,0 +1,133 @@
+"""What every reader offers: one file, array or stream, as a schema and a run of chunks."""
+
+import abc
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from streamclust.errors import InputError
+
+Item = TypeVar("Item")
+
+# A chunk holds about this much once decoded, however wide its rows are.
+CHUNK_BYTES = 8 << 20
+# Keys in a field's metadata.
+PANDAS_INDEX = b"streamclust.index"
+UNTYPED = b"streamclust.untyped"  # text that may spell numbers; the value is the decimal mark
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a scan wants. A reader leaves out a column that it lacks, and may add others."""
+
+    numbers: tuple[str, ...] = ()  # a text format may parse these as numbers
+    verbatim: tuple[str, ...] = ()  # these stay as they are stored
+    rows: int = 65_536  # the preferred length of a chunk
+    threads: int = 1
+    peek: bool = False  # a one-shot stream keeps what it yields, for the next scan
+
+    @property
+    def names(self) -> list[str]:
+        return list(dict.fromkeys(self.numbers + self.verbatim))
+
+
+class Chunk(NamedTuple):
+    data: pa.RecordBatch | NDArray[Any]  # a table, or a bare (n, d) array
+    done: float | None = None  # the share of the input read so far
+    empty_rows: int = 0  # rows of a text file that were dropped for holding nothing
+
+
+class Input(abc.ABC):
+    """Files are opened only when asked about, and hold nothing between scans."""
+
+    name: str  # for messages
+    format: str
+    size: int | None = None  # bytes
+    rescannable = True
+    any_thread = True  # False for users' iterators, and for reads that may block for ever
+
+    @property
+    def n_rows(self) -> int | None:
+        """The number of rows, where it is known without reading them."""
+        return None
+
+    @abc.abstractmethod
+    def schema(self) -> pa.Schema:
+        """The columns, with distinct names. A bare array's are x0, x1, ..."""
+
+    @abc.abstractmethod
+    def read(self, request: Request) -> Generator[Chunk]:
+        """Every row, in order."""
+
+    def parts(self) -> list["Input"]:
+        """Consecutive pieces that can be read apart."""
+        return [self]
+
+    def dialect(self) -> dict[str, str]:
+        """How a text file is read: a value for each option's name."""
+        return {}
+
+    def buffer_bytes(self, request: Request) -> int:
+        """The memory that `read` holds, beyond the chunks that it has yielded."""
+        return 0
+
+
+class Replay(Generic[Item]):
+    """A one-shot iterator whose start can be looked at without losing it."""
+
+    def __init__(self, items: Iterable[Item], name: str) -> None:
+        self._items, self._name = iter(items), name
+        self._seen: deque[Item] = deque()
+        self.consumed = False
+
+    def read(self, peek: bool) -> Iterator[Item]:
+        if self.consumed:
+            raise InputError(f"{self._name} can be read only once. Save it to a file first.")
+        if peek:
+            yield from tuple(self._seen)
+            for item in self._items:
+                self._seen.append(item)
+                yield item
+        else:
+            self.consumed = True
+            while self._seen:
+                yield self._seen.popleft()
+            yield from self._items
+
+
+def distinct_names(names: Iterable[str]) -> list[str]:
+    """The second `a` becomes `a_2`, so that no column hides another."""
+    given = list(names)
+    taken = set(given)
+    if len(taken) == len(given):
+        return given
+    distinct: dict[str, None] = {}
+    for name in given:
+        new, copy = name, 1
+        while new in distinct or (copy > 1 and new in taken):
+            copy += 1
+            new = f"{name}_{copy}"
+        distinct[new] = None
+    return list(distinct)
+
+
+def table_schema(schema: pa.Schema) -> pa.Schema:
+    """A stored schema with distinct names, and with its pandas index marked."""
+    index = (schema.pandas_metadata or {}).get("index_columns", [])
+    return pa.schema(
+        field.with_name(name).with_metadata({PANDAS_INDEX: b""} if name in index else {})
+        for field, name in zip(schema, distinct_names(schema.names), strict=True)
+    )
+
+
+def array_schema(width: int, dtype: Any) -> pa.Schema:
+    kind = pa.float64() if dtype.itemsize > 8 else pa.from_numpy_dtype(dtype.newbyteorder("="))
+    return pa.schema([(f"x{column}", kind) for column in range(width)], {b"bare": b""})
+
+
+def is_bare(schema: pa.Schema) -> bool:
+    return b"bare" in (schema.metadata or {})

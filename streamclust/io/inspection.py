@@ -1,0 +1,63 @@
+"""What a fit would make of a source, found without fitting."""
+
+from dataclasses import dataclass
+
+from streamclust.io.choose import choose
+from streamclust.io.source import Source
+from streamclust.io.survey import Tally, is_untyped, survey
+from streamclust.io.wording import printable
+from streamclust.options.table import ColumnOptions
+
+
+@dataclass(frozen=True)
+class ColumnReport:
+    name: str  # as stored: it may hold control codes or markup
+    type: str
+    used: bool
+    reason: str  # why it is not used; empty if it is
+    nulls: int | None  # null, NaN or infinite; None if not counted
+
+
+@dataclass(frozen=True)
+class Inspection:
+    columns: list[ColumnReport]
+    width: int  # dimensions that a fit would cluster; 0 if it would be refused
+    rows: int
+    bytes: int | None
+    files: list[str]
+    format: str
+    dialect: dict[str, str]  # how a CSV file is read, by option name; empty for other formats
+    notes: list[str]
+    warnings: list[str]
+
+
+def inspect_source(source: Source, options: ColumnOptions | None = None) -> Inspection:
+    """Choose the columns, then count their missing values in one scan."""
+    layout, skipped = choose(source, options or ColumnOptions())
+    leader = source.leader
+    schema, dialect = leader.schema(), leader.dialect()
+    tallies = survey(source, schema.names, None)
+    columns = []
+    for column in schema:
+        tally, used = tallies[column.name], column.name not in skipped
+        kind = _spelled_type(tally) if is_untyped(column) else printable(str(column.type))
+        nulls = tally.missing + (tally.other if used else 0)
+        columns.append(ColumnReport(column.name, kind, used, skipped.get(column.name, ""), nulls))
+    unusable = ["No column holds numbers to cluster."]
+    return Inspection(
+        columns=columns,
+        width=0 if layout is None else layout.width,
+        rows=max((tally.rows for tally in tallies.values()), default=0),
+        bytes=source.size,
+        files=[item.name for item in source.inputs],
+        format=leader.format,
+        dialect=dialect,
+        notes=source.notes if layout is None else layout.notes,
+        warnings=(unusable if layout is None else layout.warnings) + source.warnings,
+    )
+
+
+def _spelled_type(tally: Tally) -> str:
+    if tally.usable == tally.other == 0:
+        return "empty"
+    return "number" if tally.usable >= tally.other else "text"

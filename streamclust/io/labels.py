@@ -1,0 +1,184 @@
+"""Write one label row for each input row, encoding in the background."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from streamclust.errors import InputError, OutputError
+from streamclust.io.buffers import to_arrow, to_numpy
+from streamclust.io.encoders import ENCODERS, Encoder, csv_encoder, fits_csv
+from streamclust.io.outputs import PathLike, atomic_output, check_output, reporting_output
+from streamclust.io.source import Source
+from streamclust.io.values import plain, plain_type, without_views
+from streamclust.io.wording import no_such_column, printable, quote, reason
+from streamclust.kernels.threads import thread_count
+
+if TYPE_CHECKING:
+    from streamclust.io.batches import Batch
+
+_STANDARD_OUTPUT = "-"
+_GROUP_BYTES = 4 << 20  # written at a time, as one row group
+WRITING_BYTES = 6 * _GROUP_BYTES
+
+
+def check_labels(destination: PathLike | None, source: Source, keep: Sequence[str] = ()) -> None:
+    """Refuse, before the scan, labels that could not be written."""
+    suffix = None
+    if destination is not None:
+        name = os.fspath(destination)
+        suffix = ".csv" if name == _STANDARD_OUTPUT else Path(name).suffix.lower()
+        if name != _STANDARD_OUTPUT:
+            check_output(name, source.paths)
+        if suffix not in ENCODERS:
+            raise OutputError(
+                f"Cannot tell a format from the name {printable(name)}. End it in one of "
+                f"{', '.join(ENCODERS)}, or give - for standard output."
+            )
+    for column in _kept_fields(source, keep):
+        if suffix in (".csv", ".tsv") and not fits_csv(column.type):
+            raise OutputError(
+                f"The kept column {quote(column.name)} holds {printable(str(column.type))}, which "
+                "CSV cannot. Write the labels as .parquet or .arrow."
+            )
+
+
+class LabelWriter:
+    """A context manager. A file appears only when the block ends well.
+
+    `destination` is a path, "-" for CSV on standard output, or None to collect into `table`.
+    """
+
+    def __init__(
+        self, destination: PathLike | None, source: Source, keep: Sequence[str] = ()
+    ) -> None:
+        check_labels(destination, source, keep)
+        self.notes: list[str] = []
+        self._destination = None if destination is None else os.fspath(destination)
+        self._kept = _kept_fields(source, keep)
+        self._waiting: list[pa.Table] = []
+        self._waiting_bytes = 0
+        self._names: list[str] = []
+        self._writing: Future[None] | None = None
+        self._lifetime = self._open()
+
+    def __enter__(self) -> Self:
+        self._lifetime.__enter__()
+        return self
+
+    def __exit__(self, *raised: Any) -> None:
+        self._lifetime.__exit__(*raised)
+
+    @property
+    def table(self) -> pa.Table | None:
+        is_collected = self._destination is None and self._waiting
+        return pa.concat_tables(self._waiting) if is_collected else None
+
+    def write(self, batch: "Batch", columns: Mapping[str, NDArray[Any]]) -> None:
+        """Add a batch's labels. Each array has a value for every row; unusable rows get null."""
+        numbers = np.arange(batch.first_row, batch.first_row + len(batch.rows), dtype=np.int64)
+        kept = [_as_type(batch.kept, column) for column in self._kept]
+        # Copies, since the caller may reuse its arrays while these wait to be written.
+        results = [to_arrow(values.copy(), batch.usable) for values in columns.values()]
+        self._add([to_arrow(numbers), *kept, *results], list(columns))
+        if self._destination is not None and self._waiting_bytes >= _GROUP_BYTES:
+            self._flush()
+
+    def _add(self, arrays: list[Any], result_names: list[str]) -> None:
+        if not self._names:
+            self._names = ["row", *self._kept_names(["row", *result_names]), *result_names]
+        self._waiting.append(pa.Table.from_arrays(arrays, self._names))
+        self._waiting_bytes += self._waiting[-1].nbytes
+
+    def _kept_names(self, ours: list[str]) -> list[str]:
+        names = [column.name for column in self._kept]
+        for place, name in enumerate(names):
+            if name in ours:
+                while names[place] in ours or names.count(names[place]) > 1:
+                    names[place] = f"input_{names[place]}"
+                self.notes.append(
+                    f"The kept column {quote(name)} is written as {quote(names[place])}, since "
+                    "the labels have a column of that name."
+                )
+        return names
+
+    def _flush(self) -> None:
+        table, self._waiting, self._waiting_bytes = pa.concat_tables(self._waiting), [], 0
+        self._wait()
+        self._writing = self._pool.submit(self._encode, table)
+        if thread_count() == 1:
+            self._wait()
+
+    def _wait(self) -> None:
+        if self._writing is not None:
+            self._writing.result()
+
+    def _encode(self, table: pa.Table) -> None:
+        if self._encoder is None:
+            self._encoder = self._encoders.enter_context(self._start(self._sink, table.schema))
+        self._encoder(table)
+
+    @contextlib.contextmanager
+    def _open(self) -> Iterator[None]:
+        self._encoder: Encoder | None = None
+        with contextlib.ExitStack() as stack:
+            if self._destination == _STANDARD_OUTPUT:
+                stack.enter_context(reporting_output("the labels to standard output"))
+                sys.stdout.flush()
+                self._sink, self._start = sys.stdout.buffer, csv_encoder
+            elif self._destination is not None:
+                temporary = stack.enter_context(atomic_output(self._destination))
+                self._sink = stack.enter_context(pa.OSFile(str(temporary), "wb"))
+                self._start = ENCODERS[Path(self._destination).suffix.lower()]
+            self._encoders = stack.enter_context(contextlib.ExitStack())
+            self._pool = stack.enter_context(ThreadPoolExecutor(1, "streamclust-labels"))
+            yield
+            if not self._names:
+                kinds = [pa.int64(), *(c.type for c in self._kept), pa.int32(), pa.float64()]
+                self._add([pa.nulls(0, kind) for kind in kinds], ["cluster", "distance"])
+            if self._destination is not None and self._waiting:
+                self._flush()
+            self._wait()
+
+
+def _kept_fields(source: Source, keep: Sequence[str]) -> list[pa.Field]:
+    """The kept columns, in types that every output format takes."""
+    fields = []
+    for name in dict.fromkeys(keep):
+        if name not in source.schema.names:
+            raise no_such_column(name, source.schema.names, source.name)
+        kind = without_views(pa.nulls(0, plain_type(source.schema.field(name).type))).type
+        fields.append(pa.field(name, pa.string() if pa.types.is_null(kind) else kind))
+    return fields
+
+
+def _as_type(kept: pa.Table, column: pa.Field) -> pa.ChunkedArray:
+    """A kept column in the type that it has in the first file, if no value changes by that."""
+    chunks = [without_views(plain(chunk)) for chunk in kept.column(column.name).chunks]
+    try:
+        for place, chunk in enumerate(chunks):
+            if chunk.type != column.type:
+                chunks[place] = chunk.cast(column.type)
+                if not pa.types.is_null(chunk.type) and _changes(chunk, chunks[place]):
+                    raise ValueError("values would change")
+    except (pa.ArrowException, ValueError) as error:
+        raise InputError(
+            f"The kept column {quote(column.name)} is {printable(str(column.type))} at first and "
+            f"{printable(str(chunk.type))} later: {reason(error)}. Give it one type in all files."
+        ) from error
+    return pa.chunked_array(chunks, column.type)
+
+
+def _changes(original: pa.Array, converted: pa.Array) -> bool:
+    """Arrow's safe cast still rounds floats, and reads the text 007 as 7."""
+    restored = converted.cast(original.type)
+    if pa.types.is_floating(original.type):
+        return not np.array_equal(to_numpy(original), to_numpy(restored), equal_nan=True)
+    return not restored.equals(original)

@@ -1,0 +1,46 @@
+"""Which columns become which dimensions. A model stores this, to read new data the same way."""
+
+import dataclasses
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+MAX_WIDTH = 65_536  # dimensions in a row, and so the length of a vector
+MAX_COLUMNS = 20_000  # in a table
+
+
+@dataclass(frozen=True)
+class Layout:
+    columns: list[str]
+    lengths: list[int | None]  # of each column's vectors; None for single numbers
+    weight: str | None = None
+    array_width: int | None = None  # of the bare array that the columns were chosen from
+    notes: list[str] = field(default_factory=list, compare=False)
+    warnings: list[str] = field(default_factory=list, compare=False)
+
+    @property
+    def spans(self) -> list[int]:
+        """The number of dimensions that each column takes."""
+        return [length or 1 for length in self.lengths]
+
+    @property
+    def width(self) -> int:
+        return sum(self.spans)
+
+    @property
+    def feature_names(self) -> list[str]:
+        names: list[str] = []
+        for column, length in zip(self.columns, self.lengths, strict=True):
+            names += [column] if length is None else [f"{column}[{i}]" for i in range(length)]
+        return names
+
+    @property
+    def is_table(self) -> bool:
+        """False for a bare array or a lone vector column, whose dimensions share one unit."""
+        return self.array_width is None and (len(self.columns) > 1 or self.lengths[0] is None)
+
+    def to_json(self) -> dict[str, Any]:
+        return dataclasses.asdict(self)
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Self:
+        return cls(**stored)

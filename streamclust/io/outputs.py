@@ -1,0 +1,98 @@
+"""Outputs appear whole or not at all, and never in place of an input."""
+
+import contextlib
+import glob
+import os
+import secrets
+import shutil
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from streamclust.errors import OutputError
+from streamclust.io.finding import is_hidden
+from streamclust.io.formats.readers import format_by_name
+from streamclust.io.remote import is_url, matches
+from streamclust.io.wording import printable, reason
+
+PathLike = str | os.PathLike[str]
+
+
+def check_output(path: PathLike, inputs: Iterable[PathLike]) -> None:
+    """Refuse, before any work, a path that cannot or must not be written.
+
+    `inputs` are files, folders and patterns, such as a source's `paths`.
+    """
+    name = printable(os.fspath(path))
+    if is_url(name):
+        raise OutputError(f"Cannot write {name}: outputs must be local files.")
+    with reporting_output(name):
+        target = Path(os.path.realpath(Path(path).expanduser()))
+        exists = target.exists()
+        if target.is_dir() or name.endswith("/"):
+            raise OutputError(f"Cannot write {name}: it is a folder. Name a file.")
+        if exists and not target.is_file():
+            raise OutputError(f"Cannot write {name}: it is not an ordinary file.")
+        if not target.parent.is_dir():
+            raise OutputError(f"Cannot write {name}: its folder does not exist. Create it first.")
+        if not os.access(target.parent, os.W_OK) or (exists and not os.access(target, os.W_OK)):
+            raise OutputError(f"Cannot write {name}: permission denied.")
+        for given in map(Path, inputs):
+            if given.exists() and not given.is_dir():
+                if exists and given.samefile(target):
+                    raise OutputError(
+                        f"{name} is an input, and would be lost. Choose another name."
+                    )
+            elif _would_read(given, target):
+                raise OutputError(
+                    f"{name} would be read as part of the input {printable(str(given))}. Write it "
+                    "elsewhere, or start its name with an underscore."
+                )
+
+
+@contextlib.contextmanager
+def atomic_output(path: PathLike) -> Iterator[Path]:
+    """Yield a temporary path, which replaces `path` if the block ends well and goes if not."""
+    target = Path(os.path.realpath(Path(path).expanduser()))  # a link keeps pointing at its file
+    temporary = target.with_name(f".{target.name[:40]}.{secrets.token_hex(4)}.tmp")
+    with reporting_output(printable(os.fspath(path))):
+        try:
+            temporary.touch(exist_ok=False)
+            if target.exists():
+                shutil.copymode(target, temporary)
+            yield temporary
+            _sync(temporary, os.O_RDWR)
+            temporary.replace(target)
+        finally:
+            temporary.unlink(missing_ok=True)
+    with contextlib.suppress(OSError):  # not every system can sync a folder
+        _sync(target.parent, os.O_RDONLY)
+
+
+@contextlib.contextmanager
+def reporting_output(name: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise OutputError(f"Cannot write {name}: {reason(error)}.") from error
+
+
+def _would_read(given: Path, target: Path) -> bool:
+    """Whether the next run on a folder or pattern would take `target` for data."""
+    folder = given.resolve()
+    if given.is_dir():
+        if not target.is_relative_to(folder):
+            return False
+        relative = target.relative_to(folder).as_posix()
+    elif glob.has_magic(str(given)) and matches(list(target.parts), list(folder.parts)):
+        relative = target.name
+    else:
+        return folder == target
+    return format_by_name(target.name) is not None and not is_hidden(relative)
+
+
+def _sync(path: Path, mode: int) -> None:
+    descriptor = os.open(path, mode)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,79 @@
+"""List the files behind a URL: through Arrow's own file systems where it has one, else fsspec."""
+
+import fnmatch
+import glob
+import re
+from urllib.parse import urlsplit
+
+from streamclust.errors import InputError
+from streamclust.io.files import File
+from streamclust.io.wording import printable, reason
+
+_ARROW_SCHEMES = ("s3", "gs", "gcs", "abfs", "abfss", "hdfs", "file")
+
+
+def is_url(name: str) -> bool:
+    return re.match(r"[A-Za-z][A-Za-z0-9+.-]+://", name) is not None
+
+
+def public_name(url: str) -> str:
+    """The URL without the password and query, which may hold secrets."""
+    parts = urlsplit(url)
+    return printable(f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}")
+
+
+def list_url(url: str) -> tuple[str | None, list[File]]:
+    """The folder that was searched (None if `url` is a file), and all the files found."""
+    from pyarrow import fs
+
+    scheme = urlsplit(url).scheme
+    if scheme not in _ARROW_SCHEMES:
+        return _list_with_fsspec(url)
+    filesystem, path = fs.FileSystem.from_uri(url)
+    parts = path.rstrip("/").split("/")
+    fixed = next((i for i, part in enumerate(parts) if glob.has_magic(part)), len(parts))
+    root = "/".join(parts[:fixed])
+    if fixed == len(parts):
+        info = filesystem.get_file_info(root)
+        if info.type == fs.FileType.NotFound:
+            raise InputError(f"Cannot read {public_name(url)}: no such file or directory.")
+        if info.is_file:
+            return None, [File(root, public_name(url), info.size, filesystem)]
+    return root, [
+        File(info.path, printable(f"{scheme}://{info.path}"), info.size, filesystem)
+        for info in filesystem.get_file_info(fs.FileSelector(root, recursive=True))
+        if info.is_file and matches(info.path.split("/"), parts)
+    ]
+
+
+def matches(parts: list[str], pattern: list[str]) -> bool:
+    """Whether a glob pattern names a path or a folder above it. Both are split at slashes."""
+    if not pattern or not parts:
+        return not pattern
+    if pattern[0] == "**":
+        return matches(parts, pattern[1:]) or matches(parts[1:], pattern)
+    return fnmatch.fnmatchcase(parts[0], pattern[0]) and matches(parts[1:], pattern[1:])
+
+
+def _list_with_fsspec(url: str) -> tuple[str | None, list[File]]:
+    import fsspec
+    from pyarrow import fs
+
+    name, scheme = public_name(url), urlsplit(url).scheme
+    try:
+        system, path = fsspec.url_to_fs(url)
+        wrapped = fs.PyFileSystem(fs.FSSpecHandler(system))
+        if scheme in ("http", "https") or system.isfile(path):
+            size = system.size(path)
+            return None, [File(path, name, size, wrapped)]
+        is_pattern = glob.has_magic(path)
+        found = (system.glob if is_pattern else system.find)(path, detail=True)
+    except FileNotFoundError as error:
+        raise InputError(f"Cannot read {name}: it was not found, or not reached.") from error
+    except Exception as error:  # each of fsspec's back ends has errors of its own
+        raise InputError(f"Cannot read {name}: {reason(error)}.") from error
+    return re.split(r"/[^/]*[*?[]", path)[0], [
+        File(path, printable(f"{scheme}://{path.lstrip('/')}"), info["size"], wrapped)
+        for path, info in found.items()
+        if info["type"] == "file"
+    ]

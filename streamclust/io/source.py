@@ -1,0 +1,195 @@
+"""Whatever the user passes as data, as an ordered list of inputs that are read as one table."""
+
+import contextlib
+import dataclasses
+import functools
+import os
+from collections.abc import Generator, Hashable, Iterable, Sequence
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from streamclust.errors import InputError
+from streamclust.io.background import ordered_map
+from streamclust.io.finding import find_files
+from streamclust.io.inputs import CHUNK_BYTES, Chunk, Input, Request
+from streamclust.io.layout import MAX_COLUMNS
+from streamclust.io.objects import open_object
+from streamclust.io.wording import counted, quote
+from streamclust.options.table import FormatOptions
+
+# Files below this size are opened and decoded several at a time, each by one thread.
+_SMALL_FILE_BYTES = 2 << 20
+_MOST_FILES_AHEAD = 8
+
+
+class Piece(NamedTuple):
+    """A chunk, and where in the source it lies."""
+
+    data: pa.RecordBatch | NDArray[Any]
+    input: Input
+    row: int  # of its first row, within the input
+    span: tuple[float, float] | None  # the share of the source read before it and with it
+
+    def place(self, row: int, column: str | None = None) -> str:
+        where = f"{self.input.name}, row {self.row + row:,}"
+        return where if column is None else f"{where}, column {quote(column)}"
+
+    def progress(self, rows_done: int) -> float | None:
+        if self.span is None:
+            return None
+        before, after = self.span
+        return after - (after - before) * (1 - rows_done / len(self.data))
+
+
+class Source:
+    """`Source([item])` reads one of another source's `inputs` alone."""
+
+    def __init__(
+        self, inputs: Sequence[Input], paths: Iterable[Path] = (), notes: Iterable[str] = ()
+    ) -> None:
+        self.inputs = list(inputs)
+        self.paths = list(paths)  # local files, and the folders and patterns that named them
+        self.notes = list(notes)
+        self._warnings: dict[Hashable, str] = {}
+        self._rows_scanned: int | None = None
+
+    @property
+    def name(self) -> str:
+        others = len(self.inputs) - 1
+        return self.inputs[0].name + (f" (and {counted(others, 'other file')})" if others else "")
+
+    @property
+    def rescannable(self) -> bool:
+        return all(item.rescannable for item in self.inputs)
+
+    @functools.cached_property
+    def n_rows(self) -> int | None:
+        """From metadata, which costs a look at every file. Progress does not need it."""
+        total = 0
+        for item in self.inputs:
+            if (n_rows := item.n_rows) is None:
+                return None
+            total += n_rows
+        return total
+
+    @functools.cached_property
+    def size(self) -> int | None:
+        sizes = [item.size for item in self.inputs if item.size is not None]
+        return sum(sizes) if len(sizes) == len(self.inputs) else None
+
+    @property
+    def warnings(self) -> list[str]:
+        """What the scans so far have met, such as a word among numbers."""
+        return list(self._warnings.values())
+
+    def warn(self, topic: Hashable, message: str) -> None:
+        self._warnings.setdefault(topic, message)
+
+    @functools.cached_property
+    def leader(self) -> Input:
+        """The first input that has rows. Its columns are the source's."""
+        for item in self.inputs:
+            if item.n_rows is None:
+                with contextlib.closing(item.read(Request(rows=1, peek=True))) as chunks:
+                    if any(len(chunk.data) for chunk in chunks):
+                        return item
+            elif item.n_rows:
+                return item
+        raise InputError(f"{self.name} holds no rows.")
+
+    @functools.cached_property
+    def schema(self) -> pa.Schema:
+        schema = self.leader.schema()
+        if len(schema) > MAX_COLUMNS:
+            raise InputError(
+                f"{self.name} has {len(schema):,} columns; the limit is {MAX_COLUMNS:,}. "
+                "Store long vectors as one list column."
+            )
+        return schema
+
+    def read(self, request: Request) -> Generator[Piece]:
+        """The chunks that hold rows, in order."""
+        total, bytes_before, empty_rows = 0, 0, 0
+        with contextlib.closing(self._started_inputs(request)) as started:
+            for item, head, rest in started:
+                row, done = 0, 0.0
+                with contextlib.closing(rest):
+                    for chunk in chain(head, rest):
+                        empty_rows += chunk.empty_rows
+                        if len(chunk.data):
+                            span = self._span(bytes_before, item, done, chunk.done)
+                            yield Piece(chunk.data, item, row, span)
+                            row, done = row + len(chunk.data), chunk.done or 0.0
+                total += row
+                bytes_before += item.size or 0
+        self._finish_scan(total, empty_rows)
+
+    def buffer_bytes(self, request: Request) -> int:
+        """The memory that `read` holds, judged by the first and the largest input."""
+        largest = max(self.inputs, key=lambda item: item.size or 0)
+        held = max(item.buffer_bytes(request) for item in (self.leader, largest))
+        return held + (2 + self._files_ahead(request)) * CHUNK_BYTES
+
+    def _files_ahead(self, request: Request) -> int:
+        if request.threads == 1 or not any(map(_is_small, self.inputs[1:])):
+            return 0
+        return min(2 * request.threads, _MOST_FILES_AHEAD)
+
+    def _started_inputs(
+        self, request: Request
+    ) -> Generator[tuple[Input, list[Chunk], Generator[Chunk]]]:
+        alone = dataclasses.replace(request, threads=1)
+
+        def start(item: Input) -> tuple[Input, list[Chunk], Generator[Chunk]]:
+            if len(self.inputs) == 1 or not _is_small(item):
+                return item, [], item.read(request)
+            chunks = item.read(alone)
+            return item, list(islice(chunks, 1)), chunks
+
+        return ordered_map(start, self.inputs, request.threads, self._files_ahead(request))
+
+    def _span(
+        self, bytes_before: int, item: Input, before: float, after: float | None
+    ) -> tuple[float, float] | None:
+        if after is None or len(self.inputs) == 1:
+            return None if after is None else (before, after)
+        if not self.size or item.size is None:
+            return None
+        start, share = bytes_before / self.size, item.size / self.size
+        return start + share * before, min(1.0, start + share * after)
+
+    def _finish_scan(self, n_rows: int, empty_rows: int) -> None:
+        if self._rows_scanned not in (None, n_rows):
+            raise InputError(
+                f"{self.name} changed between scans, from {self._rows_scanned:,} rows to "
+                f"{n_rows:,}. Run again on a copy that stays as it is."
+            )
+        self._rows_scanned = n_rows
+        if empty_rows:
+            self.warn(
+                "empty rows",
+                f"Ignored {counted(empty_rows, 'row')} with every field empty. They have no row "
+                "number and no label; --empty-rows keep gives them both.",
+            )
+
+
+def open_source(source: Any, options: FormatOptions | None = None) -> Source:
+    """Find the inputs that `source` stands for. No rows are read."""
+    if isinstance(source, Source):
+        return source
+    items = source if isinstance(source, list | tuple) and source else [source]
+    if all(isinstance(item, str | os.PathLike) for item in items):
+        return Source(*find_files(map(os.fspath, items), options or FormatOptions()))
+    if all(isinstance(item, Input) for item in items):
+        return Source(items)
+    mapped = source.filename if isinstance(source, np.memmap) else None
+    return Source([open_object(source)], [Path(mapped)] if mapped else [])
+
+
+def _is_small(item: Input) -> bool:
+    return item.any_thread and item.size is not None and item.size <= _SMALL_FILE_BYTES

@@ -1,0 +1,91 @@
+"""Numbers as people and spreadsheets spell them. Cells that Arrow can parse never come here."""
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from streamclust.arrays import Flags, Floats
+from streamclust.io.buffers import to_arrow, to_flags, to_numpy
+from streamclust.io.inputs import UNTYPED
+from streamclust.io.values import plain, without_views
+
+BLANKS = (
+    *("", "-", "--", "?", ".", "\\N", "NA", "N/A", "n/a", "na", "<NA>", "NULL", "null", "None"),
+    *("NaN", "nan", "#N/A", "#NA", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NULL!"),
+)
+
+_SPACES = " \t\r\n\u00a0\u202f"
+_GAPS = " '\u00a0\u202f\u2019"  # these part thousands whatever the decimal mark
+_THOUSANDS = {".": "," + _GAPS, ",": "." + _GAPS, "": _GAPS}  # "" is a mark not yet seen
+
+
+class Spelled(NamedTuple):
+    numbers: Floats  # NaN where a cell is not a number
+    words: Flags  # cells with no digit, other than the usual ways to write a blank
+    garbled: Flags  # cells with digits that make no number, like "12 kg"
+
+
+def decimal_mark(field: pa.Field) -> str:
+    mark: bytes = (field.metadata or {}).get(UNTYPED, b"")
+    return mark.decode()
+
+
+def read_spelled(cells: pa.Array, mark: str) -> Spelled:
+    import pyarrow.compute as pc
+
+    cells = without_views(plain(cells))
+    nowhere = np.zeros(len(cells), bool)
+    if mark != ",":
+        try:
+            # A failing cast is slow on every cell, so it is tried on a few first.
+            cells[:16].cast(pa.float64())
+            return Spelled(to_numpy(cells.cast(pa.float64())), nowhere, nowhere)
+        except pa.ArrowInvalid:
+            pass
+
+    def matches(pattern: str) -> Flags:
+        return to_flags(pc.match_substring_regex(cells, f"^[{_SPACES}]*(?:{pattern})[{_SPACES}]*$"))
+
+    is_number = matches(_number_pattern(mark) + "|(?i:[-+]?inf(?:inity)?)")
+    digits = pc.replace_substring_regex(
+        cells.filter(to_arrow(is_number)), f"[{_THOUSANDS[mark]}{_SPACES}]", ""
+    )
+    digits = pc.replace_substring(pc.replace_substring(digits, ",", "."), "\u2212", "-")
+    numbers = np.full(len(cells), np.nan)
+    numbers[is_number] = to_numpy(digits.cast(pa.float64()))
+    other = ~is_number & to_flags(cells.is_valid())
+    if not other.any():
+        return Spelled(numbers, nowhere, nowhere)
+    numbers[matches("(?i:true)")] = 1
+    numbers[matches("(?i:false)")] = 0
+    other &= np.isnan(numbers) & ~matches(f"(?i:{'|'.join(map(re.escape, BLANKS))}|[-+]nan)")
+    has_digit = to_flags(pc.match_substring_regex(cells, "[0-9]"))
+    return Spelled(numbers, other & ~has_digit, other & has_digit)
+
+
+def marks_that_fit(cells: Iterable[str]) -> tuple[int, int, list[str]]:
+    """How many cells need a decimal point, how many a comma, and those that read both ways."""
+    with_point, with_comma = (re.compile(_number_pattern(mark)).fullmatch for mark in ".,")
+    points, commas, both = 0, 0, []
+    for cell in cells:
+        if "." in cell or "," in cell:
+            point, comma = with_point(cell.strip()), with_comma(cell.strip())
+            if point and comma:
+                both.append(cell)
+            else:
+                points, commas = points + bool(point), commas + bool(comma)
+    return points, commas, both
+
+
+def cell_text(cells: pa.Array, row: int) -> str:
+    stored: bytes = without_views(plain(cells[row : row + 1]))[0].as_buffer().to_pybytes()
+    return stored.decode(errors="replace")
+
+
+def _number_pattern(mark: str) -> str:
+    point = re.escape(mark or ".")
+    whole = f"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[{_THOUSANDS[mark]}][0-9]{{3}})+)"
+    return f"[-+\u2212]?(?:{whole}(?:{point}[0-9]*)?|{point}[0-9]+)(?:[eE][-+]?[0-9]+)?"

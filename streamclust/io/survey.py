@@ -1,0 +1,104 @@
+"""Count what columns hold, in the first rows of a source or in all of it."""
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+
+from streamclust.arrays import Floats
+from streamclust.io.buffers import to_flags, to_numpy
+from streamclust.io.extract import column_of
+from streamclust.io.inputs import UNTYPED, Request
+from streamclust.io.source import Source
+from streamclust.io.spelling import cell_text, decimal_mark, read_spelled
+from streamclust.io.values import (
+    NUMBER,
+    TEXT,
+    VECTOR,
+    as_numbers,
+    kind_of,
+    plain,
+    vector_lengths,
+    without_views,
+)
+from streamclust.kernels.threads import thread_count
+
+
+@dataclass
+class Tally:
+    rows: int = 0
+    usable: int = 0  # finite numbers, or lists that are not empty
+    other: int = 0  # values that are neither usable nor missing, such as words
+    example: str | None = None  # the first such text
+    padded: bool = False  # some text is a whole number with a leading zero, like 007
+    lengths: set[int] = field(default_factory=set)  # of the lists; only the first few
+    numbers: list[Floats] = field(default_factory=list)  # the values, in a survey of the start
+
+    @property
+    def missing(self) -> int:
+        return self.rows - self.usable - self.other
+
+
+def survey(source: Source, names: Sequence[str], most_rows: int | None) -> dict[str, Tally]:
+    """Tally the first `most_rows` rows, which a one-shot stream keeps for its scan, or all."""
+    tallies = {name: Tally() for name in names}
+    if not names:
+        return tallies
+    if most_rows is None:
+        request = Request(numbers=tuple(names), threads=thread_count())
+    else:
+        request = Request(verbatim=tuple(names), rows=most_rows, peek=True)
+    rows_seen = 0
+    with contextlib.closing(source.read(request)) as pieces:
+        for piece in pieces:
+            count = None if most_rows is None else most_rows - rows_seen
+            for name, tally in tallies.items():
+                cells = column_of(piece, name)[:count]
+                is_table = isinstance(piece.data, pa.RecordBatch)
+                about = piece.data.schema.field(name) if is_table else pa.field(name, cells.type)
+                numbers = _count(tally, cells, about)
+                if most_rows is not None:
+                    tally.numbers.append(numbers.astype(np.float64))
+            rows_seen += len(piece.data)
+            if most_rows is not None and rows_seen >= most_rows:
+                break
+    return tallies
+
+
+def is_untyped(column: pa.Field) -> bool:
+    return UNTYPED in (column.metadata or {})
+
+
+def _count(tally: Tally, cells: pa.Array, about: pa.Field) -> Floats:
+    """Add cells to a tally. Returns them as numbers, NaN where they are none."""
+    kind = kind_of(cells.type)
+    tally.rows += len(cells)
+    if kind == NUMBER:
+        numbers = to_numpy(as_numbers(cells))
+    elif kind == TEXT:
+        numbers = _count_text(tally, without_views(plain(cells)), decimal_mark(about))
+    else:
+        numbers = np.broadcast_to(np.nan, len(cells))
+        if kind == VECTOR:
+            lengths = vector_lengths(plain(cells))
+            tally.usable += int(np.count_nonzero(lengths))
+            if len(tally.lengths) < 2:
+                tally.lengths.update(lengths[lengths > 0].tolist())
+        else:
+            tally.other += len(cells) - plain(cells).null_count
+    tally.usable += int(np.isfinite(numbers).sum())
+    return numbers
+
+
+def _count_text(tally: Tally, cells: pa.Array, mark: str) -> Floats:
+    import pyarrow.compute as pc
+
+    spelled = read_spelled(cells, mark)
+    other = spelled.words | spelled.garbled
+    tally.other += int(other.sum())
+    if tally.example is None and other.any():
+        tally.example = cell_text(cells, int(other.argmax()))
+    tally.padded |= bool(to_flags(pc.match_substring_regex(cells, "^0[0-9]{2,}$")).any())
+    return spelled.numbers

@@ -1,0 +1,40 @@
+"""How users' names and values appear in a message: short, on one line, with no control codes."""
+
+import difflib
+import os
+from collections.abc import Sequence
+
+from streamclust.errors import InputError
+
+_LONGEST_QUOTE = 60
+
+
+def quote(text: str) -> str:
+    return repr(text if len(text) <= _LONGEST_QUOTE else text[:_LONGEST_QUOTE] + "...")
+
+
+def printable(text: str) -> str:
+    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
+
+
+def listing(names: Sequence[str], most: int = 8) -> str:
+    shown = ", ".join(map(quote, names[:most]))
+    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def reason(error: BaseException) -> str:
+    """A library's complaint as a clause."""
+    if isinstance(error, OSError) and error.errno and error.errno > 0:
+        return os.strerror(error.errno).lower()
+    return printable(" ".join(str(error).split())[:200].rstrip(".")) or type(error).__name__
+
+
+def no_such_column(name: str, known: Sequence[str], place: str) -> InputError:
+    folded = {other.casefold(): other for other in known}
+    nearest = difflib.get_close_matches(name.casefold(), folded, n=1)
+    hint = f"Did you mean {quote(folded[nearest[0]])}?" if nearest else f"It has {listing(known)}."
+    return InputError(f"{place} has no column {quote(name)}. {hint}")
