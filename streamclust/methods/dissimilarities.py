@@ -10,9 +10,9 @@ from streamclust.errors import InputError
 from streamclust.kernels.jit import inline, kernel
 from streamclust.kernels.threads import run_ranges, threads_for
 
-_TILE = 64
+_TILE = 256
 # Matrices made from dot products are symmetric, and zero on the diagonal, only up to rounding.
-_ROUNDING = 1e-6  # as a share of the largest value
+_ROUNDING = 1e-5  # as a share of a typical value
 
 
 def as_dissimilarities(matrix: ArrayLike) -> Rows:
@@ -35,7 +35,7 @@ def as_dissimilarities(matrix: ArrayLike) -> Rows:
     diagonal = values.diagonal()
     if asymmetry == 0 and not diagonal.any():
         return values
-    allowed = _ROUNDING * float(values.max())
+    allowed = _ROUNDING * _typical(values)
     if not np.isfinite(diagonal).all() or np.abs(diagonal).max() > allowed:
         row = int(np.abs(diagonal).argmax())
         raise InputError(
@@ -77,6 +77,13 @@ def _as_square(matrix: ArrayLike) -> Rows:
             f"is {array.shape}. {advice}"
         )
     return values
+
+
+def _typical(values: Rows) -> float:
+    """The median of a sample of the positive values. A few huge ones must not excuse a flaw."""
+    sample = values[:: 1 + len(values) // 16]
+    positive = sample[(sample > 0) & (sample < np.inf)]
+    return float(np.median(positive)) if len(positive) else 0.0
 
 
 def _refuse_values(values: Rows) -> NoReturn:

@@ -35,6 +35,18 @@ def pairwise_distances(
     caller that cannot promise this multiplies `space.scale` by a power of two that brings the
     largest distance near 1, and divides its results by it. On the sphere there is no need.
     """
+    formula = _FORMULAS.get(space.metric, _ROOT_OF_SQUARES) if space.p == 2 else _GAPS
+    return _tabulate(points, others, space, formula, dtype)
+
+
+def squared_distances_among(points: Rows, scale: Floats) -> Floats:
+    """The (n, n) squared straight-line distances."""
+    return _tabulate(points, None, Space(scale), _SQUARES, np.float64)
+
+
+def _tabulate(
+    points: Rows, others: Rows | None, space: Space, formula: int, dtype: DTypeLike
+) -> NDArray[Any]:
     symmetric = others is None
     others = points if others is None else others
     distances = np.empty((len(points), len(others)), dtype)
@@ -43,8 +55,7 @@ def pairwise_distances(
     width, origin = points.shape[1], origin_for(others, space.scale)
     targets = scaled(others, origin, space.scale)
     panels = _as_panels(targets)
-    formula = _FORMULAS.get(space.metric, _ROOT_OF_SQUARES) if space.p == 2 else _GAPS
-    needs_numpy = formula == _SQUARES or space.p not in (1, 2)  # for its SIMD arcsin and power
+    needs_numpy = space.metric == "haversine" or space.p not in (1, 2)  # for SIMD arcsin and power
     mirrored = symmetric and (needs_numpy or width >= _MIRRORED_WIDTH)
     step = _STRIP_ROWS * max(1, _STRIP_VALUES // (_STRIP_ROWS * (len(others) + width)))
 
@@ -84,9 +95,12 @@ def scratch_bytes(n_others: int, width: int, n_threads: int) -> int:
 
 
 def origin_for(points: Rows, scale: Floats) -> Floats | None:
-    """A place amid the points, about which scaling loses no precision. None if none is needed."""
-    if (scale == 1).all():
-        return None
+    """A place about which scaling loses no precision. None if there is nothing to scale."""
+    return None if (scale == 1).all() else middle_of(points)
+
+
+def middle_of(points: Rows) -> Floats:
+    """A place amid the points, which a few outliers do not move."""
     sample = np.sort(points[:: 1 + len(points) // 15], axis=0)
     return np.array(sample[len(sample) // 2], np.float64)
 

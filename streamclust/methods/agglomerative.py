@@ -1,0 +1,124 @@
+"""Agglomerative clustering: merge the two nearest clusters, until one is left.
+
+Each entry starts as a cluster that has its mean and its weight; docs/hierarchies.md says what each
+linkage then means. Cost: about m^2 d. Complete, average and weighted linkage hold all m^2
+distances. The others do so only where it saves time and memory is plentiful.
+"""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from streamclust.arrays import Floats, read_only
+from streamclust.clustering import Clustering
+from streamclust.kernels.threads import run_split, thread_count
+from streamclust.methods.dissimilarities import as_dissimilarities
+from streamclust.methods.hierarchy.cut import cut
+from streamclust.methods.hierarchy.dendrogram import Merges
+from streamclust.methods.hierarchy.forest import Forest
+from streamclust.methods.hierarchy.merging import merge_closest_pairs, merge_mutual_neighbours
+from streamclust.methods.hierarchy.spanning_tree import span_matrix, span_points
+from streamclust.methods.pairwise import (
+    middle_of,
+    origin_for,
+    pairwise_distances,
+    scaled,
+    scratch_bytes,
+    squared_distances_among,
+)
+from streamclust.options import Options
+from streamclust.space import EARTH_RADIUS_KM, Space
+from streamclust.summary import Summary
+
+_OF_MEANS = ("ward", "centroid", "median")
+_WIDE = 32  # with more columns, a matrix is faster than measuring distances anew
+_SPARE_MEMORY = 1 / 6  # the share of --memory that a matrix may take merely to save time
+
+
+def agnes(D: ArrayLike, linkage: str = "average") -> Floats:
+    """The agglomerative hierarchy of a square dissimilarity matrix, as a SciPy linkage matrix.
+
+    Ward, centroid and median take the dissimilarities for Euclidean distances.
+    """
+    rule, given = Options(linkage=linkage).linkage, as_dissimilarities(D)
+    if rule == "single":
+        return span_matrix(read_only(np.asarray(given, np.float64))).by_height().as_linkage()
+    # The squares of tiny values would vanish.
+    unit = 1.0 if float(given[0].max()) > 1e-100 else float(given.max()) or 1.0
+    distances = np.empty(given.shape)
+
+    def copy_rows(start: int, stop: int) -> None:
+        own = given[start:stop] if unit == 1 else given[start:stop] / unit
+        (np.square if rule in _OF_MEANS else np.positive)(own, distances[start:stop], dtype=float)
+
+    run_split(copy_rows, len(given), 8 * len(given))
+    tree = _merged(Forest.of_matrix(distances, np.ones(len(given)), rule), rule).as_linkage()
+    tree[:, 2] = unit * (np.sqrt(tree[:, 2]) if rule in _OF_MEANS else tree[:, 2])
+    return tree
+
+
+def cluster(summary: Summary, space: Space, options: Options) -> Clustering:
+    return cut(hierarchy(summary, space, options), summary, space, options)
+
+
+def hierarchy(summary: Summary, space: Space, options: Options) -> Floats:
+    """The linkage matrix over the entries. It does not depend on where it will be cut."""
+    rule, on_matrix = options.linkage, _uses_matrix(summary.size, summary.width, options)
+    heaviest = summary.weights.max()
+    weights = np.maximum(summary.weights / heaviest, 1e-100)  # so that no product overflows
+    if rule in _OF_MEANS:
+        merges = _merged(_forest_of_means(summary.means, weights, space, rule, on_matrix), rule)
+        return merges._replace(
+            heights=_in_units(merges.heights, heaviest, space, rule)
+        ).as_linkage()
+    anchors = space.projected(summary.means)
+    if rule == "single":
+        return _spanning_tree(anchors, space, on_matrix).by_height().as_linkage()
+    distances = pairwise_distances(anchors, None, space)
+    return _merged(Forest.of_matrix(distances, weights, rule), rule).as_linkage()
+
+
+def bytes_needed(n_entries: int, width: int, options: Options) -> int:
+    own = 8 * (n_entries + 64) * (4 * width + 32)
+    if _uses_matrix(n_entries, width, options):
+        own += 8 * n_entries**2 + scratch_bytes(n_entries, width, thread_count())
+    return own
+
+
+def _uses_matrix(n_entries: int, width: int, options: Options) -> bool:
+    if options.linkage not in ("single", *_OF_MEANS) or options.p not in (None, 1, 2):
+        return True
+    return width > _WIDE and 8 * n_entries**2 <= _SPARE_MEMORY * options.memory
+
+
+def _spanning_tree(points: Floats, space: Space, on_matrix: bool) -> Merges:
+    if on_matrix or space.p not in (1, 2):
+        return span_matrix(read_only(pairwise_distances(points, None, space)))
+    edges = span_points(scaled(points, origin_for(points, space.scale), space.scale), space.p == 2)
+    return edges._replace(heights=space.from_squared(edges.heights)) if space.p == 2 else edges
+
+
+def _forest_of_means(
+    means: Floats, weights: Floats, space: Space, rule: str, on_matrix: bool
+) -> Forest:
+    if on_matrix:
+        return Forest.of_matrix(squared_distances_among(means, space.scale), weights, rule)
+    return Forest.of_means(scaled(means, middle_of(means), space.scale), weights, rule)
+
+
+def _merged(forest: Forest, rule: str) -> Merges:
+    if rule in ("centroid", "median"):
+        return merge_closest_pairs(forest)
+    merges = merge_mutual_neighbours(forest)
+    # SciPy doubles the rise in squared error, so that two single rows merge at their distance.
+    return merges._replace(heights=2 * merges.heights) if rule == "ward" else merges
+
+
+def _in_units(squared: Floats, unit_weight: float, space: Space, rule: str) -> Floats:
+    """Heights in the metric's units. Ward's grow with the weights, beyond any arc on a sphere."""
+    if rule != "ward":
+        return space.from_squared(squared)
+    if space.metric == "cosine":
+        return space.from_squared(squared * unit_weight)
+    factor = EARTH_RADIUS_KM if space.metric == "haversine" else 1
+    heights: Floats = np.sqrt(squared) * (np.sqrt(unit_weight) * factor)
+    return heights

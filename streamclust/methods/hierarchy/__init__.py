@@ -1,0 +1,1 @@
+"""The parts of the agglomerative and divisive methods: building a hierarchy, and cutting it."""

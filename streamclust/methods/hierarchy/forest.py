@@ -1,0 +1,189 @@
+"""The clusters of an unfinished hierarchy: finding one's nearest, and merging two.
+
+They are held either as means, in little memory, or as a square matrix under the update of Lance
+and Williams (1967). A merge rewrites one row of the matrix. Its column would cost a cache miss for
+each value, so every other row catches up with the merges only when it is next read.
+
+Ward, centroid and median all keep squared distances between means. Ward weighs them as it reads.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamclust.arrays import Floats, Ints
+from streamclust.kernels.jit import inline
+from streamclust.kernels.vectors import CHUNK, prefetch
+from streamclust.methods.hierarchy.dendrogram import Merges, record
+from streamclust.methods.hierarchy.scans import (
+    PANEL,
+    as_panels,
+    erase_point,
+    first_least,
+    read_point,
+    sum_gaps,
+    write_point,
+)
+
+RULES = ("complete", "average", "weighted", "ward", "centroid", "median")
+_COMPLETE, _AVERAGE, _WEIGHTED, _WARD, _CENTROID, _MEDIAN = range(len(RULES))
+
+
+class Forest(NamedTuple):
+    """A cluster is named by its last leaf. It has a *place* among the means, or in the matrix."""
+
+    rule: int  # an index into RULES
+    width: int  # of the means; 0 for a matrix
+    values: Floats  # panels of means, or the matrix
+    weights: Floats  # by cluster; 0 once it is merged away
+    places: Ints  # by cluster
+    names: Ints  # by place: the cluster
+    lightness: Floats  # by place: 1 / weight
+    n_places: Ints  # (1,) those in use, some of them vacant
+    merges: Merges
+    recipes: Floats  # by merge: the share of each part, and what to subtract
+    n_applied: Ints  # by row of the matrix: the merges that it has caught up with
+    distances: Floats  # scratch, by place
+    weighed: Floats  # scratch, by place
+    scratch: Floats  # (2, at least the width and two chunks)
+
+    @classmethod
+    def of_means(cls, means: Floats, weights: Floats, rule: str) -> "Forest":
+        return cls._of(as_panels(means), means.shape[1], weights, rule)
+
+    @classmethod
+    def of_matrix(cls, distances: Floats, weights: Floats, rule: str) -> "Forest":
+        """`distances` is overwritten."""
+        np.fill_diagonal(distances, np.inf)
+        return cls._of(distances, 0, weights, rule)
+
+    @classmethod
+    def _of(cls, values: Floats, width: int, weights: Floats, rule: str) -> "Forest":
+        count = len(weights)
+        return cls(
+            rule=RULES.index(rule),
+            width=width,
+            values=values,
+            weights=weights.copy(),
+            places=np.arange(count),
+            names=np.arange(count),
+            lightness=1 / weights,
+            n_places=np.array([count]),
+            merges=Merges.empty(count),
+            recipes=np.empty((count, 3)),
+            n_applied=np.zeros(count, np.int64),
+            distances=np.empty(count + PANEL),
+            weighed=np.empty(count),
+            scratch=np.empty((2, max(width, 2 * CHUNK))),
+        )
+
+
+@inline
+def nearest_of(
+    forest: Forest, cluster: int, preferred: int, n_places: int, n_merges: int
+) -> tuple[int, float]:
+    """The nearest cluster in the first `n_places` places, and the distance to it.
+
+    Of equals, `preferred` wins, or else the first. Ward's distance is the rise in squared error.
+    """
+    place, distances = forest.places[cluster], forest.distances[:n_places]
+    if forest.width:
+        mean = forest.scratch[0][: forest.width]
+        read_point(forest.values, place, mean)
+        sum_gaps(mean, forest.values, True, forest.distances[: -(-n_places // PANEL) * PANEL])
+        forest.distances[place] = np.inf
+    else:
+        _catch_up(forest, cluster, n_merges)
+        distances = forest.values[cluster][:n_places]
+    if forest.rule == _WARD:
+        squared, distances = distances, forest.weighed[:n_places]
+        own = forest.lightness[place]
+        for other in range(n_places):
+            distances[other] = squared[other] / (own + forest.lightness[other])
+    place = first_least(distances, forest.scratch[0])
+    if preferred != cluster and distances[forest.places[preferred]] == distances[place]:
+        return preferred, distances[place]
+    return forest.names[place], distances[place]
+
+
+@inline
+def merge(forest: Forest, first: int, second: int, height: float, n_merges: int) -> None:
+    gone, kept = min(first, second), max(first, second)
+    record(forest.merges, n_merges, gone, kept, height)
+    weight, recipe = forest.weights[gone] + forest.weights[kept], forest.recipes[n_merges]
+    by_halves = forest.rule in (_WEIGHTED, _MEDIAN)
+    recipe[0] = 0.5 if by_halves else forest.weights[gone] / weight
+    recipe[1] = 0.5 if by_halves else forest.weights[kept] / weight
+    forest.weights[gone], forest.weights[kept] = 0, weight
+    forest.lightness[forest.places[kept]] = 1 / weight
+    if forest.width:
+        _merge_means(forest, forest.places[gone], forest.places[kept], recipe[0])
+        if 16 * (len(forest.weights) - n_merges) < 15 * forest.n_places[0]:
+            _close_ranks(forest)
+    else:
+        _merge_rows(forest, gone, kept, n_merges)
+
+
+@inline
+def _merge_means(forest: Forest, gone: int, kept: int, share_of_gone: float) -> None:
+    mean, other = forest.scratch[0][: forest.width], forest.scratch[1][: forest.width]
+    read_point(forest.values, kept, mean)
+    read_point(forest.values, gone, other)
+    for column in range(forest.width):
+        mean[column] += (other[column] - mean[column]) * share_of_gone
+    write_point(forest.values, kept, mean)
+    erase_point(forest.values, gone)
+
+
+@inline
+def _close_ranks(forest: Forest) -> None:
+    """Move the means up over the vacant places. They keep their order, which settles ties."""
+    mean, n_filled = forest.scratch[0][: forest.width], 0
+    for place in range(forest.n_places[0]):
+        cluster = forest.names[place]
+        if forest.weights[cluster]:
+            read_point(forest.values, place, mean)
+            write_point(forest.values, n_filled, mean)
+            forest.names[n_filled], forest.places[cluster] = cluster, n_filled
+            forest.lightness[n_filled] = forest.lightness[place]
+            n_filled += 1
+    forest.n_places[0] = n_filled
+
+
+@inline
+def _merge_rows(forest: Forest, gone: int, kept: int, n_merges: int) -> None:
+    for cluster in (gone, kept):
+        _catch_up(forest, cluster, n_merges)
+    row, other, recipe = forest.values[kept], forest.values[gone], forest.recipes[n_merges]
+    recipe[2] = recipe[0] * recipe[1] * row[gone] if forest.rule >= _WARD else 0
+    shares_and_offset = recipe[0], recipe[1], recipe[2]
+    for place in range(len(row)):
+        row[place] = _updated(forest.rule, other[place], row[place], shares_and_offset)
+    forest.n_applied[kept] = n_merges + 1
+
+
+@inline
+def _catch_up(forest: Forest, cluster: int, n_merges: int) -> None:
+    row, start = forest.values[cluster], forest.n_applied[cluster]
+    pairs, recipes = forest.merges.pairs[start:n_merges], forest.recipes[start:]
+    if (
+        len(pairs) > len(row) // 64
+    ):  # fetching a cold row in order beats missing the cache at random
+        for at in range(0, len(row), CHUNK):
+            prefetch(row, at)
+    for step in range(len(pairs)):
+        gone, kept = np.uintp(pairs[step, 0]), np.uintp(pairs[step, 1])
+        recipe = recipes[step, 0], recipes[step, 1], recipes[step, 2]
+        row[kept] = _updated(forest.rule, row[gone], row[kept], recipe)
+        row[gone] = np.inf
+    forest.n_applied[cluster] = n_merges
+
+
+@inline
+def _updated(
+    rule: int, to_gone: float, to_kept: float, recipe: tuple[float, float, float]
+) -> float:
+    """The distance to a merged cluster, from those to its parts."""
+    if rule == _COMPLETE:
+        return to_gone if to_gone > to_kept else to_kept
+    return recipe[0] * to_gone - recipe[2] + recipe[1] * to_kept
