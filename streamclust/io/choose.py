@@ -17,6 +17,7 @@ from streamclust.errors import InputError, OptionError
 from streamclust.io.inputs import PANDAS_INDEX, is_bare
 from streamclust.io.layout import MAX_WIDTH, Layout
 from streamclust.io.source import Source
+from streamclust.io.spelling import looks_like_number
 from streamclust.io.survey import Tally, is_untyped, survey
 from streamclust.io.suspects import name_words, suspect_columns
 from streamclust.io.values import EMPTY, NUMBER, TEXT, VECTOR, kind_of
@@ -188,11 +189,10 @@ def _fault(tally: Tally, asked_for: bool) -> str | None:
 def _skipping_warnings(source: Source, name: str, fault: str, tally: Tally) -> list[str]:
     """A note is not enough where a column of numbers may have been lost."""
     example = tally.example or ""
-    is_amount = re.fullmatch(r"[-+(]?[$€£¥]?\s?[-+]?[\d,.\s]*\d\s?[%$€£¥)]?", example.strip())
-    if fault == TEXT and (tally.usable > tally.other or (is_amount and example.count(".") < 2)):
+    if fault == TEXT and (tally.usable > tally.other or looks_like_number(example)):
         return [
-            f"Column {quote(name)} was skipped, since values like {quote(example)} are not plain "
-            "numbers. Correct them or set --decimal, and name it in --columns."
+            f"Column {quote(name)} was skipped, since values like {quote(example)} are "
+            "not numbers. Correct them or set --decimal, and name it in --columns."
         ]
     if fault == _MOSTLY_EMPTY and not source.rescannable and tally.rows >= _FEWEST_SAMPLE_ROWS:
         return [

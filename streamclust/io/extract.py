@@ -13,7 +13,7 @@ from streamclust.io.buffers import to_arrow, to_numpy
 from streamclust.io.gather import Columns
 from streamclust.io.layout import Layout
 from streamclust.io.source import Piece, Source
-from streamclust.io.spelling import cell_text, decimal_mark, read_spelled
+from streamclust.io.spelling import cell_text, decimal_mark, looks_like_number, read_spelled
 from streamclust.io.values import (
     EMPTY,
     NUMBER,
@@ -103,7 +103,7 @@ def _parse(source: Source, piece: Piece, name: str, cells: pa.Array) -> pa.Array
     if spelled.garbled.any():
         row = int(spelled.garbled.argmax())
         text = cell_text(cells, row)
-        remedy = "Set --decimal, correct it" if "," in text or "." in text else "Correct it"
+        remedy = "Set --decimal, correct it" if looks_like_number(text) else "Correct it"
         raise CellError(
             row, f"{quote(text)} is not a number. {remedy}, or leave the column out with --exclude."
         )

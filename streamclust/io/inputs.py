@@ -39,6 +39,7 @@ class Chunk(NamedTuple):
     data: pa.RecordBatch | NDArray[Any]  # a table, or a bare (n, d) array
     done: float | None = None  # the share of the input read so far
     empty_rows: int = 0  # rows of a text file that were dropped for holding nothing
+    warning: str | None = None
 
 
 class Input(abc.ABC):

@@ -25,6 +25,7 @@ from streamclust.options.table import FormatOptions
 # Files below this size are opened and decoded several at a time, each by one thread.
 _SMALL_FILE_BYTES = 2 << 20
 _MOST_FILES_AHEAD = 8
+_TOPIC_LETTERS = 10  # warnings that open alike are given once, not for each of many files
 
 
 class Piece(NamedTuple):
@@ -121,6 +122,8 @@ class Source:
                 with contextlib.closing(rest):
                     for chunk in chain(head, rest):
                         empty_rows += chunk.empty_rows
+                        if chunk.warning:
+                            self.warn(chunk.warning[:_TOPIC_LETTERS], chunk.warning)
                         if len(chunk.data):
                             span = self._span(bytes_before, item, done, chunk.done)
                             yield Piece(chunk.data, item, row, span)
@@ -174,7 +177,7 @@ class Source:
             self.warn(
                 "empty rows",
                 f"Ignored {counted(empty_rows, 'row')} with every field empty. They have no row "
-                "number and no label; --empty-rows keep gives them both.",
+                "number and no label; --filler-rows keep gives them both.",
             )
 
 

@@ -1,5 +1,7 @@
 """Numbers as people and spreadsheets spell them. Cells that Arrow can parse never come here."""
 
+import contextlib
+import functools
 import re
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -17,6 +19,8 @@ BLANKS = (
     *("NaN", "nan", "#N/A", "#NA", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NULL!"),
 )
 
+_CURRENCIES = "$€£¥₹"
+_INFINITY = "(?i:[-+]?inf(?:inity)?)"
 _SPACES = " \t\r\n\u00a0\u202f"
 _GAPS = " '\u00a0\u202f\u2019"  # these part thousands whatever the decimal mark
 _THOUSANDS = {".": "," + _GAPS, ",": "." + _GAPS, "": _GAPS}  # "" is a mark not yet seen
@@ -38,32 +42,30 @@ def read_spelled(cells: pa.Array, mark: str) -> Spelled:
 
     cells = without_views(plain(cells))
     nowhere = np.zeros(len(cells), bool)
-    if mark != ",":
-        try:
-            # A failing cast is slow on every cell, so it is tried on a few first.
-            cells[:16].cast(pa.float64())
-            return Spelled(to_numpy(cells.cast(pa.float64())), nowhere, nowhere)
-        except pa.ArrowInvalid:
-            pass
+    for kind in [pa.bool_()] if mark == "," else [pa.float64(), pa.bool_()]:
+        with contextlib.suppress(pa.ArrowInvalid):
+            cells[:16].cast(kind)  # a cast that fails is slow on every cell, so try a few first
+            return Spelled(to_numpy(cells.cast(kind).cast(pa.float64())), nowhere, nowhere)
 
     def matches(pattern: str) -> Flags:
         return to_flags(pc.match_substring_regex(cells, f"^[{_SPACES}]*(?:{pattern})[{_SPACES}]*$"))
 
-    is_number = matches(_number_pattern(mark) + "|(?i:[-+]?inf(?:inity)?)")
-    digits = pc.replace_substring_regex(
-        cells.filter(to_arrow(is_number)), f"[{_THOUSANDS[mark]}{_SPACES}]", ""
-    )
-    digits = pc.replace_substring(pc.replace_substring(digits, ",", "."), "\u2212", "-")
+    is_number = matches(f"{_number_pattern(mark)}|{_INFINITY}")
     numbers = np.full(len(cells), np.nan)
-    numbers[is_number] = to_numpy(digits.cast(pa.float64()))
+    numbers[is_number] = _values(cells.filter(to_arrow(is_number)), mark)
     other = ~is_number & to_flags(cells.is_valid())
     if not other.any():
         return Spelled(numbers, nowhere, nowhere)
     numbers[matches("(?i:true)")] = 1
     numbers[matches("(?i:false)")] = 0
     other &= np.isnan(numbers) & ~matches(f"(?i:{'|'.join(map(re.escape, BLANKS))}|[-+]nan)")
-    has_digit = to_flags(pc.match_substring_regex(cells, "[0-9]"))
+    has_digit = to_flags(pc.match_substring_regex(cells, r"\p{Nd}"))
     return Spelled(numbers, other & ~has_digit, other & has_digit)
+
+
+def looks_like_number(cell: str) -> bool:
+    """With either decimal mark."""
+    return _any_number().fullmatch(cell) is not None
 
 
 def marks_that_fit(cells: Iterable[str]) -> tuple[int, int, list[str]]:
@@ -77,6 +79,8 @@ def marks_that_fit(cells: Iterable[str]) -> tuple[int, int, list[str]]:
                 both.append(cell)
             else:
                 points, commas = points + bool(point), commas + bool(comma)
+            if abs(points - commas) >= 100:  # the rest will not turn it
+                break
     return points, commas, both
 
 
@@ -85,7 +89,28 @@ def cell_text(cells: pa.Array, row: int) -> str:
     return stored.decode(errors="replace")
 
 
+@functools.cache
+def _any_number() -> re.Pattern[str]:
+    return re.compile("|".join([*map(_number_pattern, ".,"), _INFINITY, "(?i:true|false)"]))
+
+
+def _values(cells: pa.Array, mark: str) -> Floats:
+    """Of cells that match the pattern of a number."""
+    import pyarrow.compute as pc
+
+    trimmings = f"[{_THOUSANDS[mark]}{_SPACES}{_CURRENCIES}%()]|-[{_SPACES}]*$"
+    digits = pc.replace_substring_regex(cells, trimmings, "")
+    digits = pc.replace_substring(pc.replace_substring(digits, ",", "."), "\u2212", "-")
+    is_debit = to_flags(pc.match_substring_regex(cells, rf"\(|-[{_SPACES}]*$"))
+    is_percent = to_flags(pc.match_substring(cells, "%"))
+    sizes = to_numpy(digits.cast(pa.float64())) / np.where(is_percent, 100, 1)
+    return np.where(is_debit, -sizes, sizes)
+
+
 def _number_pattern(mark: str) -> str:
-    point = re.escape(mark or ".")
+    """For both Python's and Arrow's regular expressions. Accountants write -5 as (5) or 5-."""
+    point, sign, gap = re.escape(mark or "."), "[-+\u2212]", "[ \u00a0\u202f]?"
     whole = f"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[{_THOUSANDS[mark]}][0-9]{{3}})+)"
-    return f"[-+\u2212]?(?:{whole}(?:{point}[0-9]*)?|{point}[0-9]+)(?:[eE][-+]?[0-9]+)?"
+    size = f"(?:{whole}(?:{point}[0-9]*)?|{point}[0-9]+)(?:[eE][-+]?[0-9]+)?"
+    amount = f"(?:[{_CURRENCIES}]{gap}{size}|{size}(?:{gap}[{_CURRENCIES}%])?)"
+    return rf"{sign}?{amount}|\({amount}\)|{amount}-|[{_CURRENCIES}]{gap}{sign}{size}"

@@ -11,6 +11,7 @@ _FEWEST_ROWS = 50
 _MOST_COLUMNS = 128  # among more, no pair or single column weighs much
 _DUPLICATE_CORRELATION = 0.998
 _FEWEST_CODES = 30
+_CODE_WORK = 1 << 20  # values compared in the search for codes: some 20 ms
 _CODE_WORDS = {"code", "zip", "zipcode", "postcode", "fips", "phone", "key", "sk", "sku", "no"}
 
 
@@ -75,6 +76,7 @@ def _codes(names: list[str], columns: Floats, scores: Floats) -> list[str]:
     # Copies of a row agree on everything, which says nothing about one column.
     signature = np.einsum("i,ir->r", np.sqrt(np.arange(2.0, len(names) + 2)), scores)
     distinct = np.sort(np.unique(signature, return_index=True)[1])
+    distinct = distinct[: _CODE_WORK // (len(names) * int(whole.sum()))]
     rows = np.ascontiguousarray(scores[:, distinct].T, np.float32)
     return [
         name
@@ -95,12 +97,12 @@ def _names_things(values: Floats, rows: Floats, place: int) -> bool:
     next value is nearly as telling as the same one.
     """
     order = np.argsort(values, kind="stable")
-    same = np.diff(values[order]) == 0
-    if min(same.sum(), (~same).sum()) < _FEWEST_CODES:
+    gaps = np.diff(values[order])
+    same, near = gaps == 0, (gaps > 0) & (gaps <= np.ptp(values) / _FEWEST_CODES)
+    if min(same.sum(), near.sum()) < _FEWEST_CODES:
         return False
-    squared_steps = np.delete(np.diff(rows[order], axis=0), place, axis=1) ** 2
-    within, between = squared_steps[same].mean(axis=0), squared_steps[~same].mean(axis=0)
-    strangers = 2 * np.delete(rows.var(axis=0), place)
-    varied = strangers > 0
-    is_told = varied & (within < 0.25 * strangers)
-    return bool(is_told.any() and (between > 0.5 * strangers)[varied].all())
+    steps = np.abs(np.diff(rows[order], axis=0))
+    within, between = np.median(steps[same], axis=0), np.median(steps[near], axis=0)
+    # Standard scores of unrelated rows differ by about 1.
+    is_told = (within < 0.1 * between) & (between > 0.5)
+    return bool(np.delete(is_told, place).any())

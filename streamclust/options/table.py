@@ -48,11 +48,11 @@ class FormatOptions(OptionGroup):
     skip_rows: int | None = option(
         None, whole_number(0), "N", "Lines above a CSV file's header. [default: detected]"
     )
-    empty_rows: str = option(
+    filler_rows: str = option(
         "drop",
         one_of("drop", "keep"),
         "drop|keep",
-        "Whether a CSV row with every field empty counts as a row.",
+        "What to do with a CSV file's empty rows and its last row of totals.",
     )
     encoding: str | None = option(
         None, _encoding, "NAME", "A text file's encoding. [default: UTF-8, or its byte-order mark]"

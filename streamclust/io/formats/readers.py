@@ -4,13 +4,19 @@ from pathlib import PurePosixPath
 
 from streamclust.errors import InputError
 from streamclust.io.files import CODECS, File, FileInput, reporting_faults
+from streamclust.io.formats.delimited import CsvInput
 from streamclust.io.formats.ipc import IpcInput
+from streamclust.io.formats.jsonl import JsonLinesInput
+from streamclust.io.formats.npy import NpyInput
 from streamclust.io.formats.parquet import ParquetInput
 from streamclust.options.table import FormatOptions
 
 _READERS: dict[str, type[FileInput]] = {
     "parquet": ParquetInput,
     "arrow": IpcInput,
+    "csv": CsvInput,
+    "jsonl": JsonLinesInput,
+    "npy": NpyInput,
 }
 _EXTENSIONS = {
     **dict.fromkeys([".parquet", ".parq", ".pq"], "parquet"),

@@ -1,0 +1,148 @@
+"""JSON Lines: one object on each line. A key that a line lacks is null there."""
+
+import functools
+import json
+import math
+from collections import defaultdict
+from collections.abc import Callable, Generator, Iterable
+from typing import Any
+
+import pyarrow as pa
+
+from streamclust.errors import InputError
+from streamclust.io.formats.text import (
+    BLOCK_BYTES,
+    Block,
+    TextInput,
+    as_batch,
+    untyped_field,
+    wrong_encoding,
+)
+from streamclust.io.inputs import Chunk, Request
+from streamclust.io.values import CellError
+from streamclust.io.wording import listing, quote
+
+_HEAD_LINES = 2000  # the keys and their types are taken from these
+
+
+class JsonLinesInput(TextInput):
+    format, title = "jsonl", "JSON Lines"
+
+    @functools.cached_property
+    def _fields(self) -> dict[str, pa.Field]:
+        head, is_whole = self.head(BLOCK_BYTES, 1)
+        lines = head.splitlines()[: None if is_whole else -1][:_HEAD_LINES]
+        try:
+            return _infer_fields(self._records(lines))
+        except CellError as error:
+            raise InputError(f"{self.name}, row {error.row:,}: {error.problem}") from None
+
+    def _stored_schema(self) -> pa.Schema:
+        return pa.schema(self._fields.values())
+
+    def _stored_chunks(self, request: Request) -> Generator[Chunk]:
+        unseen = [name for name in self._names(request) if name not in self._fields]
+        n_rows = 0
+        for chunk in super()._stored_chunks(request):
+            n_rows += len(chunk.data)
+            unseen = [name for name in unseen if chunk.data[name].null_count == len(chunk.data)]
+            yield chunk
+        if unseen and n_rows:
+            warning = f"No line of {self.name} has a value for {listing(unseen)}."
+            yield Chunk(pa.record_batch([]), warning=warning)
+
+    def _end_of_rows(self, data: bytes) -> int:
+        return data.rfind(b"\n") + 1 or data.rfind(b"\r") + 1
+
+    def _names(self, request: Request) -> list[str]:
+        keys = self.file.partitions.keys() - self._fields.keys()
+        return [name for name in request.names if name not in keys] or list(self._fields)[:1]
+
+    def _parser(self, request: Request) -> Callable[[Block], Chunk]:
+        fields = []
+        for name in self._names(request):
+            field = self._fields.get(name, untyped_field(name))
+            # Whole numbers may turn to 1.5 further on.
+            as_floats = field.type == pa.int64() and name not in request.verbatim
+            fields.append(pa.field(name, pa.float64()) if as_floats else field)
+        return functools.partial(self._parse, fields, request)
+
+    def _parse(self, fields: list[pa.Field], request: Request, block: Block) -> Chunk:
+        try:
+            table = _read(block.data, fields)
+            table.validate(full=True)
+        except pa.ArrowInvalid:
+            # Arrow takes one type for a key. Where lines disagree, spell its values as text.
+            records = self._records(bytes(block.data).splitlines())
+            found = _infer_fields(records)
+            fields = [found.get(field.name, field) for field in fields]
+            lines = (json.dumps({f.name: _fit(r.get(f.name), f) for f in fields}) for r in records)
+            table = _read(memoryview("\n".join(lines).encode()), fields)
+        return Chunk(as_batch(table, fields, request), block.done)
+
+    def _records(self, lines: Iterable[bytes]) -> list[dict[str, Any]]:
+        records: list[dict[str, Any]] = []
+        for line in filter(bytes.strip, lines):
+            try:
+                record = json.loads(line.decode())
+            except UnicodeDecodeError:
+                raise wrong_encoding(self.name) from None
+            except (ValueError, RecursionError):
+                record = None
+            if not isinstance(record, dict):
+                raise CellError(
+                    len(records),
+                    f"{quote(line.decode().strip())} is not a whole JSON object. Expected one "
+                    "on each line; jq -c '.[]' makes that of an array.",
+                )
+            records.append(record)
+        return records
+
+
+def _read(data: memoryview, fields: list[pa.Field]) -> pa.Table:
+    from pyarrow import json as arrow_json
+
+    if not data or not fields:
+        return pa.Table.from_batches([], pa.schema(fields))
+    return arrow_json.read_json(
+        pa.BufferReader(data),
+        arrow_json.ReadOptions(use_threads=False, block_size=len(data) + 1),
+        arrow_json.ParseOptions(pa.schema(fields), unexpected_field_behavior="ignore"),
+    )
+
+
+def _infer_fields(records: list[dict[str, Any]]) -> dict[str, pa.Field]:
+    seen: dict[str, set[str]] = defaultdict(set)
+    for record in records:
+        for key, value in record.items():
+            seen[key].add(_kind(value))
+    return {key: _field(key, kinds - {"NoneType"}) for key, kinds in seen.items()}
+
+
+def _kind(value: Any) -> str:
+    if type(value) is list and set(map(type, value)) <= {int, float, type(None)}:
+        return "vector"
+    return "long" if type(value) is int and abs(value) >= 2**63 else type(value).__name__
+
+
+def _field(name: str, kinds: set[str]) -> pa.Field:
+    if kinds and kinds <= {"int", "float"}:
+        return pa.field(name, pa.int64() if kinds == {"int"} else pa.float64())
+    if kinds == {"bool"}:
+        return pa.field(name, pa.bool_())
+    if kinds == {"vector"}:
+        return pa.field(name, pa.list_(pa.float64()))
+    return untyped_field(name)  # text, mixed types, or nested values as their JSON
+
+
+def _finite(value: Any) -> Any:
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _fit(value: Any, field: pa.Field) -> Any:
+    if field.type != pa.string():  # JSON proper has no infinity; it is missing either way
+        return [_finite(item) for item in value] if isinstance(value, list) else _finite(value)
+    if value is None:
+        return None
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return text.encode(errors="replace").decode()  # JSON can spell half of a surrogate pair

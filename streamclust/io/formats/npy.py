@@ -1,0 +1,85 @@
+"""NumPy's .npy. It is read, not mapped: mapped pages would count as the process's memory."""
+
+import contextlib
+from collections.abc import Generator, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.lib import format as npy
+from numpy.typing import NDArray
+
+from streamclust.io.buffers import pooled_array
+from streamclust.io.files import File, FileInput
+from streamclust.io.inputs import Chunk, Replay, Request, array_schema
+from streamclust.io.objects import check_array, slices
+from streamclust.options.table import FormatOptions
+
+_PIPED_BYTES = 1 << 20
+
+
+class _Header(NamedTuple):
+    n_rows: int
+    width: int
+    by_column: bool
+    dtype: np.dtype[Any]
+
+
+class NpyInput(FileInput):
+    format, title = "npy", "a NumPy array"
+
+    def __init__(self, file: File, options: FormatOptions) -> None:
+        super().__init__(file, options)
+        self.file.partitions = {}  # a bare array has no room for named columns
+        self._header: _Header | None = None
+        self._piped = Replay(self._chunks(None), self.name) if file.is_pipe else None
+
+    def _known_header(self) -> _Header:
+        if self._header is None and self._piped is not None:
+            next(self._piped.read(peek=True), None)
+        if self._header is None:
+            with self._open() as (_, header):
+                return header
+        return self._header
+
+    def _count_rows(self) -> int:
+        return self._known_header().n_rows
+
+    def _stored_schema(self) -> pa.Schema:
+        header = self._known_header()
+        return array_schema(header.width, header.dtype)
+
+    def _stored_chunks(self, request: Request) -> Generator[Chunk]:
+        yield from self._piped.read(request.peek) if self._piped else self._chunks(request.rows)
+
+    def _chunks(self, step: int | None) -> Iterator[Chunk]:
+        with self._open() as (stream, (n_rows, width, by_column, dtype)):
+            step = step or 1 + _PIPED_BYTES // max(1, width * dtype.itemsize)
+            start = stream.tell() if by_column else 0
+            with self.file.open_seekable() if by_column else contextlib.nullcontext() as seekable:
+                for rows, done in slices(n_rows, step):
+                    count = min(step, n_rows - rows.start)
+                    array = pooled_array((width, count) if by_column else (count, width), dtype)
+                    if by_column:
+                        for place, column in enumerate(array):
+                            seekable.seek(start + (place * n_rows + rows.start) * dtype.itemsize)
+                            _fill(column, seekable)
+                    else:
+                        _fill(array, stream)
+                    yield Chunk(array.T if by_column else array, done)
+
+    @contextlib.contextmanager
+    def _open(self) -> Iterator[tuple[Any, _Header]]:
+        with self.file.open_stream() as (stream, _):
+            is_first_version = npy.read_magic(stream) == (1, 0)
+            read = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
+            shape, by_column, dtype = read(stream)
+            shape = (*shape, 1) if len(shape) == 1 else shape
+            check_array(shape, dtype, self.name)
+            self._header = _Header(shape[0], shape[1], by_column, dtype)
+            yield stream, self._header
+
+
+def _fill(array: NDArray[Any], stream: Any) -> None:
+    if stream.readinto(array.reshape(-1).view(np.uint8)) < array.nbytes:
+        raise EOFError("it ends before its last row")

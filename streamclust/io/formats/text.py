@@ -1,0 +1,155 @@
+"""What CSV and JSON Lines share: UTF-8 text, cut between rows into blocks parsed side by side.
+
+Arrow's streaming readers parse on one core and fix each column's type by the first block. Blocks
+of our own use every core, and an odd one can be parsed again with more care.
+"""
+
+import abc
+import codecs
+import contextlib
+import json
+from collections.abc import Callable, Generator, Iterator
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from streamclust.errors import InputError
+from streamclust.io.background import ordered_map
+from streamclust.io.buffers import to_arrow
+from streamclust.io.files import File, FileInput
+from streamclust.io.inputs import UNTYPED, Chunk, Replay, Request
+from streamclust.io.spelling import decimal_mark, read_spelled
+from streamclust.io.values import CellError
+from streamclust.options.table import FormatOptions
+
+BLOCK_BYTES = 2 << 20
+MAX_LINE_BYTES = 16 << 20
+_MOST_BLOCKS_AHEAD = 16
+_PARSING_BYTES = 8 * BLOCK_BYTES  # the text, Arrow's copy, its offsets, and the columns
+
+
+class Text(NamedTuple):
+    data: bytes
+    done: float | None
+    is_last: bool
+
+
+class Block(NamedTuple):
+    """Whole rows."""
+
+    data: memoryview
+    done: float | None
+    is_last: bool
+
+
+class TextInput(FileInput):
+    def __init__(self, file: File, options: FormatOptions) -> None:
+        super().__init__(file, options)
+        self._piped = Replay(self._decoded(BLOCK_BYTES), self.name) if file.is_pipe else None
+
+    def buffer_bytes(self, request: Request) -> int:
+        return (_blocks_ahead(request) + 1) * _PARSING_BYTES
+
+    def head(self, least_bytes: int, least_lines: int) -> tuple[bytes, bool]:
+        """The start of the text, and whether that is all of it."""
+        head = b""
+        with contextlib.closing(self._texts(True, least_bytes)) as texts:
+            for text in texts:
+                head += text.data
+                lines = max(head.count(b"\n"), head.count(b"\r"))
+                if len(head) > MAX_LINE_BYTES and not lines:
+                    raise self._line_too_long()
+                if text.is_last or lines >= least_lines or len(head) > MAX_LINE_BYTES:
+                    return head, text.is_last
+        return head, True
+
+    def _stored_chunks(self, request: Request) -> Generator[Chunk]:
+        parse, rows_done = self._parser(request), 0
+        ahead = 0 if self.size and self.size < BLOCK_BYTES else _blocks_ahead(request)
+        blocks = self._blocks(request.peek)
+        chunks = ordered_map(parse, blocks, request.threads, ahead)
+        with contextlib.closing(blocks), contextlib.closing(chunks):
+            try:
+                for chunk in chunks:
+                    yield chunk
+                    rows_done += len(chunk.data)
+            except CellError as error:
+                where = f"{self.name}, row {rows_done + error.row:,}"
+                raise InputError(f"{where}: {error.problem}") from None
+
+    def _blocks(self, peek: bool) -> Generator[Block]:
+        left, start = b"", self._first_row_offset()
+        with contextlib.closing(self._texts(peek, BLOCK_BYTES)) as texts:
+            for text in texts:
+                data, start = left + text.data[start:], max(0, start - len(text.data))
+                end = len(data) if text.is_last else self._end_of_rows(data)
+                if len(data) - end > MAX_LINE_BYTES:
+                    raise self._line_too_long()
+                if end:
+                    yield Block(memoryview(data)[:end], text.done, text.is_last)
+                left = data[end:]
+
+    def _texts(self, peek: bool, step: int) -> Generator[Text]:
+        yield from self._decoded(step) if self._piped is None else self._piped.read(peek)
+
+    def _decoded(self, step: int) -> Iterator[Text]:
+        with self.file.open_stream() as (stream, stored):
+            data = stream.read(step)
+            encoding = self.options.encoding or json.detect_encoding(data)  # by byte-order mark
+            decoder = None if "utf-8" in encoding else codecs.getincrementaldecoder(encoding)()
+            is_last, data = len(data) < step, data.removeprefix(codecs.BOM_UTF8)
+            while True:
+                try:
+                    data = decoder.decode(data, is_last).encode() if decoder else data
+                except UnicodeError:
+                    raise wrong_encoding(self.name, encoding) from None
+                yield Text(data, self.file.share_read(stored), is_last)
+                if is_last:
+                    return
+                data = stream.read(step)
+                is_last = not data
+
+    def _line_too_long(self) -> InputError:
+        return InputError(
+            f"{self.name} has a row longer than the limit of {MAX_LINE_BYTES >> 20} MB. Look for a "
+            "quote that is never closed, or name the right format with --format."
+        )
+
+    def _first_row_offset(self) -> int:
+        return 0
+
+    @abc.abstractmethod
+    def _end_of_rows(self, data: bytes) -> int:
+        """Where a block may end, in text that starts with a row. 0 if nowhere."""
+
+    @abc.abstractmethod
+    def _parser(self, request: Request) -> Callable[[Block], Chunk]:
+        """A function for any thread to call."""
+
+
+def untyped_field(name: str, mark: str = "") -> pa.Field:
+    return pa.field(name, pa.string(), metadata={UNTYPED: mark})
+
+
+def as_batch(table: pa.Table, fields: list[pa.Field], request: Request) -> pa.RecordBatch:
+    """Parse the text that is wanted as numbers here, on a worker, unless it needs a message."""
+    columns, fields = [], list(fields)
+    for place, (field, chunks) in enumerate(zip(fields, table.columns, strict=True)):
+        column = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
+        if field.metadata and field.name in request.numbers and field.name not in request.verbatim:
+            spelled = read_spelled(column, decimal_mark(field))
+            if not (spelled.words.any() or spelled.garbled.any()):
+                column, fields[place] = to_arrow(spelled.numbers), pa.field(field.name, "float64")
+        columns.append(column)
+    return pa.RecordBatch.from_arrays(columns, schema=pa.schema(fields))
+
+
+def wrong_encoding(name: str, encoding: str = "UTF-8") -> InputError:
+    return InputError(
+        f"{name} is not {encoding} text. Name its encoding, as in --encoding cp1252, or its "
+        "format with --format."
+    )
+
+
+def _blocks_ahead(request: Request) -> int:
+    return 0 if request.threads == 1 else min(request.threads + 1, _MOST_BLOCKS_AHEAD)
