@@ -12,10 +12,10 @@ from numpy.typing import ArrayLike
 
 from streamclust.arrays import Flags, Floats, Ints
 from streamclust.kernels.distances import squared_distance
-from streamclust.kernels.groups import group_by, pool
+from streamclust.kernels.groups import Groups, group_by, weighted_mean
 from streamclust.kernels.jit import inline, kernel
 from streamclust.kernels.threads import run_split
-from streamclust.kernels.vectors import CHUNK, chunk_of, fma, load, store, total
+from streamclust.kernels.vectors import CHUNK, chunk_of, fma, load, padded, store, total
 
 
 class Summary(NamedTuple):
@@ -99,25 +99,38 @@ class Summary(NamedTuple):
     def merged(self, labels: Ints, scale: Floats) -> "Summary":
         """One entry for each label. Labels run from 0, and none is missing."""
         groups = group_by(labels, int(labels.max()) + 1)
-        weights, means = pool(self.weights, self.means, groups)
-        numbers = np.empty(groups.size, np.int64)
-        merged = Summary(weights, means, np.empty_like(means), np.empty_like(means), numbers)
-
-        def merge_range(start: int, stop: int) -> None:
-            bounds, part = groups.bounds[start : stop + 1], merged.take(slice(start, stop))
-            _merge_members(self, bounds, groups.members, scale, part)
-
-        run_split(merge_range, groups.size, 40 * self.width + 400)
+        merged, each = Summary.empty(groups.size, self.width), np.arange(groups.size)
+        _merge(self, groups, each, scale, merged, each)
         return merged
 
-    def without_repeats(self) -> "Summary":
-        """Merge the entries that have the same mean, keeping the order of first appearance."""
+    def label_repeats(self) -> Ints:
+        """Labels from 0, which entries share if they have the same mean."""
         # Adding zero turns -0.0 into 0.0, which has other bytes.
         keys = (self.means + 0.0).view(f"V{8 * self.width}").ravel()
-        _, firsts, labels = np.unique(keys, return_index=True, return_inverse=True)
-        if len(firsts) == self.size:
-            return self
-        return self.merged(np.argsort(np.argsort(firsts))[labels], np.ones(self.width))
+        return np.unique(keys, return_inverse=True)[1]
+
+
+def merge_in_place(summary: Summary, labels: Ints, scale: Floats) -> Summary:
+    """As `Summary.merged`, in another order, into the front of the summary's own arrays."""
+    groups = group_by(labels, int(labels.max()) + 1)
+    firsts = groups.members[groups.bounds[:-1]]
+    stays = firsts < groups.size
+    grown = np.flatnonzero(stays & (np.diff(groups.bounds) > 1))
+    _merge(summary, groups, grown, scale, summary, firsts[grown])
+    freed = np.setdiff1d(np.arange(groups.size), firsts, assume_unique=True)
+    _merge(summary, groups, np.flatnonzero(~stays), scale, summary, freed)
+    return summary.take(slice(groups.size))
+
+
+def _merge(
+    parts: Summary, groups: Groups, which: Ints, scale: Floats, out: Summary, places: Ints
+) -> None:
+    """Write the union of group `which[i]` to `places[i]` of `out`."""
+
+    def merge_range(start: int, stop: int) -> None:
+        _merge_groups(parts, *groups, which[start:stop], scale, out, places[start:stop])
+
+    run_split(merge_range, len(which), 60 * parts.width + 600)
 
 
 @inline
@@ -126,7 +139,7 @@ def scaled_sum(squared_deviations: Floats, scale: Floats) -> float:
     sums = chunk_of(0.0)
     for column in range(0, len(scale), CHUNK):
         factor = load(scale, column)
-        sums = fma(load(squared_deviations, column) * factor, factor, sums)
+        sums = sums + load(squared_deviations, column) * factor * factor
     error: float = total(sums)
     return error
 
@@ -138,15 +151,22 @@ def _sum_errors(squared_deviations: Floats, scale: Floats, errors: Floats) -> No
 
 
 @kernel
-def _merge_members(
-    parts: Summary, bounds: Ints, members: Ints, scale: Floats, out: Summary
+def _merge_groups(
+    parts: Summary,
+    bounds: Ints,
+    members: Ints,
+    which: Ints,
+    scale: Floats,
+    out: Summary,
+    places: Ints,
 ) -> None:
-    """Complete `out`, whose weights and means are set."""
-    for group in range(len(out.weights)):
-        mean, deviations = out.means[group], out.squared_deviations[group]
-        deviations[:] = 0.0
-        chosen, least = members[bounds[group]], np.inf
-        for member in members[bounds[group] : bounds[group + 1]]:
+    mean, deviations = np.empty(padded(len(scale))), np.empty(padded(len(scale)))
+    for index in range(len(which)):
+        own, place = members[bounds[which[index]] : bounds[which[index] + 1]], places[index]
+        mean[:] = deviations[:] = 0.0
+        weight = weighted_mean(parts.weights, parts.means, own, mean)
+        chosen, least = own[0], np.inf
+        for member in own:
             for column in range(0, len(mean), CHUNK):
                 gap = load(parts.means[member], column) - load(mean, column)
                 sums = load(deviations, column) + load(parts.squared_deviations[member], column)
@@ -155,6 +175,8 @@ def _merge_members(
             earlier = parts.row_numbers[member] < parts.row_numbers[chosen]
             if squared < least or (squared == least and earlier):
                 chosen, least = member, squared
-        out.row_numbers[group] = parts.row_numbers[chosen]
+        out.weights[place], out.row_numbers[place] = weight, parts.row_numbers[chosen]
         for column in range(0, len(mean), CHUNK):
-            store(out.exemplars[group], column, load(parts.exemplars[chosen], column))
+            store(out.means[place], column, load(mean, column))
+            store(out.squared_deviations[place], column, load(deviations, column))
+            store(out.exemplars[place], column, load(parts.exemplars[chosen], column))

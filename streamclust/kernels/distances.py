@@ -5,7 +5,7 @@ import numpy as np
 from streamclust.arrays import Floats, Ints, Rows
 from streamclust.kernels.jit import inline, kernel
 from streamclust.kernels.threads import run_split
-from streamclust.kernels.vectors import CHUNK, chunk_of, fma, load, total
+from streamclust.kernels.vectors import CHUNK, chunk_of, load, total
 
 
 def squared_distances_to(rows: Rows, centers: Floats, which: Ints, scale: Floats) -> Floats:
@@ -25,7 +25,7 @@ def squared_distance(first: Rows, second: Rows, scale: Floats) -> float:
     sums = chunk_of(0.0)
     for column in range(0, len(first), CHUNK):
         gap = (load(first, column) - load(second, column)) * load(scale, column)
-        sums = fma(gap, gap, sums)
+        sums = sums + gap * gap  # an addition has half the latency of a multiply-add
     squared: float = total(sums)
     return squared
 

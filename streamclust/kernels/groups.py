@@ -7,7 +7,7 @@ import numpy as np
 from streamclust.arrays import Floats, Ints
 from streamclust.kernels.jit import inline, kernel
 from streamclust.kernels.threads import run_split
-from streamclust.kernels.vectors import CHUNK, fma, load, store
+from streamclust.kernels.vectors import CHUNK, fma, load, padded, store
 
 
 class Groups(NamedTuple):
@@ -89,8 +89,7 @@ def _pool(
     out_weights: Floats,
     out_means: Floats,
 ) -> None:
-    # Whole chunks of scratch: a masked store would stall the load that follows it.
-    mean = np.empty(-(-means.shape[1] // CHUNK) * CHUNK)
+    mean = np.empty(padded(means.shape[1]))
     for group in range(len(out_weights)):
         if bounds[group] < bounds[group + 1]:
             mean[:] = 0.0

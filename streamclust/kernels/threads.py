@@ -7,8 +7,11 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextvars import ContextVar
 from itertools import pairwise
+from typing import Any
 
 import numba
+import numpy as np
+from numpy.typing import NDArray
 
 # Waking a thread costs about as much as this many multiply-adds.
 _WORK_PER_THREAD = 2_000_000
@@ -54,6 +57,14 @@ def run_split(task: Callable[[int, int], object], n_items: int, work_per_item: f
     """Call `task(start, stop)` on equal ranges that cover `n_items`."""
     parts = max(1, min(n_items, threads_for(n_items * work_per_item)))
     run_ranges(task, [n_items * part // parts for part in range(parts + 1)])
+
+
+def run_balanced(task: Callable[[int, int], object], work: NDArray[Any]) -> None:
+    """Call `task(start, stop)` on ranges of items that share their `work` evenly."""
+    running = np.cumsum(work)
+    parts = min(len(work), threads_for(running[-1]))
+    cuts = np.searchsorted(running - work / 2, running[-1] * np.arange(1, parts) / parts)
+    run_ranges(task, [0, *cuts.tolist(), len(work)])
 
 
 @functools.cache

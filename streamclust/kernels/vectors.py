@@ -1,7 +1,7 @@
 """Explicit SIMD values for kernels, as portable LLVM vector operations.
 
 There are two: a *chunk* is 8 neighbouring columns of one row in float64, and *lanes* are one
-column of `LANES` rows in float32. Both support `+`, `-` and `*`, with a scalar on the right too.
+column of `LANES` rows in float32. Both support `+`, `-`, `*` and `/`, with a scalar on the right too.
 LLVM maps them to the registers that the CPU has.
 """
 
@@ -16,6 +16,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+from streamclust.kernels.jit import inline
+
 _features = numba.config.CPU_FEATURES
 if _features is None:
     _features = llvmlite.binding.get_host_cpu_features().flatten()
@@ -23,8 +25,9 @@ if _features is None:
 CHUNK = 8
 # Six accumulators of this many lanes fill 12 registers of AVX-512 or AVX2, and 24 of Arm's 32.
 LANES = 32 if "+avx512f" in _features else 16
+HAS_PAIRED_MULTIPLY = "+avx2" in _features
 
-_INT32 = ir.IntType(32)
+_INT16, _INT32 = ir.IntType(16), ir.IntType(32)
 Typed = tuple[Any, Callable[..., Any]]  # what an intrinsic returns: a signature and its code
 
 
@@ -42,6 +45,13 @@ class _VectorModel(models.PrimitiveModel):
 
 
 _CHUNK, _LANES = Vector(types.float64, CHUNK), Vector(types.float32, LANES)
+_PAIRS = Vector(types.int32, LANES)  # two 16-bit integers in each lane, or sums of their products
+
+
+@inline
+def padded(width: int) -> int:
+    """A width in whole chunks. Scratch rows take it: a masked store stalls the load after it."""
+    return -(-width // CHUNK) * CHUNK
 
 
 @intrinsic
@@ -49,19 +59,30 @@ def load(_: Any, row: Any, start: Any) -> Typed:
     """The chunk of a 1-D array from `start`, widened to float64, with zeros past the end."""
 
     def code(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        pointer = _pointer(context, builder, row, *args, CHUNK)
-        stored = ir.VectorType(context.get_value_type(row.dtype), CHUNK)
-        result = cgutils.alloca_once(builder, stored)
-        whole, mask = _within(context, builder, row, *args)
-        with builder.if_else(whole) as (inside, at_end):
-            with inside:
-                builder.store(builder.load(pointer, align=1), result)
-            with at_end:
-                operands = [pointer, _INT32(1), mask, stored(None)]
-                builder.store(_call(builder, "masked.load", stored, operands, stored), result)
-        return _convert(builder, builder.load(result), ir.DoubleType())
+        return _convert(builder, _load_chunk(context, builder, signature, args), ir.DoubleType())
 
     return _CHUNK(row, types.intp), code
+
+
+@intrinsic
+def load_as_stored(_: Any, row: Any, start: Any) -> Typed:
+    """As `load`, in the array's own type."""
+    return Vector(row.dtype, CHUNK)(row, types.intp), _load_chunk
+
+
+def _load_chunk(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    row = signature.args[0]
+    pointer = _pointer(context, builder, row, *args, CHUNK)
+    stored = ir.VectorType(context.get_value_type(row.dtype), CHUNK)
+    result = cgutils.alloca_once(builder, stored)
+    whole, mask = _within(context, builder, row, *args)
+    with builder.if_else(whole) as (inside, at_end):
+        with inside:
+            builder.store(builder.load(pointer, align=1), result)
+        with at_end:
+            operands = [pointer, _INT32(1), mask, stored(None)]
+            builder.store(_call(builder, "masked.load", stored, operands, stored), result)
+    return builder.load(result)
 
 
 @intrinsic
@@ -84,36 +105,88 @@ def store(_: Any, row: Any, start: Any, values: Any) -> Typed:
 
 @intrinsic
 def load_lanes(_: Any, array: Any, start: Any) -> Typed:
-    """`LANES` values of a 1-D float32 array, all of which must exist."""
+    """`LANES` values of a 1-D array, all of which must exist."""
 
     def code(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.load(_pointer(context, builder, array, *args, LANES), align=1)
 
-    return _LANES(array, types.intp), code
+    return Vector(array.dtype, LANES)(array, types.intp), code
 
 
-def _filled_with(vector: Vector) -> Any:
-    def filled(_: Any, value: Any) -> Typed:
-        def code(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            return _operands(context, builder, vector, signature, args)[0]
+@intrinsic
+def store_whole(_: Any, array: Any, start: Any, values: Any) -> Typed:
+    """As `store`, where the whole vector is known to fit."""
 
-        return vector(value), code
+    def code(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        stored = _convert(builder, args[2], context.get_value_type(array.dtype))
+        builder.store(stored, _pointer(context, builder, array, *args[:2], values.length), align=1)
 
-    return intrinsic(filled)
+    return types.void(array, types.intp, values), code
 
 
-chunk_of, lanes_of = _filled_with(_CHUNK), _filled_with(_LANES)
+def _filled(vector: Vector, value: Any) -> Typed:
+    def code(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _operands(context, builder, vector, signature, args)[0]
+
+    return vector(value), code
+
+
+@intrinsic
+def chunk_of(_: Any, value: Any) -> Typed:
+    return _filled(_CHUNK, value)
+
+
+@intrinsic
+def lanes_of(_: Any, value: Any) -> Typed:
+    """Lanes of one value: in float32, unless it is an int32."""
+    return _filled(_PAIRS if value == types.int32 else _LANES, value)
 
 
 @intrinsic
 def fma(_: Any, left: Any, right: Any, addend: Any) -> Typed:
-    """`left * right + addend` as one instruction."""
+    """`left * right + addend` as one instruction. Pairs add the products of both their halves."""
 
     def code(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         operands = _operands(context, builder, left, signature, args)
-        return _call(builder, "fmuladd", args[0].type, operands, args[0].type)
+        if left != _PAIRS:
+            return _call(builder, "fmuladd", args[0].type, operands, args[0].type)
+        narrow, wide = ir.VectorType(_INT16, 2 * LANES), ir.VectorType(_INT32, 2 * LANES)
+        products = builder.mul(
+            *(builder.sext(builder.bitcast(v, narrow), wide) for v in operands[:2])
+        )
+        halves = (_shuffle(builder, products, products, range(at, 2 * LANES, 2)) for at in (0, 1))
+        return builder.add(operands[2], builder.add(*halves))
 
     return left(left, right, addend), code
+
+
+@intrinsic
+def round_pairs(_: Any, first: Any, second: Any) -> Typed:
+    """Round two sets of lanes to 16-bit integers, side by side in each lane."""
+
+    def code(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        narrow = ir.VectorType(_INT16, 2 * LANES)
+        halves = (builder.bitcast(_rounded(builder, values), narrow) for values in args)
+        places = [lane + half for lane in range(0, 2 * LANES, 2) for half in (0, 2 * LANES)]
+        return builder.bitcast(_shuffle(builder, *halves, places), ir.VectorType(_INT32, LANES))
+
+    return _PAIRS(first, second), code
+
+
+@intrinsic
+def as_floats(_: Any, sums: Any) -> Typed:
+    def code(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.sitofp(args[0], ir.VectorType(ir.FloatType(), LANES))
+
+    return _LANES(sums), code
+
+
+@intrinsic
+def sqrt(_: Any, values: Any) -> Typed:
+    def code(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _call(builder, "sqrt", args[0].type, list(args), args[0].type)
+
+    return values(values), code
 
 
 @intrinsic
@@ -142,11 +215,11 @@ def total(_: Any, values: Any) -> Typed:
 
 
 @intrinsic
-def transpose(_: Any, array: Any, start: Any) -> Typed:
-    """Turn the (LANES, CHUNK) float32 matrix at `array[start]` into (CHUNK, LANES), in place."""
+def transpose(_: Any, array: Any) -> Typed:
+    """Turn the (LANES, CHUNK) float32 matrix in a 1-D array into (CHUNK, LANES), in place."""
 
     def code(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        first = _pointer(context, builder, array, *args, LANES)
+        first = _pointer(context, builder, array, args[0], cgutils.intp_t(0), LANES)
         places = [builder.gep(first, [_INT32(index)]) for index in range(CHUNK)]
         vectors = [builder.load(place, align=1) for place in places]
         # Parting even places from odd ones moves one bit of the column number to the front.
@@ -159,7 +232,7 @@ def transpose(_: Any, array: Any, start: Any) -> Typed:
         for vector, place in zip(vectors, places, strict=True):
             builder.store(vector, place, align=1)
 
-    return types.void(array, types.intp), code
+    return types.void(array), code
 
 
 @intrinsic
@@ -189,6 +262,7 @@ def _define_operator(function: Callable[..., Any], instruction: str) -> None:
 _define_operator(operator.add, "fadd")
 _define_operator(operator.sub, "fsub")
 _define_operator(operator.mul, "fmul")
+_define_operator(operator.truediv, "fdiv")
 
 
 def _operands(context: Any, builder: Any, vector: Vector, signature: Any, args: Any) -> list[Any]:
@@ -232,8 +306,22 @@ def _within(
 
 
 def _convert(builder: Any, values: Any, element: Any) -> Any:
+    if element == values.type.element:
+        return values
+    if element == _INT16:
+        rounded = _rounded(builder, _convert(builder, values, ir.FloatType()))
+        return builder.trunc(rounded, ir.VectorType(element, values.type.count))
     resize = builder.fpext if element == ir.DoubleType() else builder.fptrunc
     return resize(values, ir.VectorType(element, values.type.count))
+
+
+def _rounded(builder: Any, values: Any) -> Any:
+    """32-bit integers whose low halves hold the float32 `values`, rounded to the nearest."""
+    count = values.type.count
+    shifted = builder.fadd(
+        values, values.type([1.5 * 2**23] * count)
+    )  # leaves no bits for fractions
+    return builder.bitcast(shifted, ir.VectorType(_INT32, count))
 
 
 def _shuffle(builder: Any, first: Any, second: Any, places: Any) -> Any:

@@ -22,12 +22,8 @@ from streamclust.options import Options
 from streamclust.space import Space
 from streamclust.summary import Summary
 
-import os
-
-_TOLERANCE = float(
-    os.environ.get("KT", 1e-4)
-)  # the share of the whole cost that a step or a breath must gain
-_DEPTH = int(os.environ.get("DEPTH", 5))
+_TOLERANCE = 3e-4  # the share of the whole cost that a step or a breath must gain
+_DEPTH = 5  # centres added in the first breath; it shrinks when a breath gains nothing
 
 
 def cluster(summary: Summary, space: Space, options: Options) -> Clustering:

@@ -1,28 +1,39 @@
 """Cut a stream of chunks into blocks of a fixed row count, so that chunking changes nothing."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from streamclust.arrays import Block, read_only
 
 _MOST_ROWS = 1 << 16
-_MOST_VALUES = 3 << 22
 
 
-def rows_per_block(width: int, max_entries: int) -> int:
-    """A power of two. Each block visits every entry, so it should bring each of them a few rows."""
-    rows = max(min(_MOST_ROWS, _MOST_VALUES // width, 64 * max_entries), max_entries)
-    return 1 << (rows.bit_length() - 1)
+def block_sizes(width: int, max_entries: int) -> tuple[int, int]:
+    """The rows in the first block and in the largest. Both are powers of two.
+
+    Each block visits every entry, so it should bring each of them a few rows. Wide rows start
+    with a smaller block: in many dimensions, rows that find their nearest entry are summarised
+    far better than rows that are divided by planes.
+    """
+    narrow = min((3 << 20) // width, 64 * max_entries)
+    first = min(_MOST_ROWS, max(narrow, 2 * max_entries))
+    largest = max(min(_MOST_ROWS, max(4 * narrow, 4 * max_entries)), max_entries)
+    return 1 << (first.bit_length() - 1), 1 << (largest.bit_length() - 1)
 
 
 class BlockBuffer:
-    """Holds the rows that do not fill a block yet."""
+    """Holds the rows that do not fill a block yet. Blocks double until they are largest."""
 
-    def __init__(self, block_rows: int, width: int) -> None:
-        self.block_rows = block_rows
-        self.count = 0
-        self._held = Block(np.empty((0, width), np.float32), np.empty(0), np.empty(0, np.int64))
+    def __init__(self, width: int, max_entries: int) -> None:
+        self.first_rows, self.most_rows = block_sizes(width, max_entries)
+        self.rows_passed = 0
+        self._hold(Block(np.empty((0, width), np.float32), np.empty(0), np.empty(0, np.int64)))
+
+    @property
+    def block_rows(self) -> int:
+        return min(self.most_rows, max(self.first_rows, self.rows_passed))
 
     @property
     def pending(self) -> Block:
@@ -34,13 +45,22 @@ class BlockBuffer:
         while start < len(chunk.rows):
             part = _part(chunk, start, start + self.block_rows - self.count)
             start += len(part.rows)
+            if len(part.rows) < self.block_rows:
+                self._append(part)
+                part = self.pending
             if len(part.rows) == self.block_rows:
+                self.rows_passed, self.count = self.rows_passed + len(part.rows), 0
                 yield part
-                continue
-            self._append(part)
-            if self.count == self.block_rows:
-                full, self.count = self.pending, 0
-                yield full
+
+    def drain(self) -> Block:
+        """Hand over the waiting rows, and let go of their memory."""
+        rest = self.pending
+        self.rows_passed += self.count
+        self._hold(_part(rest, 0, 0))
+        return rest
+
+    def _hold(self, rows: Block) -> None:
+        self._held, self.count = Block._make(map(np.array, rows)), len(rows.rows)
 
     def _append(self, part: Block) -> None:
         start, stop = self.count, self.count + len(part.rows)
@@ -48,7 +68,7 @@ class BlockBuffer:
         if stop > len(held.rows) or part.rows.itemsize > held.rows.itemsize:
             # Pages that are never written take no memory, so a whole block is reserved at once.
             shape, kind = (
-                (self.block_rows, held.rows.shape[1]),
+                (self.most_rows, held.rows.shape[1]),
                 np.result_type(held.rows, part.rows),
             )
             grown = Block(np.empty(shape, kind), np.empty(shape[0]), np.empty(shape[0], np.int64))
@@ -59,12 +79,12 @@ class BlockBuffer:
             target[start:stop] = source
         self.count = stop
 
-    def __getstate__(self) -> tuple[int, Block]:
-        return self.block_rows, self.pending
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_held": self.pending}
 
-    def __setstate__(self, state: tuple[int, Block]) -> None:
-        self.block_rows, pending = state
-        self._held, self.count = Block._make(map(np.array, pending)), len(pending.rows)
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._hold(self._held)
 
 
 def _part(block: Block, start: int, stop: int) -> Block:

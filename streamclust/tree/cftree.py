@@ -1,32 +1,28 @@
 """The CF-tree: the one mutable structure. Rows go in, and a `Summary` comes out.
 
 Each block of rows takes three steps. Entries absorb the groups of rows that fit them (`insert`).
-The other groups are cut into new entries (`bisect`), and overfull nodes split (`nodes`). Over
+The other groups are cut into new entries (`divide`), and overfull nodes split (`nodes`). Over
 budget, the tree is rebuilt from its own entries by merging neighbours (`condense`).
 """
 
 import copy
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from streamclust.arrays import Block, Floats, Ints
-from streamclust.summary import Summary
-from streamclust.tree.bisect import bisect, write_entries
-from streamclust.tree.blocks import BlockBuffer, rows_per_block
+from streamclust.summary import Summary, merge_in_place
+from streamclust.tree.blocks import BlockBuffer
 from streamclust.tree.condense import NEIGHBOURHOOD, merge_cheapest, plan_merges
+from streamclust.tree.divide import Division
 from streamclust.tree.insert import Misfits, insert
 from streamclust.tree.nodes import Level, build_levels
 from streamclust.tree.rule import AUTOMATIC, DIAMETER, RADIUS
 from streamclust.tree.spread import Spread
 
-import os
-
-_TOLERANCE = float(
-    os.environ.get("TOL", 2.0)
-)  # a group may add this many times the mean entry's squared error
-_FILL = float(os.environ.get("FILL", 0.8))  # of the budget, after a rebuild
+_FILL = 0.8  # of the budget, after a rebuild
 _SCALE_MARGIN = 0.9  # of the threshold, while the scale that it is measured in still moves
 
 
@@ -45,12 +41,11 @@ class TreeSettings:
 class CFTree:
     def __init__(self, settings: TreeSettings) -> None:
         self.settings = settings
-        self.entries = Summary.empty(0, settings.width)
+        self.entries = self._reserve = Summary.empty(0, settings.width)
         self.levels: list[Level] = []
         self.spread = Spread.empty(0, settings.width)
         self.threshold = settings.threshold  # the budget may force it up
-        block_rows = rows_per_block(settings.width, settings.max_entries)
-        self.buffer = BlockBuffer(block_rows, settings.width)
+        self.buffer = BlockBuffer(settings.width, settings.max_entries)
 
     @property
     def scale(self) -> Floats:
@@ -63,26 +58,39 @@ class CFTree:
     def add(self, chunk: Block) -> None:
         """Learn from some rows. Those that do not fill a block wait for more, or for `flush`."""
         for block in self.buffer.blocks(chunk):
-            self._insert(block)
+            self._insert(block, _FILL)
 
     def flush(self) -> None:
-        """Insert the waiting rows now. Later blocks are then cut at other rows."""
-        if self.buffer.count:
-            self._insert(self.buffer.pending)
-        self.buffer = BlockBuffer(self.buffer.block_rows, self.settings.width)
+        """Insert the waiting rows now, keeping as many entries as the budget allows."""
+        if len((rest := self.buffer.drain()).rows):
+            self._insert(rest, fill=1.0)
 
     def flushed(self) -> "CFTree":
         """A flushed copy, which leaves this tree to go on as if nobody had looked."""
         twin = copy.copy(self)
-        twin.entries = Summary._make(array.copy() for array in self.entries)
-        twin.flush()
+        if self.buffer.count:
+            twin._insert(self.buffer.pending, fill=1.0)
+        twin.buffer = BlockBuffer(self.settings.width, self.settings.max_entries)
         return twin
 
     def restore(self, entries: Summary, parents: list[Ints]) -> None:
-        """Take these entries, under the nodes `parents`; with none, under a fresh index."""
-        self.entries = entries
-        branching = self.settings.branching_factor
-        self.levels = build_levels(entries.weights, entries.means, parents, branching, self.scale)
+        """Take a copy of these entries, under the nodes `parents`."""
+        self.entries, self._reserve = entries, Summary.empty(0, self.settings.width)
+        self._extend(0)
+        self._index([np.array(level) for level in parents])
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_reserve": None, "levels": self.parents}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.spread = Spread._make(map(np.array, self.spread))
+        self.restore(state["entries"], state["levels"])
+
+    @property
+    def parents(self) -> list[Ints]:
+        """The shape of the tree: each entry's leaf, then each leaf's parent, up to the root."""
+        return [level.parents for level in self.levels]
 
     def extents(self) -> Floats:
         """Each entry's radius or diameter, whichever the threshold bounds."""
@@ -122,48 +130,65 @@ class CFTree:
         """The greatest strain allowed. It is zero until the distinct rows outgrow the budget."""
         if self.threshold is not None:
             return (self.threshold * self._margin) ** 2
-        errors = self.entries.squared_errors(scale)
-        return _TOLERANCE * float(errors.sum()) / max(1, len(errors))
+        # A group may add a few times the mean entry's error: more in many dimensions, where
+        # dividing it would remove little.
+        tolerance = min(8.0, max(2.0, math.log2(self.settings.width)))
+        return (
+            tolerance * float(self.entries.squared_errors(scale).sum()) / max(1, self.entries.size)
+        )
 
     def _raise_threshold(self, strain: float) -> None:
         if self.threshold is not None and strain > self._limit(self.scale):
             self.threshold = math.sqrt(strain) / self._margin
 
-    def _insert(self, block: Block) -> None:
+    def _insert(self, block: Block, fill: float) -> None:
         if self.settings.scaling != "none":
             self.spread = self.spread.joined(Spread.of_block(block))
-        scale, budget = self.scale, self.settings.max_entries
-        limit = self._limit(scale)
-        parents = [level.parents for level in self.levels]
+        scale, budget, parents = self.scale, self.settings.max_entries, self.parents
+        limit, n_rows = self._limit(scale), len(block.rows)
         if self.levels:
             misfits = insert(self.entries, self.levels, block, scale, self._rule, limit)
         else:
-            n_rows = len(block.rows)
             misfits = Misfits(np.arange(n_rows), np.array([[0, n_rows]]), np.array([0]))
-        if len(misfits.spans) == 0:
-            self.restore(self.entries, parents)
-            return
 
-        room = min(len(block.rows), max(budget, len(misfits.spans) + budget // 2))
-        pieces, worst = bisect(block, misfits, scale, self._rule, limit, room)
-        self._raise_threshold(worst)
-        born = Summary.empty(len(pieces.spans), self.settings.width)
-        write_entries(block, pieces, scale, born)
-        self.entries = Summary.concatenate([self.entries, born])
-        del born
-        if parents:
-            parents[0] = np.concatenate([parents[0], pieces.leaves])
-            # Copies of a row can reach different entries, and must not count against the budget.
-            if limit == 0 and (distinct := self.entries.without_repeats()) is not self.entries:
-                self.entries, parents = distinct, []
+        if n_groups := len(misfits.spans):
+            room = min(n_rows, max(budget, n_groups + budget // 2 + 1))
+            division = Division(block, misfits, scale, self._rule, room)
+            self._raise_threshold(division.divide(limit))
+            leaves = division.write(self._extend(division.count))
+            if parents:
+                parents[0] = np.concatenate([parents[0], leaves])
+        # Copies of a row can reach different entries, and must not count against the budget.
+        if n_groups and limit == 0 and parents and self.entries.is_exact:
+            labels = self.entries.label_repeats()
+            if labels.max() + 1 < len(labels):
+                self.entries, parents = merge_in_place(self.entries, labels, scale), []
         if self.entries.size > budget:
-            self._rebuild(parents, scale)
+            self._rebuild(parents, max(self.settings.min_entries, int(fill * budget)))
             parents = []
-        self.restore(self.entries, parents)
+        self._index(parents)
 
-    def _rebuild(self, parents: list[Ints], scale: Floats) -> None:
-        budget = self.settings.max_entries
-        target = max(self.settings.min_entries, int(_FILL * budget), 1)
+    def _extend(self, count: int) -> Summary:
+        """Append `count` entries, and return them to be written."""
+        size = self.entries.size
+        if size + count > self._reserve.size:
+            # Pages that are never written take no memory, and fresh ones are slow to come by.
+            capacity = min(4 * (size + count), 5 * self.settings.max_entries // 2 + 1)
+            self._reserve = Summary.empty(max(capacity, size + count), self.settings.width)
+            for target, source in zip(self._reserve, self.entries, strict=True):
+                target[:size] = source
+        self.entries = self._reserve.take(slice(size + count))
+        return self._reserve.take(slice(size, size + count))
+
+    def _index(self, parents: list[Ints]) -> None:
+        """Refresh the nodes `parents` and split the overfull ones; with none, start afresh."""
+        weights, means, branching = *self.entries[:2], self.settings.branching_factor
+        self.levels = (
+            build_levels(weights, means, parents, branching, self.scale) if len(means) else []
+        )
+
+    def _rebuild(self, parents: list[Ints], target: int) -> None:
+        scale, budget = self.scale, self.settings.max_entries
         while (size := self.entries.size) > budget:
             # Leaves serve as neighbourhoods, unless they are too small to offer much choice.
             roomy = parents and self.settings.branching_factor >= NEIGHBOURHOOD // 4
@@ -174,9 +199,8 @@ class CFTree:
                 within_threshold = int((strains <= self._limit(scale)).sum())
                 if within_threshold >= size - budget:
                     count = min(count, within_threshold)
+                self._raise_threshold(float(np.sort(strains)[count - 1]))
             self.entries, parents = (
                 merge_cheapest(self.entries, partners, strains, count, scale),
                 [],
             )
-            if self.threshold is not None:
-                self._raise_threshold(float(np.sort(strains)[count - 1]))

@@ -10,8 +10,8 @@ from streamclust.arrays import Floats, Ints
 from streamclust.kernels.distances import squared_distance
 from streamclust.kernels.groups import group_by
 from streamclust.kernels.jit import inline, kernel
-from streamclust.kernels.threads import run_ranges, threads_for
-from streamclust.summary import Summary
+from streamclust.kernels.threads import run_balanced
+from streamclust.summary import Summary, merge_in_place
 from streamclust.tree.nodes import subdivide
 from streamclust.tree.rule import AUTOMATIC, strain
 
@@ -20,6 +20,7 @@ NEIGHBOURHOOD = 128
 
 def condense(summary: Summary, size: int, scale: Floats) -> Summary:
     """At most `size` entries, by Ward's rule."""
+    summary = Summary._make(array.copy() for array in summary)
     while summary.size > size:
         partners, strains = plan_merges(summary, np.zeros(summary.size, np.int64), scale, AUTOMATIC)
         summary = merge_cheapest(summary, partners, strains, summary.size - size, scale)
@@ -43,23 +44,20 @@ def plan_merges(summary: Summary, regions: Ints, scale: Floats, rule: int) -> tu
             summary.weights, summary.means, errors, bounds, members, scale, rule, partners, strains
         )
 
-    work = np.cumsum(np.diff(groups.bounds) ** 2)
-    n_threads = threads_for(work[-1] * 4 * (summary.width + 64))
-    cuts = np.searchsorted(work, work[-1] * np.arange(1, n_threads) / n_threads)
-    run_ranges(plan, [0, *cuts.tolist(), groups.size])
+    run_balanced(plan, np.diff(groups.bounds) ** 2 * 4 * (summary.width + 64))
     return partners, strains
 
 
 def merge_cheapest(
     summary: Summary, partners: Ints, strains: Floats, count: int, scale: Floats
 ) -> Summary:
-    """Make the `count` cheapest of the planned merges, or all if there are fewer."""
+    """Make the `count` cheapest of the planned merges, or all if there are fewer, in place."""
     chosen = np.argsort(strains, kind="stable")[:count]
     homes = np.arange(summary.size)
     homes[chosen] = partners[chosen]
     while ((further := homes[homes]) != homes).any():
         homes = further
-    return summary.merged(np.unique(homes, return_inverse=True)[1], scale)
+    return merge_in_place(summary, np.unique(homes, return_inverse=True)[1], scale)
 
 
 # Rows of the scratch array that describes the clusters of one neighbourhood.

@@ -14,20 +14,22 @@ from streamclust.kernels.distances import squared_distance
 from streamclust.kernels.groups import sort_into_groups
 from streamclust.kernels.jit import inline, kernel
 from streamclust.kernels.nearest import find_nearest
-from streamclust.kernels.threads import run_ranges, threads_for
+from streamclust.kernels.threads import run_balanced, run_ranges, threads_for
+from streamclust.kernels.vectors import padded
 from streamclust.summary import Summary, scaled_sum
 from streamclust.tree.moments import (
     added_error,
     commit,
     measure,
-    padded,
     renew_exemplar,
     set_origin,
 )
 from streamclust.tree.nodes import Level
 from streamclust.tree.rule import AUTOMATIC, strain
 
-_CANDIDATES = 4  # rows of a group that may replace the exemplar; more gain next to nothing
+# While a mean moves little, it is enough to try a few rows of every few groups as its exemplar.
+_EXEMPLAR_TURN = 5
+_CANDIDATES = 16
 
 
 class Misfits(NamedTuple):
@@ -56,10 +58,7 @@ def insert(
         arguments = (routed, spans, starts, order, refused, scale, rule, limit)
         _absorb(entries, leaves.bounds, leaves.members, own, block, *arguments)
 
-    work = np.cumsum(counts * (np.diff(leaves.bounds) + 64))
-    cuts = np.searchsorted(work, work[-1] * np.arange(1, n_threads) / n_threads)
-    run_ranges(absorb, [0, *cuts.tolist(), leaves.size])
-
+    run_balanced(absorb, counts * (np.diff(leaves.bounds) + 64) * (width + 8))
     refusing = np.flatnonzero(refused[:, 1])
     return Misfits(order, refused[refusing], levels[0].parents[refusing])
 
@@ -97,7 +96,7 @@ def _descend(
         own = children[bounds[node] : bounds[node + 1]]
         ids = np.empty(stop - start, np.int64)
         _copy(order[start:stop], ids)
-        cuts = _sort_by_nearest(rows, ids, child_means, own, scale, order[start:stop])
+        cuts = sort_by_nearest(rows, ids, child_means, own, scale, order[start:stop])
         for place in range(len(own)):
             child_spans[own[place], 0] = start + cuts[place]
             child_spans[own[place], 1] = start + cuts[place + 1]
@@ -129,7 +128,7 @@ def _absorb(
             _copy(arrived, gathered[count:])
             count += len(arrived)
         own, ids = children[bounds[leaf] : bounds[leaf + 1]], order[starts[leaf] :]
-        cuts = _sort_by_nearest(block.rows, gathered[:count], entries.means, own, scale, ids)
+        cuts = sort_by_nearest(block.rows, gathered[:count], entries.means, own, scale, ids)
         _offer(entries, own, block, order, starts[leaf], cuts, refused, scale, rule, limit, moments)
 
 
@@ -157,15 +156,17 @@ def _offer(
         if rule != AUTOMATIC:
             error += scaled_sum(entries.squared_deviations[entry], scale)
         if strain(rule, weight, error, added) <= limit:
+            doubled = weight >= 2 * entries.weights[entry]
             commit(entries, entry, moments, weight)
-            held = squared_distance(entries.exemplars[entry], entries.means[entry], scale)
-            renew_exemplar(entries, entry, block, ids[:_CANDIDATES], scale, held)
+            if doubled or block.numbers[ids[0]] % _EXEMPLAR_TURN == 0:
+                held = squared_distance(entries.exemplars[entry], entries.means[entry], scale)
+                renew_exemplar(entries, entry, block, ids[:_CANDIDATES], scale, held)
         else:
             refused[entry, 0], refused[entry, 1] = start + cuts[place], start + cuts[place + 1]
 
 
 @kernel
-def _sort_by_nearest(
+def sort_by_nearest(
     rows: Rows, ids: Ints, means: Floats, choices: Ints, scale: Floats, out: Ints
 ) -> Ints:
     """Write `ids` to `out`, grouped by the nearest of `means[choices]`. Return the groups' bounds."""

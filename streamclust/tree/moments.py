@@ -16,12 +16,6 @@ ORIGIN, SUMS, SQUARES = range(3)
 
 
 @inline
-def padded(width: int) -> int:
-    """Scratch rows are whole chunks, since a masked store stalls the load that follows it."""
-    return -(-width // CHUNK) * CHUNK
-
-
-@inline
 def measure(block: Block, ids: Ints, moments: Floats) -> float:
     """Sum w (x - origin) and w (x - origin)^2 over the rows `ids`, and return their weight."""
     origin, sums, squares = moments[ORIGIN], moments[SUMS], moments[SQUARES]

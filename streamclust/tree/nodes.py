@@ -15,7 +15,7 @@ from streamclust.kernels.groups import Groups, group_by, pool
 from streamclust.kernels.nearest import nearest_centers
 
 _MOST_PARTS = 128  # a bigger split goes in stages, to keep its cost near linear
-_LLOYD_STEPS = 3
+_LLOYD_STEPS = 2
 
 
 class Level(NamedTuple):
@@ -38,7 +38,7 @@ def build_levels(
     `parents` gives the nodes as they were, level by level; with none, the index is built afresh.
     """
     levels: list[Level] = []
-    origins = np.zeros(len(weights), np.int64) if not parents else np.arange(len(weights))
+    origins = np.arange(len(weights))
     while not levels or len(weights) > 1:
         depth = len(levels)
         # A node that was split off has the parent of the node that it came from.
@@ -68,15 +68,25 @@ def subdivide(weights: Floats, means: Floats, labels: Ints, most: int, scale: Fl
     return labels
 
 
+def rough_centers(weights: Floats, means: Floats, count: int, scale: Floats) -> Floats:
+    """Up to `count` centres after a few Lloyd steps."""
+    # Neighbours in the list tend to be neighbours in space, so even steps spread the seeds.
+    centers = means[evenly(count, len(means))]
+    for _ in range(_LLOYD_STEPS):
+        labels = nearest_centers(read_only(means), centers, scale).clip(0)
+        pooled_weights, centers = pool(weights, means, group_by(labels, len(centers)))
+        centers = centers[pooled_weights > 0]
+    return centers
+
+
+def evenly(count: int, size: int) -> Ints:
+    """`count` places spread over `range(size)`."""
+    return (2 * np.arange(count) + 1) * size // (2 * count)
+
+
 def _partition(weights: Floats, means: Floats, n_parts: int, scale: Floats) -> Ints:
     """Labels from 0 for at least two parts, none of them empty."""
-    places = np.arange(len(means))
-    # Neighbours in the list tend to be neighbours in space, so even steps spread the seeds.
-    centers = means[(2 * np.arange(n_parts) + 1) * len(means) // (2 * n_parts)]
-    for step in range(_LLOYD_STEPS):
-        labels = nearest_centers(read_only(means), centers, scale)
-        used = np.bincount(labels) > 0
-        labels = (np.cumsum(used) - 1)[labels]
-        if step < _LLOYD_STEPS - 1:
-            centers = Level.over(weights, means, labels).means
-    return labels if labels.any() else 2 * places // len(means)
+    centers = rough_centers(weights, means, n_parts, scale)
+    labels = nearest_centers(read_only(means), centers, scale).clip(0)
+    labels = (np.cumsum(np.bincount(labels) > 0) - 1)[labels]
+    return labels if labels.any() else 2 * np.arange(len(means)) // len(means)

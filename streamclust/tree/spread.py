@@ -7,8 +7,8 @@ import numpy as np
 from streamclust.arrays import Block, Floats
 from streamclust.kernels.jit import kernel
 from streamclust.kernels.threads import run_split
-from streamclust.kernels.vectors import CHUNK, if_less, load, store
-from streamclust.tree.moments import ORIGIN, SQUARES, SUMS, measure_alone, padded
+from streamclust.kernels.vectors import CHUNK, if_less, load, padded, store
+from streamclust.tree.moments import ORIGIN, SQUARES, SUMS, measure_alone
 
 _SLICE = 1024  # rows; fixed, so that the sums do not depend on the threads
 
