@@ -1,12 +1,12 @@
 """Turn paths, folders, patterns and URLs into files, in an order that is the same everywhere."""
 
 import glob
-import os
 import posixpath
 import re
 import stat
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from itertools import takewhile
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -46,9 +46,8 @@ def find_files(
         roots.append(posixpath.dirname(found[0].path) if root is None else root)
     if twice := [name for name, count in Counter(f.name for f in files).items() if count > 1]:
         notes.append(f"Named more than once, and so read more than once: {listing(twice)}.")
-    _add_partitions(
-        files, len(os.path.commonprefix([root.split("/") if root else [] for root in roots]))
-    )
+    levels = zip(*(root.split("/") if root else [] for root in roots), strict=False)
+    _add_partitions(files, len(list(takewhile(lambda level: len(set(level)) == 1, levels))))
     return [open_file(file, options) for file in files], paths, notes
 
 

@@ -75,7 +75,8 @@ def _codes(names: list[str], columns: Floats, scores: Floats) -> list[str]:
         return []
     # Copies of a row agree on everything, which says nothing about one column.
     signature = np.einsum("i,ir->r", np.sqrt(np.arange(2.0, len(names) + 2)), scores)
-    distinct = np.sort(np.unique(signature, return_index=True)[1])
+    distinct = np.unique(signature, return_index=True)[1]
+    np.random.default_rng(0).shuffle(distinct)  # or rows would be alike for being close in time
     distinct = distinct[: _CODE_WORK // (len(names) * int(whole.sum()))]
     rows = np.ascontiguousarray(scores[:, distinct].T, np.float32)
     return [
@@ -97,12 +98,12 @@ def _names_things(values: Floats, rows: Floats, place: int) -> bool:
     next value is nearly as telling as the same one.
     """
     order = np.argsort(values, kind="stable")
-    gaps = np.diff(values[order])
-    same, near = gaps == 0, (gaps > 0) & (gaps <= np.ptp(values) / _FEWEST_CODES)
-    if min(same.sum(), near.sum()) < _FEWEST_CODES:
+    same = np.diff(values[order]) == 0
+    if min(same.sum(), (~same).sum()) < _FEWEST_CODES:
         return False
     steps = np.abs(np.diff(rows[order], axis=0))
-    within, between = np.median(steps[same], axis=0), np.median(steps[near], axis=0)
-    # Standard scores of unrelated rows differ by about 1.
-    is_told = (within < 0.1 * between) & (between > 0.5)
-    return bool(np.delete(is_told, place).any())
+    within, between = same @ steps / same.sum(), ~same @ steps / (~same).sum()
+    strangers = np.abs(np.diff(rows, axis=0)).mean(axis=0)
+    others = (strangers > 0.5) & (np.arange(len(strangers)) != place)  # not nearly constant
+    is_told = within < 0.4 * np.minimum(strangers, between)
+    return bool(is_told[others].any() and (between > 0.5 * strangers)[others].all())
