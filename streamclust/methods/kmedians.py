@@ -1,0 +1,109 @@
+"""k-medians (Bradley, Mangasarian and Street, 1997): least Manhattan distance to free centres.
+
+Entries join their nearest centre, and each centre moves to its entries' weighted median in every
+column. The local search then swaps centres for entries, as PAM would, and iterates again.
+Cost: m k d for each step.
+"""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from streamclust.arrays import Block, Floats, read_only
+from streamclust.clustering import Clustering
+from streamclust.methods import load_method
+from streamclust.methods.histograms import Histograms, histogram_bytes
+from streamclust.methods.medians import (
+    Medians,
+    describe_centers,
+    in_standard_order,
+    nearest_leaving_none_empty,
+)
+from streamclust.methods.medoids.search import first_least, shuffled_by
+from streamclust.methods.medoids.sites import Sites, strip_bytes
+from streamclust.methods.medoids.swaps import ROUNDING, Assignment
+from streamclust.methods.pairwise import pairwise_distances
+from streamclust.methods.seeding import starting_centers
+from streamclust.options import Options
+from streamclust.space import Space
+from streamclust.summary import Summary
+
+_RUNS, _MOST_STEPS, _MOST_SEARCHES = 3, 1000, 20
+
+
+def cluster(summary: Summary, space: Space, options: Options) -> Clustering:
+    rng, ordered = np.random.default_rng(options.random_state), in_standard_order(summary, space)
+    medians = Medians(ordered, space)
+    # Any point may be a centre, so the candidates for a swap are the means.
+    sites = Sites(ordered.weights, read_only(ordered.means), read_only(ordered.means), space)
+    is_seeded = isinstance(options.init, str)
+    searching = is_seeded if options.local_search is None else options.local_search
+
+    def attempt() -> tuple[Floats, float]:
+        centers, cost = _iterate(sites, medians, starting_centers(ordered, space, options, rng))
+        for _ in range(_MOST_SEARCHES if searching else 0):
+            swapped = _swapped(sites, centers, rng)
+            if np.array_equal(swapped, centers):
+                break
+            centers, cost = _iterate(sites, medians, swapped)
+        return centers, cost
+
+    n_runs = options.n_init or (_RUNS if is_seeded else 1)
+    found, costs = zip(*(attempt() for _ in range(n_runs)), strict=True)
+    return describe_centers(summary, space, found[first_least(np.array(costs))])
+
+
+def bytes_needed(n_entries: int, width: int, options: Options) -> int:
+    n_clusters = options.n_clusters or 1
+    own = 8 * n_entries * (9 * width + n_clusters + 32) + strip_bytes(n_entries, width, options)
+    own += 8 * n_clusters * width * (options.n_init or _RUNS)
+    if options.init == "hierarchy":
+        own += load_method("agglomerative").bytes_needed(n_entries, width, options)
+    return own + (histogram_bytes(n_clusters, width) if options.refine else 0)
+
+
+def refine(
+    clustering: Clustering, summary: Summary, space: Space, blocks: Iterable[Block]
+) -> Clustering:
+    """Move each centre towards the medians of its real rows, to a value that one of them has.
+
+    What remains of the way shrinks about twentyfold with each pass.
+    """
+    centers = clustering.centers
+    histograms = Histograms(summary, space, centers, clustering.entry_labels)
+    for block in blocks:
+        histograms.add(block.rows, space.nearest(block.rows, centers), block.weights)
+    low, high = histograms.median_range()
+    # The nearer end never passes the median. The farther one does, but may be closer to it.
+    near = np.clip(centers, low, high)
+    far = np.where(centers < low, high, np.where(centers > high, low, centers))
+    scales = np.tile(space.scale, (len(centers), 1))
+    near_costs, far_costs = (histograms.power_sums(ends, scales, 1.0) for ends in (near, far))
+    moved = np.where(far_costs < near_costs * (1 - ROUNDING), far, near)
+    return replace(
+        describe_centers(summary, space, moved),
+        cost=float(np.minimum(near_costs, far_costs).sum()),
+        cost_is_estimate=not np.array_equal(moved, centers),  # some rows may now change cluster
+    )
+
+
+def _iterate(sites: Sites, medians: Medians, centers: Floats) -> tuple[Floats, float]:
+    """Alternate the two steps until no entry changes cluster. Returns the cost as well."""
+    labels = nearest_leaving_none_empty(sites.points, centers, sites.space)
+    for _ in range(_MOST_STEPS):
+        centers, before = medians.of(labels, len(centers)), labels
+        labels = nearest_leaving_none_empty(sites.points, centers, sites.space)
+        if np.array_equal(labels, before):
+            break
+    distances = sites.space.distances_to(sites.points, centers, labels)
+    return centers, float((sites.weights * distances).sum())
+
+
+def _swapped(sites: Sites, centers: Floats, rng: np.random.Generator) -> Floats:
+    """The centres after offering their places to some entries, drawn by what they cost."""
+    distances = pairwise_distances(centers, sites.points, sites.space)
+    state = Assignment.of(np.full(len(centers), -1), distances, sites.weights)
+    offered = shuffled_by(sites.weights * state.to_nearest, rng)[: 128 + 4 * len(centers)]
+    sites.try_swaps(state, offered, 0, len(offered))
+    return np.where(state.medoids[:, None] < 0, centers, sites.candidates[state.medoids])

@@ -1,0 +1,127 @@
+"""Medians of a summary's clusters, and the clustering that given centres make of it.
+
+k-medians and the medoid methods share these: all of them minimise distance, not its square.
+"""
+
+import numpy as np
+
+from streamclust.arrays import Floats, Ints, read_only
+from streamclust.clustering import Clustering
+from streamclust.kernels.distances import squared_distances_to
+from streamclust.kernels.groups import group_by, pool
+from streamclust.kernels.jit import kernel
+from streamclust.kernels.threads import run_split
+from streamclust.space import Space
+from streamclust.summary import Summary
+
+_WEISZFELD_STEPS = 8
+_EVEN = 1e-12  # weights that differ by a smaller share balance
+
+
+def in_standard_order(summary: Summary, space: Space) -> Summary:
+    """The entries in an order that the rows' order cannot change, so a weight acts as copies."""
+    direction = space.scale * np.random.default_rng(0).uniform(1, 2, summary.width)
+    return summary.take(np.argsort(np.einsum("ij,j->i", summary.means, direction), kind="stable"))
+
+
+def describe_centers(
+    summary: Summary, space: Space, centers: Floats, medoid_rows: Ints | None = None
+) -> Clustering:
+    """The clustering in which each entry joins its nearest centre. Repeated centres are dropped."""
+    distinct = space.nearest(read_only(centers), centers) == np.arange(len(centers))
+    centers = centers[distinct]
+    labels = nearest_leaving_none_empty(read_only(summary.means), centers, space)
+    gaps = read_only(expected_gaps(summary, space, centers, labels))
+    distances = space.distances_to(gaps, np.zeros_like(centers), labels)
+    return Clustering(
+        entry_labels=labels,
+        centers=centers,
+        weights=np.bincount(labels, summary.weights).astype(np.float64),
+        cost=float((summary.weights * distances).sum()),
+        cost_power=1,
+        cost_is_estimate=not summary.is_exact,
+        medoid_rows=None if medoid_rows is None else medoid_rows[distinct],
+    )
+
+
+def nearest_leaving_none_empty(points: Floats, centers: Floats, space: Space) -> Ints:
+    """Each point's nearest centre. One that gets none takes its nearest point that has company."""
+    labels = space.nearest(points, centers)
+    sizes = np.bincount(labels, minlength=len(centers))
+    for empty in np.flatnonzero(sizes == 0):
+        distances = space.distances_to(points, centers, np.full(len(points), empty))
+        point = np.where(sizes[labels] > 1, distances, np.inf).argmin()
+        sizes[labels[point]] -= 1
+        labels[point], sizes[empty] = empty, 1
+    return labels
+
+
+def expected_gaps(summary: Summary, space: Space, centers: Floats, labels: Ints) -> Floats:
+    """How far each entry's rows typically lie from its centre, in each column (m, d)."""
+    # A normal variable's mean absolute deviation is sqrt(2 / pi) of its standard deviation.
+    share = 2 / np.pi if space.p == 1 else 1.0
+    squared = np.square(summary.means - centers[labels])
+    squared += summary.squared_deviations * (share / summary.weights)[:, None]
+    gaps: Floats = np.sqrt(squared, squared)
+    return gaps
+
+
+class Medians:
+    """Finds about where each cluster's sum of distances is least; for manhattan, exactly."""
+
+    def __init__(self, summary: Summary, space: Space) -> None:
+        self.weights, self.means, self.space = summary.weights, summary.means, space
+        self.by_column = space.p < 1.5
+        if self.by_column:
+            columns = np.ascontiguousarray(summary.means.T)
+            self.order = np.argsort(columns)
+            self.values = np.take_along_axis(columns, self.order, 1)
+        else:
+            self.radii_squared = summary.squared_errors(space.scale) / summary.weights
+
+    def of(self, labels: Ints, n_clusters: int) -> Floats:
+        """One for each cluster (k, d), none of which may be empty."""
+        return (self._by_column if self.by_column else self._geometric)(labels, n_clusters)
+
+    def _by_column(self, labels: Ints, n_clusters: int) -> Floats:
+        medians = np.empty((len(self.values), n_clusters))
+        halves = np.bincount(labels, self.weights, n_clusters) / 2
+
+        def sweep(start: int, stop: int) -> None:
+            part = slice(start, stop)
+            _sweep(self.values[part], self.order[part], labels, self.weights, halves, medians[part])
+
+        run_split(sweep, len(medians), 64 * len(labels))
+        return np.ascontiguousarray(medians.T)
+
+    def _geometric(self, labels: Ints, n_clusters: int) -> Floats:
+        """Weiszfeld's iteration. The cosine distance is a square, so there the mean is best."""
+        groups, points = group_by(labels, n_clusters), read_only(self.means)
+        medians = self.space.projected(pool(self.weights, self.means, groups)[1])
+        for _ in range(0 if self.space.metric == "cosine" else _WEISZFELD_STEPS):
+            squared = squared_distances_to(points, medians, labels, self.space.scale)
+            distances = np.sqrt(squared + self.radii_squared)
+            # A point that the median has reached pulls hard, but not infinitely so.
+            typical = (np.bincount(labels, distances) / np.diff(groups.bounds))[labels] + 1e-300
+            pulls = self.weights * (typical / (distances + 1e-15 * typical))
+            medians = self.space.projected(pool(pulls, self.means, groups)[1])
+        return medians
+
+
+@kernel
+def _sweep(
+    values: Floats, order: Ints, labels: Ints, weights: Floats, halves: Floats, medians: Floats
+) -> None:
+    """Walk up each sorted column. Where two values share the middle, their mean is the median."""
+    passed = np.empty(len(halves))
+    for column in range(len(values)):
+        passed[:] = 0.0
+        for place in range(len(labels)):
+            point = order[column, place]
+            label, value = labels[point], values[column, place]
+            before, half = passed[label], halves[label]
+            passed[label] += weights[point]
+            if before < half * (1 - _EVEN):
+                medians[column, label] = value
+            elif before <= half * (1 + _EVEN) < passed[label]:
+                medians[column, label] += (value - medians[column, label]) / 2

@@ -1,0 +1,1 @@
+"""What PAM, CLARA and CLARANS share."""

@@ -1,0 +1,120 @@
+"""PAM (Kaufman and Rousseeuw, 1990): the k real rows with the least weighted distance to all.
+
+It holds every distance between entries, and ends where no swap of one medoid lowers the cost.
+Cost: m^2 d time, and m^2 memory.
+"""
+
+import warnings
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from streamclust.arrays import LARGEST_VALUE, Floats, Ints, read_only
+from streamclust.clustering import Clustering
+from streamclust.errors import InputError, OptionError, StreamclustWarning
+from streamclust.kernels.threads import using_threads
+from streamclust.methods.dissimilarities import as_dissimilarities
+from streamclust.methods.medians import in_standard_order
+from streamclust.methods.medoids.refine import refine, refining_bytes
+from streamclust.methods.medoids.search import best_medoids, search_bytes
+from streamclust.methods.medoids.sites import Sites, describe_medoids, strip_bytes
+from streamclust.options import Options
+from streamclust.space import Space
+from streamclust.summary import Summary
+
+__all__ = ["Medoids", "bytes_needed", "cluster", "pam", "refine"]
+
+_MOST_RUNS = 32
+_DISTANCES_FOR_ALL_RUNS = 30_000_000  # small problems get restarts by default
+
+
+class Medoids(NamedTuple):
+    """The result of `pam`."""
+
+    medoids: Ints  # (k,) positions in the matrix, in rising order
+    labels: Ints  # (n,) positions in `medoids`
+    cost: float  # the weighted sum of each item's dissimilarity to its medoid
+
+
+def pam(
+    D: ArrayLike,
+    n_clusters: int,
+    weights: ArrayLike | None = None,
+    random_state: int = 0,
+    *,
+    n_init: int | None = None,
+    n_jobs: int | None = None,
+) -> Medoids:
+    """Choose `n_clusters` medoids from a square, symmetric matrix of dissimilarities.
+
+    An item of weight w counts as w copies; one of weight 0 is labelled, but is never a medoid.
+    `n_init` is the number of runs: by default 32 for a small matrix, falling to 1 at 4,000 items.
+    """
+    options = Options(
+        n_clusters=n_clusters, random_state=random_state, n_init=n_init, n_jobs=n_jobs
+    )
+    with using_threads(options.n_jobs):
+        matrix = as_dissimilarities(D)
+        item_weights = _as_weights(weights, len(matrix))
+        count, n_items = options.n_clusters, np.count_nonzero(item_weights)
+        if count is None or count > n_items:
+            raise OptionError(
+                f"n_clusters is {count}, but {n_items} items can be medoids. "
+                f"Choose a number from 1 to {n_items}."
+            )
+        rng, n_runs = np.random.default_rng(options.random_state), _n_runs(len(matrix), options)
+        medoids = np.sort(best_medoids(matrix, item_weights, count, n_runs, rng))
+
+    distances = matrix[medoids]
+    labels = distances.argmin(axis=0)
+    cost = float((item_weights * distances.min(axis=0)).sum())
+    if cost > 0:
+        labels[medoids] = np.arange(count)  # a medoid may be at no distance from another
+        return Medoids(medoids, labels, cost)
+    medoids = medoids[np.bincount(labels, item_weights, count) > 0]
+    if len(medoids) < count:
+        message = f"Only {len(medoids)} of the items differ, so there are not {count} clusters."
+        warnings.warn(message, StreamclustWarning, stacklevel=2)
+    return Medoids(medoids, matrix[medoids].argmin(axis=0), cost)
+
+
+def cluster(summary: Summary, space: Space, options: Options) -> Clustering:
+    assert options.n_clusters is not None
+    ordered = in_standard_order(summary, space)
+    matrix = read_only(Sites.of(ordered, space).distances_from(slice(None)))
+    rng, n_runs = np.random.default_rng(options.random_state), _n_runs(summary.size, options)
+    medoids = best_medoids(matrix, ordered.weights, options.n_clusters, n_runs, rng)
+    del matrix
+    chosen = ordered.take(medoids)
+    return describe_medoids(summary, space, chosen.exemplars, chosen.row_numbers)
+
+
+def bytes_needed(n_entries: int, width: int, options: Options) -> int:
+    search = search_bytes(n_entries, options.n_clusters or 1, _n_runs(n_entries, options))
+    matrix = 8 * n_entries**2 + max(search, strip_bytes(n_entries, width, options))
+    return 8 * n_entries * (7 * width + 16) + max(matrix, refining_bytes(width, options))
+
+
+def _n_runs(n_items: int, options: Options) -> int:
+    return options.n_init or min(max(_DISTANCES_FOR_ALL_RUNS // n_items**2, 1), _MOST_RUNS)
+
+
+def _as_weights(weights: ArrayLike | None, n_items: int) -> Floats:
+    try:
+        values = np.ones(n_items) if weights is None else np.array(weights, np.float64)
+    except (TypeError, ValueError):
+        raise InputError("The weights must be numbers, one for each item.") from None
+    if values.shape != (n_items,):
+        raise InputError(
+            f"The weights have the shape {values.shape}. Give one for each of the {n_items} items."
+        )
+    bad = np.flatnonzero(~((values >= 0) & (values <= LARGEST_VALUE)))
+    if len(bad):
+        raise InputError(
+            f"Item {bad[0]} has the weight {values[bad[0]]:g}. "
+            f"Each must be a number from 0 to {LARGEST_VALUE:g}."
+        )
+    if not values.any():
+        raise InputError("All weights are 0. At least one item must count.")
+    return values
