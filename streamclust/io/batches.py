@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 
@@ -11,7 +12,7 @@ import pyarrow as pa
 from streamclust.arrays import LARGEST_VALUE, Flags, Floats, Ints, Rows, as_rows
 from streamclust.errors import InputError
 from streamclust.io.background import read_ahead
-from streamclust.io.buffers import pooled_array
+from streamclust.io.buffers import Recycler
 from streamclust.io.choose import fit_to_source
 from streamclust.io.extract import Extract, extract
 from streamclust.io.gather import all_in_range, find_missing
@@ -74,6 +75,7 @@ def _assemble(
     source: Source, layout: Layout, request: Request, refuse_missing: bool, fill: Floats | None
 ) -> Generator[Batch]:
     draft, first_row = None, 0
+    new_draft = functools.partial(_Draft, layout, request.rows, refuse_missing, Recycler())
     with contextlib.closing(source.read(request)) as pieces:
         for piece in pieces:
             found = extract(source, piece, layout, request.verbatim)
@@ -82,7 +84,7 @@ def _assemble(
                 if draft is not None and not draft.can_hold(found):
                     yield draft.finish(fill)
                     draft = None
-                draft = draft or _Draft(layout, request.rows, first_row + start, refuse_missing)
+                draft = draft or new_draft(first_row + start)
                 start = draft.add(piece, found, start)
                 if draft.length == request.rows:
                     yield draft.finish(fill)
@@ -95,8 +97,10 @@ def _assemble(
 class _Draft:
     """A batch that is being filled from one chunk after another."""
 
-    def __init__(self, layout: Layout, capacity: int, first_row: int, refuse_missing: bool) -> None:
-        self._layout, self._capacity = layout, capacity
+    def __init__(
+        self, layout: Layout, capacity: int, refuse_missing: bool, arrays: Recycler, first_row: int
+    ) -> None:
+        self._layout, self._capacity, self._arrays = layout, capacity, arrays
         self._first_row, self._refuse_missing = first_row, refuse_missing
         self._rows: Rows = np.empty((0, 0))
         self._weights: list[Floats] = []
@@ -121,7 +125,7 @@ class _Draft:
         else:
             if self.length == 0:
                 dtype = np.float32 if features.fits_float32 else np.float64
-                self._rows = pooled_array((self._capacity, features.width), dtype)
+                self._rows = self._arrays.empty((self._capacity, features.width), dtype)
             in_range = features.copy(start, self._rows[self.length : self.length + count])
         if not in_range:
             self._note_missing(piece, start, count)

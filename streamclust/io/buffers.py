@@ -1,5 +1,7 @@
 """Between NumPy and Arrow through raw buffers: pyarrow's own converters import pandas."""
 
+import weakref
+from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,11 +11,25 @@ from numpy.typing import DTypeLike, NDArray
 
 from streamclust.arrays import Flags
 
+_MOST_SPARE = 4
 
-def pooled_array(shape: tuple[int, int], dtype: DTypeLike) -> NDArray[Any]:
-    """An empty array from Arrow's pool, which reuses pages that malloc would fault in anew."""
-    size = shape[0] * shape[1] * np.dtype(dtype).itemsize
-    return np.ndarray(shape, dtype, buffer=pa.allocate_buffer(size))
+
+class Recycler:
+    """Empty arrays whose memory is used again once nothing refers to them.
+
+    malloc would fault the pages of each large array in anew, and Arrow's pool hoards them.
+    """
+
+    def __init__(self) -> None:
+        self._spare: deque[pa.Buffer] = deque(maxlen=_MOST_SPARE)
+
+    def empty(self, shape: tuple[int, int], dtype: DTypeLike) -> NDArray[Any]:
+        size = shape[0] * shape[1] * np.dtype(dtype).itemsize
+        if not self._spare or (memory := self._spare.pop()).size < size:
+            memory = pa.allocate_buffer(size, pa.system_memory_pool())
+        array: NDArray[Any] = np.ndarray(shape, dtype, buffer=memory)
+        weakref.finalize(array, self._spare.append, memory)  # each view refers to `array`
+        return array
 
 
 def to_arrow(values: NDArray[Any], present: Flags | None = None) -> pa.Array:

@@ -48,7 +48,11 @@ def choose_columns(source: Source, options: ColumnOptions | None = None) -> Layo
     layout, skipped = choose(source, options or ColumnOptions())
     if layout is None:
         reasons = "; ".join(_by_reason(skipped))
-        raise InputError(f"{source.name} has no column of numbers to cluster. Skipped {reasons}.")
+        is_undivided = source.leader.format == "csv" and len(source.schema) == 1
+        remedy = "Check --delimiter." if is_undivided else "Name one with --columns."
+        raise InputError(
+            f"{source.name} has no column of numbers to cluster. Skipped {reasons}. {remedy}"
+        )
     return layout
 
 
@@ -126,6 +130,8 @@ def _ruled_out(source: Source, schema: pa.Schema, options: ColumnOptions) -> dic
     skipped = {}
     for column in schema:
         name, kind = column.name, kind_of(column.type)
+        if name in weight and kind != NUMBER and not is_untyped(column):
+            raise InputError(f"The weight column {quote(name)} holds {kind}; expected numbers.")
         if name in options.exclude:
             skipped[name] = _EXCLUDED
         elif name in asked:

@@ -24,9 +24,9 @@ from streamclust.io.values import (
     as_vectors,
     kind_of,
 )
-from streamclust.io.wording import counted, no_such_column, quote
+from streamclust.io.wording import counted, no_such_column, quote, wrong_encoding
 
-_READY = frozenset(kind.id for kind in (pa.float64(), pa.float32(), pa.int64(), pa.int32()))
+_READY = frozenset(pa.from_numpy_dtype(np.dtype(code)).id for code in "bBhHiIqQefd")
 
 
 class Extract(NamedTuple):
@@ -48,7 +48,12 @@ def extract(source: Source, piece: Piece, layout: Layout, keep: Sequence[str]) -
 
 
 def kept_columns(piece: Piece, keep: Sequence[str]) -> pa.RecordBatch:
-    return pa.RecordBatch.from_arrays([column_of(piece, name) for name in keep], list(keep))
+    kept = pa.RecordBatch.from_arrays([column_of(piece, name) for name in keep], list(keep))
+    try:
+        kept.validate(full=True)  # readers leave text unchecked, since most of it is not used
+    except pa.ArrowInvalid:
+        raise wrong_encoding(piece.input.name) from None
+    return kept
 
 
 def column_of(piece: Piece, name: str) -> pa.Array:
@@ -67,7 +72,7 @@ def column_of(piece: Piece, name: str) -> pa.Array:
 
 
 def _by_position(piece: Piece, layout: Layout) -> NDArray[Any]:
-    array = piece.data
+    array: NDArray[Any] = piece.data
     if array.shape[1] == layout.array_width:
         places = [int(name.removeprefix("x")) for name in layout.columns]
         return array if places == list(range(array.shape[1])) else array[:, places]

@@ -5,9 +5,10 @@ import contextlib
 import io
 import lzma
 import sys
+import tokenize
 from collections.abc import Generator, Iterator, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -22,14 +23,21 @@ from streamclust.options.table import FormatOptions
 CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4", ".xz": "xz"}
 STANDARD_INPUT = "-"
 
-_READ_FAULTS = (OSError, EOFError, ValueError, lzma.LZMAError, pa.ArrowException)
+_READ_FAULTS = (
+    OSError,
+    EOFError,
+    ValueError,
+    lzma.LZMAError,
+    pa.ArrowException,
+    tokenize.TokenError,
+)
 
 
 @dataclass(slots=True)
 class File:
     path: str
-    name: str  # for messages
-    size: int | None  # None for a pipe
+    name: str  # for messages, and with its extension; a URL's has no query
+    size: int | None  # None if unknown, as for a pipe
     filesystem: Any = None  # pyarrow's; None for a local file
     # The values that the names of Hive folders give, each as an array of length 1.
     partitions: Mapping[str, pa.Array] = field(default_factory=dict)
@@ -37,11 +45,11 @@ class File:
 
     @property
     def codec(self) -> str | None:
-        return CODECS.get(PurePosixPath(self.path).suffix.lower())
+        return CODECS.get(self.name[self.name.rfind(".") :].lower())
 
     @property
     def is_pipe(self) -> bool:
-        return self.size is None
+        return self.size is None and self.filesystem is None
 
     def first_bytes(self, count: int) -> bytes:
         if self.is_pipe:
@@ -67,7 +75,7 @@ class File:
         elif self.filesystem is None:
             stored = pa.OSFile(self.path)
         else:
-            stored = self.filesystem.open_input_stream(self.path, compression=None)
+            stored = self.filesystem.open_input_file(self.path)
         with contextlib.nullcontext() if self.path == STANDARD_INPUT else stored:
             if self.codec == "xz":
                 with lzma.open(stored) as stream:
@@ -85,7 +93,7 @@ class File:
             elif isinstance(sys.stdin.buffer, io.BufferedReader):
                 self._pipe = sys.stdin.buffer
             else:
-                self._pipe = io.BufferedReader(sys.stdin.buffer)  # type: ignore[type-var]
+                self._pipe = io.BufferedReader(sys.stdin.buffer)  # type: ignore[arg-type]
         return self._pipe
 
 
@@ -121,7 +129,7 @@ class FileInput(Input):
                 yield chunk._replace(data=self._with_keys(chunk.data, keys)) if keys else chunk
 
     def reporting(self) -> contextlib.AbstractContextManager[None]:
-        return reporting_faults(self.name, f" as {self.title}")
+        return reporting_faults(self.name, f" as {self.title}", self.file.filesystem is not None)
 
     def _with_keys(self, batch: pa.RecordBatch, keys: list[str]) -> pa.RecordBatch:
         zeros = to_arrow(np.zeros(len(batch), np.int32))
@@ -141,13 +149,16 @@ class FileInput(Input):
 
 
 @contextlib.contextmanager
-def reporting_faults(name: str, manner: str = "") -> Iterator[None]:
+def reporting_faults(name: str, manner: str = "", is_remote: bool = False) -> Iterator[None]:
     try:
         yield
     except StreamclustError:
         raise
-    except _READ_FAULTS as error:
-        if getattr(error, "errno", None) or not manner:
+    except Exception as error:
+        is_known = isinstance(error, _READ_FAULTS)
+        if not (is_known or is_remote):  # each of fsspec's back ends has errors of its own
+            raise
+        if getattr(error, "errno", None) or not (manner and is_known):
             raise InputError(f"Cannot read {name}: {reason(error)}.") from error
         raise InputError(
             f"Cannot read {name}{manner}: {reason(error)}. It may be truncated or damaged; "

@@ -17,7 +17,7 @@ from streamclust.io.buffers import text_array
 from streamclust.io.files import STANDARD_INPUT, File, reporting_faults
 from streamclust.io.formats.readers import format_in_folder, open_file
 from streamclust.io.inputs import Input
-from streamclust.io.remote import is_url, list_url
+from streamclust.io.remote import is_url, list_url, local_if_possible, public_name
 from streamclust.io.wording import listing, printable
 from streamclust.options.table import FormatOptions
 
@@ -34,11 +34,12 @@ def find_files(
     paths: list[Path] = []
     notes: list[str] = []
     roots: list[str] = []
-    for name in names:
-        with reporting_faults(printable(name)):
+    for name in map(local_if_possible, names):
+        shown = public_name(name) if is_url(name) else printable(name)
+        with reporting_faults(shown, is_remote=is_url(name)):
             root, found = list_url(name) if is_url(name) else _list_local(name)
         if root is not None:
-            found = _data_files(printable(name), root, found, options, notes)
+            found = _data_files(shown, root, found, options, notes)
         if not is_url(name):
             paths.append(Path("/dev/stdin" if name == STANDARD_INPUT else name).expanduser())
             paths += [Path(file.path) for file in found if root is not None]
@@ -63,6 +64,8 @@ def _list_local(name: str) -> tuple[str | None, list[File]]:
     """The folder that was searched (None if `name` is a file), and all the files found."""
     if name == STANDARD_INPUT:
         return None, [File(name, "Standard input", None)]
+    if not name:  # such as an unset shell variable, which would mean the current folder
+        raise InputError("A source's name is empty. Name a file or folder.")
     path = Path(name).expanduser()
     if glob.has_magic(name) and not path.exists():
         root = Path(*path.parts[: [glob.has_magic(part) for part in path.parts].index(True)])
@@ -120,7 +123,9 @@ def _data_files(
         hint = "Name their format with --format." if files else "Check the path."
         raise InputError(f"Found no data files in {name}. {hint}")
     chosen = {file.path for file in files}
-    if ignored := [file.name for file in visible if file.size and file.path not in chosen]:
+    if ignored := [
+        posixpath.basename(file.path) for file in visible if file.size and file.path not in chosen
+    ]:
         notes.append(f"Not read, being in another format: {listing(ignored, 3)}.")
     return files
 
@@ -133,10 +138,7 @@ def _natural_order(file: File) -> tuple[list[list[str | int]], str]:
 
 def _add_partitions(files: list[File], depth: int) -> None:
     """Read `key=value` from the folders below the first `depth`, with one type for each key."""
-    spelled = [
-        dict(map(unquote, part.split("=", 1)) for part in folders if "=" in part)
-        for folders in (file.path.split("/")[depth:-1] for file in files)
-    ]
+    spelled = [_keys(file.path.split("/")[depth:-1]) for file in files]
     typed = {}
     for key in {key for values in spelled for key in values}:
         texts = sorted({values[key] for values in spelled if key in values} - {_HIVE_NULL})
@@ -145,6 +147,11 @@ def _add_partitions(files: list[File], depth: int) -> None:
         typed[key][_HIVE_NULL] = pa.nulls(1, array.type)
     for file, values in zip(files, spelled, strict=True):
         file.partitions = {key: typed[key][text] for key, text in values.items()}
+
+
+def _keys(folders: list[str]) -> dict[str, str]:
+    pairs = (folder.partition("=") for folder in folders)
+    return {unquote(key): unquote(value) for key, equals, value in pairs if equals}
 
 
 def _narrowest(texts: list[str]) -> pa.Array:

@@ -56,6 +56,9 @@ def _pandas_rows(frame: Any) -> tuple[Rows, list[str]]:
     if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
         narrow = all(np.can_cast(dtype, np.float32) for dtype in dtypes)
         values = frame.to_numpy(np.float32 if narrow else np.float64)
+        if values.size and not values.flags.c_contiguous:
+            values, columns = np.empty(values.shape, values.dtype), Columns([values])
+            _copy(columns, values)
         return as_rows(values), distinct_names(map(str, frame.columns))
     whole = PandasInput(frame.reset_index(drop=True))
     chunk = next(whole.read(Request(rows=max(1, len(frame)))), None)

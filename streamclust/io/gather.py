@@ -28,6 +28,7 @@ _CODES = {
     pa.int32().id: _INT32,
     pa.uint8().id: _UINT8,
 }
+_NUMPY_CODES: dict[Any, int] = {np.dtype(np.float64): _FLOAT64, np.dtype(np.float32): _FLOAT32}
 _CASTS = {pa.uint32().id: pa.float64(), pa.uint64().id: pa.float64()}
 _NEED_FLOAT64 = (_FLOAT64, _INT64, _INT32)
 
@@ -38,11 +39,17 @@ class Columns:
     def __init__(self, columns: Sequence[pa.Array | NDArray[Any]]) -> None:
         self._blocks: list[tuple[int, NDArray[Any]]] = []
         self._owners = []  # the kernel holds only addresses
-        addresses = []
+        addresses: list[tuple[int, int, int, int, int]] = []
         self.width, self.fits_float32 = 0, True
         for column in columns:
             if isinstance(column, np.ndarray):
-                self._blocks.append((self.width, column))
+                if (code := _column_major_code(column)) is None:
+                    self._blocks.append((self.width, column))
+                else:
+                    first, step = column.ctypes.data, column.strides[1]
+                    places = range(column.shape[1])
+                    addresses += [(self.width + i, code, first + i * step, 0, 0) for i in places]
+                    self._owners.append(column)
                 self.fits_float32 &= np.can_cast(column.dtype, np.float32)
                 self.width += column.shape[1]
                 continue
@@ -72,6 +79,13 @@ class Columns:
         if not self._owners:
             return all_in_range(out)
         return _gather(self._addresses, start, out, out.reshape(-1))
+
+
+def _column_major_code(array: NDArray[Any]) -> int | None:
+    """A pandas block or a Fortran array is gathered like Arrow's columns, twice as fast."""
+    if array.flags.c_contiguous or array.strides[0] != array.itemsize:
+        return None
+    return _NUMPY_CODES.get(array.dtype)
 
 
 def all_in_range(rows: Rows) -> bool:

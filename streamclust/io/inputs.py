@@ -1,20 +1,22 @@
 """What every reader offers: one file, array or stream, as a schema and a run of chunks."""
 
 import abc
+import contextlib
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from streamclust.errors import InputError
 
 Item = TypeVar("Item")
 
 # A chunk holds about this much once decoded, however wide its rows are.
-CHUNK_BYTES = 8 << 20
+CHUNK_BYTES = 4 << 20
+_CHUNKS_IN_FLIGHT = 3
+_POOL_WASTE = 2.5  # resident bytes for each that Arrow's allocator has handed out
 # Keys in a field's metadata.
 PANDAS_INDEX = b"streamclust.index"
 UNTYPED = b"streamclust.untyped"  # text that may spell numbers; the value is the decimal mark
@@ -36,7 +38,7 @@ class Request:
 
 
 class Chunk(NamedTuple):
-    data: pa.RecordBatch | NDArray[Any]  # a table, or a bare (n, d) array
+    data: Any  # an Arrow record batch, or a bare (n, d) NumPy array
     done: float | None = None  # the share of the input read so far
     empty_rows: int = 0  # rows of a text file that were dropped for holding nothing
     warning: str | None = None
@@ -73,8 +75,13 @@ class Input(abc.ABC):
         return {}
 
     def buffer_bytes(self, request: Request) -> int:
-        """The memory that `read` holds, beyond the chunks that it has yielded."""
-        return 0
+        """The memory that a scan holds: measured, since no metadata tells the size of a page."""
+        before = pa.total_allocated_bytes()
+        with contextlib.closing(self.read(replace(request, threads=1, peek=True))) as chunks:
+            chunk = next(chunks, None)
+            held = max(0, pa.total_allocated_bytes() - before)
+        chunk_bytes = 0 if chunk is None else min(held, chunk.data.nbytes)
+        return int(_POOL_WASTE * (held + _CHUNKS_IN_FLIGHT * chunk_bytes))
 
 
 class Replay(Generic[Item]):

@@ -5,8 +5,11 @@ from dataclasses import dataclass
 from streamclust.io.choose import choose
 from streamclust.io.source import Source
 from streamclust.io.survey import Tally, is_untyped, survey
+from streamclust.io.values import EMPTY, NUMBER, TEXT, kind_of
 from streamclust.io.wording import printable
 from streamclust.options.table import ColumnOptions
+
+_TYPING_ROWS = 256
 
 
 @dataclass(frozen=True)
@@ -15,7 +18,7 @@ class ColumnReport:
     type: str
     used: bool
     reason: str  # why it is not used; empty if it is
-    nulls: int | None  # null, NaN or infinite; None if not counted
+    nulls: int  # null, NaN or infinite; in a used column, words too
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,15 @@ def inspect_source(source: Source, options: ColumnOptions | None = None) -> Insp
     layout, skipped = choose(source, options or ColumnOptions())
     leader = source.leader
     schema, dialect = leader.schema(), leader.dialect()
-    tallies = survey(source, schema.names, None)
+    start = survey(source, [column.name for column in schema if is_untyped(column)], _TYPING_ROWS)
+    texts = [
+        column.name
+        for column in schema
+        if column.name in skipped
+        and kind_of(column.type) == TEXT
+        and (column.name not in start or _spelled_type(start[column.name]) == TEXT)
+    ]
+    tallies = survey(source, schema.names, None, texts)
     columns = []
     for column in schema:
         tally, used = tallies[column.name], column.name not in skipped
@@ -59,5 +70,5 @@ def inspect_source(source: Source, options: ColumnOptions | None = None) -> Insp
 
 def _spelled_type(tally: Tally) -> str:
     if tally.usable == tally.other == 0:
-        return "empty"
-    return "number" if tally.usable >= tally.other else "text"
+        return EMPTY
+    return NUMBER if tally.usable >= tally.other else TEXT

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from streamclust.errors import InputError, OutputError
 from streamclust.io.buffers import to_arrow, to_numpy
-from streamclust.io.encoders import ENCODERS, Encoder, csv_encoder, fits_csv
+from streamclust.io.encoders import ENCODERS, Encoder, fits_csv
 from streamclust.io.outputs import PathLike, atomic_output, check_output, reporting_output
 from streamclust.io.source import Source
 from streamclust.io.values import plain, plain_type, without_views
@@ -31,10 +31,9 @@ WRITING_BYTES = 6 * _GROUP_BYTES
 
 def check_labels(destination: PathLike | None, source: Source, keep: Sequence[str] = ()) -> None:
     """Refuse, before the scan, labels that could not be written."""
-    suffix = None
+    suffix = _suffix(destination)
     if destination is not None:
         name = os.fspath(destination)
-        suffix = ".csv" if name == _STANDARD_OUTPUT else Path(name).suffix.lower()
         if name != _STANDARD_OUTPUT:
             check_output(name, source.paths)
         if suffix not in ENCODERS:
@@ -67,6 +66,10 @@ class LabelWriter:
         self._waiting_bytes = 0
         self._names: list[str] = []
         self._writing: Future[None] | None = None
+        self._encoder: Encoder | None = None  # opened by the first table, which gives the schema
+        self._encoding = contextlib.ExitStack()
+        self._pool = ThreadPoolExecutor(1, "streamclust-labels")
+        self._sink: Any = None
         self._lifetime = self._open()
 
     def __enter__(self) -> Self:
@@ -122,23 +125,13 @@ class LabelWriter:
 
     def _encode(self, table: pa.Table) -> None:
         if self._encoder is None:
-            self._encoder = self._encoders.enter_context(self._start(self._sink, table.schema))
+            start = ENCODERS[_suffix(self._destination)]
+            self._encoder = self._encoding.enter_context(start(self._sink, table.schema))
         self._encoder(table)
 
     @contextlib.contextmanager
     def _open(self) -> Iterator[None]:
-        self._encoder: Encoder | None = None
-        with contextlib.ExitStack() as stack:
-            if self._destination == _STANDARD_OUTPUT:
-                stack.enter_context(reporting_output("the labels to standard output"))
-                sys.stdout.flush()
-                self._sink, self._start = sys.stdout.buffer, csv_encoder
-            elif self._destination is not None:
-                temporary = stack.enter_context(atomic_output(self._destination))
-                self._sink = stack.enter_context(pa.OSFile(str(temporary), "wb"))
-                self._start = ENCODERS[Path(self._destination).suffix.lower()]
-            self._encoders = stack.enter_context(contextlib.ExitStack())
-            self._pool = stack.enter_context(ThreadPoolExecutor(1, "streamclust-labels"))
+        with _opened(self._destination) as self._sink, self._encoding, self._pool:
             yield
             if not self._names:
                 kinds = [pa.int64(), *(c.type for c in self._kept), pa.int32(), pa.float64()]
@@ -146,6 +139,23 @@ class LabelWriter:
             if self._destination is not None and self._waiting:
                 self._flush()
             self._wait()
+
+
+@contextlib.contextmanager
+def _opened(destination: str | None) -> Iterator[Any]:
+    if destination is None:
+        yield None
+    elif destination == _STANDARD_OUTPUT:
+        with reporting_output("the labels to standard output"):
+            sys.stdout.flush()
+            yield sys.stdout.buffer
+    else:
+        with atomic_output(destination) as temporary, pa.OSFile(str(temporary), "wb") as file:
+            yield file
+
+
+def _suffix(destination: PathLike | None) -> str:
+    return ".csv" if destination == _STANDARD_OUTPUT else Path(destination or "").suffix.lower()
 
 
 def _kept_fields(source: Source, keep: Sequence[str]) -> list[pa.Field]:

@@ -87,7 +87,7 @@ def _would_read(given: Path, target: Path) -> bool:
         relative = target.name
     else:
         return folder == target
-    return format_by_name(target.name) is not None and not is_hidden(relative)
+    return bool(format_by_name(target.name) or not target.suffix) and not is_hidden(relative)
 
 
 def _sync(path: Path, mode: int) -> None:

@@ -3,17 +3,23 @@
 import fnmatch
 import glob
 import re
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from streamclust.errors import InputError
 from streamclust.io.files import File
-from streamclust.io.wording import printable, reason
+from streamclust.io.formats.readers import format_by_name
+from streamclust.io.wording import printable
 
-_ARROW_SCHEMES = ("s3", "gs", "gcs", "abfs", "abfss", "hdfs", "file")
+_ARROW_SCHEMES = ("s3", "gs", "gcs", "abfs", "abfss", "hdfs")
 
 
 def is_url(name: str) -> bool:
     return re.match(r"[A-Za-z][A-Za-z0-9+.-]+://", name) is not None
+
+
+def local_if_possible(name: str) -> str:
+    """A file:// URL as its path, so that outputs are checked against it too."""
+    return unquote(urlsplit(name).path) if name.startswith("file://") else name
 
 
 def public_name(url: str) -> str:
@@ -60,18 +66,18 @@ def _list_with_fsspec(url: str) -> tuple[str | None, list[File]]:
     from pyarrow import fs
 
     name, scheme = public_name(url), urlsplit(url).scheme
+    is_web = scheme in ("http", "https")
+    in_one_request = is_web and format_by_name(name) in ("csv", "jsonl")  # needs no ranges
     try:
-        system, path = fsspec.url_to_fs(url)
+        system, path = fsspec.url_to_fs(url, **({"block_size": 0} if in_one_request else {}))
         wrapped = fs.PyFileSystem(fs.FSSpecHandler(system))
-        if scheme in ("http", "https") or system.isfile(path):
+        if is_web or system.isfile(path):
             size = system.size(path)
             return None, [File(path, name, size, wrapped)]
         is_pattern = glob.has_magic(path)
         found = (system.glob if is_pattern else system.find)(path, detail=True)
     except FileNotFoundError as error:
         raise InputError(f"Cannot read {name}: it was not found, or not reached.") from error
-    except Exception as error:  # each of fsspec's back ends has errors of its own
-        raise InputError(f"Cannot read {name}: {reason(error)}.") from error
     return re.split(r"/[^/]*[*?[]", path)[0], [
         File(path, printable(f"{scheme}://{path.lstrip('/')}"), info["size"], wrapped)
         for path, info in found.items()

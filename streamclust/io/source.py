@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from streamclust.errors import InputError
 from streamclust.io.background import ordered_map
@@ -25,13 +24,14 @@ from streamclust.options.table import FormatOptions
 # Files below this size are opened and decoded several at a time, each by one thread.
 _SMALL_FILE_BYTES = 2 << 20
 _MOST_FILES_AHEAD = 8
+_POOL_STEP_BYTES = 32 << 20  # Arrow's allocator grows by this much
 _TOPIC_LETTERS = 10  # warnings that open alike are given once, not for each of many files
 
 
 class Piece(NamedTuple):
     """A chunk, and where in the source it lies."""
 
-    data: pa.RecordBatch | NDArray[Any]
+    data: Any  # as in a Chunk
     input: Input
     row: int  # of its first row, within the input
     span: tuple[float, float] | None  # the share of the source read before it and with it
@@ -135,8 +135,8 @@ class Source:
     def buffer_bytes(self, request: Request) -> int:
         """The memory that `read` holds, judged by the first and the largest input."""
         largest = max(self.inputs, key=lambda item: item.size or 0)
-        held = max(item.buffer_bytes(request) for item in (self.leader, largest))
-        return held + (2 + self._files_ahead(request)) * CHUNK_BYTES
+        held = max(item.buffer_bytes(request) for item in {self.leader, largest})
+        return held + self._files_ahead(request) * 3 * CHUNK_BYTES + _POOL_STEP_BYTES
 
     def _files_ahead(self, request: Request) -> int:
         if request.threads == 1 or not any(map(_is_small, self.inputs[1:])):

@@ -104,7 +104,8 @@ def _values(cells: pa.Array, mark: str) -> Floats:
     is_debit = to_flags(pc.match_substring_regex(cells, rf"\(|-[{_SPACES}]*$"))
     is_percent = to_flags(pc.match_substring(cells, "%"))
     sizes = to_numpy(digits.cast(pa.float64())) / np.where(is_percent, 100, 1)
-    return np.where(is_debit, -sizes, sizes)
+    values: Floats = np.where(is_debit, -sizes, sizes)
+    return values
 
 
 def _number_pattern(mark: str) -> str:

@@ -1,7 +1,7 @@
 """Count what columns hold, in the first rows of a source or in all of it."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -41,13 +41,20 @@ class Tally:
         return self.rows - self.usable - self.other
 
 
-def survey(source: Source, names: Sequence[str], most_rows: int | None) -> dict[str, Tally]:
-    """Tally the first `most_rows` rows, which a one-shot stream keeps for its scan, or all."""
+def survey(
+    source: Source, names: Sequence[str], most_rows: int | None, texts: Collection[str] = ()
+) -> dict[str, Tally]:
+    """Tally the first `most_rows` rows, which a one-shot stream keeps for its scan, or all.
+
+    The columns in `texts` are not searched for numbers.
+    """
     tallies = {name: Tally() for name in names}
     if not names:
         return tallies
     if most_rows is None:
-        request = Request(numbers=tuple(names), threads=thread_count())
+        request = Request(
+            tuple(n for n in names if n not in texts), tuple(texts), threads=thread_count()
+        )
     else:
         request = Request(verbatim=tuple(names), rows=most_rows, peek=True)
     rows_seen = 0
@@ -58,7 +65,7 @@ def survey(source: Source, names: Sequence[str], most_rows: int | None) -> dict[
                 cells = column_of(piece, name)[:count]
                 is_table = isinstance(piece.data, pa.RecordBatch)
                 about = piece.data.schema.field(name) if is_table else pa.field(name, cells.type)
-                numbers = _count(tally, cells, about)
+                numbers = _count(tally, cells, about, name in texts)
                 if most_rows is not None:
                     tally.numbers.append(numbers.astype(np.float64))
             rows_seen += len(piece.data)
@@ -71,13 +78,15 @@ def is_untyped(column: pa.Field) -> bool:
     return UNTYPED in (column.metadata or {})
 
 
-def _count(tally: Tally, cells: pa.Array, about: pa.Field) -> Floats:
+def _count(tally: Tally, cells: pa.Array, about: pa.Field, is_text: bool) -> Floats:
     """Add cells to a tally. Returns them as numbers, NaN where they are none."""
+    import pyarrow.compute as pc
+
     kind = kind_of(cells.type)
     tally.rows += len(cells)
     if kind == NUMBER:
         numbers = to_numpy(as_numbers(cells))
-    elif kind == TEXT:
+    elif kind == TEXT and not is_text:
         numbers = _count_text(tally, without_views(plain(cells)), decimal_mark(about))
     else:
         numbers = np.broadcast_to(np.nan, len(cells))
@@ -86,6 +95,8 @@ def _count(tally: Tally, cells: pa.Array, about: pa.Field) -> Floats:
             tally.usable += int(np.count_nonzero(lengths))
             if len(tally.lengths) < 2:
                 tally.lengths.update(lengths[lengths > 0].tolist())
+        elif is_untyped(about):
+            tally.other += int(np.count_nonzero(to_numpy(pc.binary_length(cells)) > 0))
         else:
             tally.other += len(cells) - plain(cells).null_count
     tally.usable += int(np.isfinite(numbers).sum())

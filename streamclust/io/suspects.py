@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from streamclust.arrays import Floats
+from streamclust.arrays import Floats, Rows
 from streamclust.io.wording import listing, quote
 
 _FEWEST_ROWS = 50
@@ -66,7 +66,7 @@ def _near_duplicates(names: list[str], scores: Floats) -> list[str]:
 
 
 def _ranks(values: Floats) -> Floats:
-    return np.searchsorted(np.sort(values), values).astype(np.float64)
+    return np.asarray(np.searchsorted(np.sort(values), values), np.float64)
 
 
 def _codes(names: list[str], columns: Floats, scores: Floats) -> list[str]:
@@ -91,7 +91,7 @@ def _codes(names: list[str], columns: Floats, scores: Floats) -> list[str]:
     ]
 
 
-def _names_things(values: Floats, rows: Floats, place: int) -> bool:
+def _names_things(values: Floats, rows: Rows, place: int) -> bool:
     """Rows with the same code are alike, while rows with neighbouring codes are strangers.
 
     One flight number keeps its route, and the next number flies elsewhere. With an amount, the

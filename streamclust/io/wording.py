@@ -38,3 +38,10 @@ def no_such_column(name: str, known: Sequence[str], place: str) -> InputError:
     nearest = difflib.get_close_matches(name.casefold(), folded, n=1)
     hint = f"Did you mean {quote(folded[nearest[0]])}?" if nearest else f"It has {listing(known)}."
     return InputError(f"{place} has no column {quote(name)}. {hint}")
+
+
+def wrong_encoding(name: str, encoding: str = "UTF-8") -> InputError:
+    return InputError(
+        f"{name} is not {encoding} text. Name its encoding, as in --encoding cp1252, or its "
+        "format with --format."
+    )

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from streamclust.arrays import Flags
 from streamclust.io.buffers import to_arrow, to_flags
 from streamclust.io.formats.dialect import Dialect, find_dialect
-from streamclust.io.formats.text import Block, TextInput, as_batch, untyped_field, wrong_encoding
+from streamclust.io.formats.text import Block, TextInput, as_batch, untyped_field
 from streamclust.io.inputs import Chunk, Request
 from streamclust.io.spelling import BLANKS
 from streamclust.io.values import CellError
@@ -92,15 +92,7 @@ class _Parser:
             untyped_field(f.name, self._dialect.decimal) if f.type == pa.string() else f
             for f in table.schema
         ]
-        batch = as_batch(table, fields, self._request)
-        if self._request.verbatim and not self._request.peek:
-            try:
-                batch.select([n for n in self._names if n in self._request.verbatim]).validate(
-                    full=True
-                )
-            except pa.ArrowInvalid:
-                raise wrong_encoding(self._name) from None
-        return Chunk(batch, block.done, dropped, warning)
+        return Chunk(as_batch(table, fields, self._request), block.done, dropped, warning)
 
     def _read(
         self,
@@ -139,20 +131,32 @@ class _Parser:
             return False
         if any(cells.type == pa.float64() and not cells.null_count for cells in table.columns):
             return False
-        return len(self._dialect.names) == 1 or bool(self._filler_row.search(b"\n%b\n" % data))
+        return len(self._dialect.names) == 1 or bool(
+            self._filler_row.search(b"".join([b"\n", data, b"\n"]))
+        )
 
     def _read_with_care(self, data: memoryview) -> tuple[pa.Table, int]:
         """The wanted columns as text, and how many rows were dropped for holding nothing."""
+        try:
+            table = self._read(data, self._dialect.names, set())
+        except pa.ArrowInvalid:
+            table = self._read_ragged(data)
+        wanted = table.select(self._names)
+        if not self._drop_filler or not (empty := _empty_rows(table)).any():
+            return wanted, 0
+        return wanted.filter(to_arrow(~empty)), int(empty.sum())
+
+    def _read_ragged(self, data: memoryview) -> pa.Table:
+        """A line of spaces is passed over. Any other row of the wrong length is an error."""
         ragged: list[Any] = []
 
         def on_ragged_row(row: Any) -> str:
             ragged.append(row)
             return "error" if row.text.encode().strip(self._filler) else "skip"
 
-        if not self._request.verbatim or self._request.peek:
-            data = memoryview(str(data, errors="replace").encode())  # Arrow decodes a ragged row
         try:
-            table = self._read(data, self._dialect.names, set(), on_ragged_row)
+            readable = memoryview(str(data, errors="replace").encode())  # Arrow decodes such a row
+            self._read(readable, self._names[:1], set(), on_ragged_row)
         except pa.ArrowInvalid:
             if not ragged:
                 raise
@@ -162,10 +166,7 @@ class _Parser:
                 f"{quote(row.text)} has {counted(row.actual_columns, 'field')}; expected "
                 f"{row.expected_columns:,}. Correct the row, or check --delimiter.",
             ) from None
-        wanted = table.select(self._names)
-        if not self._drop_filler or not (empty := _empty_rows(table)).any():
-            return wanted, 0
-        return wanted.filter(to_arrow(~empty)), int(empty.sum())
+        return self._read(data, self._dialect.names, set(), lambda _: "skip")
 
     def _without_totals(self, data: memoryview) -> tuple[memoryview, str | None]:
         """A last row that opens with "Total" would otherwise become a cluster of its own."""
@@ -173,7 +174,9 @@ class _Parser:
         start = max(text.rfind(b"\n"), text.rfind(b"\r")) + 1
         delimiter = re.escape(self._dialect.delimiter.encode())
         opening = b'[%s]*%s[ "]*%s' % (filler, _TOTALS, delimiter)
-        if not re.match(opening, text[start:]) or re.search(b"[\r\n]" + opening, text[:start]):
+        if not re.match(opening, text[start:]) or re.search(
+            b"[\r\n]" + opening, b"\n" + text[:start]
+        ):
             return data, None
         row = quote(text[start:].decode(errors="replace"))
         return data[:start], (

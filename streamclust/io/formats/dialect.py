@@ -12,10 +12,10 @@ from collections import Counter
 from typing import NamedTuple
 
 from streamclust.errors import InputError
-from streamclust.io.formats.text import MAX_LINE_BYTES, wrong_encoding
+from streamclust.io.formats.text import MAX_LINE_BYTES
 from streamclust.io.inputs import distinct_names
 from streamclust.io.spelling import BLANKS, looks_like_number, marks_that_fit
-from streamclust.io.wording import counted, quote
+from streamclust.io.wording import counted, quote, wrong_encoding
 from streamclust.options.table import FormatOptions
 
 _DELIMITERS = "\t;|,"  # a comma comes last, since it may be a decimal mark
@@ -117,13 +117,14 @@ def _find_header(
         return None
     if options.header == "yes" and options.skip_rows is not None:
         return rows[0]
-    best, best_score = None, (0, 0)
+    best, best_score = None, (False, -1)
     for row in rows[:_SNIFFED_LINES]:
         cells = [row.cells[place] for place in numeric if row.cells[place] not in BLANKS]
         words = sum(not looks_like_number(cell) for cell in cells)
-        if cells and not words:
+        is_filled = 2 * sum(map(bool, row.cells)) > len(row.cells)  # unlike a title
+        if cells and not words and (is_filled or len(cells) > 1):
             break
-        score = (words, sum(map(bool, row.cells)))
+        score = (is_filled, words)
         if score > best_score and (words or not numeric):
             best, best_score = row, score
         if options.skip_rows is not None:

@@ -25,19 +25,6 @@ class IpcInput(FileInput):
         self._piped = Replay(self._piped_batches(), self.name) if file.is_pipe else None
         self._piped_schema: pa.Schema | None = None
 
-    def buffer_bytes(self, request: Request) -> int:
-        """A compressed or piped batch is unpacked whole. Others are only mapped."""
-        if self._piped is not None:
-            return 2 * sum(batch.nbytes for batch, *_ in [next(self._piped.read(peek=True))])
-        if not self.size:
-            return 0
-        with self.reporting(), self._open() as (stored, _):
-            before = pa.total_allocated_bytes()
-            batches = self._batches(stored, request)
-            with contextlib.closing(batches):
-                next(batches, None)
-                return 2 * max(0, int(pa.total_allocated_bytes() - before))
-
     def _count_rows(self) -> int | None:
         if not self._has_footer():
             return None

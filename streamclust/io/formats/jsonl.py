@@ -16,11 +16,10 @@ from streamclust.io.formats.text import (
     TextInput,
     as_batch,
     untyped_field,
-    wrong_encoding,
 )
 from streamclust.io.inputs import Chunk, Request
 from streamclust.io.values import CellError
-from streamclust.io.wording import listing, quote
+from streamclust.io.wording import listing, quote, wrong_encoding
 
 _HEAD_LINES = 2000  # the keys and their types are taken from these
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from streamclust.io.buffers import pooled_array
+from streamclust.io.buffers import Recycler
 from streamclust.io.files import File, FileInput
 from streamclust.io.inputs import Chunk, Replay, Request, array_schema
 from streamclust.io.objects import check_array, slices
@@ -53,20 +53,21 @@ class NpyInput(FileInput):
         yield from self._piped.read(request.peek) if self._piped else self._chunks(request.rows)
 
     def _chunks(self, step: int | None) -> Iterator[Chunk]:
-        with self._open() as (stream, (n_rows, width, by_column, dtype)):
-            step = step or 1 + _PIPED_BYTES // max(1, width * dtype.itemsize)
-            start = stream.tell() if by_column else 0
-            with self.file.open_seekable() if by_column else contextlib.nullcontext() as seekable:
-                for rows, done in slices(n_rows, step):
-                    count = min(step, n_rows - rows.start)
-                    array = pooled_array((width, count) if by_column else (count, width), dtype)
-                    if by_column:
-                        for place, column in enumerate(array):
-                            seekable.seek(start + (place * n_rows + rows.start) * dtype.itemsize)
-                            _fill(column, seekable)
-                    else:
-                        _fill(array, stream)
-                    yield Chunk(array.T if by_column else array, done)
+        with self._open() as (stream, header), contextlib.ExitStack() as stack:
+            n_rows, width, by_column, dtype = header
+            step, arrays = step or 1 + _PIPED_BYTES // max(1, width * dtype.itemsize), Recycler()
+            if by_column:
+                seekable, start = stack.enter_context(self.file.open_seekable()), stream.tell()
+            for rows, done in slices(n_rows, step):
+                count = min(step, n_rows - rows.start)
+                array = arrays.empty((width, count) if by_column else (count, width), dtype)
+                if by_column:
+                    for place, column in enumerate(array):
+                        seekable.seek(start + (place * n_rows + rows.start) * dtype.itemsize)
+                        _fill(column, seekable)
+                else:
+                    _fill(array, stream)
+                yield Chunk(array.T if by_column else array, done)
 
     @contextlib.contextmanager
     def _open(self) -> Iterator[tuple[Any, _Header]]:

@@ -22,9 +22,9 @@ from streamclust.io.inputs import (
     table_schema,
 )
 
-_READ_BUFFER_BYTES = 1 << 16
-# A column's reader holds a page as stored, the same unpacked, and a dictionary twice over.
-_COLUMN_READER_BYTES = 4 << 20
+_READ_BUFFER_BYTES = 1 << 16  # for each column; a larger page bypasses it
+_REQUEST_BYTES = 2 << 20  # the same over a network, where each read has a delay
+_COLUMN_CHUNK_BYTES = 32 << 10  # with less, a wide table spends its time in Python
 
 
 class ParquetInput(FileInput):
@@ -42,17 +42,6 @@ class ParquetInput(FileInput):
                     part._row_group, part._n_rows = group, reader.metadata.row_group(group).num_rows
                     parts.append(part)
         return parts
-
-    def buffer_bytes(self, request: Request) -> int:
-        if not self.n_rows:
-            return 0
-        with self.reporting(), self._open() as reader:
-            leaves = [leaf for found in _leaves(reader, request).values() for leaf in found]
-            metadata = reader.metadata
-            group = max(map(metadata.row_group, self._groups(reader)), key=lambda g: g.num_rows)
-            sizes = [group.column(leaf).total_uncompressed_size for leaf in leaves]
-            pages = sum(min(3 * size, _COLUMN_READER_BYTES) + _READ_BUFFER_BYTES for size in sizes)
-            return int(pages + 10 * metadata.serialized_size + 3 * CHUNK_BYTES)
 
     def _count_rows(self) -> int:
         if self._n_rows is None:
@@ -80,9 +69,9 @@ class ParquetInput(FileInput):
                 ahead = int(request.threads > 1 and n_rows > rows)
                 streams.append(stack.enter_context(contextlib.closing(read_ahead(batches, ahead))))
             rows_done = 0
-            for batches in zip(*streams, strict=True):
-                rows_done += len(batches[0])
-                yield Chunk(_side_by_side(batches, names), rows_done / n_rows)
+            for shares in zip(*streams, strict=True):
+                rows_done += len(shares[0])
+                yield Chunk(_side_by_side(shares, names), rows_done / n_rows)
             if rows_done != n_rows:
                 raise ValueError(f"it promises {n_rows:,} rows and holds {rows_done:,}")
 
@@ -93,13 +82,14 @@ class ParquetInput(FileInput):
     def _open(self, metadata: Any = None) -> Iterator[Any]:
         from pyarrow.parquet import ParquetReader
 
+        is_local = self.file.filesystem is None
         with self.file.open_seekable() as stored:
             reader = ParquetReader()
             reader.open(
                 stored,
                 metadata=metadata,
                 pre_buffer=False,  # or it holds all of the file that it has read
-                buffer_size=_READ_BUFFER_BYTES,
+                buffer_size=_READ_BUFFER_BYTES if is_local else _REQUEST_BYTES,
                 page_checksum_verification=True,
             )
             yield reader
@@ -120,8 +110,8 @@ class ParquetInput(FileInput):
             for column in map(group.column, found):
                 stored = column.total_uncompressed_size if name in request.verbatim else 0
                 row_bytes += max(8 * column.num_values, stored) / group.num_rows
-        rows = request.rows
-        while rows > 1 and rows * row_bytes > CHUNK_BYTES:
+        rows, most_bytes = request.rows, max(CHUNK_BYTES, _COLUMN_CHUNK_BYTES * len(leaves))
+        while rows > 1 and rows * row_bytes > most_bytes:
             rows = (rows + 1) // 2
         return rows
 

@@ -34,7 +34,7 @@ _UNSUPPORTED = {
 
 
 def open_file(file: File, options: FormatOptions) -> FileInput:
-    return _READERS[options.format or format_by_name(file.path) or _by_content(file)](file, options)
+    return _READERS[options.format or format_by_name(file.name) or _by_content(file)](file, options)
 
 
 def format_by_name(path: str) -> str | None:
@@ -49,8 +49,8 @@ def extension(path: str) -> str:
 
 def format_in_folder(file: File) -> str | None:
     """The format of a file that is surely data. Hive writes Parquet with no extension."""
-    if extension(file.path) or not file.size:
-        return format_by_name(file.path)
+    if extension(file.name) or not file.size:
+        return format_by_name(file.name)
     return _by_signature(_first_bytes(file), _SIGNATURES)
 
 
@@ -58,12 +58,12 @@ def _by_content(file: File) -> str:
     head = _first_bytes(file)
     if problem := _by_signature(head, _UNSUPPORTED):
         raise InputError(f"{file.name} is {problem}.")
-    is_json = extension(file.path) == ".json" or head.lstrip(b"\xef\xbb\xbf \r\n").startswith(b"{")
+    is_json = extension(file.name) == ".json" or head.lstrip(b"\xef\xbb\xbf \r\n").startswith(b"{")
     return _by_signature(head, _SIGNATURES) or ("jsonl" if is_json else "csv")
 
 
 def _first_bytes(file: File) -> bytes:
-    with reporting_faults(file.name):
+    with reporting_faults(file.name, is_remote=file.filesystem is not None):
         return file.first_bytes(8)
 
 

@@ -20,6 +20,7 @@ from streamclust.io.files import File, FileInput
 from streamclust.io.inputs import UNTYPED, Chunk, Replay, Request
 from streamclust.io.spelling import decimal_mark, read_spelled
 from streamclust.io.values import CellError
+from streamclust.io.wording import wrong_encoding
 from streamclust.options.table import FormatOptions
 
 BLOCK_BYTES = 2 << 20
@@ -52,16 +53,16 @@ class TextInput(FileInput):
 
     def head(self, least_bytes: int, least_lines: int) -> tuple[bytes, bool]:
         """The start of the text, and whether that is all of it."""
-        head = b""
+        head, lines = bytearray(), 0
         with contextlib.closing(self._texts(True, least_bytes)) as texts:
             for text in texts:
                 head += text.data
-                lines = max(head.count(b"\n"), head.count(b"\r"))
+                lines += max(text.data.count(b"\n"), text.data.count(b"\r"))
                 if len(head) > MAX_LINE_BYTES and not lines:
                     raise self._line_too_long()
                 if text.is_last or lines >= least_lines or len(head) > MAX_LINE_BYTES:
-                    return head, text.is_last
-        return head, True
+                    return bytes(head), text.is_last
+        return bytes(head), True
 
     def _stored_chunks(self, request: Request) -> Generator[Chunk]:
         parse, rows_done = self._parser(request), 0
@@ -97,17 +98,16 @@ class TextInput(FileInput):
             data = stream.read(step)
             encoding = self.options.encoding or json.detect_encoding(data)  # by byte-order mark
             decoder = None if "utf-8" in encoding else codecs.getincrementaldecoder(encoding)()
-            is_last, data = len(data) < step, data.removeprefix(codecs.BOM_UTF8)
-            while True:
+            data, is_last = data.removeprefix(codecs.BOM_UTF8), False
+            while not is_last:
+                done, following = self.file.share_read(stored), stream.read(step)
+                is_last = not following
                 try:
                     data = decoder.decode(data, is_last).encode() if decoder else data
                 except UnicodeError:
                     raise wrong_encoding(self.name, encoding) from None
-                yield Text(data, self.file.share_read(stored), is_last)
-                if is_last:
-                    return
-                data = stream.read(step)
-                is_last = not data
+                yield Text(data, done, is_last)
+                data = following
 
     def _line_too_long(self) -> InputError:
         return InputError(
@@ -136,19 +136,13 @@ def as_batch(table: pa.Table, fields: list[pa.Field], request: Request) -> pa.Re
     columns, fields = [], list(fields)
     for place, (field, chunks) in enumerate(zip(fields, table.columns, strict=True)):
         column = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
-        if field.metadata and field.name in request.numbers and field.name not in request.verbatim:
+        is_spelled = field.metadata and column.null_count < len(column)
+        if is_spelled and field.name in request.numbers and field.name not in request.verbatim:
             spelled = read_spelled(column, decimal_mark(field))
             if not (spelled.words.any() or spelled.garbled.any()):
                 column, fields[place] = to_arrow(spelled.numbers), pa.field(field.name, "float64")
         columns.append(column)
     return pa.RecordBatch.from_arrays(columns, schema=pa.schema(fields))
-
-
-def wrong_encoding(name: str, encoding: str = "UTF-8") -> InputError:
-    return InputError(
-        f"{name} is not {encoding} text. Name its encoding, as in --encoding cp1252, or its "
-        "format with --format."
-    )
 
 
 def _blocks_ahead(request: Request) -> int:
