@@ -57,7 +57,7 @@ class Source:
         self.paths = list(paths)  # local files, and the folders and patterns that named them
         self.notes = list(notes)
         self._warnings: dict[Hashable, str] = {}
-        self._rows_scanned: int | None = None
+        self.rows_by_input: list[int] = []  # known once a scan has reached the end
 
     @property
     def name(self) -> str:
@@ -115,7 +115,7 @@ class Source:
 
     def read(self, request: Request) -> Generator[Piece]:
         """The chunks that hold rows, in order."""
-        total, bytes_before, empty_rows = 0, 0, 0
+        lengths, bytes_before, empty_rows = [], 0, 0
         with contextlib.closing(self._started_inputs(request)) as started:
             for item, head, rest in started:
                 row, done = 0, 0.0
@@ -128,9 +128,9 @@ class Source:
                             span = self._span(bytes_before, item, done, chunk.done)
                             yield Piece(chunk.data, item, row, span)
                             row, done = row + len(chunk.data), chunk.done or 0.0
-                total += row
+                lengths.append(row)
                 bytes_before += item.size or 0
-        self._finish_scan(total, empty_rows)
+        self._finish_scan(lengths, empty_rows)
 
     def buffer_bytes(self, request: Request) -> int:
         """The memory that `read` holds, judged by the first and the largest input."""
@@ -166,13 +166,13 @@ class Source:
         start, share = bytes_before / self.size, item.size / self.size
         return start + share * before, min(1.0, start + share * after)
 
-    def _finish_scan(self, n_rows: int, empty_rows: int) -> None:
-        if self._rows_scanned not in (None, n_rows):
+    def _finish_scan(self, lengths: list[int], empty_rows: int) -> None:
+        if self.rows_by_input not in ([], lengths):
             raise InputError(
-                f"{self.name} changed between scans, from {self._rows_scanned:,} rows to "
-                f"{n_rows:,}. Run again on a copy that stays as it is."
+                f"{self.name} changed between scans, from {sum(self.rows_by_input):,} rows to "
+                f"{sum(lengths):,}. Run again on a copy that stays as it is."
             )
-        self._rows_scanned = n_rows
+        self.rows_by_input = lengths
         if empty_rows:
             self.warn(
                 "empty rows",

@@ -53,8 +53,8 @@ def _standardised(columns: Floats) -> Floats:
 
 def _near_duplicates(names: list[str], scores: Floats) -> list[str]:
     def alike(values: Floats) -> Floats:
-        products: Floats = np.einsum("ir,jr->ij", values, values)  # BLAS would start its threads
-        return np.abs(products) / values.shape[1]
+        products = np.einsum("ir,jr->ij", values, values)  # BLAS would start its threads
+        return np.asarray(np.abs(products) / values.shape[1])
 
     pairs = np.argwhere(np.triu(alike(scores) > _DUPLICATE_CORRELATION, 1))
     # One far row, or two far groups, correlate any columns. Their order shows if they agree.

@@ -153,3 +153,18 @@ def test_reading_and_writing_files_never_loads_pandas(save, people, tmp_path):
         assert "pandas" not in sys.modules
     """
     subprocess.run([sys.executable, "-c", script, tmp_path, *paths], check=True)
+
+
+def test_a_huge_arrow_batch_is_not_copied(tmp_path):
+    table = pa.table({"a": np.arange(1e6), "b": np.arange(1e6)})
+    with pa.ipc.new_file(path := tmp_path / "t.arrow", table.schema) as writer:
+        writer.write_table(table)
+    source, before = open_source(path), pa.total_allocated_bytes()
+    batches = read_batches(source, choose_columns(source), batch_rows=50_000)
+    assert max(pa.total_allocated_bytes() - before for _ in batches) < 1e6
+    assert source.rows_by_input == [1_000_000]
+
+
+@pytest.mark.parametrize("name", ["t.arrow", "t.arrows"])
+def test_compressed_arrow(scan, save, people, name):
+    assert_array_equal(scan(save(name, people.table, compression="zstd")).rows, people.rows)

@@ -24,16 +24,13 @@ class IpcInput(FileInput):
         super().__init__(file, options)
         self._piped = Replay(self._piped_batches(), self.name) if file.is_pipe else None
         self._piped_schema: pa.Schema | None = None
+        self._mappable: bool | None = None
 
     def _count_rows(self) -> int | None:
         if not self._has_footer():
             return None
-        with self.file.open_seekable() as stored:
-            from pyarrow import ipc
-
-            only_first = ipc.IpcReadOptions(included_fields=[0], use_threads=False)
-            reader = ipc.open_file(stored, options=only_first)
-            return sum(len(reader.get_batch(i)) for i in range(reader.num_record_batches))
+        with self._open() as (stored, _):
+            return sum(len(batch) for batch, *_ in self._batches(stored, Request()))
 
     def _stored_schema(self) -> pa.Schema:
         if self._piped is not None:
@@ -65,21 +62,34 @@ class IpcInput(FileInput):
         names, wanted = distinct_names(self._stored_schema().names), set(request.names)
         fields = [place for place, name in enumerate(names) if name in wanted] or [0]
         names = [names[place] for place in fields]
-        reader = self._reader(stored, ipc.IpcReadOptions(included_fields=fields, use_threads=False))
+        # Asked for some fields, the file reader copies them. It is better only if it must unpack.
+        is_mapped = self._has_footer() and self._is_mappable(stored)
+        options = ipc.IpcReadOptions(included_fields=[] if is_mapped else fields, use_threads=False)
+        reader = self._reader(stored, options)
         if isinstance(reader, ipc.RecordBatchFileReader):
             count = reader.num_record_batches
             for index in range(count):
-                yield (
-                    reader.get_batch(index).rename_columns(names),
-                    index / count,
-                    (index + 1) / count,
-                )
+                batch = reader.get_batch(index)
+                batch = batch.select(fields) if is_mapped else batch
+                yield batch.rename_columns(names), index / count, (index + 1) / count
             return
         before: float | None = 0.0
         for batch in reader:
             after = None if self.file.codec else self.file.share_read(stored)
             yield batch.rename_columns(names), before, after
             before = after
+
+    def _is_mappable(self, stored: Any) -> bool:
+        """Whether batches are views of the file. pyarrow does not say if they are compressed."""
+        if self._mappable is None:
+            self._mappable = False
+            if isinstance(stored, pa.BufferReader):
+                stored.seek(0)
+                whole, reader = stored.read_buffer(), self._reader(stored)
+                columns = reader.get_batch(0).columns if reader.num_record_batches else []
+                buffers = [buffer for column in columns for buffer in column.buffers() if buffer]
+                self._mappable = all(0 <= b.address - whole.address < whole.size for b in buffers)
+        return self._mappable
 
     def _piped_batches(self) -> Iterator[Stored]:
         from pyarrow import ipc
