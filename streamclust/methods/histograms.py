@@ -107,7 +107,7 @@ def _add(
 def _sum(
     bins: Floats, origins: Floats, centers: Floats, scales: Floats, p: float, sums: Floats
 ) -> None:
-    """A convex function's sum is greatest when a bin's weight sits at its ends, keeping its mean."""
+    """A convex function's sum is greatest with a bin's weight at its ends, about the same mean."""
     for cluster in range(len(bins)):
         for column in range(bins.shape[1]):
             own, center = bins[cluster, column], centers[cluster, column]

@@ -71,7 +71,8 @@ def refine(
     What remains of the way shrinks about twentyfold with each pass.
     """
     centers = clustering.centers
-    histograms = Histograms(summary, space, centers, clustering.entry_labels)
+    labels = nearest_leaving_none_empty(read_only(summary.means), centers, space)
+    histograms = Histograms(summary, space, centers, labels)
     for block in blocks:
         histograms.add(block.rows, space.nearest(block.rows, centers), block.weights)
     low, high = histograms.median_range()

@@ -21,14 +21,14 @@ class Nearby(NamedTuple):
 
     rows: Floats  # (c, k, d)
     numbers: Ints  # (c, k)
-    distances: Floats  # (c, k) from the median
+    distances: Floats  # (k, c) from the median
     farthest: Ints  # (k,) the slot that the next row takes
 
     @classmethod
     def empty(cls, count: int, medoids: Floats, numbers: Ints) -> "Nearby":
         """Slots that no row fills hold the present medoid."""
         slots = np.tile(medoids, (count, 1, 1)), np.tile(numbers, (count, 1))
-        return cls(*slots, np.full(slots[1].shape, np.inf), np.zeros(len(medoids), np.int64))
+        return cls(*slots, np.full((len(medoids), count), np.inf), np.zeros(len(medoids), np.int64))
 
     def add(self, rows: Rows, numbers: Ints, labels: Ints, distances: Floats) -> None:
         _add(self, rows, numbers, labels, distances)
@@ -74,20 +74,20 @@ def _add(nearby: Nearby, rows: Rows, numbers: Ints, labels: Ints, distances: Flo
     for row in range(len(rows)):
         label, distance = labels[row], distances[row]
         slot = nearby.farthest[label]
-        if distance < nearby.distances[slot, label] and _is_new(nearby, rows[row], label, distance):
-            nearby.numbers[slot, label], nearby.distances[slot, label] = numbers[row], distance
+        if distance < nearby.distances[label, slot] and _is_new(nearby, rows[row], label, distance):
+            nearby.numbers[slot, label], nearby.distances[label, slot] = numbers[row], distance
             for column in range(rows.shape[1]):
                 nearby.rows[slot, label, column] = rows[row, column]
             for other in range(len(nearby.rows)):
-                if nearby.distances[other, label] > nearby.distances[slot, label]:
-                    slot = other
+                if nearby.distances[label, other] > distance:
+                    slot, distance = other, nearby.distances[label, other]
             nearby.farthest[label] = slot
 
 
 @inline
 def _is_new(nearby: Nearby, row: Rows, label: int, distance: float) -> bool:
     for slot in range(len(nearby.rows)):
-        if nearby.distances[slot, label] == distance:
+        if nearby.distances[label, slot] == distance:
             same = True
             for column in range(len(row)):
                 same &= nearby.rows[slot, label, column] == row[column]

@@ -1,165 +1,136 @@
-"""Better medoids from the real rows, in one pass that can only lower their cost.
+"""Better medoids from the real rows, in passes that can only lower their cost.
 
-The pass keeps the rows nearest each cluster's median, as the summary locates it. Such a row turns
-up when the rows before it are gone, so its cost cannot be summed. But for any lengths a > 0,
-Hoelder's inequality gives
-
-    sum w d  <=  (sum w a) ^ (1 - 1/p)  *  (sum w a^(1-p) d^p) ^ (1/p),
-
-which is tight where d is in proportion to a. With a as about the distance to the median, the last
-sum follows from running totals. A row becomes the medoid if its bound is under the medoid's true
-cost. Cost: n k d.
+A pass keeps the rows nearest each cluster's median, as the summary locates it. One of them becomes
+the medoid if a bound on its cost is under the present medoid's true cost. The next pass uses those
+rows again: swaps with them, priced on the summary, give a rival set of medoids. That set is
+measured and improved beside the present one, and the cheaper wins. Cost: n k d for each set.
 """
 
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamclust.arrays import Block, Floats, Ints, Rows, read_only
+from streamclust.arrays import Block, Floats, Ints, read_only
 from streamclust.clustering import Clustering
-from streamclust.kernels.jit import kernel
-from streamclust.methods.histograms import Histograms, histogram_bytes
-from streamclust.methods.medians import Medians, describe_centers
+from streamclust.methods.histograms import histogram_bytes
+from streamclust.methods.medians import (
+    Medians,
+    describe_centers,
+    in_standard_order,
+    nearest_leaving_none_empty,
+)
+from streamclust.methods.medoids.bounds import Bounds
 from streamclust.methods.medoids.nearby import Nearby
+from streamclust.methods.medoids.sampling import sample_entries
+from streamclust.methods.medoids.sites import Sites, strip_bytes
 from streamclust.methods.medoids.swaps import ROUNDING
 from streamclust.options import Options
 from streamclust.space import Space
 from streamclust.summary import Summary
 
-_MOST_KEPT, _KEPT_VALUES = 32, 1 << 21
+_KEPT_ROWS, _KEPT_VALUES = 6000, 1 << 20  # for all clusters together
+_FEWEST_KEPT, _MOST_KEPT, _MOST_BOUNDED = 4, 512, 32  # for each cluster
+_PRICING_ENTRIES = 4096  # a larger summary is sampled
+_MOST_FOR_RIVAL = _PRICING_ENTRIES // 4  # clusters; with more, so few entries cannot price a swap
+
+
+class _Rows(NamedTuple):
+    points: Floats
+    numbers: Ints
+
+
+class _Refined(Clustering):
+    """It hands the kept rows to the next pass. They are not a field, and are never saved."""
+
+    __slots__ = ("kept",)
+    kept: _Rows
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self)
 
 
 def refine(
     clustering: Clustering, summary: Summary, space: Space, blocks: Iterable[Block]
 ) -> Clustering:
-    medoids, numbers, n_clusters = clustering.centers, clustering.medoid_rows, clustering.n_clusters
-    assert numbers is not None
-    medians = Medians(summary, space).of(clustering.entry_labels, n_clusters)
-    nearby = Nearby.empty(_n_kept(medoids.size), medoids, numbers)
-    bounds = _Bounds(clustering, summary, space, medians)
-    costs = np.zeros(n_clusters)
-    for rows, weights, row_numbers in blocks:
-        labels = space.nearest(rows, medoids)
-        # Unlike bincount, this adds row by row, however the blocks are cut.
-        np.add.at(costs, labels, weights * space.distances_to(rows, medoids, labels))
-        to_median = space.distances_to(rows, medians, labels)
-        nearby.add(rows, row_numbers, labels, to_median)
-        bounds.add(rows, weights, labels, to_median)
+    assert clustering.medoid_rows is not None
+    present = _Rows(clustering.centers, clustering.medoid_rows)
+    passes = [_Pass(summary, space, present)]
+    if (kept := getattr(clustering, "kept", None)) and clustering.n_clusters <= _MOST_FOR_RIVAL:
+        rival = _rival(summary, space, present, kept)
+        if not np.array_equal(rival.numbers, present.numbers):
+            passes.append(_Pass(summary, space, rival))
+    for block in blocks:
+        for each in passes:
+            each.add(block)
+    for each in passes:
+        each.move_medoids()
+    best = min(passes, key=lambda each: each.costs.sum())
 
-    for offered, offered_numbers in zip(nearby.rows, nearby.numbers, strict=True):
-        offered_costs = bounds.of(offered)
-        better = (offered_costs < costs * (1 - ROUNDING)) & (offered != medoids).any(axis=1)
-        medoids = np.where(better[:, None], offered, medoids)
-        numbers = np.where(better, offered_numbers, numbers)
-        costs = np.where(better, offered_costs, costs)
-    return replace(
-        describe_centers(summary, space, medoids, numbers),
-        cost=float(costs.sum()),
-        cost_is_estimate=not np.array_equal(medoids, clustering.centers),
+    described = describe_centers(summary, space, *best.medoids)
+    moved = not np.array_equal(best.medoids.numbers, present.numbers)
+    result = _Refined(
+        **vars(replace(described, cost=float(best.costs.sum()), cost_is_estimate=moved))
     )
+    result.kept = _Rows(best.nearby.rows.reshape(-1, summary.width), best.nearby.numbers.ravel())
+    return result
 
 
 def refining_bytes(width: int, options: Options) -> int:
     """What `refine` holds, apart from a few copies of the summary and a few values for each row."""
-    if not options.refine:
-        return 0
     n_clusters = options.n_clusters or 1
-    kept = 8 * n_clusters * (width + 2) * (_n_kept(n_clusters * width) + 8)
-    uses_histograms = options.metric in ("manhattan", "minkowski")
-    return kept + uses_histograms * histogram_bytes(n_clusters, width)
+    kept = 8 * n_clusters * (width + 3) * (_n_kept(n_clusters, width) + 8)
+    histograms = (options.metric in ("manhattan", "minkowski")) * histogram_bytes(n_clusters, width)
+    if options.refine < 2:
+        return options.refine * (kept + histograms)
+    pricing = 8 * _PRICING_ENTRIES * min(n_clusters, _MOST_FOR_RIVAL)
+    return 4 * kept + 2 * histograms + pricing + strip_bytes(_PRICING_ENTRIES, width, options)
 
 
-def _n_kept(n_values: int) -> int:
-    return min(max(_KEPT_VALUES // n_values, 2), _MOST_KEPT)
+def _n_kept(n_clusters: int, width: int) -> int:
+    return min(max(min(_KEPT_ROWS, _KEPT_VALUES // width) // n_clusters, _FEWEST_KEPT), _MOST_KEPT)
 
 
-class _Bounds:
-    """Upper bounds on what each cluster's rows would cost with another medoid."""
-
-    def __init__(
-        self, clustering: Clustering, summary: Summary, space: Space, medians: Floats
-    ) -> None:
-        self.space, self.medians = space, medians
-        self.own = np.arange(len(medians))
-        # Lengths are counted in units of the medoid's distance from the median, so that their
-        # powers stay in range. A medoid that is the median needs no bound, and gets NaN.
-        offsets = space.distances_to(read_only(clustering.centers), medians, self.own)
-        self.units = np.where(offsets > 0, offsets, np.nan)
-        self.lengths = np.zeros(len(medians))  # the sums of w a
-        self.moments: _Moments | Histograms = (
-            _Moments(space, medians)
-            if space.p == 2
-            else Histograms(summary, space, medians, clustering.entry_labels)
-        )
-
-    @np.errstate(all="ignore")  # an overflow gives an infinite or NaN bound, which moves nothing
-    def add(self, rows: Rows, weights: Floats, labels: Ints, to_median: Floats) -> None:
-        if self.space.metric != "cosine":  # that distance is a square already
-            lengths = np.sqrt(np.square(to_median / self.units[labels]) + 0.25)
-            np.add.at(self.lengths, labels, weights * lengths)
-            weights = weights / lengths ** (self.space.p - 1)
-        if isinstance(self.moments, Histograms):
-            # A weight that underflows would drop its row from the bound.
-            self.moments.add(rows, labels, np.maximum(weights, 1e-290))
-        else:
-            self.moments.add(rows, labels, weights, to_median)
-
-    @np.errstate(all="ignore")
-    def of(self, medoids: Floats) -> Floats:
-        p, units = self.space.p, self.units
-        if isinstance(self.moments, Histograms):
-            sums = self.moments.power_sums(medoids, self.space.scale / units[:, None], p).sum(1)
-        elif self.space.metric == "cosine":
-            return self.moments.squared_sums(medoids) / 2
-        else:
-            sums = self.moments.squared_sums(medoids) / units / units
-        bounds: Floats = units * self.lengths ** (1 - 1 / p) * sums ** (1 / p)
-        return np.where(sums > 0, bounds, np.inf)
+def _rival(summary: Summary, space: Space, present: _Rows, kept: _Rows) -> _Rows:
+    rng, n_clusters = np.random.default_rng(0), len(present.numbers)
+    _, sample = sample_entries(in_standard_order(summary, space), space, _PRICING_ENTRIES, rng)
+    points, numbers = (np.concatenate(pair) for pair in zip(present, kept, strict=True))
+    sites = Sites.of(sample, space, points)
+    chosen = sites.settled(np.arange(n_clusters), np.arange(n_clusters, len(points)))
+    return _Rows(points[chosen], numbers[chosen])
 
 
-class _Moments:
-    """Weighted sums of 1, x and |x|^2 about each median, which give the sum of |x - c|^2 for any c.
+class _Pass:
+    """What one pass learns about one set of medoids."""
 
-    For haversine, x is on the flat map that keeps distances and bearings from the median. No two
-    places are nearer on that map than on the globe.
-    """
+    def __init__(self, summary: Summary, space: Space, medoids: _Rows) -> None:
+        n_clusters = len(medoids.numbers)
+        labels = nearest_leaving_none_empty(read_only(summary.means), medoids.points, space)
+        self.space, self.medoids, self.costs = space, medoids, np.zeros(n_clusters)
+        self.medians = Medians(summary, space).of(labels, n_clusters)
+        self.nearby = Nearby.empty(_n_kept(n_clusters, summary.width), *medoids)
+        self.bounds = Bounds(summary, space, medoids.points, self.medians, labels)
 
-    def __init__(self, space: Space, medians: Floats) -> None:
-        self.space, self.medians = space, medians
-        self.origins = np.zeros_like(medians) if space.metric == "haversine" else medians
-        self.weights, self.squares = np.zeros((2, len(medians)))
-        self.gaps = np.zeros_like(medians)
+    def add(self, block: Block) -> None:
+        rows, weights, numbers = block
+        labels = self.space.nearest(rows, self.medoids.points)
+        to_medoid = self.space.distances_to(rows, self.medoids.points, labels)
+        # Unlike bincount, this adds row by row, however the blocks are cut.
+        np.add.at(self.costs, labels, weights * to_medoid)
+        to_median = self.space.distances_to(rows, self.medians, labels)
+        self.nearby.add(rows, numbers, labels, to_median)
+        self.bounds.add(rows, weights, labels, to_median)
 
-    def add(self, rows: Rows, labels: Ints, weights: Floats, to_median: Floats) -> None:
-        np.add.at(self.weights, labels, weights)
-        np.add.at(self.squares, labels, weights * self._squared(to_median))
-        _add_gaps(self._mapped(rows, labels, to_median), labels, weights, self.origins, self.gaps)
-
-    def squared_sums(self, centers: Floats) -> Floats:
-        own, scale = np.arange(len(centers)), self.space.scale
-        to_median = self.space.distances_to(read_only(centers), self.medians, own)
-        shifts = (self._mapped(centers, own, to_median) - self.origins) * scale
-        sums: Floats = self.squares + self.weights * self._squared(to_median)
-        # The margin covers the rounding of the difference.
-        return sums * (1 + 1e-12) - 2 * (shifts * (self.gaps * scale)).sum(axis=1)
-
-    def _squared(self, distances: Floats) -> Floats:
-        return 2 * distances if self.space.metric == "cosine" else np.square(distances)
-
-    def _mapped(self, rows: Rows, labels: Ints, to_median: Floats) -> Rows:
-        if self.space.metric != "haversine":
-            return rows
-        ups = self.medians[labels]
-        flat = rows - ups
-        flat -= ups * np.einsum("ij,ij->i", flat, ups)[:, None]
-        lengths = np.sqrt(np.einsum("ij,ij->i", flat, flat))
-        return read_only(flat * (to_median / (lengths + 1e-300))[:, None])
-
-
-@kernel
-def _add_gaps(rows: Rows, labels: Ints, weights: Floats, origins: Floats, sums: Floats) -> None:
-    for row in range(len(rows)):
-        row_sums, origin = sums[labels[row]], origins[labels[row]]
-        for column in range(rows.shape[1]):
-            row_sums[column] += weights[row] * (rows[row, column] - origin[column])
+    def move_medoids(self) -> None:
+        """Afterwards, the costs of the clusters that moved are upper bounds."""
+        points, numbers = self.medoids
+        own = np.arange(len(numbers))
+        for slots in np.argsort(self.nearby.distances, kind="stable").T[:_MOST_BOUNDED]:
+            offered = self.nearby.rows[slots, own]
+            costs = self.bounds.of(offered)
+            better = (costs < self.costs * (1 - ROUNDING)) & (offered != points).any(axis=1)
+            points = np.where(better[:, None], offered, points)
+            numbers = np.where(better, self.nearby.numbers[slots, own], numbers)
+            self.costs = np.where(better, costs, self.costs)
+        self.medoids = _Rows(points, numbers)

@@ -79,7 +79,7 @@ def _connect(address: Any) -> Any:
         distributed = importlib.import_module("distributed")
     except ImportError:
         raise OptionError(
-            "A scheduler's address needs the package distributed. Install it: pip install distributed"
+            "A scheduler's address needs another package. Install it: pip install distributed"
         ) from None
     try:
         return distributed.Client(address, timeout=_TIMEOUT, set_as_default=False)

@@ -27,15 +27,16 @@ _MOST_THREADS = 8  # each has its scratch, and what fits in memory must not depe
 class Sites(NamedTuple):
     weights: Floats  # (m,)
     points: Floats  # (m, d), or d + 1 when lifted
-    candidates: Floats  # likewise
+    candidates: Floats  # (c, d), likewise
     space: Space
 
     @classmethod
-    def of(cls, summary: Summary, space: Space) -> "Sites":
-        points, candidates = summary.means, summary.exemplars
+    def of(cls, summary: Summary, space: Space, candidates: Floats | None = None) -> "Sites":
+        """The candidates are the exemplars, unless others are given."""
+        points, candidates = summary.means, summary.exemplars if candidates is None else candidates
         if space.p == 2 and not summary.is_exact:
             points = np.column_stack([points, summary.radii(space.scale)])
-            candidates = np.column_stack([candidates, np.zeros(summary.size)])
+            candidates = np.column_stack([candidates, np.zeros(len(candidates))])
             space = replace(space, scale=np.append(space.scale, 1.0))
         return cls(summary.weights, read_only(points), read_only(candidates), space)
 
@@ -43,6 +44,13 @@ class Sites(NamedTuple):
         """From some candidates to all points."""
         with using_threads(min(thread_count(), _MOST_THREADS)):
             return pairwise_distances(self.candidates[ids], self.points, self.space)
+
+    def settled(self, medoids: Ints, ids: Ints) -> Ints:
+        """The medoids after swaps with the candidates `ids`, once none of those pays any more."""
+        state, failures = Assignment.of(medoids, self.distances_from(medoids), self.weights), 0
+        while failures < len(ids):
+            failures = self.try_swaps(state, ids, failures, len(ids))
+        return state.medoids
 
     def try_swaps(self, state: Assignment, ids: Ints, failures: int, patience: int) -> int:
         """As `swaps.try_swaps`, with no matrix: distances are computed a strip at a time."""
