@@ -63,6 +63,10 @@ class File:
                 f"{self.name} is in a format that cannot be read from a pipe or through outer "
                 "compression. Save it as a plain file."
             )
+        return self.open_stored()
+
+    def open_stored(self) -> pa.NativeFile:
+        """The bytes as they lie, compressed or not. Not for a pipe."""
         if self.filesystem is None:
             return pa.OSFile(self.path)
         return self.filesystem.open_input_file(self.path)
@@ -70,12 +74,7 @@ class File:
     @contextlib.contextmanager
     def open_stream(self) -> Iterator[tuple[Any, Any]]:
         """The decompressed bytes, and the stored ones, whose position tells the progress."""
-        if self.is_pipe:
-            stored = self._opened_pipe()
-        elif self.filesystem is None:
-            stored = pa.OSFile(self.path)
-        else:
-            stored = self.filesystem.open_input_file(self.path)
+        stored: Any = self._opened_pipe() if self.is_pipe else self.open_stored()
         with contextlib.nullcontext() if self.path == STANDARD_INPUT else stored:
             if self.codec == "xz":
                 with lzma.open(stored) as stream:
