@@ -1,5 +1,6 @@
 import csv
 import io
+import re
 
 import numpy as np
 import pytest
@@ -33,6 +34,7 @@ SPELLINGS = {
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
     "quoted": "".join('"' + line.replace(",", '","') + '"\n' for line in CLEAN.splitlines()),
+    "quoted with tabs": re.sub(r"[^,\n]+", r'"\g<0>"', CLEAN).replace(",", "\t"),
     "padded": CLEAN.replace(",", " , "),
     "blank lines": "\n" + CLEAN.replace("\n", "\n\n"),
     "a line of spaces": CLEAN.replace("Bo", "  \nBo"),

@@ -81,7 +81,7 @@ def find_dialect(head: bytes, is_whole: bool, name: str, options: FormatOptions)
 
 def _sniff_delimiter(text: str) -> str:
     # Quoted text misleads the sniffer and can take it quadratic time. Titles are at the top.
-    unquoted = re.sub(r'"[^"]*"|["\']', "", text)
+    unquoted = re.sub(r'"[^"]*"|["\']', "x", text)
     lines = [line for line in re.split(r"[\r\n]", unquoted) if line.strip()]
     lines = lines[len(lines) // 3 :][-_SNIFFED_LINES:]
     sniffer = csv.Sniffer()
