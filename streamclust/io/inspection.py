@@ -25,6 +25,7 @@ class ColumnReport:
 class Inspection:
     columns: list[ColumnReport]
     width: int  # dimensions that a fit would cluster; 0 if it would be refused
+    is_table: bool  # as in a Layout: it decides the default scale
     rows: int
     bytes: int | None
     files: list[str]
@@ -58,6 +59,7 @@ def inspect_source(source: Source, options: ColumnOptions | None = None) -> Insp
     return Inspection(
         columns=columns,
         width=0 if layout is None else layout.width,
+        is_table=layout is not None and layout.is_table,
         rows=max((tally.rows for tally in tallies.values()), default=0),
         bytes=source.size,
         files=[item.name for item in source.inputs],
