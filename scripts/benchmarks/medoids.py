@@ -17,8 +17,7 @@ from onebatch import OneBatchPAM
 from scipy.spatial.distance import cdist
 from sklearn.metrics import pairwise_distances, pairwise_distances_argmin_min
 
-from streamclust.api import fit
-from streamclust.methods.pam import pam
+from streamclust import fit, pam
 
 METHODS = ("pam", "clara", "clarans")
 # R's cluster package, with rows counted from 1.

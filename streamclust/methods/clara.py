@@ -28,6 +28,7 @@ from streamclust.summary import Summary
 
 __all__ = ["bytes_needed", "check_options", "check_scheduler", "cluster", "refine"]
 
+_FEWEST_SAMPLES, _MOST_SAMPLES, _ENTRIES_PER_SAMPLE = 4, 16, 3000
 _SMALL = 4096  # entries; up to here, a run can afford to try every one against all
 
 
@@ -67,7 +68,9 @@ def _sample_size(options: Options) -> int:
 
 
 def _n_samples(n_entries: int, options: Options) -> int:
-    return options.n_init or (4 if n_entries <= _SMALL else 8)
+    return options.n_init or min(
+        max(n_entries // _ENTRIES_PER_SAMPLE, _FEWEST_SAMPLES), _MOST_SAMPLES
+    )
 
 
 def _run_bytes(n_entries: int, width: int, options: Options) -> int:

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from streamclust.arrays import Block, Floats, read_only
+from streamclust.arrays import Block, Flags, Floats, Ints, read_only
 from streamclust.clustering import Clustering
 from streamclust.methods import load_method
 from streamclust.methods.histograms import Histograms, histogram_bytes
@@ -30,6 +30,7 @@ from streamclust.space import Space
 from streamclust.summary import Summary
 
 _RUNS, _MOST_STEPS, _MOST_SEARCHES = 3, 1000, 20
+_PAIRS_FOR_RESTARTS = 1 << 18  # of an entry and a centre; larger problems get one run
 
 
 def cluster(summary: Summary, space: Space, options: Options) -> Clustering:
@@ -49,7 +50,8 @@ def cluster(summary: Summary, space: Space, options: Options) -> Clustering:
             centers, cost = _iterate(sites, medians, swapped)
         return centers, cost
 
-    n_runs = options.n_init or (_RUNS if is_seeded else 1)
+    is_small = summary.size * (options.n_clusters or 1) <= _PAIRS_FOR_RESTARTS
+    n_runs = options.n_init or (_RUNS if is_seeded and is_small else 1)
     found, costs = zip(*(attempt() for _ in range(n_runs)), strict=True)
     return describe_centers(summary, space, found[first_least(np.array(costs))])
 
@@ -93,12 +95,29 @@ def _iterate(sites: Sites, medians: Medians, centers: Floats) -> tuple[Floats, f
     """Alternate the two steps until no entry changes cluster. Returns the cost as well."""
     labels = nearest_leaving_none_empty(sites.points, centers, sites.space)
     for _ in range(_MOST_STEPS):
-        centers, before = medians.of(labels, len(centers)), labels
-        labels = nearest_leaving_none_empty(sites.points, centers, sites.space)
+        old_centers, centers, before = centers, medians.of(labels, len(centers)), labels
+        labels = _relabelled(sites, centers, labels, (centers != old_centers).any(axis=1))
         if np.array_equal(labels, before):
             break
     distances = sites.space.distances_to(sites.points, centers, labels)
     return centers, float((sites.weights * distances).sum())
+
+
+def _relabelled(sites: Sites, centers: Floats, labels: Ints, moved: Flags) -> Ints:
+    """The nearest centres. An entry whose own centre stayed can only be lost to one that moved."""
+    if not moved.any():
+        return labels
+    points, space, loose = sites.points, sites.space, moved[labels]
+    offered = np.empty_like(labels)
+    offered[loose] = space.nearest(read_only(points[loose]), centers)
+    offered[~loose] = np.flatnonzero(moved)[
+        space.nearest(read_only(points[~loose]), centers[moved])
+    ]
+    new, old = (space.distances_to(points, centers, which) for which in (offered, labels))
+    labels = np.where((new < old) | ((new == old) & (offered < labels)), offered, labels)
+    if np.bincount(labels, minlength=len(centers)).all():
+        return labels
+    return nearest_leaving_none_empty(points, centers, space)
 
 
 def _swapped(sites: Sites, centers: Floats, rng: np.random.Generator) -> Floats:

@@ -7,10 +7,11 @@ import numpy as np
 
 from streamclust.arrays import Floats, Ints, read_only
 from streamclust.clustering import Clustering
-from streamclust.kernels.distances import squared_distances_to
+from streamclust.kernels.distances import squared_distance, squared_distances_to
 from streamclust.kernels.groups import group_by, pool
 from streamclust.kernels.jit import kernel
 from streamclust.kernels.threads import run_split
+from streamclust.kernels.vectors import CHUNK, fma, load, store
 from streamclust.space import Space
 from streamclust.summary import Summary
 
@@ -96,16 +97,42 @@ class Medians:
 
     def _geometric(self, labels: Ints, n_clusters: int) -> Floats:
         """Weiszfeld's iteration. The cosine distance is a square, so there the mean is best."""
-        groups, points = group_by(labels, n_clusters), read_only(self.means)
-        medians = self.space.projected(pool(self.weights, self.means, groups)[1])
-        for _ in range(0 if self.space.metric == "cosine" else _WEISZFELD_STEPS):
-            squared = squared_distances_to(points, medians, labels, self.space.scale)
-            distances = np.sqrt(squared + self.radii_squared)
-            # A point that the median has reached pulls hard, but not infinitely so.
-            typical = (np.bincount(labels, distances) / np.diff(groups.bounds))[labels] + 1e-300
-            pulls = self.weights * (typical / (distances + 1e-15 * typical))
-            medians = self.space.projected(pool(pulls, self.means, groups)[1])
+        space, points = self.space, read_only(self.means)
+        medians = space.projected(pool(self.weights, self.means, group_by(labels, n_clusters))[1])
+        if space.metric == "cosine":
+            return medians
+        squared = squared_distances_to(points, medians, labels, space.scale) + self.radii_squared
+        typical = np.bincount(labels, np.sqrt(squared)) / np.bincount(labels) + 1e-290
+        entries = points, self.weights, self.radii_squared, labels
+        for _ in range(_WEISZFELD_STEPS):
+            pulls, shifts = np.zeros(n_clusters), np.zeros_like(medians)
+            _pull(*entries, space.scale, medians, typical, pulls, shifts)
+            medians = space.projected(medians + shifts / pulls[:, None])
         return medians
+
+
+@kernel
+def _pull(
+    points: Floats,
+    weights: Floats,
+    radii_squared: Floats,
+    labels: Ints,
+    scale: Floats,
+    medians: Floats,
+    typical: Floats,
+    pulls: Floats,
+    shifts: Floats,
+) -> None:
+    for entry in range(len(points)):
+        label = labels[entry]
+        point, median, shift = points[entry], medians[label], shifts[label]
+        distance = np.sqrt(squared_distance(point, median, scale) + radii_squared[entry])
+        # A point that the median has reached pulls hard, but not infinitely so.
+        pull = weights[entry] / (distance / typical[label] + 1e-12)
+        pulls[label] += pull
+        for column in range(0, len(point), CHUNK):
+            gap = load(point, column) - load(median, column)
+            store(shift, column, fma(gap, pull, load(shift, column)))
 
 
 @kernel

@@ -119,22 +119,27 @@ def test_a_summary_gives_real_rows_and_a_fair_estimate(metric, p):
 @pytest.mark.parametrize("method", METHODS)
 def test_units_offsets_order_and_threads_change_nothing(method):
     rows, groups = blobs()
-    labels = Space(np.ones(2)).nearest(as_rows(rows), rows[:300])
+    base = summarise(rows, None, Space(np.ones(2)), 300)
     options = {"sample_size": 60} if method == "clara" else {}
 
-    def labelled(values, order=slice(None)):
-        summary = Summary.of_rows(values).merged(labels, np.ones(2)).take(order)
+    def labelled(unit=1.0, offset=0.0, order=slice(None)):
+        values = rows * unit + offset
+        summary = base._replace(
+            means=base.means * unit + offset,
+            squared_deviations=base.squared_deviations * unit**2,
+            exemplars=values[base.row_numbers],
+        ).take(order)
         found, space = run(method, summary, 7, n_init=2, **options)
         for _ in range(2):
             found = load_method(method).refine(found, summary, space, blocks(values, np.ones(2000)))
         return found.label(as_rows(values), space)
 
-    expected = labelled(rows)
+    expected = labelled()
     assert len(set(zip(expected, groups, strict=True))) == 7
-    for moved in (rows * 2.0**-333, rows * 2.0**333, rows + 1e9):
-        assert same_partition(labelled(moved), expected)
+    for moved in [(1e-100, 0), (1e100, 0), (1, 1e9)]:
+        assert same_partition(labelled(*moved), expected)
     with using_threads(5):
-        assert same_partition(labelled(rows, np.arange(300)[::-1]), expected)
+        assert same_partition(labelled(order=np.arange(300)[::-1]), expected)
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -83,9 +83,8 @@ class _Moments:
         to_median = self.space.distances_to(read_only(centers), self.medians, own)
         shifts = (self._mapped(centers, own, to_median) - self.origins) * scale
         sums: Floats = self.squares + self.weights * self._squared(to_median)
-        # The margin covers the rounding of the difference.
-        sums = sums * (1 + 1e-12) - 2 * (shifts * (self.gaps * scale)).sum(axis=1)
-        return sums
+        products: Floats = (shifts * (self.gaps * scale)).sum(axis=1)
+        return sums * (1 + 1e-12) - 2 * products  # the margin covers the difference's rounding
 
     def _squared(self, distances: Floats) -> Floats:
         return 2 * distances if self.space.metric == "cosine" else np.square(distances)

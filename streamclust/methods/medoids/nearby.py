@@ -45,7 +45,8 @@ def recentered(summary: Summary, space: Space, medoids: Ints) -> tuple[Ints, flo
 
     def cluster_costs(chosen: Ints, labels: Ints) -> Floats:
         distances = sites.space.distances_to(sites.points, sites.candidates[chosen], labels)
-        return np.bincount(labels, sites.weights * distances, n_clusters).astype(np.float64)
+        distances *= sites.weights
+        return np.bincount(labels, distances, n_clusters).astype(np.float64)
 
     least_gain = 0.0 if summary.is_exact else _LEAST_GAIN
     for _ in range(_MOST_STEPS):

@@ -20,7 +20,7 @@ from streamclust.options import Options
 from streamclust.space import Space
 from streamclust.summary import Summary
 
-_STRIP_ROWS = 128  # candidates whose distances are held at once
+_STRIP_ROWS, _STRIP_VALUES = 128, 1 << 20  # the distances held at once: whichever is more
 _MOST_THREADS = 8  # each has its scratch, and what fits in memory must not depend on the machine
 
 
@@ -54,10 +54,11 @@ class Sites(NamedTuple):
 
     def try_swaps(self, state: Assignment, ids: Ints, failures: int, patience: int) -> int:
         """As `swaps.try_swaps`, with no matrix: distances are computed a strip at a time."""
-        for start in range(0, len(ids), _STRIP_ROWS):
+        step = max(_STRIP_ROWS, _STRIP_VALUES // len(self.points))
+        for start in range(0, len(ids), step):
             if failures >= patience:
                 break
-            strip = ids[start : start + _STRIP_ROWS]
+            strip = ids[start : start + step]
             trials = Trials.of(strip, np.arange(len(strip)))
             failures = try_swaps(
                 state, read_only(self.distances_from(strip)), trials, failures, patience
@@ -74,4 +75,5 @@ def describe_medoids(summary: Summary, space: Space, exemplars: Floats, rows: In
 def strip_bytes(n_points: int, width: int, options: Options) -> int:
     """An upper bound on what the methods of `Sites` allocate, besides `distances_from`'s result."""
     n_threads = _MOST_THREADS if options.metric in ("haversine", "minkowski") else 1
-    return 8 * _STRIP_ROWS * n_points + scratch_bytes(n_points, width + 1, n_threads)
+    strip = max(_STRIP_ROWS * n_points, _STRIP_VALUES)
+    return 8 * strip + scratch_bytes(n_points, width + 1, n_threads)
