@@ -1,0 +1,69 @@
+"""Cluster data larger than memory in one scan.
+
+    model = streamclust.fit("events/*.parquet", n_clusters=8)
+    model.assign("events/", "labels.parquet")
+
+Names are imported when they are first used, so that the command line starts quickly and never
+loads scikit-learn.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from streamclust.errors import (
+    InputError,
+    ModelFileError,
+    OptionError,
+    OutputError,
+    StreamclustError,
+    StreamclustWarning,
+)
+
+if TYPE_CHECKING:
+    from streamclust.api import Model, fit, ingest, inspect, load, merge
+    from streamclust.estimator.birch import Birch
+    from streamclust.methods.agglomerative import agnes
+    from streamclust.methods.diana import diana
+    from streamclust.methods.pam import pam
+    from streamclust.summary import Summary
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    **dict.fromkeys(["Model", "fit", "ingest", "inspect", "load", "merge"], "api"),
+    "Birch": "estimator.birch",
+    "Summary": "summary",
+    "agnes": "methods.agglomerative",
+    "diana": "methods.diana",
+    "pam": "methods.pam",
+}
+
+__all__ = [
+    "Birch",
+    "InputError",
+    "Model",
+    "ModelFileError",
+    "OptionError",
+    "OutputError",
+    "StreamclustError",
+    "StreamclustWarning",
+    "Summary",
+    "agnes",
+    "diana",
+    "fit",
+    "ingest",
+    "inspect",
+    "load",
+    "merge",
+    "pam",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

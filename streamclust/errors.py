@@ -13,6 +13,10 @@ class InputError(StreamclustError):
     """The data cannot be read or clustered as it is."""
 
 
+class NoRowsError(InputError):
+    """A source is empty."""
+
+
 class OutputError(StreamclustError):
     """A result cannot be written where it was asked for."""
 

@@ -65,7 +65,8 @@ class Space:
         if self.metric != "haversine":
             return points
         x, y, z = points.T
-        return np.degrees(np.column_stack([np.arctan2(z, np.hypot(x, y)), np.arctan2(y, x)]))
+        angles: Floats = np.column_stack([np.arctan2(z, np.hypot(x, y)), np.arctan2(y, x)])
+        return np.degrees(angles)
 
 
 def point_width(metric: str, n_columns: int) -> int:
@@ -81,8 +82,9 @@ def to_points(metric: str, rows: Rows, first_row: int = 0) -> Rows:
     outside = np.isfinite(rows) & (np.abs(rows) > [90, 360])
     if outside.any():
         row, column = np.argwhere(outside)[0]
+        kind = ("latitude", "longitude")[column]
         raise InputError(
-            f"Row {first_row + row} has the {('latitude', 'longitude')[column]} {rows[row, column]:g}. "
+            f"Row {first_row + row} has the {kind} {rows[row, column]:g}. "
             "The haversine metric takes latitude first and longitude second, in degrees."
         )
     with np.errstate(invalid="ignore"):  # an infinity becomes NaN, and both are missing values

@@ -45,15 +45,18 @@ def read_batches(
     missing: str = "skip",
     fill: Floats | None = None,
     keep: Sequence[str] = (),
+    start: int = 0,
 ) -> Generator[Batch]:
-    """Every row of `source` once, in order. Close the generator to stop early.
+    """Every row of `source` from `start` on, in order. Close the generator to stop early.
 
     All batches but the last hold `batch_rows` rows, unless a file needs a wider type than those
     before it. `fill` has a value for each dimension, to stand in for missing ones.
     """
     layout = fit_to_source(layout, source)
     request = _request(layout, batch_rows, keep)
-    batches = _assemble(source, layout, request, missing == "error", fill)
+    if len(source.inputs) == 1:
+        request = dataclasses.replace(request, skippable=start)
+    batches = _assemble(source, layout, request, missing == "error", fill, start)
     in_background = request.threads > 1 and all(item.any_thread for item in source.inputs)
     return read_ahead(batches, _BATCHES_AHEAD if in_background else 0)
 
@@ -72,14 +75,21 @@ def _request(layout: Layout, batch_rows: int, keep: Sequence[str]) -> Request:
 
 
 def _assemble(
-    source: Source, layout: Layout, request: Request, refuse_missing: bool, fill: Floats | None
+    source: Source,
+    layout: Layout,
+    request: Request,
+    refuse_missing: bool,
+    fill: Floats | None,
+    from_row: int,
 ) -> Generator[Batch]:
     draft, first_row = None, 0
     new_draft = functools.partial(_Draft, layout, request.rows, refuse_missing, Recycler())
     with contextlib.closing(source.read(request)) as pieces:
         for piece in pieces:
-            found = extract(source, piece, layout, request.verbatim)
-            start = 0
+            first_row += piece.passed_over
+            start = max(0, from_row - first_row)
+            if start < len(piece.data):
+                found = extract(source, piece, layout, request.verbatim)
             while start < len(piece.data):
                 if draft is not None and not draft.can_hold(found):
                     yield draft.finish(fill)

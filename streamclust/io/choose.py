@@ -21,9 +21,9 @@ from streamclust.io.spelling import looks_like_number
 from streamclust.io.survey import Tally, is_untyped, survey
 from streamclust.io.suspects import name_words, suspect_columns
 from streamclust.io.values import EMPTY, NUMBER, TEXT, VECTOR, kind_of
-from streamclust.io.wording import counted, listing, no_such_column, quote
 from streamclust.options.declare import flag
 from streamclust.options.table import ColumnOptions
+from streamclust.wording import counted, listing, no_such_column, quote
 
 _SAMPLE_ROWS = 8192
 _SAMPLE_VALUES = 1 << 19  # fewer rows of a wide table

@@ -24,7 +24,7 @@ from streamclust.io.values import (
     as_vectors,
     kind_of,
 )
-from streamclust.io.wording import counted, no_such_column, quote, wrong_encoding
+from streamclust.wording import counted, no_such_column, quote, wrong_encoding
 
 _READY = frozenset(pa.from_numpy_dtype(np.dtype(code)).id for code in "bBhHiIqQefd")
 

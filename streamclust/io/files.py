@@ -17,8 +17,8 @@ import pyarrow as pa
 from streamclust.errors import InputError, StreamclustError
 from streamclust.io.buffers import to_arrow
 from streamclust.io.inputs import Chunk, Input, Request
-from streamclust.io.wording import reason
 from streamclust.options.table import FormatOptions
+from streamclust.wording import reason
 
 CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4", ".xz": "xz"}
 STANDARD_INPUT = "-"

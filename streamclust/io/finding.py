@@ -18,8 +18,8 @@ from streamclust.io.files import STANDARD_INPUT, File, reporting_faults
 from streamclust.io.formats.readers import format_in_folder, open_file
 from streamclust.io.inputs import Input
 from streamclust.io.remote import is_url, list_url, local_if_possible, public_name
-from streamclust.io.wording import listing, printable
 from streamclust.options.table import FormatOptions
+from streamclust.wording import listing, printable
 
 # Such a folder keeps old versions of its rows beside the current ones.
 _TABLE_LOGS = {"_delta_log": "Delta Lake", ".hoodie": "Hudi"}

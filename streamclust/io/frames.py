@@ -23,8 +23,8 @@ from streamclust.io.values import (
     plain,
     vector_lengths,
 )
-from streamclust.io.wording import listing, no_such_column, quote
 from streamclust.kernels.threads import run_split
+from streamclust.wording import listing, no_such_column, quote
 
 
 def to_rows(batch: Any, names: Sequence[str] | None = None) -> tuple[Rows, list[str] | None]:

@@ -31,6 +31,7 @@ class Request:
     rows: int = 65_536  # the preferred length of a chunk
     threads: int = 1
     peek: bool = False  # a one-shot stream keeps what it yields, for the next scan
+    skippable: int = 0  # rows at the start that a reader may pass over, if that saves decoding
 
     @property
     def names(self) -> list[str]:
@@ -42,6 +43,7 @@ class Chunk(NamedTuple):
     done: float | None = None  # the share of the input read so far
     empty_rows: int = 0  # rows of a text file that were dropped for holding nothing
     warning: str | None = None
+    passed_over: int = 0  # skippable rows before this chunk
 
 
 class Input(abc.ABC):

@@ -6,8 +6,8 @@ from streamclust.io.choose import choose
 from streamclust.io.source import Source
 from streamclust.io.survey import Tally, is_untyped, survey
 from streamclust.io.values import EMPTY, NUMBER, TEXT, kind_of
-from streamclust.io.wording import printable
 from streamclust.options.table import ColumnOptions
+from streamclust.wording import printable
 
 _TYPING_ROWS = 256
 

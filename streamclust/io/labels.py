@@ -18,8 +18,8 @@ from streamclust.io.encoders import ENCODERS, Encoder, fits_csv
 from streamclust.io.outputs import PathLike, atomic_output, check_output, reporting_output
 from streamclust.io.source import Source
 from streamclust.io.values import plain, plain_type, without_views
-from streamclust.io.wording import no_such_column, printable, quote, reason
 from streamclust.kernels.threads import thread_count
+from streamclust.wording import no_such_column, printable, quote, reason
 
 if TYPE_CHECKING:
     from streamclust.io.batches import Batch

@@ -20,7 +20,7 @@ from streamclust.io.inputs import (
     table_schema,
 )
 from streamclust.io.layout import MAX_WIDTH
-from streamclust.io.wording import counted, quote, reason
+from streamclust.wording import counted, quote, reason
 
 _ROWS_THAT_SHOW_A_TYPE = 1000
 

@@ -12,7 +12,7 @@ from streamclust.errors import OutputError
 from streamclust.io.finding import is_hidden
 from streamclust.io.formats.readers import format_by_name
 from streamclust.io.remote import is_url, matches
-from streamclust.io.wording import printable, reason
+from streamclust.wording import printable, reason
 
 PathLike = str | os.PathLike[str]
 

@@ -8,7 +8,7 @@ from urllib.parse import unquote, urlsplit
 from streamclust.errors import InputError
 from streamclust.io.files import File
 from streamclust.io.formats.readers import format_by_name
-from streamclust.io.wording import printable
+from streamclust.wording import printable
 
 _ARROW_SCHEMES = ("s3", "gs", "gcs", "abfs", "abfss", "hdfs")
 

@@ -12,14 +12,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from streamclust.errors import InputError
+from streamclust.errors import InputError, NoRowsError
 from streamclust.io.background import ordered_map
 from streamclust.io.finding import find_files
 from streamclust.io.inputs import CHUNK_BYTES, Chunk, Input, Request
 from streamclust.io.layout import MAX_COLUMNS
 from streamclust.io.objects import open_object
-from streamclust.io.wording import counted, quote
 from streamclust.options.table import FormatOptions
+from streamclust.wording import counted, quote
 
 # Files below this size are opened and decoded several at a time, each by one thread.
 _SMALL_FILE_BYTES = 2 << 20
@@ -35,6 +35,7 @@ class Piece(NamedTuple):
     input: Input
     row: int  # of its first row, within the input
     span: tuple[float, float] | None  # the share of the source read before it and with it
+    passed_over: int = 0
 
     def place(self, row: int, column: str | None = None) -> str:
         where = f"{self.input.name}, row {self.row + row:,}"
@@ -101,7 +102,7 @@ class Source:
                         return item
             elif item.n_rows:
                 return item
-        raise InputError(f"{self.name} holds no rows.")
+        raise NoRowsError(f"{self.name} holds no rows.")
 
     @functools.cached_property
     def schema(self) -> pa.Schema:
@@ -126,7 +127,8 @@ class Source:
                             self.warn(chunk.warning[:_TOPIC_LETTERS], chunk.warning)
                         if len(chunk.data):
                             span = self._span(bytes_before, item, done, chunk.done)
-                            yield Piece(chunk.data, item, row, span)
+                            row += chunk.passed_over
+                            yield Piece(chunk.data, item, row, span, chunk.passed_over)
                             row, done = row + len(chunk.data), chunk.done or 0.0
                 lengths.append(row)
                 bytes_before += item.size or 0

@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from streamclust.arrays import Floats, Rows
-from streamclust.io.wording import listing, quote
+from streamclust.wording import listing, quote
 
 _FEWEST_ROWS = 50
 _MOST_COLUMNS = 128  # among more, no pair or single column weighs much

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamclust.arrays import Floats, Ints
+from streamclust.arrays import Floats, Ints, Rows
 from streamclust.kernels.jit import inline, kernel
 from streamclust.kernels.threads import run_split
 from streamclust.kernels.vectors import CHUNK, fma, load, padded, store
@@ -31,7 +31,7 @@ def group_by(labels: Ints, n_groups: int) -> Groups:
     return groups
 
 
-def pool(weights: Floats, means: Floats, groups: Groups) -> tuple[Floats, Floats]:
+def pool(weights: Floats, means: Rows, groups: Groups) -> tuple[Floats, Floats]:
     """Each group's total weight (g,) and weighted mean (g, d). An empty group gets zeros."""
     pooled_weights, pooled_means = np.zeros(groups.size), np.zeros((groups.size, means.shape[1]))
 
@@ -61,7 +61,7 @@ def sort_into_groups(ids: Ints, labels: Ints, bounds: Ints, members: Ints) -> No
 
 
 @inline
-def weighted_mean(weights: Floats, means: Floats, members: Ints, mean: Floats) -> float:
+def weighted_mean(weights: Floats, means: Rows, members: Ints, mean: Floats) -> float:
     """Add the members' mean to `mean`, which holds zeros, and return their weight.
 
     Sums are taken about the first member, so equal members give exactly their own value.
@@ -83,7 +83,7 @@ def weighted_mean(weights: Floats, means: Floats, members: Ints, mean: Floats) -
 @kernel
 def _pool(
     weights: Floats,
-    means: Floats,
+    means: Rows,
     bounds: Ints,
     members: Ints,
     out_weights: Floats,

@@ -37,6 +37,7 @@ from streamclust.kernels.vectors import (
 
 # Narrower rows do not repay the rounding to integers, and wider ones leave too many close calls.
 _INTEGER_WIDTHS = (32, 4096)
+_NEAR_ENOUGH = 0.02  # of the squared distance, for a search that need not be exact
 _WORK_PER_CALL = 1 << 32  # multiply-adds; Ctrl-C waits for a call to end
 _IN_ORDER = np.arange(1 << 15)
 NONE_BARRED = np.empty(0, np.int64)
@@ -56,7 +57,9 @@ def nearest_centers(rows: Rows, centers: Floats, scale: Floats, barred: Ints = N
         for first in range(start, stop, step):
             part = slice(first, min(first + step, stop))
             ids = _IN_ORDER[: part.stop - first]
-            find_nearest(rows[part], ids, centers, center_ids, scale, barred[part], found[part])
+            find_nearest(
+                rows[part], ids, centers, center_ids, scale, barred[part], found[part], True
+            )
 
     run_split(search, len(rows), work_per_row / 2)
     return found
@@ -71,17 +74,23 @@ def find_nearest(
     scale: Floats,
     barred: Ints,
     found: Ints,
+    exact: bool,
 ) -> None:
-    """Set `found[i]` to the place in `center_ids` of the centre nearest to `rows[ids[i]]`."""
+    """Set `found[i]` to the place in `center_ids` of the centre nearest to `rows[ids[i]]`.
+
+    If not `exact`, a centre within about 1% of the least distance will do, and rounding errors are
+    taken to cancel as they usually do. Which one is found then depends on what else is in `ids`.
+    """
     if len(ids) == 0:
         return
     n_columns, n_centers = rows.shape[1], len(center_ids)
     width, n_padded = padded(n_columns), -(-n_centers // PANEL) * PANEL
-    frame = np.empty((2, width), rows.dtype)
+    frame = np.empty((2, width))
     panel, squares = np.empty((n_padded, width), np.float32), np.empty(n_padded, np.float32)
     choose_frame(rows, ids, centers[center_ids[0]], scale, frame)
     pack_centers(centers, center_ids, frame, panel, squares)
 
+    n_terms = float(n_columns if exact else 1)
     rounded = HAS_PAIRED_MULTIPLY and _INTEGER_WIDTHS[0] <= n_columns <= _INTEGER_WIDTHS[1]
     rounded = rounded and n_centers > 2 * PANEL and len(barred) == 0
     integers = np.empty((n_padded if rounded else 0, width), np.int16)
@@ -101,12 +110,15 @@ def find_nearest(
         row_squares = pack_rows(rows, own, frame, tile)
         if rounded:
             score_integers(tile, row_squares, pairs, paired_panel, zeros, products, rows, upcoming)
-            cutoff = integer_cutoff(products, squares, row_squares, n_columns, scores)
+            best, cutoff = integer_cutoff(products, squares, row_squares, n_terms, scores)
         else:
             score_floats(tile, panel, squares, scores, rows, upcoming)
             for lane in range(len(bars)):
                 scores[bars[lane] * LANES + lane] = np.inf
-            cutoff = float_cutoff(scores, n_padded, row_squares, n_columns)
+            best, cutoff = float_cutoff(scores, n_padded, row_squares, n_terms)
+        if not exact:
+            just_best = best + if_less(best, 0.0, best * -2e-7, best * 2e-7) + 1e-30
+            cutoff = if_less(cutoff - best, (best + row_squares) * _NEAR_ENOUGH, just_best, cutoff)
         _vote(scores, n_padded, cutoff, row_squares, verdicts)
         _decide(
             rows, own, centers, center_ids, scale, bars, n_padded, verdicts, scores, found[first:]
@@ -146,7 +158,7 @@ def _decide(
     found: Ints,
 ) -> None:
     for lane in range(len(ids)):
-        choice = np.intp(verdicts[lane]) - n_padded
+        choice = int(verdicts[lane]) - n_padded
         if not 0 <= choice < n_padded:
             choice, least, bar = -1, np.inf, barred[lane] if len(barred) else -1
             for place in range(len(center_ids)):

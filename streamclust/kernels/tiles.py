@@ -3,7 +3,7 @@
 A score is |c|^2 - 2 x.c, on float32 copies that are centred and scaled. A *tile* holds the rows as
 (column, lane), and a *panel* holds the centres. Wide rows are rounded further, to 16-bit integers,
 which x86 multiplies twice as fast. Scoring ends with a cutoff for each row: a centre that scores
-above it cannot be the nearest.
+above it cannot be the nearest, even if the rounding errors of `n_terms` columns all add up.
 """
 
 from typing import Any
@@ -23,7 +23,6 @@ from streamclust.kernels.vectors import (
     if_less,
     lanes_of,
     load,
-    load_as_stored,
     load_lanes,
     prefetch,
     round_pairs,
@@ -39,8 +38,8 @@ _INTEGER_NORM = 32000.0  # rows and centres are scaled to this length before the
 
 
 @inline
-def choose_frame(rows: Rows, ids: Ints, any_center: Floats, scale: Floats, frame: Rows) -> None:
-    """Set an origin among the rows, and factors that make them about 1. A poor frame only costs time.
+def choose_frame(rows: Rows, ids: Ints, any_center: Floats, scale: Floats, frame: Floats) -> None:
+    """Set an origin among the rows, and factors that make them about 1.
 
     The centres would make a worse origin, since one far outlier among them would spoil it.
     """
@@ -55,17 +54,13 @@ def choose_frame(rows: Rows, ids: Ints, any_center: Floats, scale: Floats, frame
     spread_squared = 1e-12 * squared_distance(any_center, origin, scale) + 1e-300
     for sample in range(n_samples):
         spread_squared += squared_distance(rows[ids[sample * step]], origin, scale)
-    smallest = 1e-37 if frame.itemsize == 4 else 1e-307
     for column in range(0, len(factors), CHUNK):
-        factor = load(scale, column) * (1 / np.sqrt(spread_squared))
-        # A factor that underflows would drop its column. NaN hands the search to float64.
-        underflown = if_less(factor, smallest, np.nan, factor)
-        store(factors, column, if_less(chunk_of(0.0), load(scale, column), underflown, 0.0))
+        store(factors, column, load(scale, column) * (1 / np.sqrt(spread_squared)))
 
 
 @inline
 def pack_centers(
-    centers: Floats, center_ids: Ints, frame: Rows, panel: Rows, squares: Rows
+    centers: Floats, center_ids: Ints, frame: Floats, panel: Rows, squares: Rows
 ) -> None:
     """Fill `panel` with -2c and `squares` with |c|^2. Padding gets an infinite score."""
     for place in range(len(panel)):
@@ -86,15 +81,15 @@ def round_centers(panel: Rows, squares: Rows, integers: NDArray[np.int16]) -> No
 
 
 @inline
-def pack_rows(rows: Rows, ids: Ints, frame: Rows, tile: Rows) -> Any:
+def pack_rows(rows: Rows, ids: Ints, frame: Floats, tile: Rows) -> Any:
     """Fill `tile`, and return the rows' squared norms. Spare lanes repeat the last row."""
     squares = lanes_of(0.0)
     for first in range(0, rows.shape[1], CHUNK):
-        origin, factors = load_as_stored(frame[0], first), load_as_stored(frame[1], first)
+        origin, factors = load(frame[0], first), load(frame[1], first)
         part = tile[first * LANES :][: CHUNK * LANES]
         for lane in range(LANES):
             row = rows[np.uintp(ids[lane if len(ids) == LANES else min(lane, len(ids) - 1)])]
-            store_whole(part, lane * CHUNK, (load_as_stored(row, first) - origin) * factors)
+            store_whole(part, lane * CHUNK, (load(row, first) - origin) * factors)
         transpose(part)
         sums = lanes_of(0.0)
         for column in range(CHUNK):
@@ -112,7 +107,8 @@ def score_floats(
 
 
 @inline
-def float_cutoff(scores: Rows, n_padded: int, row_squares: Any, n_columns: int) -> Any:
+def float_cutoff(scores: Rows, n_padded: int, row_squares: Any, n_terms: float) -> tuple[Any, Any]:
+    """The best score and the cutoff."""
     best = lanes_of(np.inf)
     for first in range(0, n_padded, PANEL):
         least = lanes_of(np.inf)  # short chains of minima run side by side
@@ -122,7 +118,7 @@ def float_cutoff(scores: Rows, n_padded: int, row_squares: Any, n_columns: int) 
         best = if_less(least, best, least, best)
     # A score errs by under g (|x| + |c|)^2, and |c| <= |x| + distance. So the margin between two
     # scores needs only this row's norm and best score, wherever the far centres are.
-    return best + fma(row_squares, 10.0, best * 2.0) * (2 * _float_error(n_columns)) + 1e-30
+    return best, best + fma(row_squares, 10.0, best * 2.0) * (2 * _float_error(n_terms)) + 1e-30
 
 
 @inline
@@ -145,13 +141,13 @@ def score_integers(
 
 @inline
 def integer_cutoff(
-    products: NDArray[np.int32], squares: Rows, row_squares: Any, n_columns: int, scores: Rows
-) -> Any:
-    """Turn products into the least that each score can be. The cutoff is the most the best can be."""
-    row_norms, cutoff = sqrt(row_squares + 1e-36), lanes_of(np.inf)
+    products: NDArray[np.int32], squares: Rows, row_squares: Any, n_terms: float, scores: Rows
+) -> tuple[Any, Any]:
+    """Turn products into the least that each score can be. Return the best, and the cutoff."""
+    row_norms, best, cutoff = sqrt(row_squares + 1e-36), lanes_of(np.inf), lanes_of(np.inf)
     # Rounding moves a vector by at most half a step in each column.
-    rounding = 0.52 * np.sqrt(n_columns) / _INTEGER_NORM
-    relative = _float_error(n_columns)
+    rounding = 0.52 * np.sqrt(n_terms) / _INTEGER_NORM
+    relative = _float_error(n_terms)
     for place in range(len(squares)):
         norm = np.sqrt(squares[place] + np.float32(1e-36))
         product = as_floats(load_lanes(products, place * LANES)) * row_norms
@@ -161,13 +157,14 @@ def integer_cutoff(
         )
         store_whole(scores, place * LANES, score - error)
         cutoff = if_less(score + error, cutoff, score + error, cutoff)
-    return cutoff
+        best = if_less(score - error, best, score - error, best)
+    return best, cutoff
 
 
 @inline
-def _float_error(n_columns: int) -> float:
-    """g: a bound on the relative error of a float32 sum of products, the frame's rounding included."""
-    return (n_columns + 12) * 1.1 * 2.0**-24
+def _float_error(n_terms: float) -> float:
+    """g: a bound on the relative error of a float32 sum of products of rounded values."""
+    return (n_terms + 12) * 1.1 * 2.0**-24
 
 
 @inline

@@ -1,8 +1,8 @@
 """Explicit SIMD values for kernels, as portable LLVM vector operations.
 
 There are two: a *chunk* is 8 neighbouring columns of one row in float64, and *lanes* are one
-column of `LANES` rows in float32. Both support `+`, `-`, `*` and `/`, with a scalar on the right too.
-LLVM maps them to the registers that the CPU has.
+column of `LANES` rows in float32. Both support `+`, `-`, `*` and `/`, with a scalar on the
+right too. LLVM maps them to the registers that the CPU has.
 """
 
 import operator
@@ -59,30 +59,19 @@ def load(_: Any, row: Any, start: Any) -> Typed:
     """The chunk of a 1-D array from `start`, widened to float64, with zeros past the end."""
 
     def code(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _convert(builder, _load_chunk(context, builder, signature, args), ir.DoubleType())
+        pointer = _pointer(context, builder, row, *args, CHUNK)
+        stored = ir.VectorType(context.get_value_type(row.dtype), CHUNK)
+        result = cgutils.alloca_once(builder, stored)
+        whole, mask = _within(context, builder, row, *args)
+        with builder.if_else(whole) as (inside, at_end):
+            with inside:
+                builder.store(builder.load(pointer, align=1), result)
+            with at_end:
+                operands = [pointer, _INT32(1), mask, stored(None)]
+                builder.store(_call(builder, "masked.load", stored, operands, stored), result)
+        return _convert(builder, builder.load(result), ir.DoubleType())
 
     return _CHUNK(row, types.intp), code
-
-
-@intrinsic
-def load_as_stored(_: Any, row: Any, start: Any) -> Typed:
-    """As `load`, in the array's own type."""
-    return Vector(row.dtype, CHUNK)(row, types.intp), _load_chunk
-
-
-def _load_chunk(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    row = signature.args[0]
-    pointer = _pointer(context, builder, row, *args, CHUNK)
-    stored = ir.VectorType(context.get_value_type(row.dtype), CHUNK)
-    result = cgutils.alloca_once(builder, stored)
-    whole, mask = _within(context, builder, row, *args)
-    with builder.if_else(whole) as (inside, at_end):
-        with inside:
-            builder.store(builder.load(pointer, align=1), result)
-        with at_end:
-            operands = [pointer, _INT32(1), mask, stored(None)]
-            builder.store(_call(builder, "masked.load", stored, operands, stored), result)
-    return builder.load(result)
 
 
 @intrinsic

@@ -6,6 +6,8 @@ bytes_needed(n_entries, width, options) -> int
     An upper bound on what `cluster` allocates. The summary is condensed until it fits.
 refine(clustering, summary, space, blocks) -> Clustering
     Where the table says so: improve the result in one pass over the real rows.
+    resume(clustering, summary, space, options) -> Clustering
+        Optional: the nearest local optimum to an earlier result, for a summary that has grown.
 """
 
 import importlib
@@ -24,14 +26,16 @@ _STARTED = ("init", "n_init", "local_search", "refine")
 class Method(NamedTuple):
     metrics: tuple[str, ...]
     own_options: tuple[str, ...]  # those that not every method takes
+    has_medoids: bool = False
+    finds_k: bool = False
 
 
 METHODS = {
     "kmeans": Method(_WITH_MEANS, (*_STARTED, "linkage")),
     "kmedians": Method(("manhattan",), _STARTED),
-    "pam": Method(METRICS, ("n_init", "refine")),
-    "clara": Method(METRICS, ("n_init", "sample_size", "refine")),
-    "clarans": Method(METRICS, ("n_init", "max_neighbors", "refine")),
+    "pam": Method(METRICS, ("n_init", "refine"), has_medoids=True),
+    "clara": Method(METRICS, ("n_init", "sample_size", "refine"), has_medoids=True),
+    "clarans": Method(METRICS, ("n_init", "max_neighbors", "refine"), has_medoids=True),
     "agglomerative": Method(METRICS, ("linkage", "distance_threshold")),
     "diana": Method(METRICS, ("distance_threshold",)),
 }
@@ -40,6 +44,12 @@ OWN_OPTIONS = sorted({name for method in METHODS.values() for name in method.own
 
 def load_method(name: str) -> ModuleType:
     return importlib.import_module(f"{__name__}.{name}")
+
+
+def lacks_k(options: Options) -> bool:
+    """Whether nothing says how many clusters there are to be."""
+    unsaid = options.n_clusters is None and options.distance_threshold is None
+    return unsaid and not METHODS[options.method].finds_k
 
 
 def check_method_options(options: Options) -> None:
@@ -69,7 +79,7 @@ def check_method_options(options: Options) -> None:
         )
     if options.n_clusters is not None and options.distance_threshold is not None:
         raise OptionError("Give either -k or --distance-threshold, not both.")
-    if options.n_clusters is None and options.distance_threshold is None:
+    if lacks_k(options):
         raise OptionError("Say how many clusters to find, with -k (n_clusters in Python).")
     if not isinstance(options.init, str) and len(options.init) != options.n_clusters:
         raise OptionError(

@@ -13,10 +13,11 @@ import numpy as np
 from streamclust.arrays import Block, Flags, Floats, Ints, read_only
 from streamclust.clustering import Clustering
 from streamclust.kernels.distances import squared_distances_to
-from streamclust.kernels.groups import group_by
+from streamclust.kernels.groups import group_by, pool
 from streamclust.kernels.nearest import nearest_centers
 from streamclust.methods import load_method
 from streamclust.methods.lloyd import Lloyd
+from streamclust.methods.means import describe_means
 from streamclust.methods.seeding import draw, starting_centers
 from streamclust.options import Options
 from streamclust.space import Space
@@ -28,18 +29,14 @@ _DEPTH = 5  # centres added in the first breath; it shrinks when a breath gains 
 
 def cluster(summary: Summary, space: Space, options: Options) -> Clustering:
     rng = np.random.default_rng(options.random_state)
-    # Entries go in an order that the order of the rows cannot change, so that a weight acts as copies.
-    direction = space.scale * np.random.default_rng(0).uniform(1, 2, summary.width)
-    order = np.argsort(np.einsum("ij,j->i", summary.means, direction), kind="stable")
-    ordered = summary._replace(weights=summary.weights[order], means=summary.means[order])
     inner_error = float(summary.squared_errors(space.scale).sum())
     searching = (
         isinstance(options.init, str) if options.local_search is None else options.local_search
     )
 
     def attempt() -> Lloyd:
-        centers = starting_centers(ordered, space, options, rng)
-        state = Lloyd(ordered.means, ordered.weights, space, centers)
+        centers = starting_centers(summary, space, options, rng)
+        state = Lloyd(summary.means, summary.weights, space, centers)
         return (_breathe(state, inner_error, rng) if searching else state).run(0.0)
 
     best = min((attempt() for _ in range(options.n_init or 1)), key=lambda state: state.cost)
@@ -47,29 +44,51 @@ def cluster(summary: Summary, space: Space, options: Options) -> Clustering:
 
 
 def bytes_needed(n_entries: int, width: int, options: Options) -> int:
-    own = 8 * (n_entries * (width + 16) + 8 * (options.n_clusters or 0) * (width + 64))
+    own = 8 * (16 * n_entries + 8 * (options.n_clusters or 0) * (width + 64))
     if options.init == "hierarchy":
         own += load_method("agglomerative").bytes_needed(n_entries, width, options)
     return int(own)
 
 
+def resume(clustering: Clustering, summary: Summary, space: Space, options: Options) -> Clustering:
+    state = Lloyd(summary.means, summary.weights, space, clustering.centers.copy())
+    return describe_centers(summary, space, state.run(0.0).centers)
+
+
+def refine(
+    clustering: Clustering, summary: Summary, space: Space, blocks: Iterable[Block]
+) -> Clustering:
+    """One Lloyd step over the real rows."""
+    old, count = clustering.centers, clustering.n_clusters
+    weights, means, cost = np.zeros(count), np.zeros_like(old), 0.0
+    for rows, row_weights, _ in blocks:
+        labels = space.nearest(rows, old)
+        cost += float(
+            (row_weights * space.distances_to(rows, old, labels) ** clustering.cost_power).sum()
+        )
+        added, block_means = pool(row_weights, rows, group_by(labels, count))
+        weights += added
+        means += (block_means - means) * (added / np.maximum(weights, 1e-300))[:, None]
+    centers = np.where(weights[:, None] > 0, space.projected(means), old)
+    if not space.is_spherical:  # moving a centre to its rows' mean gains exactly this
+        cost = max(
+            0.0, cost - float((weights[:, None] * ((centers - old) * space.scale) ** 2).sum())
+        )
+    return replace(
+        clustering,
+        entry_labels=space.nearest(read_only(summary.means), centers),
+        centers=centers,
+        weights=weights,
+        cost=cost,
+        cost_is_estimate=not np.array_equal(centers, old),
+    )
+
+
 def describe_centers(summary: Summary, space: Space, centers: Floats) -> Clustering:
     """The clustering in which each entry joins its nearest centre."""
-    points = read_only(summary.means)
-    labels = nearest_centers(points, centers, space.scale)
+    labels = space.nearest(read_only(summary.means), centers)
     used = np.bincount(labels, minlength=len(centers)) > 0
-    labels, centers = (np.cumsum(used) - 1)[labels], centers[used]
-    squared = squared_distances_to(points, centers, labels, space.scale)
-    squared += summary.squared_errors(space.scale) / summary.weights
-    power = 1 if space.metric == "cosine" else 2  # the cosine distance is itself a square
-    return Clustering(
-        entry_labels=labels,
-        centers=centers,
-        weights=np.bincount(labels, summary.weights).astype(np.float64),
-        cost=float((summary.weights * space.from_squared(squared) ** power).sum()),
-        cost_power=power,
-        cost_is_estimate=not summary.is_exact,
-    )
+    return describe_means(summary, space, (np.cumsum(used) - 1)[labels], centers[used])
 
 
 def _breathe(state: Lloyd, inner_error: float, rng: np.random.Generator) -> Lloyd:

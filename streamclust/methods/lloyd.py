@@ -119,7 +119,7 @@ def _reassign(
             count += everywhere or moved[center]
         own = ids[:n_loose] if everywhere else ids[n_loose:]
         if count:
-            find_nearest(points, own, centers, choices[:count], scale, found[:0], found)
+            find_nearest(points, own, centers, choices[:count], scale, found[:0], found, True)
             _accept(points, own, centers, choices, found, moved, scale, labels, squared, stale)
 
 

@@ -1,7 +1,5 @@
 """Where k-means and its relatives start."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from streamclust.arrays import Floats, as_rows, read_only
@@ -21,9 +19,9 @@ def starting_centers(
     count = options.n_clusters
     assert count is not None
     if not isinstance(options.init, str):
-        return np.array(to_points(space.metric, as_rows(options.init)))[:count]
+        return np.array(to_points(space.metric, as_rows(options.init)), np.float64)[:count]
     if options.init == "hierarchy":
-        cut = load_method("agglomerative").cluster(summary, space, replace(options, init=None))
+        cut = load_method("agglomerative").cluster(summary, space, options)
         return np.array(cut.centers)
     if options.init == "random":
         # Weighted sampling without replacement (Efraimidis and Spirakis).

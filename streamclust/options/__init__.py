@@ -2,36 +2,57 @@
 
 import dataclasses
 import difflib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from streamclust.errors import OptionError
 from streamclust.options.declare import OptionGroup
-from streamclust.options.engine import MethodOptions, RefineOptions, RunOptions, SummaryOptions
+from streamclust.options.engine import (
+    IngestOptions,
+    MethodOptions,
+    RefineOptions,
+    RunOptions,
+    SummaryOptions,
+)
 from streamclust.options.table import ColumnOptions, FormatOptions
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Options(
-    RunOptions, RefineOptions, MethodOptions, SummaryOptions, ColumnOptions, FormatOptions
+    RunOptions,
+    IngestOptions,
+    RefineOptions,
+    MethodOptions,
+    SummaryOptions,
+    ColumnOptions,
+    FormatOptions,
 ):
     """All options."""
 
-    def values_of(self, *groups: type[OptionGroup]) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in option_names(*groups)}
-
-    def updated(self, keywords: Mapping[str, Any], *groups: type[OptionGroup]) -> "Options":
-        """These options with `keywords` applied, each of which must belong to one of `groups`."""
-        known = option_names(*groups or [Options])
+    @classmethod
+    def of(cls, keywords: Mapping[str, Any], allowed: Sequence[str]) -> "Options":
+        """The options that `keywords` give, each of which must be `allowed`."""
         for name in keywords:
-            if name not in known:
-                nearest = difflib.get_close_matches(name, known, n=1)
+            if name not in allowed:
+                nearest = difflib.get_close_matches(name, allowed, n=1)
                 advice = (
-                    f"Did you mean {nearest[0]}?" if nearest else f"It takes {', '.join(known)}."
+                    f"Did you mean {nearest[0]}?" if nearest else f"It takes {', '.join(allowed)}."
                 )
                 raise OptionError(f"This call has no option {name}. {advice}")
-        return dataclasses.replace(self, **keywords)
+        return cls(**keywords)
+
+    def values_of(self, names: Sequence[str]) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in names}
 
 
 def option_names(*groups: type[OptionGroup]) -> list[str]:
     return [field.name for group in groups for field in dataclasses.fields(group)]
+
+
+# What each verb takes, in the order of its help, and what a model keeps.
+STORED_OPTIONS = option_names(MethodOptions, ColumnOptions, SummaryOptions, RefineOptions)
+FIT_OPTIONS = STORED_OPTIONS + option_names(FormatOptions, RunOptions)
+INGEST_OPTIONS = [name for name in FIT_OPTIONS if name != "refine"] + option_names(IngestOptions)
+RECLUSTER_OPTIONS = [*option_names(MethodOptions), "metric", "p", *option_names(RunOptions)]
+ASSIGN_OPTIONS = ["missing", *option_names(FormatOptions, RunOptions)]
+INSPECT_OPTIONS = [*option_names(ColumnOptions), "scale", "metric", *option_names(FormatOptions)]

@@ -18,13 +18,30 @@ from streamclust.options.declare import (
 MOST_CLUSTERS = 100_000
 MOST_ENTRIES = 10_000_000
 
-METHODS = ("kmeans", "kmedians", "pam", "clara", "clarans", "agglomerative", "diana")
+METHODS = (
+    "kmeans",
+    "kmedians",
+    "pam",
+    "clara",
+    "clarans",
+    "agglomerative",
+    "diana",
+    "gmm",
+    "dbscan",
+    "optics",
+    "hdbscan",
+)
+COVARIANCES = ("full", "diagonal", "spherical")
 LINKAGES = ("ward", "single", "complete", "average", "weighted", "centroid", "median")
 METRICS = ("euclidean", "cosine", "manhattan", "minkowski", "haversine")
 SCALES = ("auto", "zscore", "minmax", "none")
 STARTS = ("k-means++", "farthest", "random", "hierarchy")
 
 Points = tuple[tuple[float, ...], ...]
+
+
+class ProcessCap(int):
+    """A `memory` that bounds the whole process, and not only what streamclust allocates."""
 
 
 def _starts(value: Any) -> str | Points:
@@ -51,6 +68,8 @@ def _column_weights(value: Any) -> dict[str, float] | tuple[float, ...]:
 
 
 def _byte_count(value: Any) -> int:
+    if isinstance(value, ProcessCap):
+        return value
     found = re.fullmatch(r"(\d+\.?\d*) *(?:([KMGT])(I?))?B?", str(value).strip().upper())
     if found is None:
         raise ValueError("a size such as 512MB or 2GiB")
@@ -83,7 +102,8 @@ class SummaryOptions(OptionGroup):
         "euclidean",
         one_of(*METRICS),
         "NAME",
-        f"The distance: {', '.join(METRICS)} (latitude and longitude in degrees; km).",
+        f"The distance: {', '.join(METRICS)} (latitude and longitude in degrees; km). "
+        "kmedians always takes manhattan.",
     )
     p: float | None = option(None, real_number(1, 100), "P", "The power of the minkowski metric.")
     max_entries: int | None = option(
@@ -105,6 +125,9 @@ class SummaryOptions(OptionGroup):
     )
     branching_factor: int = option(
         128, whole_number(2, 100_000), "B", "The most children that a node of the tree has."
+    )
+    half_life: float | None = option(
+        None, real_number(1), "ROWS", "Forget: a row's weight halves over this many later rows."
     )
 
 
@@ -154,6 +177,27 @@ class MethodOptions(OptionGroup):
     distance_threshold: float | None = option(
         None, real_number(0), "D", "Cut a hierarchy at this height, in place of -k."
     )
+    covariance: str = option(
+        "full", one_of(*COVARIANCES), "|".join(COVARIANCES), "The shape of gmm's components."
+    )
+    eps: float | None = option(
+        None,
+        real_number(0),
+        "D",
+        "The radius of a neighbourhood in dbscan and optics, after scaling.",
+    )
+    min_samples: float | None = option(
+        None,
+        real_number(0),
+        "ROWS",
+        "The rows in a dense neighbourhood. [default: set by the method]",
+    )
+    min_cluster_size: float | None = option(
+        None,
+        real_number(0),
+        "ROWS",
+        "The fewest rows in a cluster of hdbscan or optics. [default: set by the method]",
+    )
     random_state: int = option(0, whole_number(0), "N", "The seed of all random choices.", "--seed")
 
 
@@ -184,4 +228,11 @@ class RefineOptions(OptionGroup):
         whole_number(0, 10_000),
         "N",
         "Extra scans that improve the centres or medoids on the real rows.",
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class IngestOptions(OptionGroup):
+    checkpoint_every: float = option(
+        5.0, real_number(0), "SECONDS", "The time between two saves of an unfinished ingest."
     )

@@ -1,5 +1,6 @@
 """Cut a stream of chunks into blocks of a fixed row count, so that chunking changes nothing."""
 
+import copy
 from collections.abc import Iterator
 from typing import Any
 
@@ -19,7 +20,7 @@ def block_sizes(width: int, max_entries: int) -> tuple[int, int]:
     """
     narrow = min((3 << 20) // width, 64 * max_entries)
     first = min(_MOST_ROWS, max(narrow, 2 * max_entries))
-    largest = max(min(_MOST_ROWS, max(4 * narrow, 4 * max_entries)), max_entries)
+    largest = max(min(_MOST_ROWS, max(2 * narrow, 4 * max_entries)), max_entries)
     return 1 << (first.bit_length() - 1), 1 << (largest.bit_length() - 1)
 
 
@@ -28,8 +29,8 @@ class BlockBuffer:
 
     def __init__(self, width: int, max_entries: int) -> None:
         self.first_rows, self.most_rows = block_sizes(width, max_entries)
-        self.rows_passed = 0
-        self._hold(Block(np.empty((0, width), np.float32), np.empty(0), np.empty(0, np.int64)))
+        self.rows_passed = self.count = 0
+        self.hold(Block(np.empty((0, width), np.float32), np.empty(0), np.empty(0, np.int64)))
 
     @property
     def block_rows(self) -> int:
@@ -56,11 +57,15 @@ class BlockBuffer:
         """Hand over the waiting rows, and let go of their memory."""
         rest = self.pending
         self.rows_passed += self.count
-        self._hold(_part(rest, 0, 0))
+        self.hold(_part(rest, 0, 0))
         return rest
 
-    def _hold(self, rows: Block) -> None:
+    def hold(self, rows: Block) -> None:
+        """Let a copy of `rows` be the waiting ones."""
         self._held, self.count = Block._make(map(np.array, rows)), len(rows.rows)
+
+    def copy(self) -> "BlockBuffer":
+        return copy.copy(self)  # by way of `__getstate__`, which copies the rows
 
     def _append(self, part: Block) -> None:
         start, stop = self.count, self.count + len(part.rows)
@@ -84,9 +89,9 @@ class BlockBuffer:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self._hold(self._held)
+        self.hold(self._held)
 
 
 def _part(block: Block, start: int, stop: int) -> Block:
-    rows, weights, numbers = (array[start:stop] for array in block)
-    return Block(read_only(rows), weights, numbers)
+    part = slice(start, stop)
+    return Block(read_only(block.rows[part]), block.weights[part], block.numbers[part])

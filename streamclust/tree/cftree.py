@@ -12,17 +12,20 @@ from typing import Any
 
 import numpy as np
 
-from streamclust.arrays import Block, Floats, Ints
+from streamclust.arrays import Block, Floats, Ints, Rows
+from streamclust.errors import InputError
+from streamclust.kernels.distances import squared_distances_to
 from streamclust.summary import Summary, merge_in_place
 from streamclust.tree.blocks import BlockBuffer
 from streamclust.tree.condense import NEIGHBOURHOOD, merge_cheapest, plan_merges
 from streamclust.tree.divide import Division
+from streamclust.tree.fading import fade_entries, fade_rows
 from streamclust.tree.insert import Misfits, insert
 from streamclust.tree.nodes import Level, build_levels
+from streamclust.tree.ranges import check_range
 from streamclust.tree.rule import AUTOMATIC, DIAMETER, RADIUS
 from streamclust.tree.spread import Spread
 
-_FILL = 0.8  # of the budget, after a rebuild
 _SCALE_MARGIN = 0.9  # of the threshold, while the scale that it is measured in still moves
 
 
@@ -36,6 +39,7 @@ class TreeSettings:
     criterion: str = "radius"
     scaling: str = "none"  # or "zscore", "minmax"
     stretch: tuple[float, ...] | None = None  # a further factor for each column
+    half_life: float | None = None  # in rows
 
 
 class CFTree:
@@ -44,8 +48,11 @@ class CFTree:
         self.entries = self._reserve = Summary.empty(0, settings.width)
         self.levels: list[Level] = []
         self.spread = Spread.empty(0, settings.width)
+        self.fixed_scale = np.zeros(settings.width)  # where positive, it overrides the spread
+        self.clock = 0  # the row number at which the entries' weights hold
         self.threshold = settings.threshold  # the budget may force it up
         self.buffer = BlockBuffer(settings.width, settings.max_entries)
+        self._is_broken = False
 
     @property
     def scale(self) -> Floats:
@@ -53,25 +60,53 @@ class CFTree:
         stretch = np.array(self.settings.stretch or np.ones(self.settings.width), np.float64)
         if len(self.spread.weights) == 0:
             return stretch
-        return stretch * self.spread.scale(self.settings.scaling)
+        running = self.spread.scale(self.settings.scaling)
+        return stretch * np.where(self.fixed_scale > 0, self.fixed_scale, running)
+
+    def fix_scale(self) -> None:
+        """Keep the present scale from now on. A column that has been constant stays free."""
+        if len(self.spread.weights):
+            running = self.spread.scale(self.settings.scaling)
+            self.fixed_scale = np.where(self.fixed_scale > 0, self.fixed_scale, running)
 
     def add(self, chunk: Block) -> None:
         """Learn from some rows. Those that do not fill a block wait for more, or for `flush`."""
+        self._refuse_if_broken()
+        self._is_broken = True  # and it stays so, if Ctrl-C or an error strikes halfway
         for block in self.buffer.blocks(chunk):
-            self._insert(block, _FILL)
+            self._insert(block, self._fill)
+        self._is_broken = False
 
     def flush(self) -> None:
-        """Insert the waiting rows now, keeping as many entries as the budget allows."""
-        if len((rest := self.buffer.drain()).rows):
-            self._insert(rest, fill=1.0)
+        """Insert the waiting rows now, so that `entries` is the summary of all rows."""
+        rest = self.buffer.drain()
+        if len(rest.rows):
+            # Room to grow is needed only if many more such flushes are likely.
+            self._insert(rest, 1.0 if 8 * len(rest.rows) >= self.buffer.rows_passed else self._fill)
+        self._finish()
 
     def flushed(self) -> "CFTree":
         """A flushed copy, which leaves this tree to go on as if nobody had looked."""
         twin = copy.copy(self)
-        if self.buffer.count:
-            twin._insert(self.buffer.pending, fill=1.0)
-        twin.buffer = BlockBuffer(self.settings.width, self.settings.max_entries)
+        twin.flush()
         return twin
+
+    def absorb(self, entries: Summary, spread: Spread) -> None:
+        """Take in what another tree has learnt. Both must be flushed."""
+        if len(spread.weights):
+            self.spread = self.spread.joined(spread)
+        for target, source in zip(self._extend(entries.size), entries, strict=True):
+            target[:] = source
+        self._settle([], 1.0)
+        self._finish()
+
+    def advance_clock(self, now: int) -> None:
+        """Let the entries fade until row number `now`. Those that have faded away are dropped."""
+        if self.settings.half_life is not None and self.entries.size:
+            alive = fade_entries(self.entries, self.clock, now, self.settings.half_life)
+            if len(alive) < self.entries.size:
+                self._keep(alive)
+        self.clock = now
 
     def restore(self, entries: Summary, parents: list[Ints]) -> None:
         """Take a copy of these entries, under the nodes `parents`."""
@@ -80,11 +115,12 @@ class CFTree:
         self._index([np.array(level) for level in parents])
 
     def __getstate__(self) -> dict[str, Any]:
+        self._refuse_if_broken()
         return {**vars(self), "_reserve": None, "levels": self.parents}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self.spread = Spread._make(map(np.array, self.spread))
+        self.spread, self.buffer = Spread._make(map(np.array, self.spread)), self.buffer.copy()
         self.restore(state["entries"], state["levels"])
 
     @property
@@ -116,6 +152,12 @@ class CFTree:
             weights, means = level.weights, level.means
         assert len(weights) <= 1
 
+    def _refuse_if_broken(self) -> None:
+        if self._is_broken:
+            raise InputError(
+                "Learning was broken off in the middle of a batch. Fit again from the start."
+            )
+
     @property
     def _rule(self) -> int:
         if self.threshold is None:
@@ -123,8 +165,16 @@ class CFTree:
         return DIAMETER if self.settings.criterion == "diameter" else RADIUS
 
     @property
+    def _fill(self) -> float:
+        """The share of the budget in use after a rebuild. Wide entries cost much for little."""
+        return 0.8 if self.settings.width < 100 else 0.6
+
+    @property
     def _margin(self) -> float:
         return 1 - 1e-9 if self.settings.scaling == "none" else _SCALE_MARGIN
+
+    def _target(self, fill: float) -> int:
+        return max(self.settings.min_entries, int(fill * self.settings.max_entries))
 
     def _limit(self, scale: Floats) -> float:
         """The greatest strain allowed. It is zero until the distinct rows outgrow the budget."""
@@ -144,6 +194,10 @@ class CFTree:
     def _insert(self, block: Block, fill: float) -> None:
         if self.settings.scaling != "none":
             self.spread = self.spread.joined(Spread.of_block(block))
+        if self.settings.half_life is not None:
+            now = int(block.numbers[-1])
+            self.advance_clock(now)
+            block = fade_rows(block, now, self.settings.half_life)
         scale, budget, parents = self.scale, self.settings.max_entries, self.parents
         limit, n_rows = self._limit(scale), len(block.rows)
         if self.levels:
@@ -153,20 +207,49 @@ class CFTree:
 
         if n_groups := len(misfits.spans):
             room = min(n_rows, max(budget, n_groups + budget // 2 + 1))
+            if self.threshold is None and not self.levels and _outnumber(block.rows, budget, scale):
+                room = self._target(fill)  # or the next block would at once force a rebuild
             division = Division(block, misfits, scale, self._rule, room)
             self._raise_threshold(division.divide(limit))
             leaves = division.write(self._extend(division.count))
             if parents:
                 parents[0] = np.concatenate([parents[0], leaves])
+            self._settle(parents, fill)
+        else:
+            self._index(parents)
+
+    def _settle(self, parents: list[Ints], fill: float) -> None:
+        """Bring the tree back within its budget and its branching factor, after it has grown."""
+        budget = self.settings.max_entries
         # Copies of a row can reach different entries, and must not count against the budget.
-        if n_groups and limit == 0 and parents and self.entries.is_exact:
+        if self.levels and self.entries.is_exact:
             labels = self.entries.label_repeats()
             if labels.max() + 1 < len(labels):
-                self.entries, parents = merge_in_place(self.entries, labels, scale), []
+                self.entries, parents = merge_in_place(self.entries, labels, self.scale), []
         if self.entries.size > budget:
-            self._rebuild(parents, max(self.settings.min_entries, int(fill * budget)))
+            self._rebuild(parents, self._target(fill))
             parents = []
         self._index(parents)
+
+    def _finish(self) -> None:
+        if self.entries.size == 0:
+            return
+        check_range(self.entries, self.spread, self.scale)
+        if self.threshold is not None:  # the scale may have moved by more than its margin
+            self.threshold = max(self.threshold, float(self.extents().max()))
+        if self.entries.is_exact:
+            # An order that the rows' order cannot change, so that a weight acts just as copies do.
+            direction = self.scale * np.random.default_rng(0).uniform(1, 2, self.settings.width)
+            self._keep(
+                np.argsort(np.einsum("ij,j->i", self.entries.means, direction), kind="stable")
+            )
+
+    def _keep(self, which: Ints) -> None:
+        """Keep these entries, in this order, under a fresh index."""
+        for array in self.entries:
+            array[: len(which)] = array[which]
+        self.entries = self.entries.take(slice(len(which)))
+        self._index([])
 
     def _extend(self, count: int) -> Summary:
         """Append `count` entries, and return them to be written."""
@@ -204,3 +287,13 @@ class CFTree:
                 merge_cheapest(self.entries, partners, strains, count, scale),
                 [],
             )
+
+
+def _outnumber(rows: Rows, count: int, scale: Floats) -> bool:
+    """Whether the distinct rows are surely more than `count`: equal rows have equal distances."""
+    some = rows[: 2 * count]
+    uneven = scale * np.random.default_rng(0).uniform(1, 2, len(scale))
+    squared = squared_distances_to(
+        some, some[:1].astype(np.float64), np.zeros(len(some), np.int64), uneven
+    )
+    return len(np.unique(squared)) > count

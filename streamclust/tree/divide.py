@@ -16,6 +16,7 @@ from streamclust.tree.cut import cut
 from streamclust.tree.insert import Misfits, sort_by_nearest
 from streamclust.tree.moments import added_error, commit, measure_alone, renew_exemplar
 from streamclust.tree.nodes import evenly, rough_centers
+from streamclust.tree.ranges import overflow_error
 from streamclust.tree.rule import strain
 
 _BAND = 2.0  # pieces within this factor of the worst are cut in the same round
@@ -40,11 +41,13 @@ class Division:
             # Parting is blind to strain, so it may take only a small share of the room.
             share = (self._room - self.count) * sizes[piece] // (16 * len(self._order))
             if share > 2:
-                self._part(piece, min(_MOST_PARTS, share))
+                self._part(int(piece), min(_MOST_PARTS, share))
         while True:
             strains, free = self._strains[: self.count], self._room - self.count
             if (worst := float(strains.max())) <= limit or free == 0:
                 return worst
+            if not worst < np.inf:
+                raise overflow_error()
             pieces = np.flatnonzero((strains > limit) & (strains >= worst / _BAND))
             if len(pieces) > free:
                 pieces = pieces[np.argsort(-strains[pieces], kind="stable")[:free]]

@@ -14,7 +14,7 @@ from streamclust.kernels.distances import squared_distance
 from streamclust.kernels.groups import sort_into_groups
 from streamclust.kernels.jit import inline, kernel
 from streamclust.kernels.nearest import find_nearest
-from streamclust.kernels.threads import run_balanced, run_ranges, threads_for
+from streamclust.kernels.threads import run_balanced, run_split, threads_for
 from streamclust.kernels.vectors import padded
 from streamclust.summary import Summary, scaled_sum
 from streamclust.tree.moments import (
@@ -30,6 +30,8 @@ from streamclust.tree.rule import AUTOMATIC, strain
 # While a mean moves little, it is enough to try a few rows of every few groups as its exemplar.
 _EXEMPLAR_TURN = 5
 _CANDIDATES = 16
+# Wide rows are routed without settling near ties, and so in slices that the threads have no say in.
+_WIDE, _WIDE_SLICE = 32, 4096
 
 
 class Misfits(NamedTuple):
@@ -45,8 +47,7 @@ def insert(
 ) -> Misfits:
     """Add to each entry its group of rows, unless the strain would pass `limit`."""
     n_rows, width = block.rows.shape
-    n_threads = threads_for(n_rows * 64 * (width + 8))
-    routed, spans = _route(block.rows, levels, scale, n_threads)
+    routed, spans = _route(block.rows, levels, scale)
 
     leaves = levels[0].children
     counts = (spans[:, :, 1] - spans[:, :, 0]).sum(axis=0)
@@ -63,19 +64,21 @@ def insert(
     return Misfits(order, refused[refusing], levels[0].parents[refusing])
 
 
-def _route(rows: Rows, levels: list[Level], scale: Floats, n_slices: int) -> tuple[Ints, Ints]:
+def _route(rows: Rows, levels: list[Level], scale: Floats) -> tuple[Ints, Ints]:
     """Sort each slice of the rows by leaf. Return the order, and spans (slice, leaf, 2) in it."""
-    order = np.arange(len(rows))
+    order, work = np.arange(len(rows)), len(rows) * 64 * (rows.shape[1] + 8)
+    n_slices = threads_for(work) if rows.shape[1] < _WIDE else -(-len(rows) // _WIDE_SLICE)
     leaf_spans = np.empty((n_slices, levels[0].children.size, 2), np.int64)
 
-    def descend(part: int, after: int) -> None:
-        spans = np.array([[len(rows) * part // n_slices, len(rows) * after // n_slices]])
-        for level, below in zip(levels[:0:-1], levels[-2::-1], strict=True):
-            above, spans = spans, np.empty((len(below.means), 2), np.int64)
-            _descend(rows, order, above, *level.children, below.means, scale, spans)
-        leaf_spans[part] = spans
+    def descend(start: int, stop: int) -> None:
+        for part in range(start, stop):
+            spans = np.array([[len(rows) * part // n_slices, len(rows) * (part + 1) // n_slices]])
+            for level, below in zip(levels[:0:-1], levels[-2::-1], strict=True):
+                above, spans = spans, np.empty((len(below.means), 2), np.int64)
+                _descend(rows, order, above, *level.children, below.means, scale, spans)
+            leaf_spans[part] = spans
 
-    run_ranges(descend, range(n_slices + 1))
+    run_split(descend, n_slices, work / n_slices)
     return order, leaf_spans
 
 
@@ -169,9 +172,9 @@ def _offer(
 def sort_by_nearest(
     rows: Rows, ids: Ints, means: Floats, choices: Ints, scale: Floats, out: Ints
 ) -> Ints:
-    """Write `ids` to `out`, grouped by the nearest of `means[choices]`. Return the groups' bounds."""
+    """Write `ids` to `out`, grouped by the nearest of `means[choices]`; return the bounds."""
     found, cuts = np.empty(len(ids), np.int64), np.empty(len(choices) + 1, np.int64)
-    find_nearest(rows, ids, means, choices, scale, found[:0], found)
+    find_nearest(rows, ids, means, choices, scale, found[:0], found, rows.shape[1] < _WIDE)
     for place in range(len(found)):
         found[place] = max(found[place], 0)  # a distance that overflows must not become an index
     sort_into_groups(ids, found, cuts, out)

@@ -15,6 +15,7 @@ from streamclust.kernels.groups import Groups, group_by, pool
 from streamclust.kernels.nearest import nearest_centers
 
 _MOST_PARTS = 128  # a bigger split goes in stages, to keep its cost near linear
+_FEW_PARTS = 8
 _LLOYD_STEPS = 2
 
 
@@ -69,13 +70,23 @@ def subdivide(weights: Floats, means: Floats, labels: Ints, most: int, scale: Fl
 
 
 def rough_centers(weights: Floats, means: Floats, count: int, scale: Floats) -> Floats:
-    """Up to `count` centres after a few Lloyd steps."""
-    # Neighbours in the list tend to be neighbours in space, so even steps spread the seeds.
-    centers = means[evenly(count, len(means))]
+    """Up to `count` centres after a few Lloyd steps.
+
+    In many dimensions a mean of several points is nearer to everything than any single point is,
+    so one centre tends to take all of its neighbours' points. Those that are left with next to
+    nothing are dropped, and a few parts start alike, as the means of runs in the list.
+    """
+    if count <= _FEW_PARTS:
+        centers = pool(
+            weights, means, group_by(np.arange(len(means)) * count // len(means), count)
+        )[1]
+    else:  # neighbours in the list tend to be neighbours in space, so even steps spread the seeds
+        centers = means[evenly(count, len(means))]
     for _ in range(_LLOYD_STEPS):
-        labels = nearest_centers(read_only(means), centers, scale).clip(0)
-        pooled_weights, centers = pool(weights, means, group_by(labels, len(centers)))
-        centers = centers[pooled_weights > 0]
+        groups = group_by(nearest_centers(read_only(means), centers, scale).clip(0), len(centers))
+        centers = pool(weights, means, groups)[1][
+            np.diff(groups.bounds) > len(means) // (8 * count)
+        ]
     return centers
 
 

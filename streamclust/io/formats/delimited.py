@@ -16,8 +16,8 @@ from streamclust.io.formats.text import Block, TextInput, as_batch, untyped_fiel
 from streamclust.io.inputs import Chunk, Request
 from streamclust.io.spelling import BLANKS
 from streamclust.io.values import CellError
-from streamclust.io.wording import counted, quote
 from streamclust.kernels.jit import kernel
+from streamclust.wording import counted, quote
 
 _HEAD_BYTES = 1 << 16
 _HEAD_LINES = 30

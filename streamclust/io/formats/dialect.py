@@ -15,8 +15,8 @@ from streamclust.errors import InputError
 from streamclust.io.formats.text import MAX_LINE_BYTES
 from streamclust.io.inputs import distinct_names
 from streamclust.io.spelling import BLANKS, looks_like_number, marks_that_fit
-from streamclust.io.wording import counted, quote, wrong_encoding
 from streamclust.options.table import FormatOptions
+from streamclust.wording import counted, quote, wrong_encoding
 
 _DELIMITERS = "\t;|,"  # a comma comes last, since it may be a decimal mark
 _SAMPLE_LINES = 200

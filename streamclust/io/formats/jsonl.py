@@ -19,7 +19,7 @@ from streamclust.io.formats.text import (
 )
 from streamclust.io.inputs import Chunk, Request
 from streamclust.io.values import CellError
-from streamclust.io.wording import listing, quote, wrong_encoding
+from streamclust.wording import listing, quote, wrong_encoding
 
 _HEAD_LINES = 2000  # the keys and their types are taken from these
 

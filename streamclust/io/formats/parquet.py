@@ -61,22 +61,29 @@ class ParquetInput(FileInput):
             leaves = _leaves(reader, request)
             names, rows = list(leaves), self._chunk_rows(reader, leaves, request)
             teams = max(1, min(request.threads, len(names))) if n_rows > rows else 1
-            streams = []
+            groups, passed_over, streams = self._groups(reader), 0, []
+            for group in groups[:-1]:
+                if (
+                    passed_over + (length := reader.metadata.row_group(group).num_rows)
+                    > request.skippable
+                ):
+                    break
+                groups, passed_over = groups[1:], passed_over + length
             for team in range(teams):
                 share = names[len(names) * team // teams : len(names) * (team + 1) // teams]
                 own = stack.enter_context(self._open(reader.metadata)) if team else reader
-                batches = self._decode(own, [leaf for n in share for leaf in leaves[n]], rows)
+                batches = _decode(own, groups, [leaf for n in share for leaf in leaves[n]], rows)
                 ahead = int(request.threads > 1 and n_rows > rows)
                 streams.append(stack.enter_context(contextlib.closing(read_ahead(batches, ahead))))
-            rows_done = 0
+            rows_done = passed_over
             for shares in zip(*streams, strict=True):
                 rows_done += len(shares[0])
-                yield Chunk(_side_by_side(shares, names), rows_done / n_rows)
+                yield Chunk(
+                    _side_by_side(shares, names), rows_done / n_rows, passed_over=passed_over
+                )
+                passed_over = 0
             if rows_done != n_rows:
                 raise ValueError(f"it promises {n_rows:,} rows and holds {rows_done:,}")
-
-    def _decode(self, reader: Any, leaves: list[int], rows: int) -> Generator[pa.RecordBatch]:
-        yield from reader.iter_batches(rows, self._groups(reader), leaves, use_threads=False)
 
     @contextlib.contextmanager
     def _open(self, metadata: Any = None) -> Iterator[Any]:
@@ -114,6 +121,12 @@ class ParquetInput(FileInput):
         while rows > 1 and rows * row_bytes > most_bytes:
             rows = (rows + 1) // 2
         return rows
+
+
+def _decode(
+    reader: Any, groups: list[int], leaves: list[int], rows: int
+) -> Generator[pa.RecordBatch]:
+    yield from reader.iter_batches(rows, groups, leaves, use_threads=False)
 
 
 def _leaves(reader: Any, request: Request) -> dict[str, list[int]]:

@@ -20,8 +20,8 @@ from streamclust.io.files import File, FileInput
 from streamclust.io.inputs import UNTYPED, Chunk, Replay, Request
 from streamclust.io.spelling import decimal_mark, read_spelled
 from streamclust.io.values import CellError
-from streamclust.io.wording import wrong_encoding
 from streamclust.options.table import FormatOptions
+from streamclust.wording import wrong_encoding
 
 BLOCK_BYTES = 2 << 20
 MAX_LINE_BYTES = 16 << 20

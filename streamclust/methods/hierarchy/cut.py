@@ -6,9 +6,8 @@ import numpy as np
 
 from streamclust.arrays import Floats, Ints, read_only
 from streamclust.clustering import Clustering
-from streamclust.kernels.distances import squared_distances_to
-from streamclust.kernels.groups import group_by, pool
 from streamclust.methods.hierarchy.dendrogram import branches, subtree_sums
+from streamclust.methods.means import describe_means
 from streamclust.options import Options
 from streamclust.space import Space
 from streamclust.summary import Summary
@@ -71,21 +70,4 @@ def _past_strays(
 def _describe(summary: Summary, space: Space, tops: Ints) -> Clustering:
     """Clusters are numbered in the order of their first entries, and centred on their means."""
     _, firsts, labels = np.unique(tops, return_index=True, return_inverse=True)
-    labels = np.argsort(np.argsort(firsts))[labels]
-    weights, means = pool(summary.weights, summary.means, group_by(labels, len(firsts)))
-    points, centers = read_only(summary.means), space.projected(means)
-    power = 2 if space.metric in ("euclidean", "haversine") else 1
-    if space.p == 2:
-        squared = squared_distances_to(points, centers, labels, space.scale)
-        squared += summary.squared_errors(space.scale) / summary.weights
-        distances = space.from_squared(squared)
-    else:
-        distances = space.distances_to(points, centers, labels)
-    return Clustering(
-        entry_labels=labels,
-        centers=centers,
-        weights=weights,
-        cost=float((summary.weights * distances**power).sum()),
-        cost_power=power,
-        cost_is_estimate=not summary.is_exact,
-    )
+    return describe_means(summary, space, np.argsort(np.argsort(firsts))[labels])

@@ -1,0 +1,25 @@
+"""The command line: a thin client of the library. Commands import it only when they run."""
+
+import click
+
+from streamclust import __version__
+from streamclust.cli.assign import assign
+from streamclust.cli.describe import describe
+from streamclust.cli.fit import fit
+from streamclust.cli.ingest import ingest
+from streamclust.cli.inspect import inspect
+from streamclust.cli.merge import merge
+from streamclust.cli.recluster import recluster
+
+
+@click.group(
+    commands=[inspect, fit, ingest, merge, recluster, assign, describe],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(__version__, prog_name="streamclust")
+def main() -> None:
+    """Cluster data larger than memory in one scan.
+
+    \b
+    streamclust fit big.parquet -k 50 -m big.model -o labels.parquet
+    """

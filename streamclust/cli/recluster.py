@@ -1,0 +1,31 @@
+"""`streamclust recluster`."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import streamclust
+from streamclust.cli.command import command, model_argument, model_option
+from streamclust.options import RECLUSTER_OPTIONS
+
+if TYPE_CHECKING:
+    from streamclust.cli.terminal import Terminal
+
+
+@command(RECLUSTER_OPTIONS)
+@model_argument
+@model_option()
+@click.option(
+    "--rescale", is_flag=True, help="Scale the columns by all rows so far, not the first ones."
+)
+def recluster(terminal: "Terminal", model: str, output: str | None, **options: Any) -> None:
+    """Cluster MODEL's summary again. No data is read."""
+    from streamclust.model.locking import writing_model
+
+    with writing_model(output, made_from=[model]):
+        changed = streamclust.load(model).recluster(**options)
+        if output is None:
+            terminal.note("The result is not saved; -m MODEL saves it.")
+        else:
+            changed.save(output)
+    terminal.show_model(changed)

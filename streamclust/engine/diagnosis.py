@@ -1,0 +1,72 @@
+"""Warnings about a fit that is valid, but probably not what the user wanted."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from streamclust.clustering import Clustering
+from streamclust.engine.scan import Counts
+from streamclust.space import Space
+from streamclust.tree.cftree import CFTree
+from streamclust.wording import quote
+
+_MANY_SKIPPED = 0.1  # of the rows
+_DOMINANT = 0.9  # of the weight
+_NEAR_EMPTY = 0.01  # of the mean cluster's weight
+_DECISIVE = 0.95  # of the squared distance between the centres
+
+
+def describe_missing(counts: Counts) -> str:
+    """Such as: 'a' 120, 'b' 7."""
+    worst = sorted(counts.missing.items(), key=lambda pair: -pair[1])
+    listed = ", ".join(f"{quote(name)} {count:,}" for name, count in worst[:6])
+    return listed + (f" and {len(worst) - 6:,} more columns" if len(worst) > 6 else "")
+
+
+def doubts_about_rows(counts: Counts) -> Iterator[str]:
+    if counts.rows_skipped > _MANY_SKIPPED * counts.rows_read:
+        yield (
+            f"{counts.rows_skipped / counts.rows_read:.0%} of the rows were skipped for missing "
+            f"values ({describe_missing(counts)}). Leave such columns out with --exclude, or fill "
+            "them with --missing mean."
+        )
+
+
+def doubts_about_tree(tree: CFTree) -> Iterator[str]:
+    asked, reached = tree.settings.threshold, tree.threshold
+    if asked is not None and reached is not None and reached > asked:
+        cause = f"to keep within {tree.settings.max_entries:,} entries"
+        if tree.settings.scaling != "none":
+            cause += ", or because the columns' scale moved"
+        yield (
+            f"The threshold rose from {asked:.4g} to {reached:.4g} {cause}. "
+            "Raise --max-entries to keep it."
+        )
+
+
+def doubts_about_clusters(
+    clustering: Clustering, space: Space, names: Sequence[str]
+) -> Iterator[str]:
+    if clustering.n_clusters < 2:
+        return
+    shares = clustering.weights / clustering.weights.sum()
+    if shares.max() > _DOMINANT:
+        yield (
+            f"One cluster holds {shares.max():.1%} of the rows. Outliers or a heavy-tailed column "
+            "may have taken the others: look at their centres."
+        )
+    if (n_tiny := int((shares * len(shares) < _NEAR_EMPTY).sum())) >= max(2, len(shares) / 10):
+        yield (
+            f"{n_tiny:,} of the {len(shares):,} clusters are nearly empty, so they probably hold "
+            "outliers. Remove those rows, or raise -k to leave more clusters for the rest."
+        )
+    gaps = (clustering.centers - (shares[:, None] * clustering.centers).sum(axis=0)) * space.scale
+    between = (shares[:, None] * gaps**2).sum(axis=0)
+    # Two centres always differ along a line, which can be one column's by chance.
+    telling = clustering.n_clusters > 2 or len(names) > 2
+    varied = np.count_nonzero(space.scale) > 1 and not space.is_spherical
+    if telling and varied and between.max() > _DECISIVE * between.sum():
+        yield (
+            f"The column {quote(names[int(between.argmax())])} decides the clusters almost alone. "
+            "If it should not, use --scale zscore, --column-weights or --exclude."
+        )

@@ -1,0 +1,102 @@
+"""Cluster ids that last: a cluster that goes on keeps its id, and no id is ever used twice.
+
+An old cluster's *territory* is the entries that its rule labels as its own and that lie within its
+reach. It goes on as the new cluster that holds most of that territory. A group that has appeared
+out of everyone's reach can therefore inherit from nobody.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from streamclust.arrays import Floats, Ints, read_only
+from streamclust.clustering import Clustering
+from streamclust.kernels.distances import squared_distances_to
+from streamclust.kernels.nearest import nearest_centers
+from streamclust.space import Space
+from streamclust.summary import Summary
+
+_REACH_IN_RADII = 2.5
+_LEAST_REACH = 0.25  # of the distance to the nearest other centre, for clusters of copies
+_LEAST_SHARE = 0.2  # of the old territory, and of the heir, that the two must have in common
+
+
+@dataclass(frozen=True)
+class Identified:
+    """A clustering whose clusters are listed by rising id."""
+
+    clustering: Clustering
+    ids: Ints  # (k,)
+    next_id: int
+    squared_reaches: Floats  # (k,) straight-line
+    scale: Floats  # (d,) in which the reaches were measured
+
+
+class Changes(NamedTuple):
+    kept: list[int]
+    born: list[int]
+    retired: list[int]
+
+    @classmethod
+    def between(cls, before: Identified | None, after: Identified) -> "Changes":
+        old, new = set(before.ids.tolist() if before else []), set(after.ids.tolist())
+        return cls(sorted(old & new), sorted(new - old), sorted(old - new))
+
+
+def identify(
+    clustering: Clustering, summary: Summary, space: Space, before: Identified | None = None
+) -> Identified:
+    """Give ids: from 0, or carried over from `before`."""
+    ids = (
+        np.full(clustering.n_clusters, -1)
+        if before is None
+        else _inherit(clustering, summary, space, before)
+    )
+    first, born = before.next_id if before else 0, ids < 0
+    ids[born] = first + np.arange(born.sum())
+    clustering = clustering.reordered(np.argsort(ids))
+    reaches = _squared_reaches(clustering, summary, space)
+    return Identified(clustering, np.sort(ids), first + int(born.sum()), reaches, space.scale)
+
+
+def _inherit(clustering: Clustering, summary: Summary, space: Space, before: Identified) -> Ints:
+    """For each new cluster, the id of the old one that it continues, or -1."""
+    old, points = before.clustering, read_only(summary.means)
+    space = replace(space, scale=np.where(before.scale > 0, before.scale, space.scale))
+    owners, heirs = old.label(points, space), clustering.entry_labels
+    squared = squared_distances_to(points, old.centers, owners.clip(0), space.scale)
+    held = (squared <= before.squared_reaches[owners]) & (owners >= 0) & (heirs >= 0)
+    owners, heirs, weights = owners[held], heirs[held], summary.weights[held]
+
+    pairs, pair_of = np.unique(owners * clustering.n_clusters + heirs, return_inverse=True)
+    owner, heir = np.divmod(pairs, clustering.n_clusters)
+    common = np.bincount(pair_of, weights, len(pairs))
+    share = common / np.bincount(owners, weights, old.n_clusters)[owner]
+    familiar = np.bincount(heirs, weights, clustering.n_clusters)[heir] / clustering.weights[heir]
+    related = np.flatnonzero((share >= _LEAST_SHARE) & (familiar >= _LEAST_SHARE))
+
+    ids, taken = np.full(clustering.n_clusters, -1), set[int]()
+    # The pairs that keep most of the old rows under their id come first.
+    for pair in related[np.argsort(-(share * old.weights[owner])[related], kind="stable")]:
+        if ids[heir[pair]] < 0 and owner[pair] not in taken:
+            ids[heir[pair]] = before.ids[owner[pair]]
+            taken.add(owner[pair])
+    return ids
+
+
+def _squared_reaches(clustering: Clustering, summary: Summary, space: Space) -> Floats:
+    centers, count, scale = clustering.centers, clustering.n_clusters, space.scale
+    labels, weights = (
+        clustering.entry_labels.clip(0),
+        summary.weights * (clustering.entry_labels >= 0),
+    )
+    squared = squared_distances_to(read_only(summary.means), centers, labels, scale)
+    errors = weights * (squared + summary.squared_errors(scale) / summary.weights)
+    totals = np.maximum(np.bincount(labels, weights, count), 1e-300)
+    others = nearest_centers(read_only(centers), centers, scale, barred=np.arange(count)).clip(0)
+    apart = squared_distances_to(read_only(centers), centers, others, scale)
+    reaches: Floats = np.maximum(
+        _REACH_IN_RADII**2 * np.bincount(labels, errors, count) / totals, _LEAST_REACH**2 * apart
+    )
+    return reaches

@@ -1,0 +1,102 @@
+"""Share `--memory` out among reading, the tree and phase 2, before anything is allocated.
+
+The plan rests on sizes alone, never on what the process happens to hold, so it is repeatable.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+from streamclust.errors import OptionError
+from streamclust.options import Options
+from streamclust.options.engine import ProcessCap
+from streamclust.tree.blocks import block_sizes
+
+# Python, NumPy, Arrow and numba with its compiled kernels, as measured, with some slack.
+_INTERPRETER_BYTES = 220 * 10**6
+_DEFAULT_ENTRIES = 4096
+_FEWEST_ENTRIES = 256
+_BATCH_BYTES = (8 << 20, 2 << 20, 1 << 19)  # the sizes of batch that are tried, best first
+
+ReadingBytes = Callable[[int], int]  # the memory that reading takes, given the rows in a batch
+
+
+class Plan(NamedTuple):
+    max_entries: int
+    batch_rows: int
+    method_bytes: int  # what is left for phase 2
+    note: str | None = None
+
+
+def plan_memory(
+    options: Options, width: int, reading_bytes: ReadingBytes, held_bytes: int = 0, trees: int = 1
+) -> Plan:
+    """The largest plan that fits. `trees` counts the finished trees that are held at once."""
+    n_clusters = options.n_clusters or 1
+    wanted = options.max_entries or default_entries(n_clusters)
+    fewest = options.max_entries or min(wanted, max(_FEWEST_ENTRIES, 2 * n_clusters))
+    budget = wanted
+    while True:
+        fixed = _overhead(options) + held_bytes + (trees - 1) * entries_bytes(budget, width)
+        for batch_rows in _batch_sizes(width):
+            taken = fixed + reading_bytes(batch_rows) + _growing_tree_bytes(budget, width)
+            least_method = 8 * (16 * budget + 8 * n_clusters * (width + 64))
+            if (needed := taken + least_method) <= options.memory:
+                note = (
+                    f"Keeping at most {budget:,} entries, not {wanted:,}, to stay within --memory."
+                )
+                spare = options.memory - taken
+                return Plan(budget, batch_rows, spare, note if budget < wanted else None)
+        if budget == fewest:
+            raise _too_small(options, needed)
+        budget = max(fewest, budget * 3 // 4)
+
+
+def plan_reading(options: Options, width: int, reading_bytes: ReadingBytes, held_bytes: int) -> int:
+    """The rows in a batch, for a scan that learns nothing."""
+    for batch_rows in _batch_sizes(width):
+        copies = 2 * batch_rows * (8 * width + 32)
+        needed = _overhead(options) + held_bytes + reading_bytes(batch_rows) + copies
+        if needed <= options.memory:
+            return batch_rows
+    raise _too_small(options, needed)
+
+
+def spare_bytes(options: Options, held_bytes: int) -> int:
+    """What phase 2 may take, when no data is read."""
+    return options.memory - _overhead(options) - held_bytes
+
+
+def default_entries(n_clusters: int) -> int:
+    """Some 32 entries for each cluster cost about 1% of squared error; a huge k gets fewer."""
+    return max(_DEFAULT_ENTRIES, min(32 * n_clusters, 1 << 16), 4 * n_clusters)
+
+
+def entries_bytes(n_entries: int, width: int) -> int:
+    return n_entries * (24 * width + 48)
+
+
+def too_small(options: Options, further_bytes: int) -> OptionError:
+    return _too_small(options, options.memory + further_bytes)
+
+
+def _growing_tree_bytes(budget: int, width: int) -> int:
+    # A block can add over a budget's worth of entries before they are merged.
+    entries = entries_bytes(5 * budget // 2, width) + 8 * budget * (width + 32)
+    return entries + block_sizes(width, budget)[1] * (8 * width + 128)
+
+
+def _batch_sizes(width: int) -> list[int]:
+    """Powers of two, so that batches are whole blocks of the tree or add up to them."""
+    return [1 << min(16, max(1, size // (8 * width)).bit_length() - 1) for size in _BATCH_BYTES]
+
+
+def _overhead(options: Options) -> int:
+    return _INTERPRETER_BYTES if isinstance(options.memory, ProcessCap) else 0
+
+
+def _too_small(options: Options, needed: int) -> OptionError:
+    return OptionError(
+        f"--memory {options.memory / 1e6:g}MB is too little for this job. "
+        f"Give it at least --memory {math.ceil(needed / 1e6)}MB."
+    )

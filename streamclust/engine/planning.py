@@ -1,0 +1,99 @@
+"""From options to the settings of a tree and a space, refusing contradictions before any scan."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from streamclust.errors import OptionError
+from streamclust.methods import check_method_options, load_method
+from streamclust.options import Options
+from streamclust.space import SPHERICAL_METRICS, Space, point_width
+from streamclust.tree.cftree import CFTree, TreeSettings
+
+
+def checked(options: Options) -> Options:
+    """The options with the metric settled, if they make sense together."""
+    if options.method == "kmedians" and options.metric == "euclidean":
+        options = replace(options, metric="manhattan")
+    if (options.metric == "minkowski") != (options.p is not None):
+        raise OptionError("--metric minkowski and --p go together: give both or neither.")
+    stretched = options.scale in ("zscore", "minmax") or options.column_weights is not None
+    if options.metric in SPHERICAL_METRICS and stretched:
+        raise OptionError(
+            f"The {options.metric} metric measures angles, which scaled columns would distort. "
+            "Leave out --scale and --column-weights."
+        )
+    check_method_options(options)
+    if options.max_entries is not None and options.max_entries < (options.n_clusters or 1):
+        raise OptionError(
+            f"--max-entries {options.max_entries:,} is too few for {options.n_clusters:,} "
+            "clusters. Allow at least one entry for each, and better 30."
+        )
+    if options.method == "clara":
+        load_method("medoids.scheduling").check_scheduler(options.scheduler)
+    return options
+
+
+def with_scale(options: Options, is_table: bool) -> Options:
+    """The options with `scale="auto"` decided."""
+    if options.scale != "auto":
+        return options
+    mixed_units = is_table and options.metric not in SPHERICAL_METRICS
+    return replace(options, scale="zscore" if mixed_units else "none")
+
+
+def scale_notes(options: Options, is_table: bool) -> list[str]:
+    if options.scale != "auto" or options.metric in SPHERICAL_METRICS:
+        return []
+    if is_table:
+        return ["Scaling each column to a z-score; --scale none keeps their own units."]
+    return ["Leaving the dimensions in their own unit; --scale zscore evens them out."]
+
+
+def new_tree(options: Options, names: Sequence[str], max_entries: int) -> CFTree:
+    """An empty tree for columns with these names."""
+    if options.metric == "haversine" and len(names) != 2:
+        raise OptionError(
+            f"The haversine metric takes two columns, not {len(names):,}. Name latitude and "
+            "longitude, in that order, with --columns."
+        )
+    check_starts(options, len(names))
+    settings = TreeSettings(
+        width=point_width(options.metric, len(names)),
+        max_entries=max_entries,
+        min_entries=options.n_clusters or 1,
+        branching_factor=options.branching_factor,
+        threshold=options.threshold,
+        criterion=options.criterion,
+        scaling=options.scale,
+        stretch=_stretch(options.column_weights, names),
+        half_life=options.half_life,
+    )
+    return CFTree(settings)
+
+
+def check_starts(options: Options, n_columns: int) -> None:
+    if not isinstance(options.init, str) and len(options.init[0]) != n_columns:
+        raise OptionError(
+            f"Each centre in --init has {len(options.init[0]):,} values; expected {n_columns:,}."
+        )
+
+
+def space_of(options: Options, tree: CFTree) -> Space:
+    power = 1.0 if options.metric == "manhattan" else options.p or 2.0
+    return Space(tree.scale, options.metric, power)
+
+
+def _stretch(
+    factors: Mapping[str, float] | tuple[float, ...] | None, names: Sequence[str]
+) -> tuple[float, ...] | None:
+    if isinstance(factors, Mapping):
+        columns = [name.rpartition("[")[0] or name for name in names]  # a vector's is its column's
+        if unknown := sorted(factors.keys() - {*names, *columns}):
+            raise OptionError(f"--column-weights names {unknown[0]!r}, which is not clustered.")
+        pairs = zip(names, columns, strict=True)
+        factors = tuple(factors.get(name, factors.get(column, 1.0)) for name, column in pairs)
+    if factors is not None and (len(factors) != len(names) or not any(factors)):
+        raise OptionError(
+            f"--column-weights needs a factor for each of the {len(names):,} columns, not all zero."
+        )
+    return factors

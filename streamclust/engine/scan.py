@@ -1,0 +1,169 @@
+"""Passes over a source, as the points that the tree and the methods work with."""
+
+import contextlib
+import functools
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from streamclust.arrays import Block, Flags, Floats, Rows, as_rows
+from streamclust.errors import InputError
+from streamclust.feedback import listener
+from streamclust.io import Batch, Layout, Source, read_batches, reading_bytes
+from streamclust.options import Options
+from streamclust.space import to_points
+from streamclust.wording import quote
+
+NO_DIRECTION = "(all zeros)"  # counted among the missing, under the cosine metric
+
+
+@dataclass(frozen=True)
+class Counts:
+    rows_read: int = 0
+    rows_skipped: int = 0
+    missing: dict[str, int] = field(default_factory=dict)  # by column: rows that lack a value
+
+    @property
+    def rows_used(self) -> int:
+        return self.rows_read - self.rows_skipped
+
+    def __add__(self, other: "Counts") -> "Counts":
+        missing = dict(Counter(self.missing) + Counter(other.missing))
+        return Counts(
+            self.rows_read + other.rows_read, self.rows_skipped + other.rows_skipped, missing
+        )
+
+
+@dataclass(frozen=True)
+class Portion:
+    """One batch of a pass."""
+
+    batch: Batch  # its `usable` marks the rows that `usable` holds
+    usable: Block  # as points, with weights that may be zero
+    counts: Counts
+
+    @property
+    def block(self) -> Block:
+        """The points that have influence."""
+        return (
+            self.usable
+            if self.batch.weights is None
+            else select(self.usable, self.usable.weights > 0)
+        )
+
+
+class ColumnMeans:
+    """Each column's weighted mean over the rows that have a value in it."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self._names = names
+        self._means, self._weights = np.zeros((2, len(names)))
+
+    def add(self, rows: Rows, weights: Floats | None) -> None:
+        present = np.isfinite(rows)
+        # Sums start from a real value, so that a constant column is filled with just that.
+        firsts = rows[present.argmax(axis=0), np.arange(rows.shape[1])]
+        origin = np.where((self._weights == 0) & present.any(axis=0), firsts, self._means)
+        shares = present if weights is None else present * weights[:, None]
+        self._weights += shares.sum(axis=0)
+        sums = (np.where(present, rows - origin, 0) * shares).sum(axis=0)
+        self._means = origin + sums / np.maximum(self._weights, 1e-300)
+
+    def result(self) -> Floats:
+        if not self._weights.all():
+            name = self._names[int(self._weights.argmin())]
+            raise InputError(f"The column {quote(name)} has no value to average. Use --exclude.")
+        return self._means
+
+
+@dataclass
+class Scanner:
+    source: Source
+    layout: Layout
+    options: Options
+    fill: Floats | None = None  # stands in for missing values
+    batch_rows: int = 1 << 16
+    first_row: int = 0  # the number of the source's first row
+    scans: int = 0
+
+    def reading_bytes(self, keep: Sequence[str] = ()) -> "functools.partial[int]":
+        return functools.partial(reading_bytes, self.source, self.layout, keep=keep)
+
+    def portions(self, stage: str, keep: Sequence[str] = (), start: int = 0) -> Iterator[Portion]:
+        """One pass, from row `start` of the source. `stage` names it to the listener."""
+        self.scans += 1
+        listener().advance(stage, 0)
+        batches = read_batches(
+            self.source,
+            self.layout,
+            batch_rows=self.batch_rows,
+            missing=self.options.missing,
+            fill=self.fill,
+            keep=keep,
+            start=start,
+        )
+        with contextlib.closing(batches):
+            for batch in batches:
+                yield self._portion(batch)
+                listener().advance(stage, batch.first_row + len(batch.rows), batch.progress)
+        for warning in self.source.warnings:
+            listener().warn(warning)
+
+    def blocks(self, stage: str) -> Iterator[Block]:
+        return (portion.block for portion in self.portions(stage))
+
+    def column_means(self) -> Floats:
+        means = ColumnMeans(self.layout.feature_names)
+        for portion in replace(self, fill=None, options=Options()).portions("Averaging"):
+            means.add(portion.batch.rows, portion.batch.weights)
+        self.scans += 1
+        return means.result()
+
+    def _portion(self, batch: Batch) -> Portion:
+        n_rows, metric = len(batch.rows), self.options.metric
+        missing = dict(zip(self.layout.columns, batch.missing_counts.tolist(), strict=True))
+        if batch.missing_weights:
+            missing[str(self.layout.weight)] = batch.missing_weights
+        points = to_points(metric, batch.rows, batch.first_row)
+        if metric == "cosine":
+            usable = np.ones(n_rows, np.bool_) if batch.usable is None else batch.usable
+            if (zeros := usable & np.isnan(points[:, 0])).any():
+                if self.options.missing == "error":
+                    raise no_direction(batch.first_row + int(zeros.argmax()))
+                missing[NO_DIRECTION], batch = (
+                    int(zeros.sum()),
+                    replace(batch, usable=usable & ~zeros),
+                )
+        first = self.first_row + batch.first_row
+        weights = np.ones(n_rows) if batch.weights is None else batch.weights
+        block = Block(points, weights, np.arange(first, first + n_rows))
+        block = block if batch.usable is None else select(block, batch.usable)
+        return Portion(batch, block, Counts(n_rows, n_rows - len(block.rows), missing))
+
+
+def select(block: Block, chosen: Flags) -> Block:
+    if chosen.all():
+        return block
+    places = np.flatnonzero(chosen)
+    return Block(
+        as_rows(block.rows.take(places, axis=0)), block.weights[places], block.numbers[places]
+    )
+
+
+def no_direction(row: int) -> InputError:
+    return InputError(
+        f"Row {row:,} is all zeros, so it has no direction for the cosine metric. "
+        "Use --missing skip to go on."
+    )
+
+
+def require_rescannable(source: Source, **wishes: object) -> None:
+    """Refuse what needs a second scan of a one-shot stream, before the stream is consumed."""
+    if not source.rescannable and (wanted := [name for name, wish in wishes.items() if wish]):
+        flags = {"labels": "-o", "refine": "--refine", "mean": "--missing mean", "keep": "--keep"}
+        raise InputError(
+            f"{flags[wanted[0]]} needs a second scan, but {source.name} can be read only once. "
+            f"Save the data to a file first, or leave out {flags[wanted[0]]}."
+        )

@@ -1,0 +1,130 @@
+"""The clusters of a stream, worked out only when they are asked for.
+
+A loop of small `partial_fit` and `predict` calls would spend all its time on phase 2. So between
+full runs, k-means centres simply follow the new rows, each staying the mean of its own. A full run
+comes when the stream has grown severalfold, or when rows beyond the clusters' reach add up.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import has_fit_parameter
+
+from streamclust.arrays import Block, Ints, as_rows, read_only
+from streamclust.clustering import Clustering
+from streamclust.engine.diagnosis import doubts_about_tree
+from streamclust.engine.identity import Identified, identify
+from streamclust.engine.phase_two import cluster_summary
+from streamclust.estimator.stream import Stream
+from streamclust.feedback import listener
+from streamclust.kernels.distances import squared_distances_to
+from streamclust.kernels.groups import group_by, pool
+from streamclust.methods import lacks_k
+from streamclust.methods.means import describe_means
+from streamclust.options import Options
+from streamclust.space import Space
+from streamclust.summary import Summary
+from streamclust.tree.fading import fade_rows
+
+_GROWTH = 3  # a full run is due when the stream is this many times as long as at the last one
+_SURPRISE = 0.1  # or when the squared error out of reach is this share of the mean cluster's
+
+
+@dataclass(frozen=True)
+class Result:
+    clusters: Identified
+    space: Space
+    rows_seen: int
+    rows_at_full_run: int
+    surprise_left: float = 0.0
+
+    def entry_ids(self, stream: Stream) -> Ints:
+        clustering = self.clusters.clustering
+        if self.rows_seen == self.rows_at_full_run:
+            return self.as_ids(clustering.entry_labels).copy()
+        return self.as_ids(clustering.label(read_only(stream.summary.means), self.space))
+
+    def as_ids(self, labels: Ints) -> Ints:
+        ids = self.clusters.ids
+        return labels if (ids[0], ids[-1]) == (0, len(ids) - 1) else np.append(ids, -1)[labels]
+
+
+def bring_up_to_date(
+    stream: Stream, options: Options, given: Any, last: Result | None, same_options: bool
+) -> Result:
+    """`given` is the estimator's `n_clusters`: a number, None or another estimator."""
+    stream.pass_on_tiny()
+    result = _follow(last, stream, options) if last and same_options else None
+    if result is None:
+        for doubt in doubts_about_tree(stream.tree):
+            listener().warn(doubt)
+        result = _run_in_full(stream, options, given, last, same_options)
+    stream.recent = [] if options.method == "kmeans" and options.n_clusters else None
+    return result
+
+
+def _run_in_full(
+    stream: Stream, options: Options, given: Any, last: Result | None, steady: bool
+) -> Result:
+    summary, space, rows_seen = stream.summary, stream.space, stream.rows_seen
+    if hasattr(given, "fit_predict"):
+        return Result(_by_estimator(given, summary, space), space, rows_seen, rows_seen)
+    if lacks_k(options):
+        clustering = describe_means(summary, space, np.arange(summary.size))
+        return Result(identify(clustering, summary, space), space, rows_seen, rows_seen)
+    before = (
+        last.clusters if last and (steady or len(last.clusters.ids) == options.n_clusters) else None
+    )
+    start = before.clustering if before and steady else None
+    clustering = cluster_summary(summary, space, options, stream.method_bytes, start)
+    labels, points = clustering.entry_labels.clip(0), read_only(summary.means)
+    squared = squared_distances_to(points, clustering.centers, labels, space.scale)
+    error = (summary.weights * squared).sum() + summary.squared_errors(space.scale).sum()
+    clusters = identify(clustering, summary, space, before)
+    return Result(clusters, space, rows_seen, rows_seen, _SURPRISE * error / clustering.n_clusters)
+
+
+def _follow(last: Result, stream: Stream, options: Options) -> Result | None:
+    """The last result with its centres moved by the rows since; None if a full run is due."""
+    old, space, half_life = last.clusters.clustering, last.space, options.half_life
+    since = stream.rows_seen - last.rows_at_full_run
+    is_due = stream.rows_seen > _GROWTH * last.rows_at_full_run or since > (half_life or np.inf)
+    if not stream.recent or is_due or old.n_clusters != options.n_clusters or not space.scale.all():
+        return None
+    rows, weights, numbers = map(np.concatenate, zip(*stream.recent, strict=True))
+    block, old_weights = Block(as_rows(rows), weights, numbers), old.weights
+    if half_life is not None:
+        block = fade_rows(block, stream.rows_seen - 1, half_life)
+        old_weights = old_weights * np.exp2((last.rows_seen - stream.rows_seen) / half_life)
+    labels = space.nearest(block.rows, old.centers).clip(0)
+    squared = squared_distances_to(block.rows, old.centers, labels, space.scale)
+    surprise = (
+        block.weights * np.maximum(squared - last.clusters.squared_reaches[labels], 0)
+    ).sum()
+    if surprise > last.surprise_left:
+        return None
+    added, means = pool(block.weights, block.rows, group_by(labels, old.n_clusters))
+    totals = old_weights + added
+    centers = space.projected(old.centers + (means - old.centers) * (added / totals)[:, None])
+    clusters = replace(last.clusters, clustering=replace(old, centers=centers, weights=totals))
+    return replace(
+        last,
+        clusters=clusters,
+        rows_seen=stream.rows_seen,
+        surprise_left=last.surprise_left - surprise,
+    )
+
+
+def _by_estimator(estimator: Any, summary: Summary, space: Space) -> Identified:
+    """Let another estimator cluster the entries' means, with their weights if it takes them."""
+    weighed = hasattr(estimator, "fit") and has_fit_parameter(estimator, "sample_weight")
+    keywords = {"sample_weight": summary.weights.copy()} if weighed else {}
+    found = np.asarray(estimator.fit_predict(summary.means * space.scale, **keywords), np.int64)
+    ids, labels = np.unique(found, return_inverse=True)
+    clustering: Clustering = replace(
+        describe_means(summary, space, labels),
+        anchors=np.array(space.projected(summary.means)),
+        anchor_labels=labels,
+    )
+    return replace(identify(clustering, summary, space), ids=ids)

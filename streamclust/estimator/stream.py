@@ -1,0 +1,159 @@
+"""What a `Birch` has learnt: the tree, and the last batch, whose labels may yet be asked for."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from streamclust.arrays import Block, Floats, Ints, Rows, as_rows
+from streamclust.engine.memory import plan_memory
+from streamclust.engine.planning import new_tree, space_of
+from streamclust.engine.scan import no_direction, select
+from streamclust.errors import InputError
+from streamclust.estimator.intake import Intake
+from streamclust.kernels.screening import fingerprint, mark
+from streamclust.options import Options
+from streamclust.space import Space, point_width, to_points
+from streamclust.summary import Summary
+from streamclust.tree.cftree import CFTree
+
+_TINY_VALUES = 1 << 12  # batches up to this size are gathered before the tree sees them
+_MOST_TINY = 256
+_SMALL_BYTES = 1 << 20  # a last batch up to this size is copied
+_RECENT_BYTES = 8 << 20
+
+
+class Stream:
+    def __init__(self, intake: Intake, options: Options) -> None:
+        self.intake, self.options = intake, options
+        width = point_width(options.metric, intake.width)
+        plan = plan_memory(options, width, lambda rows: 8 * width * rows, trees=2)
+        self.method_bytes = plan.method_bytes
+        self.rows_seen = 0
+        # The points since `watch`, while they are few enough to keep.
+        self.recent: list[Block] | None = None
+        self._tree = new_tree(options, intake.labels, plan.max_entries)
+        self._flushed: tuple[int, CFTree] | None = None
+        self._tiny: list[Rows] = []
+        self._takes_tiny = not space_of(options, self._tree).is_spherical and intake.layout is None
+        self._last: Any = None
+        self._last_marks: list[Floats] | None = None  # for a batch that is not our own copy
+
+    def add_tiny(self, data: Any) -> bool:
+        """Take a few plain rows with the least overhead. False if they need `add`."""
+        is_plain = type(data) is np.ndarray and data.ndim == 2 and data.dtype.kind == "f"
+        if not (is_plain and self._takes_tiny and 0 < data.size <= _TINY_VALUES):
+            return False
+        rows = data.astype(np.float64, order="C")
+        rows.setflags(write=False)
+        if rows.shape[1] != self.intake.width or math.isnan(mark(rows.ravel())):
+            return False
+        self._tiny.append(rows)
+        self._last, self._last_marks = rows, None
+        self.rows_seen += len(rows)
+        if len(self._tiny) >= _MOST_TINY:
+            self.pass_on_tiny()
+        return True
+
+    def add(self, matrix: Any, weights: Floats | None) -> None:
+        """Learn from a batch. All of it is checked first, so that an error changes nothing."""
+        marks = []
+        for start, rows in self.intake.slices(matrix):
+            marks.append(fingerprint(rows))
+            if np.isnan(marks[-1]).any():
+                self.intake.refuse_bad_values(rows, start, self.options.missing)
+            if self.options.metric == "haversine":
+                to_points("haversine", rows, start)
+            elif self.options.metric == "cosine" and self.options.missing == "error":
+                self._refuse_zeros(rows, start)
+        self.pass_on_tiny()
+        is_complete = not any(np.isnan(own).any() for own in marks)
+        for block in self.blocks(matrix, weights, self.rows_seen, is_complete):
+            self._learn(block)
+        self.rows_seen += matrix.shape[0]
+        is_small = matrix.shape[0] * matrix.shape[1] * 8 <= _SMALL_BYTES
+        self._last, self._last_marks = (matrix.copy(), None) if is_small else (matrix, marks)
+
+    def blocks(
+        self, matrix: Any, weights: Floats | None, first_row: int = 0, is_complete: bool = False
+    ) -> Iterator[Block]:
+        """The points of a checked batch that have influence."""
+        for start, rows in self.intake.slices(matrix):
+            points, stop = to_points(self.options.metric, rows), start + len(rows)
+            own = np.ones(len(rows)) if weights is None else weights[start:stop]
+            block = Block(points, own, np.arange(first_row + start, first_row + stop))
+            if not is_complete or self.options.metric == "cosine":
+                block = select(block, np.isfinite(points).sum(axis=1) == points.shape[1])
+            yield block if weights is None else select(block, block.weights > 0)
+
+    def checked_points(self, matrix: Any) -> Iterator[tuple[int, Rows]]:
+        """Each slice's first row number and its points. One that is missing stays, as NaN."""
+        for start, rows in self.intake.slices(matrix):
+            points = to_points(self.options.metric, rows, start)
+            if np.isnan(fingerprint(points)).any():
+                self.refuse_unusable(rows, start)
+            yield start, points
+
+    def refuse_unusable(self, rows: Rows, start: int) -> None:
+        self.intake.refuse_bad_values(rows, start, self.options.missing)
+        if self.options.metric == "cosine" and self.options.missing == "error":
+            self._refuse_zeros(rows, start)
+
+    @property
+    def tree(self) -> CFTree:
+        """The tree with all rows so far. The growing one is not touched."""
+        if self._flushed is None or self._flushed[0] != self.rows_seen:
+            self.pass_on_tiny()
+            self._flushed = None
+            self._flushed = (self.rows_seen, self._tree.flushed())
+        if self._flushed[1].entries.size == 0:
+            raise InputError(
+                "No row has been usable so far: each has a weight of zero, or lacks a value."
+            )
+        return self._flushed[1]
+
+    @property
+    def summary(self) -> Summary:
+        return self.tree.entries
+
+    @property
+    def space(self) -> Space:
+        return space_of(self.options, self.tree)
+
+    def last_batch(self) -> Any:
+        """The last batch, or None if its owner has changed it since."""
+        if self._last_marks is not None and self._last is not None:
+            marks = [fingerprint(rows) for _, rows in self.intake.slices(self._last)]
+            if not np.array_equal(
+                np.concatenate(marks), np.concatenate(self._last_marks), equal_nan=True
+            ):
+                return None
+        return self._last
+
+    def forget_last_batch(self) -> None:
+        self._last = self._last_marks = None
+
+    def pass_on_tiny(self) -> None:
+        if self._tiny:
+            rows, self._tiny = as_rows(np.concatenate(self._tiny)), []
+            numbers: Ints = np.arange(self.rows_seen - len(rows), self.rows_seen)
+            self._learn(Block(rows, np.ones(len(rows)), numbers))
+
+    def __getstate__(self) -> dict[str, Any]:
+        self.pass_on_tiny()
+        borrowed = {"_last": None, "_last_marks": None} if self._last_marks is not None else {}
+        return {**vars(self), "_flushed": None, **borrowed}
+
+    def _learn(self, block: Block) -> None:
+        self._tree.add(block)
+        if self.recent is not None:
+            held = block.rows.nbytes + sum(earlier.rows.nbytes for earlier in self.recent)
+            if held > _RECENT_BYTES or len(self.recent) >= _MOST_TINY:
+                self.recent = None
+            else:
+                self.recent.append(block._replace(rows=as_rows(block.rows.copy())))
+
+    def _refuse_zeros(self, rows: Rows, start: int) -> None:
+        if not (has_direction := rows.any(axis=1)).all():
+            raise no_direction(start + int(has_direction.argmin()))

@@ -1,0 +1,104 @@
+"""Assign: label every row of a source in one pass, and measure the clusters on the way."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from streamclust.arrays import Floats, Ints, Rows
+from streamclust.clustering import Clustering, Measures
+from streamclust.engine.diagnosis import doubts_about_rows
+from streamclust.engine.memory import plan_reading
+from streamclust.engine.scan import Counts, Scanner
+from streamclust.errors import InputError
+from streamclust.feedback import listener
+from streamclust.io import LabelWriter, Source
+from streamclust.io.outputs import PathLike
+from streamclust.model.state import State
+from streamclust.options import Options
+from streamclust.space import Space
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """What a labelling pass found. All of it is exact."""
+
+    counts: Counts
+    weights: Floats  # (k,) of each cluster, in the order of the model's ids
+    cost: float
+    table: pa.Table | None  # the labels, where they were given no destination
+
+
+def assign(
+    state: State, source: Source, labels: PathLike | None, keep: Sequence[str], options: Options
+) -> Assignment:
+    clustering, space = state.clustering, state.space
+    ids = np.append(state.identified.ids, -1).astype(np.int32)
+    counts, weights, cost = Counts(), np.zeros(clustering.n_clusters + 1), 0.0
+    with LabelWriter(labels, source, keep) as writer:
+        for portion in scanner_for(state, source, options, keep).portions("Labelling", keep):
+            points, row_weights, numbers = portion.usable
+            found, measures = label_points(clustering, space, points, numbers)
+            columns: dict[str, NDArray[Any]] = {
+                "cluster": ids[found],
+                "distance": measures.distances,
+            }
+            if measures.probabilities is not None:
+                columns["probability"] = measures.probabilities
+            if (usable := portion.batch.usable) is not None:
+                for name, values in columns.items():
+                    columns[name] = np.zeros(len(usable), values.dtype)
+                    columns[name][usable] = values
+            writer.write(portion.batch, columns)
+            counts += portion.counts
+            weights += np.bincount(found + 1, row_weights, len(weights))
+            cost += float((row_weights * measures.costs).sum())
+    for note in writer.notes:
+        listener().note(note)
+    for doubt in doubts_about_rows(counts):
+        listener().warn(doubt)
+    return Assignment(counts, weights[1:], cost, writer.table)
+
+
+def scanner_for(
+    state: State, source: Source, options: Options, keep: Sequence[str] = ()
+) -> Scanner:
+    """Reads new data as the model read its own. Their weights are not needed, but used if there."""
+    layout = state.layout
+    if layout.weight is not None and layout.weight not in source.schema.names:
+        layout = replace(layout, weight=None)
+    scanner = Scanner(source, layout, options, state.fill if options.missing == "mean" else None)
+    reading = scanner.reading_bytes(keep)
+    scanner.batch_rows = plan_reading(options, state.summary.width, reading, state.held_bytes)
+    return scanner
+
+
+def label_points(
+    clustering: Clustering, space: Space, points: Rows, numbers: Ints
+) -> tuple[Ints, Measures]:
+    """Each point's cluster, by position, and its measures."""
+    found = clustering.label(points, space)
+    measures = clustering.measure(points, found, space)
+    if not np.isfinite((distances := measures.distances).sum()):
+        row = numbers[np.argmax(~np.isfinite(distances))]
+        raise InputError(
+            f"Row {row:,} is so far from the model's data that its distance overflows. "
+            "Check its units."
+        )
+    return found, measures
+
+
+def with_measured(state: State, measured: Assignment) -> State:
+    """Replace the summary's estimates by the figures of a pass over the model's own rows."""
+    if (
+        state.options.half_life is not None
+        or measured.counts.rows_read != state.learned.counts.rows_read
+    ):
+        return state
+    exact = replace(
+        state.clustering, weights=measured.weights, cost=measured.cost, cost_is_estimate=False
+    )
+    return replace(state, clusters=replace(state.identified, clustering=exact))

@@ -1,0 +1,78 @@
+"""Phase 2 on a model's own summary: at the end of every job that learns, and as `recluster`."""
+
+import copy
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from streamclust.arrays import Block
+from streamclust.engine.diagnosis import doubts_about_clusters
+from streamclust.engine.identity import Identified, identify
+from streamclust.engine.memory import spare_bytes
+from streamclust.engine.phase_two import cluster_summary, refined
+from streamclust.engine.planning import check_starts, checked
+from streamclust.errors import OptionError
+from streamclust.feedback import listener
+from streamclust.methods import METHODS, OWN_OPTIONS
+from streamclust.model.state import State
+from streamclust.options import Options, option_names
+from streamclust.options.engine import RunOptions
+from streamclust.space import SPHERICAL_METRICS
+
+
+def with_clusters(
+    state: State,
+    method_bytes: int,
+    before: Identified | None = None,
+    steady: bool = False,
+    one_pass: Callable[[str], Iterable[Block]] | None = None,
+) -> State:
+    """Cluster the summary, carrying ids over from `before`, and staying near it if `steady`."""
+    summary, space, options = state.summary, state.space, state.options
+    start = before.clustering if before and steady else None
+    clustering = cluster_summary(summary, space, options, method_bytes, start)
+    if one_pass is not None:
+        clustering = refined(clustering, summary, space, options, one_pass)
+    for doubt in doubts_about_clusters(clustering, space, state.layout.feature_names):
+        listener().warn(doubt)
+    clusters = identify(clustering, summary, space, before)
+    return replace(state, clusters=clusters, ingesting=False, partial=None)
+
+
+def recluster(state: State, changes: Mapping[str, Any], rescale: bool) -> State:
+    """Cluster again with some options changed. At the same k, clusters keep their ids."""
+    options = checked(_changed(state.options, changes))
+    check_starts(options, state.layout.width)
+    if (options.metric != state.options.metric) and {options.metric, state.options.metric} & {
+        *SPHERICAL_METRICS
+    }:
+        raise OptionError(
+            f"A model's summary cannot go from the {state.options.metric} metric to "
+            f"{options.metric}. Fit the data again."
+        )
+    tree = copy.copy(state.learned.tree)
+    least = min(options.n_clusters or 1, tree.settings.max_entries)
+    tree.settings = replace(tree.settings, min_entries=least)
+    if rescale:
+        tree.fixed_scale = 0 * tree.fixed_scale
+        tree.fix_scale()
+    before = state.identified if options.n_clusters == state.options.n_clusters else None
+    changed = replace(state, options=options, learned=replace(state.learned, tree=tree))
+    return with_clusters(changed, spare_bytes(options, state.held_bytes), before)
+
+
+def _changed(options: Options, changes: Mapping[str, Any]) -> Options:
+    """Apply the changes, and let go of the old options that they make pointless."""
+    method = Options(method=changes.get("method", options.method)).method
+    dropped = {name for name in OWN_OPTIONS if name not in METHODS[method].own_options} | {"refine"}
+    if method != options.method:
+        dropped |= {"n_init", "linkage"} | ({"metric"} if options.method == "kmedians" else set())
+    if "n_clusters" in changes:
+        dropped |= {"distance_threshold"} | (set() if isinstance(options.init, str) else {"init"})
+    if "distance_threshold" in changes or METHODS[method].finds_k:
+        dropped.add("n_clusters")
+    if "metric" in changes:
+        dropped.add("p")
+    dropped.update(option_names(RunOptions))
+    defaults: dict[str, Any] = dict.fromkeys(dropped)
+    return replace(options, **defaults | dict(changes))

@@ -1,0 +1,103 @@
+"""Fit: one scan into a tree, then a method on its summary."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+
+from streamclust.engine.diagnosis import describe_missing, doubts_about_rows, doubts_about_tree
+from streamclust.engine.memory import Plan, plan_memory
+from streamclust.engine.planning import checked, new_tree, scale_notes, with_scale
+from streamclust.engine.scan import Counts, Scanner, require_rescannable
+from streamclust.errors import InputError, OptionError
+from streamclust.feedback import listener
+from streamclust.io import Source, check_labels, choose_columns, fetch_rows
+from streamclust.io.outputs import PathLike
+from streamclust.jobs.cluster import with_clusters
+from streamclust.methods import METHODS
+from streamclust.model.ledger import record_of
+from streamclust.model.state import Learned, State
+from streamclust.options import Options
+from streamclust.space import point_width
+
+
+def fit_source(
+    source: Source, options: Options, keep: Sequence[str] = (), labels: PathLike | None = None
+) -> tuple[State, int]:
+    """The model, and the number of scans that it took.
+
+    `keep` names columns to report for medoids, and to write to `labels`, which follow later.
+    """
+    options = checked(options)
+    require_rescannable(source, labels=labels, refine=options.refine, keep=keep)
+    if keep and labels is None and not METHODS[options.method].has_medoids:
+        raise OptionError("--keep copies columns to the labels. Say where those go, with -o.")
+    check_labels(labels, source, keep)
+    state, scanner, plan = begin(source, options, keep)
+
+    tree, counts = state.learned.tree, Counts()
+    for portion in scanner.portions("Scanning"):
+        tree.add(portion.block)
+        counts += portion.counts
+    tree.flush()
+    lengths = zip(source.inputs, source.rows_by_input, strict=True)
+    ledger = tuple(replace(record_of(item), rows=n_rows) for item, n_rows in lengths)
+    state = replace(state, learned=Learned(tree, counts, ledger))
+    conclude_scan(state, source)
+    tree.fix_scale()
+
+    state = with_clusters(state, plan.method_bytes, one_pass=scanner.blocks)
+    if keep and (rows := state.clustering.medoid_rows) is not None:
+        values = fetch_rows(source, rows, keep)
+        # Through JSON, so that they are the same before and after the model is saved.
+        values = json.loads(json.dumps(values, default=str), parse_constant=lambda _: None)
+        state = replace(state, medoid_values=dict(zip(rows.tolist(), values, strict=True)))
+    return state, scanner.scans
+
+
+def begin(
+    source: Source, options: Options, keep: Sequence[str] = (), trees: int = 1
+) -> tuple[State, Scanner, Plan]:
+    """Choose columns, scale and sizes, say so, and return a state that has learnt nothing."""
+    require_rescannable(source, mean=options.missing == "mean")
+    layout = choose_columns(source, options)
+    for note in (*layout.notes, *scale_notes(options, layout.is_table)):
+        listener().note(note)
+    for warning in layout.warnings:
+        listener().warn(warning)
+    options = with_scale(options, layout.is_table)
+
+    scanner = Scanner(source, layout, options)
+    width = point_width(options.metric, layout.width)
+    plan = plan_memory(options, width, scanner.reading_bytes(keep), trees=trees)
+    if plan.note:
+        listener().note(plan.note)
+    tree, scanner.batch_rows = (
+        new_tree(options, layout.feature_names, plan.max_entries),
+        plan.batch_rows,
+    )
+    if options.missing == "mean":
+        scanner.fill = scanner.column_means()
+    return State(options, layout, scanner.fill, Learned(tree)), scanner, plan
+
+
+def conclude_scan(state: State, source: Source) -> None:
+    """Say what became of the rows, and refuse if none is left."""
+    counts = state.learned.counts
+    if state.summary.size == 0:
+        if counts.rows_used:
+            raise InputError(f"Every row of {source.name} has the weight zero.")
+        raise InputError(
+            f"Every row of {source.name} lacks a value ({describe_missing(counts)}). Leave such "
+            "columns out with --exclude, or fill them with --missing mean."
+        )
+    if counts.missing and state.fill is not None:
+        listener().note(
+            f"Filled missing values with their column's mean ({describe_missing(counts)})."
+        )
+    elif counts.missing:
+        listener().note(
+            f"Skipped {counts.rows_skipped:,} of {counts.rows_read:,} rows for missing values "
+            f"({describe_missing(counts)}); --missing mean fills them in."
+        )
+    for doubt in (*doubts_about_rows(counts), *doubts_about_tree(state.learned.tree)):
+        listener().warn(doubt)

@@ -1,0 +1,204 @@
+"""Ingest: extend a model by the inputs that it has not counted, with checkpoints on the way.
+
+The tree is flushed after each input and nowhere else, and a checkpoint holds its waiting rows too.
+So the result is the same wherever a run was broken off.
+"""
+
+import copy
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from streamclust.engine.identity import Changes
+from streamclust.engine.memory import plan_memory, spare_bytes
+from streamclust.engine.scan import Scanner
+from streamclust.errors import NoRowsError, OptionError
+from streamclust.feedback import listener
+from streamclust.io import Input, Source
+from streamclust.jobs.cluster import with_clusters
+from streamclust.jobs.fit import conclude_scan
+from streamclust.jobs.novelty import Lookout, Novelty
+from streamclust.model.ledger import Ledger, Record
+from streamclust.model.state import Learned, State
+from streamclust.options import STORED_OPTIONS, Options, option_names
+from streamclust.options.declare import flag
+from streamclust.options.engine import MethodOptions
+from streamclust.wording import counted, quote
+
+_SCALE_DRIFT = 3.0  # the factor by which a column's spread may move before it is mentioned
+_WORK_PER_SAVE = 20  # so that saving a large model takes a small share of the time
+
+
+@dataclass(frozen=True)
+class IngestReport:
+    added: list[str]  # the inputs that were counted now
+    skipped: list[str]  # those that had been counted before
+    ids: Changes
+    novelty: Novelty | None  # None for a new model
+
+    def to_dict(self) -> dict[str, Any]:
+        novelty = self.novelty and {"share": self.novelty.share, **asdict(self.novelty)}
+        return {
+            "added": self.added,
+            "skipped": self.skipped,
+            "ids": self.ids._asdict(),
+            "novelty": novelty,
+        }
+
+
+class Ingest:
+    """One run. `commit` is handed each state that must not be lost."""
+
+    def __init__(self, state: State, options: Options, commit: Callable[[State], None]) -> None:
+        self._state = self._committed = replace(state, options=options)
+        self._options, self._commit = options, commit
+        self._lookout: Lookout | None = None
+        self._due = time.monotonic() + options.checkpoint_every
+
+    def run(self, source: Source) -> tuple[State, IngestReport]:
+        state, options = self._state, self._options
+        before, ledger = state.clusters, Ledger(state.learned.ledger)
+        # The trees are the one from before, the one after the last input, and the growing one.
+        budgeted = replace(options, max_entries=state.learned.tree.settings.max_entries)
+        reading = Scanner(source, state.layout, options).reading_bytes()
+        plan = (
+            plan_memory(budgeted, state.summary.width, reading, trees=3)
+            if _has_rows(source)
+            else None
+        )
+        added, skipped = [], []
+        try:
+            for item in source.inputs:
+                record = ledger.identify(item)
+                if (known := ledger.with_contents_of(record)) is not None:
+                    skipped.append(item.name)
+                    if known.name != record.name and known.rows:
+                        listener().note(f"Skipped {item.name}: it is a copy of {known.name}.")
+                elif plan is not None and _has_rows(Source([item])):
+                    ledger.add(self._learn(item, record, plan.batch_rows))
+                    added.append(item.name)
+        except BaseException:
+            if self._state is not self._committed:
+                self._commit(self._state)
+            raise
+        if skipped:
+            listener().note(f"Skipped {counted(len(skipped), 'file')} that the model has counted.")
+
+        state = self._state
+        if state.ingesting:
+            conclude_scan(state, source)
+            state.learned.tree.fix_scale()
+            _warn_of_drift(state)
+            state = replace(state, options=replace(options, refine=0))
+            state = with_clusters(
+                state, spare_bytes(options, 3 * state.held_bytes), before, steady=True
+            )
+        names = state.layout.feature_names
+        novelty = self._lookout.report(state.space.scale, names) if self._lookout else None
+        return state, IngestReport(
+            added, skipped, Changes.between(before, state.identified), novelty
+        )
+
+    def _learn(self, item: Input, record: Record, batch_rows: int) -> Record:
+        state = self._state
+        if self._lookout is None and state.clusters is not None:
+            self._lookout = Lookout(state.summary, state.space, state.clusters)
+        resumes = state.partial is not None and state.partial.ledger[-1].has_contents_of(record)
+        start = state.partial if state.partial and resumes else state.learned
+        tree, counts, first_row = (
+            copy.copy(start.tree),
+            start.counts,
+            state.learned.counts.rows_read,
+        )
+        if resumes:
+            listener().note(f"Resuming {item.name} at row {counts.rows_read - first_row:,}.")
+
+        def learned() -> Learned:
+            counted_so_far = replace(record, rows=counts.rows_read - first_row)
+            return Learned(tree, counts, (*state.learned.ledger, counted_so_far))
+
+        scanner = Scanner(
+            Source([item]), state.layout, self._options, state.fill, batch_rows, first_row
+        )
+        for portion in scanner.portions(
+            f"Ingesting {item.name}", start=counts.rows_read - first_row
+        ):
+            block = portion.block
+            if self._lookout is not None:
+                self._lookout.see(block)
+            tree.add(block)
+            counts += portion.counts
+            if record.digest is not None and time.monotonic() >= self._due:
+                self._checkpoint(replace(state, ingesting=True, partial=learned()))
+        tree.flush()
+        self._state = replace(state, learned=learned(), ingesting=True, partial=None)
+        if time.monotonic() >= self._due:
+            self._checkpoint(self._state)
+        return self._state.learned.ledger[-1]
+
+    def _checkpoint(self, state: State) -> None:
+        started = time.monotonic()
+        self._commit(state)
+        self._committed, now, every = self._state, time.monotonic(), self._options.checkpoint_every
+        self._due = now + (every and max(every, _WORK_PER_SAVE * (now - started)))
+
+
+def as_far_as_it_got(state: State) -> State:
+    """The usable model in the checkpoint of an unfinished ingest."""
+    learned = state.partial or state.learned
+    state = replace(state, learned=replace(learned, tree=learned.tree.flushed()))
+    if state.summary.size == 0:
+        raise NoRowsError("The model's first ingest has found no usable row yet. Run it again.")
+    listener().warn(
+        "The model's last ingest did not finish. Run the same command again to resume it."
+    )
+    return with_clusters(
+        state, spare_bytes(state.options, state.held_bytes), state.clusters, steady=True
+    )
+
+
+def agreeing_options(state: State, keywords: Mapping[str, Any]) -> Options:
+    """The model's options with this call's others, unless `keywords` contradict the model."""
+    given, stored = Options(**keywords), state.options.values_of(STORED_OPTIONS)
+    also_right = {
+        "scale": "auto",
+        "columns": tuple(state.layout.columns),
+        "max_entries": state.learned.tree.settings.max_entries,
+    }
+    for name in STORED_OPTIONS:
+        value = getattr(given, name)
+        if keywords.get(name) is not None and value not in (stored[name], also_right.get(name)):
+            held = "its default" if stored[name] is None else repr(stored[name])
+            way = (
+                "change it with `recluster`"
+                if name in option_names(MethodOptions)
+                else "start a new model"
+            )
+            raise OptionError(
+                f"{flag(name)} is {value!r}, but the model was built with {held}. "
+                f"Leave it out, or {way}."
+            )
+    return replace(given, **stored)
+
+
+def _has_rows(source: Source) -> bool:
+    try:
+        return source.leader is not None
+    except NoRowsError:
+        return False
+
+
+def _warn_of_drift(state: State) -> None:
+    tree = state.learned.tree
+    if len(tree.spread.weights) and (varied := np.flatnonzero(tree.fixed_scale)).size:
+        ratios = tree.fixed_scale[varied] / tree.spread.scale(tree.settings.scaling)[varied]
+        worst = int(np.abs(np.log(ratios)).argmax())
+        if not 1 / _SCALE_DRIFT < ratios[worst] < _SCALE_DRIFT:
+            listener().warn(
+                f"The spread of {quote(state.layout.feature_names[varied[worst]])} is now "
+                f"{ratios[worst]:.3g} times what the model scales it by. The scale stays, so that "
+                "clusters keep their meaning; `recluster --rescale` renews it."
+            )

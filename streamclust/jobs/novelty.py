@@ -1,0 +1,133 @@
+"""What is new: rows far from anything that a model has seen, grouped into a few events.
+
+A row is far if no entry is near it. Near means within `_ENTRY_RADII` of the entry's own radius, or
+within `_CLUSTER_RADII` of the radius that the model's clusters have overall. A row is also far if
+it differs in a column that has been constant. Far rows go into a small tree of their own.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from streamclust.arrays import Block, Floats, Ints, Rows, read_only
+from streamclust.engine.identity import Identified
+from streamclust.engine.scan import select
+from streamclust.kernels.distances import squared_distances_to
+from streamclust.kernels.nearest import nearest_centers
+from streamclust.space import Space
+from streamclust.summary import Summary
+from streamclust.tree.cftree import CFTree, TreeSettings
+from streamclust.tree.condense import condense
+
+_ENTRY_RADII, _CLUSTER_RADII = 3.0, 2.0
+_LANDMARKS = 96
+_EVENT_ENTRIES, _MOST_EVENTS, _MOST_COLUMNS = 256, 5, 4
+
+
+@dataclass(frozen=True)
+class Difference:
+    column: str
+    value: float  # the event's mean
+    typical: float  # the centre of the nearest cluster
+
+
+@dataclass(frozen=True)
+class Event:
+    weight: float
+    example_row: int
+    nearest_cluster: int
+    columns: list[Difference]  # those that set it apart, most telling first
+
+
+@dataclass(frozen=True)
+class Novelty:
+    rows_scored: int
+    rows_far: int
+    events: list[Event]  # heaviest first
+
+    @property
+    def share(self) -> float:
+        return self.rows_far / max(1, self.rows_scored)
+
+
+class Lookout:
+    """Scores rows against a model as it was before them."""
+
+    def __init__(self, summary: Summary, space: Space, clusters: Identified) -> None:
+        self._summary, self._space, self._clusters = summary, space, clusters
+        scale, centers = space.scale, clusters.clustering.centers
+        points, errors = read_only(summary.means), summary.squared_errors(scale)
+        gaps = squared_distances_to(points, centers, nearest_centers(points, centers, scale), scale)
+        overall = ((summary.weights * gaps).sum() + errors.sum()) / summary.weights.sum()
+        self._squared_floor = _CLUSTER_RADII**2 * overall
+        self._squared_nearness = np.maximum(
+            _ENTRY_RADII**2 * errors / summary.weights, self._squared_floor
+        )
+        self._landmarks = condense(summary, _LANDMARKS, scale).exemplars.copy()
+        unvarying = ~summary.squared_deviations.any(axis=0) & (np.ptp(summary.means, axis=0) == 0)
+        self._constant = np.flatnonzero(unvarying & (scale == 0))
+        stretch = np.where(scale > 0, scale, 1.0)
+        self._far = CFTree(TreeSettings(summary.width, _EVENT_ENTRIES, stretch=tuple(stretch)))
+        self._rows_scored = self._rows_far = 0
+
+    def see(self, block: Block) -> None:
+        changed = (block.rows[:, self._constant] != self._summary.means[0, self._constant]).any(
+            axis=1
+        )
+        # Most rows are near one of a few rows that were seen, which spares them the full search.
+        far = self._nearest(block.rows, self._landmarks)[1] > self._squared_floor
+        entry, squared = self._nearest(select(block, far).rows, self._summary.means)
+        far[far] = squared > self._squared_nearness[entry]
+        found = select(block, far | changed)
+        self._far.add(found)
+        self._rows_scored += len(block.rows)
+        self._rows_far += len(found.rows)
+
+    def report(self, scale: Floats, names: Sequence[str]) -> Novelty:
+        """`scale` is the model's after it has learnt the rows, which has the new columns too."""
+        far = self._far.flushed().entries
+        if far.size == 0:
+            return Novelty(self._rows_scored, 0, [])
+        events = far.merged(self._group(far, scale), scale)
+        events = events.take(np.argsort(-events.weights, kind="stable")[:_MOST_EVENTS])
+        centers = self._clusters.clustering.centers
+        nearest = nearest_centers(read_only(events.means), centers, scale)
+        values, typical = map(self._space.in_own_units, (events.means, centers[nearest]))
+        gaps = np.abs(values - typical) * (1.0 if self._space.is_spherical else scale)
+        described = []
+        for place, own in enumerate(gaps):
+            telling = [
+                c
+                for c in np.argsort(-own, kind="stable")[:_MOST_COLUMNS]
+                if own[c] >= own.max() / 3
+            ]
+            columns = [
+                Difference(names[c], float(values[place, c]), float(typical[place, c]))
+                for c in telling
+            ]
+            cluster = int(self._clusters.ids[nearest[place]])
+            described.append(
+                Event(
+                    float(events.weights[place]), int(events.row_numbers[place]), cluster, columns
+                )
+            )
+        return Novelty(self._rows_scored, self._rows_far, described)
+
+    def _group(self, far: Summary, scale: Floats) -> Ints:
+        """The heaviest entry left leads an event, with those far nearer to it than to the model."""
+        points, centers = read_only(far.means), self._clusters.clustering.centers
+        strangeness = squared_distances_to(
+            points, centers, nearest_centers(points, centers, scale), scale
+        )
+        labels = np.full(far.size, -1)
+        for leader in np.argsort(-far.weights, kind="stable"):
+            if labels[leader] < 0:
+                squared = squared_distances_to(points, far.means, np.full(far.size, leader), scale)
+                near = squared <= max(strangeness[leader] / 4, self._squared_floor)
+                labels[near & (labels < 0)] = labels.max() + 1
+        return labels
+
+    def _nearest(self, rows: Rows, among: Floats) -> tuple[Ints, Floats]:
+        found = nearest_centers(rows, among, self._space.scale).clip(0)
+        return found, squared_distances_to(rows, among, found, self._space.scale)

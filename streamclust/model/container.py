@@ -1,0 +1,112 @@
+"""The model file's container: an Arrow IPC file of one row, with a column for each array.
+
+The schema's metadata holds the format's version, a JSON header and a checksum over everything.
+"""
+
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import xxhash
+from numpy.typing import NDArray
+
+from streamclust.errors import ModelFileError
+from streamclust.io import atomic_output
+from streamclust.io.buffers import to_arrow, to_numpy
+from streamclust.io.outputs import PathLike
+from streamclust.wording import printable, reason
+
+FORMAT_VERSION = 1
+_VERSION, _HEADER, _CHECKSUM = (
+    f"streamclust.{key}".encode() for key in ("format", "header", "checksum")
+)
+
+Arrays = dict[str, NDArray[Any]]
+
+
+def write_container(path: PathLike, header: Mapping[str, Any], arrays: Arrays) -> None:
+    text = json.dumps(header, allow_nan=False).encode()
+    arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+    metadata = {_VERSION: str(FORMAT_VERSION), _HEADER: text, _CHECKSUM: _checksum(text, arrays)}
+    batch = pa.RecordBatch.from_arrays(
+        list(map(_as_cell, arrays.values())), list(arrays), metadata=metadata
+    )
+    with (
+        atomic_output(path) as temporary,
+        pa.OSFile(str(temporary), "wb") as sink,
+        pa.ipc.new_file(sink, batch.schema) as writer,
+    ):
+        writer.write_batch(batch)
+
+
+def read_container(path: PathLike) -> tuple[dict[str, Any], Arrays]:
+    name = printable(os.fspath(path))
+    try:
+        with Path(path).expanduser().open("rb") as file:
+            if file.read(6) != b"ARROW1":
+                raise _not_a_model(name)
+            reader = pa.ipc.open_file(file)
+            metadata = reader.schema.metadata or {}
+            if _VERSION not in metadata:
+                raise _not_a_model(name)
+            if (version := int(metadata[_VERSION])) > FORMAT_VERSION:
+                raise ModelFileError(
+                    f"{name} has format version {version}, and this release reads up to "
+                    f"{FORMAT_VERSION}. Upgrade streamclust to open this newer model."
+                )
+            batch = reader.get_batch(0)
+        batch.validate(full=True)
+        arrays = dict(zip(batch.schema.names, map(_from_cell, batch.columns), strict=True))
+        if _checksum(metadata[_HEADER], arrays).encode() != metadata[_CHECKSUM]:
+            raise ValueError("its checksum does not match")
+        return json.loads(metadata[_HEADER]), arrays
+    except ModelFileError:
+        raise
+    except (
+        OSError,
+        ValueError,
+        LookupError,
+        AttributeError,
+        TypeError,
+        pa.ArrowException,
+    ) as error:
+        if getattr(error, "filename", None):
+            raise ModelFileError(f"Cannot read the model {name}: {reason(error)}.") from error
+        raise ModelFileError(
+            f"The model {name} is damaged ({reason(error)}). Restore a copy, or fit again."
+        ) from error
+
+
+def _not_a_model(name: str) -> ModelFileError:
+    return ModelFileError(
+        f"{name} is not a streamclust model, or its start is damaged. "
+        "A model is written by `fit -m`."
+    )
+
+
+def _as_cell(array: NDArray[Any]) -> pa.Array:
+    values = to_arrow(array.ravel())
+    for length in array.shape[:0:-1]:
+        values = pa.FixedSizeListArray.from_arrays(values, length)
+    return pa.LargeListArray.from_arrays(to_arrow(np.array([0, len(array)])), values)
+
+
+def _from_cell(cell: pa.Array) -> NDArray[Any]:
+    values = cell.flatten()
+    shape = [len(values)]
+    while pa.types.is_fixed_size_list(values.type):
+        shape.append(values.type.list_size)
+        values = values.flatten()
+    return to_numpy(values).reshape(shape)
+
+
+def _checksum(header: bytes, arrays: Arrays) -> str:
+    state = xxhash.xxh3_128(header)
+    for name, array in arrays.items():
+        state.update(f"{name} {array.dtype} {array.shape}".encode())
+        state.update(array.ravel().view(np.uint8).data)
+    return state.hexdigest()

@@ -1,0 +1,99 @@
+"""The record of each input that a model has counted, by which a file is known again undecoded."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import xxhash
+
+from streamclust.errors import InputError
+from streamclust.io import Input
+from streamclust.io.files import File, FileInput, reporting_faults
+
+_SAMPLES, _SAMPLE_BYTES = 256, 1 << 16
+
+
+@dataclass(frozen=True)
+class Record:
+    name: str  # a file's full path or URL
+    rows: int = 0
+    size: int | None = None  # None for a stream or an object in memory, which cannot be known again
+    stamp: str | None = None  # a local file's times; while they stand, it is not hashed again
+    sample: str | None = None  # a hash of up to 16 MB from all over the file
+    digest: str | None = None  # a hash of all its bytes; `fit` does not spend a read on it
+
+    def has_contents_of(self, other: "Record") -> bool:
+        if self.sample is None or self.sample != other.sample:
+            return False
+        return self.digest is None or other.digest is None or self.digest == other.digest
+
+
+class Ledger:
+    """Looks inputs up among some records."""
+
+    def __init__(self, records: Iterable[Record]) -> None:
+        self._by_name: dict[str, Record] = {}
+        self._by_sample: dict[str | None, list[Record]] = {}
+        for record in records:
+            self.add(record)
+
+    def add(self, record: Record) -> None:
+        if record.sample is not None:
+            self._by_name[record.name] = record
+            self._by_sample.setdefault(record.sample, []).append(record)
+
+    def with_contents_of(self, record: Record) -> Record | None:
+        alike = self._by_sample.get(record.sample, [])
+        return next((known for known in alike if known.has_contents_of(record)), None)
+
+    def identify(self, item: Input) -> Record:
+        """The input's record, with all its bytes hashed. A known file must not have changed."""
+        record = _name(item)
+        known = self._by_name.get(record.name)
+        if known and record.stamp and (known.size, known.stamp) == (record.size, record.stamp):
+            return known
+        record = record_of(item, whole=True)
+        if known and known.rows and not known.has_contents_of(record):
+            raise InputError(
+                f"{item.name} has changed since it was counted, and rows cannot be taken out of a "
+                "model. If it holds only new rows, give it a new name. If it replaces the old "
+                "file, build a new model from all the files."
+            )
+        return record
+
+
+def record_of(item: Input, whole: bool = False) -> Record:
+    record = _name(item)
+    if record.size is None or not isinstance(item, FileInput):
+        return record
+    with reporting_faults(item.name):
+        sample = _hash(item.file, record.size, every=max(_SAMPLE_BYTES, record.size // _SAMPLES))
+        digest = _hash(item.file, record.size, every=_SAMPLE_BYTES) if whole else None
+    return replace(record, sample=sample, digest=digest)
+
+
+def _name(item: Input) -> Record:
+    if not isinstance(item, FileInput) or item.file.is_pipe:
+        return Record(item.name)
+    if item.file.filesystem is not None:
+        return Record(item.name, size=item.size)
+    with reporting_faults(item.name):
+        path = Path(item.file.path).resolve()
+        status = path.stat()
+    return Record(
+        str(path), size=status.st_size, stamp=f"{status.st_mtime_ns}/{status.st_ctime_ns}"
+    )
+
+
+def _hash(file: File, size: int, every: int) -> str:
+    """Hash a run of bytes at regular places, and at the end, where Parquet describes itself."""
+    # The same bytes under another partition's folder are other rows.
+    partitions = sorted((key, str(value.to_pylist())) for key, value in file.partitions.items())
+    state = xxhash.xxh3_128(repr((size, partitions)).encode())
+    length = _SAMPLE_BYTES
+    if every == _SAMPLE_BYTES:
+        every = length = 16 * _SAMPLE_BYTES  # all bytes, in fewer reads
+    with file.open_stored() as stored:
+        for start in (*range(0, size, every), max(0, size - _SAMPLE_BYTES)):
+            state.update(stored.read_at(min(length, size - start), start))
+    return state.hexdigest()

@@ -1,0 +1,40 @@
+"""Keep two writers of one model apart."""
+
+import contextlib
+import glob
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import filelock
+
+from streamclust.feedback import listener
+from streamclust.io.outputs import PathLike, reporting_output
+from streamclust.model.store import check_model_output
+
+
+@contextlib.contextmanager
+def locked(path: PathLike) -> Iterator[None]:
+    """Wait for the model's lock. The system frees it if its holder dies."""
+    target = Path(path).expanduser().resolve()
+    lock = filelock.FileLock(target.with_name(f".{target.name}.lock"))
+    listener().advance("Waiting for the model")
+    with reporting_output(f"the lock of {path}"):
+        lock.acquire()
+    try:
+        for leftover in target.parent.glob(f".{glob.escape(target.name)}.????????.tmp"):
+            leftover.unlink()  # by a writer that was killed
+        yield
+    finally:
+        lock.release()
+
+
+@contextlib.contextmanager
+def writing_model(path: PathLike | None, made_from: Iterable[PathLike]) -> Iterator[None]:
+    """Check an output. If it is also read, hold its lock, so that no ingest between is lost."""
+    if path is not None:
+        check_model_output(path)
+    in_place = path is not None and Path(path).resolve() in (
+        Path(other).resolve() for other in made_from
+    )
+    with locked(path) if path is not None and in_place else contextlib.nullcontext():
+        yield

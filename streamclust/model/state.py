@@ -1,0 +1,65 @@
+"""Everything that a model is. Jobs make new states, and never change one that they were given."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from streamclust.arrays import Floats
+from streamclust.clustering import Clustering
+from streamclust.engine.identity import Identified
+from streamclust.engine.memory import entries_bytes
+from streamclust.engine.planning import space_of
+from streamclust.engine.scan import Counts
+from streamclust.io import Layout
+from streamclust.model.ledger import Record
+from streamclust.options import Options
+from streamclust.space import Space
+from streamclust.summary import Summary
+from streamclust.tree.cftree import CFTree
+
+
+@dataclass(frozen=True)
+class Learned:
+    """What scans have produced. The three always change together."""
+
+    tree: CFTree
+    counts: Counts = field(default_factory=Counts)
+    ledger: tuple[Record, ...] = ()
+
+
+@dataclass(frozen=True)
+class State:
+    options: Options
+    layout: Layout
+    fill: Floats | None  # the means that stand in for missing values
+    learned: Learned
+    clusters: Identified | None = None
+    medoid_values: dict[int, dict[str, Any]] = field(default_factory=dict)  # kept columns, by row
+    notes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    # While an ingest is under way, `clusters` are those from before it, and `partial` is `learned`
+    # with the start of one more file. Keeping both lets that file turn out to be bad.
+    ingesting: bool = False
+    partial: Learned | None = None
+
+    @property
+    def summary(self) -> Summary:
+        return self.learned.tree.entries
+
+    @property
+    def space(self) -> Space:
+        return space_of(self.options, self.learned.tree)
+
+    @property
+    def identified(self) -> Identified:
+        assert self.clusters is not None
+        assert not self.ingesting
+        return self.clusters
+
+    @property
+    def clustering(self) -> Clustering:
+        return self.identified.clustering
+
+    @property
+    def held_bytes(self) -> int:
+        """The entries, as much again while they are loaded, and a hierarchy's anchors."""
+        return 7 * entries_bytes(self.summary.size, self.summary.width) // 3

@@ -1,0 +1,132 @@
+"""A model's state as named arrays and a JSON header, and back. docs/model-format.md lists them."""
+
+import dataclasses
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from streamclust.arrays import Block
+from streamclust.clustering import Clustering
+from streamclust.engine.identity import Identified
+from streamclust.engine.scan import Counts
+from streamclust.errors import ModelFileError, OutputError
+from streamclust.io import Layout, check_output
+from streamclust.io.formats.readers import format_by_name
+from streamclust.io.outputs import PathLike
+from streamclust.model.container import Arrays, read_container, write_container
+from streamclust.model.ledger import Record
+from streamclust.model.state import Learned, State
+from streamclust.options import STORED_OPTIONS, Options
+from streamclust.summary import Summary
+from streamclust.tree.cftree import CFTree, TreeSettings
+from streamclust.tree.spread import Spread
+
+
+def check_model_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
+    """Refuse a path that cannot be written, or that holds data, as in a mistyped `-m *.parquet`."""
+    check_output(path, inputs)
+    if format_by_name(Path(path).name) and Path(path).expanduser().exists():
+        try:
+            read_container(path)
+        except ModelFileError:
+            raise OutputError(
+                f"{path} holds data, which a model would replace. Choose another name."
+            ) from None
+
+
+def save_state(state: State, path: PathLike) -> None:
+    arrays: Arrays = {} if state.fill is None else {"fill": state.fill}
+    header = {
+        "options": state.options.values_of(STORED_OPTIONS),
+        "layout": state.layout.to_json(),
+        "learned": _pack_learned(state.learned, "", arrays),
+        "clusters": state.clusters and _pack_clusters(state.clusters, arrays),
+        "medoid_values": state.medoid_values,
+        "notes": state.notes,
+        "warnings": state.warnings,
+        "ingesting": state.ingesting,
+        "partial": state.partial and _pack_learned(state.partial, "partial.", arrays),
+    }
+    write_container(path, header, arrays)
+
+
+def load_state(path: PathLike) -> State:
+    header, arrays = read_container(path)
+    return State(
+        options=Options(**header["options"]),
+        layout=Layout.from_json(header["layout"]),
+        fill=np.array(arrays["fill"]) if "fill" in arrays else None,
+        learned=_unpack_learned(header["learned"], "", arrays),
+        clusters=header["clusters"] and _unpack_clusters(header["clusters"], arrays),
+        medoid_values={int(row): values for row, values in header["medoid_values"].items()},
+        notes=tuple(header["notes"]),
+        warnings=tuple(header["warnings"]),
+        ingesting=header["ingesting"],
+        partial=header["partial"] and _unpack_learned(header["partial"], "partial.", arrays),
+    )
+
+
+def _pack_learned(learned: Learned, prefix: str, arrays: Arrays) -> dict[str, Any]:
+    tree = learned.tree
+    for group, members in {
+        "entries": tree.entries._asdict(),
+        "parents": {str(depth): parents for depth, parents in enumerate(tree.parents)},
+        "spread": tree.spread._asdict(),
+        "scale": {"factors": tree.scale, "fixed": tree.fixed_scale},
+        "pending": tree.buffer.pending._asdict(),
+    }.items():
+        arrays.update({f"{prefix}{group}.{name}": array for name, array in members.items()})
+    return {
+        "settings": dataclasses.asdict(tree.settings),
+        "threshold": tree.threshold,
+        "clock": tree.clock,
+        "rows_passed": tree.buffer.rows_passed,
+        "counts": dataclasses.asdict(learned.counts),
+        "ledger": [vars(record) for record in learned.ledger],
+    }
+
+
+def _unpack_learned(header: Mapping[str, Any], prefix: str, arrays: Arrays) -> Learned:
+    tree = CFTree(TreeSettings(**_with_tuples(header["settings"])))
+    tree.threshold, tree.clock = header["threshold"], header["clock"]
+    tree.spread = Spread(**_copied(_group(arrays, f"{prefix}spread")))
+    tree.fixed_scale = np.array(arrays[f"{prefix}scale.fixed"])
+    tree.buffer.rows_passed = header["rows_passed"]
+    tree.buffer.hold(Block(**_group(arrays, f"{prefix}pending")))
+    parents = list(_group(arrays, f"{prefix}parents").values())
+    tree.restore(Summary(**_group(arrays, f"{prefix}entries")), parents)
+    return Learned(tree, Counts(**header["counts"]), tuple(Record(**r) for r in header["ledger"]))
+
+
+def _pack_clusters(clusters: Identified, arrays: Arrays) -> dict[str, Any]:
+    header = {}
+    for name, value in {**vars(clusters.clustering), **vars(clusters)}.items():
+        if isinstance(value, np.ndarray):
+            arrays[f"clusters.{name}"] = value
+        elif name != "clustering":
+            header[name] = value
+    return header
+
+
+def _unpack_clusters(header: Mapping[str, Any], arrays: Arrays) -> Identified:
+    fields = {**_with_tuples(header), **_copied(_group(arrays, "clusters"))}
+    own = {name: fields.pop(name) for name in ("ids", "next_id", "squared_reaches", "scale")}
+    return Identified(Clustering(**fields), **own)
+
+
+def _group(arrays: Arrays, group: str) -> Arrays:
+    start = group + "."
+    return {name[len(start) :]: array for name, array in arrays.items() if name.startswith(start)}
+
+
+def _copied(arrays: Arrays) -> Arrays:
+    """Arrays of their own, which do not keep the whole file in memory."""
+    return {name: np.array(array) for name, array in arrays.items()}
+
+
+def _with_tuples(header: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        name: tuple(value) if isinstance(value, list) else value for name, value in header.items()
+    }
