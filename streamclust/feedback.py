@@ -20,6 +20,9 @@ class Listener:
     def advance(self, stage: str, rows: int | None = None, share: float | None = None) -> None:
         """A stage has begun, or has covered `rows`, which are `share` of all."""
 
+    def compiling(self) -> None:
+        """A kernel is not in the cache yet."""
+
 
 class Log(Listener):
     """Keeps each note and warning, and passes it on the first time."""
@@ -41,6 +44,9 @@ class Log(Listener):
 
     def advance(self, stage: str, rows: int | None = None, share: float | None = None) -> None:
         self._onward.advance(stage, rows, share)
+
+    def compiling(self) -> None:
+        self._onward.compiling()
 
 
 _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)

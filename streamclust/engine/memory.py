@@ -33,7 +33,7 @@ def plan_memory(
 ) -> Plan:
     """The largest plan that fits. `trees` counts the finished trees that are held at once."""
     n_clusters = options.n_clusters or 1
-    wanted = options.max_entries or default_entries(n_clusters)
+    wanted = options.max_entries or default_entries(options.method, n_clusters)
     fewest = options.max_entries or min(wanted, max(_FEWEST_ENTRIES, 2 * n_clusters))
     budget = wanted
     while True:
@@ -67,9 +67,12 @@ def spare_bytes(options: Options, held_bytes: int) -> int:
     return options.memory - _overhead(options) - held_bytes
 
 
-def default_entries(n_clusters: int) -> int:
+def default_entries(method: str, n_clusters: int) -> int:
     """Some 32 entries for each cluster cost about 1% of squared error; a huge k gets fewer."""
-    return max(_DEFAULT_ENTRIES, min(32 * n_clusters, 1 << 16), 4 * n_clusters)
+    # CLARA's time hardly grows with the entries, while PAM and DIANA compare all pairs of them.
+    least = 2 * _DEFAULT_ENTRIES if method == "clara" else _DEFAULT_ENTRIES
+    most = 2 * _DEFAULT_ENTRIES if method in ("pam", "diana") else 1 << 16
+    return max(least, min(32 * n_clusters, most), 4 * n_clusters)
 
 
 def entries_bytes(n_entries: int, width: int) -> int:

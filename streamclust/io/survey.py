@@ -80,8 +80,6 @@ def is_untyped(column: pa.Field) -> bool:
 
 def _count(tally: Tally, cells: pa.Array, about: pa.Field, is_text: bool) -> Floats:
     """Add cells to a tally. Returns them as numbers, NaN where they are none."""
-    import pyarrow.compute as pc
-
     kind = kind_of(cells.type)
     tally.rows += len(cells)
     if kind == NUMBER:
@@ -96,6 +94,8 @@ def _count(tally: Tally, cells: pa.Array, about: pa.Field, is_text: bool) -> Flo
             if len(tally.lengths) < 2:
                 tally.lengths.update(lengths[lengths > 0].tolist())
         elif is_untyped(about):
+            import pyarrow.compute as pc
+
             tally.other += int(np.count_nonzero(to_numpy(pc.binary_length(cells)) > 0))
         else:
             tally.other += len(cells) - plain(cells).null_count

@@ -1,0 +1,77 @@
+"""The cache of compiled kernels, in the user's cache folder or under `NUMBA_CACHE_DIR`.
+
+numba watches only the file that defines a kernel, so it would go on using code whose callees have
+changed, even across an upgrade. Here a folder is named by a hash of all the sources involved.
+"""
+
+import contextlib
+import functools
+import hashlib
+import inspect
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+import platformdirs
+from numba.core.caching import FunctionCache, NullCache
+from numba.core.runtime import rtsys
+
+from streamclust.feedback import listener
+
+_PACKAGE = Path(__file__).parents[1]
+_IMPORT = re.compile(r"^from streamclust\.([\w.]+) import", re.MULTILINE)
+
+
+def cache_for(function: Callable[..., Any]) -> Any:
+    shared_folder = numba.config.CACHE_DIR
+    root = Path(shared_folder or platformdirs.user_cache_dir()) / "streamclust"
+    folder = root / _source_digest(Path(inspect.getfile(function)))
+    numba.config.CACHE_DIR = str(folder)
+    try:
+        cache = _Cache(function)
+    except RuntimeError:  # numba found no folder that it can write to
+        return NullCache()
+    finally:
+        numba.config.CACHE_DIR = shared_folder
+    # Where this folder cannot be written, numba chooses __pycache__, which would go stale.
+    return cache if Path(cache.cache_path).is_relative_to(folder) else NullCache()
+
+
+class _Cache(FunctionCache):  # type: ignore[misc]
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Load without setting up numba's whole compiler, which takes a quarter of a second."""
+        rtsys.initialize(context)
+        compiled = self._load_overload(signature, context)
+        if compiled is None:
+            listener().compiling()
+            context.refresh()
+        return compiled
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with contextlib.suppress(OSError):  # a full disk only means compiling again next time
+            super().save_overload(signature, compiled)
+
+
+@functools.cache
+def _source_digest(path: Path) -> str:
+    """Hash a file with all that it imports from the package."""
+    seen, waiting = set(), [path]
+    while waiting:
+        if (current := waiting.pop()) not in seen:
+            seen.add(current)
+            waiting += _imported_files(current)
+    digest = hashlib.sha256(str(numba.config.BOUNDSCHECK).encode())
+    for source in sorted(seen):
+        digest.update(source.read_bytes())
+    return digest.hexdigest()[:16]
+
+
+@functools.cache
+def _imported_files(path: Path) -> list[Path]:
+    files: list[Path] = []
+    for module in _IMPORT.findall(path.read_text(encoding="utf-8")):
+        place = _PACKAGE.joinpath(*module.split("."))
+        files += place.glob("*.py") if place.is_dir() else [place.with_suffix(".py")]
+    return files
