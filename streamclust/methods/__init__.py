@@ -6,8 +6,8 @@ bytes_needed(n_entries, width, options) -> int
     An upper bound on what `cluster` allocates. The summary is condensed until it fits.
 refine(clustering, summary, space, blocks) -> Clustering
     Where the table says so: improve the result in one pass over the real rows.
-    resume(clustering, summary, space, options) -> Clustering
-        Optional: the nearest local optimum to an earlier result, for a summary that has grown.
+resume(clustering, summary, space, options) -> Clustering
+    Optional: the nearest local optimum to an earlier result, for a summary that has grown.
 """
 
 import importlib
@@ -20,6 +20,7 @@ from streamclust.options.declare import flag
 from streamclust.options.engine import METRICS
 
 _WITH_MEANS = ("euclidean", "cosine", "haversine")  # the metrics under which a mean is a centre
+_WITH_DENSITY = (*_WITH_MEANS, "manhattan")
 _STARTED = ("init", "n_init", "local_search", "refine")
 
 
@@ -38,6 +39,10 @@ METHODS = {
     "clarans": Method(METRICS, ("n_init", "max_neighbors", "refine"), has_medoids=True),
     "agglomerative": Method(METRICS, ("linkage", "distance_threshold")),
     "diana": Method(METRICS, ("distance_threshold",)),
+    "gmm": Method(("euclidean",), ("covariance", "n_init", "refine")),
+    "dbscan": Method(_WITH_DENSITY, ("eps", "min_samples"), finds_k=True),
+    "optics": Method(_WITH_DENSITY, ("eps", "min_samples", "min_cluster_size"), finds_k=True),
+    "hdbscan": Method(_WITH_DENSITY, ("min_samples", "min_cluster_size"), finds_k=True),
 }
 OWN_OPTIONS = sorted({name for method in METHODS.values() for name in method.own_options})
 
@@ -79,9 +84,26 @@ def check_method_options(options: Options) -> None:
         )
     if options.n_clusters is not None and options.distance_threshold is not None:
         raise OptionError("Give either -k or --distance-threshold, not both.")
+    if method.finds_k:
+        _check_density_options(options)
     if lacks_k(options):
         raise OptionError("Say how many clusters to find, with -k (n_clusters in Python).")
     if not isinstance(options.init, str) and len(options.init) != options.n_clusters:
         raise OptionError(
             f"--init gives {len(options.init)} centres, but -k asks for {options.n_clusters}."
         )
+
+
+def _check_density_options(options: Options) -> None:
+    if options.n_clusters is not None:
+        raise OptionError(
+            f"The method {options.method} finds the number of clusters itself. Leave out -k "
+            "(n_clusters in Python)."
+        )
+    if options.method == "dbscan" and options.eps is None:
+        raise OptionError(
+            "dbscan needs --eps, the radius of a neighbourhood. --method hdbscan needs none."
+        )
+    for name in ("eps", "min_samples", "min_cluster_size"):
+        if getattr(options, name) == 0:
+            raise OptionError(f"{flag(name)} must be more than 0.")
