@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from streamclust.engine.identity import Changes
-from streamclust.engine.memory import plan_memory, spare_bytes
+from streamclust.engine.memory import entries_bytes, plan_memory, spare_bytes
 from streamclust.engine.scan import Scanner
 from streamclust.errors import NoRowsError, OptionError
 from streamclust.feedback import listener
@@ -28,6 +28,7 @@ from streamclust.options.declare import flag
 from streamclust.options.engine import MethodOptions
 from streamclust.wording import counted, quote
 
+TREES_HELD = 3  # the one from before the run, the one after the last input, and the growing one
 _SCALE_DRIFT = 3.0  # the factor by which a column's spread may move before it is mentioned
 _WORK_PER_SAVE = 20  # so that saving a large model takes a small share of the time
 
@@ -56,19 +57,12 @@ class Ingest:
         self._state = self._committed = replace(state, options=options)
         self._options, self._commit = options, commit
         self._lookout: Lookout | None = None
+        self._planned_size = self._batch_rows = 0
         self._due = time.monotonic() + options.checkpoint_every
 
     def run(self, source: Source) -> tuple[State, IngestReport]:
         state, options = self._state, self._options
         before, ledger = state.clusters, Ledger(state.learned.ledger)
-        # The trees are the one from before, the one after the last input, and the growing one.
-        budgeted = replace(options, max_entries=state.learned.tree.settings.max_entries)
-        reading = Scanner(source, state.layout, options).reading_bytes()
-        plan = (
-            plan_memory(budgeted, state.summary.width, reading, trees=3)
-            if _has_rows(source)
-            else None
-        )
         added, skipped = [], []
         try:
             for item in source.inputs:
@@ -77,8 +71,8 @@ class Ingest:
                     skipped.append(item.name)
                     if known.name != record.name and known.rows:
                         listener().note(f"Skipped {item.name}: it is a copy of {known.name}.")
-                elif plan is not None and _has_rows(Source([item])):
-                    ledger.add(self._learn(item, record, plan.batch_rows))
+                elif _has_rows(Source([item])):
+                    ledger.add(self._learn(item, record))
                     added.append(item.name)
         except BaseException:
             if self._state is not self._committed:
@@ -94,15 +88,20 @@ class Ingest:
             _warn_of_drift(state)
             state = replace(state, options=replace(options, refine=0))
             state = with_clusters(
-                state, spare_bytes(options, 3 * state.held_bytes), before, steady=True
+                state,
+                spare_bytes(options, TREES_HELD * entries_bytes(*state.summary.means.shape)),
+                before,
+                steady=True,
             )
         names = state.layout.feature_names
-        novelty = self._lookout.report(state.space.scale, names) if self._lookout else None
+        novelty = (
+            self._lookout.report(state.learned.tree.running_scale, names) if self._lookout else None
+        )
         return state, IngestReport(
             added, skipped, Changes.between(before, state.identified), novelty
         )
 
-    def _learn(self, item: Input, record: Record, batch_rows: int) -> Record:
+    def _learn(self, item: Input, record: Record) -> Record:
         state = self._state
         if self._lookout is None and state.clusters is not None:
             self._lookout = Lookout(state.summary, state.space, state.clusters)
@@ -121,8 +120,9 @@ class Ingest:
             return Learned(tree, counts, (*state.learned.ledger, counted_so_far))
 
         scanner = Scanner(
-            Source([item]), state.layout, self._options, state.fill, batch_rows, first_row
+            Source([item]), state.layout, self._options, state.fill, first_row=first_row
         )
+        scanner.batch_rows = self._plan_batches(scanner, item.size or 0)
         for portion in scanner.portions(
             f"Ingesting {item.name}", start=counts.rows_read - first_row
         ):
@@ -138,6 +138,17 @@ class Ingest:
         if time.monotonic() >= self._due:
             self._checkpoint(self._state)
         return self._state.learned.ledger[-1]
+
+    def _plan_batches(self, scanner: Scanner, size: int) -> int:
+        """Planning looks into the file, so it is done again only for a much larger one."""
+        if size >= 2 * self._planned_size:
+            tree = self._state.learned.tree
+            options = replace(self._options, max_entries=tree.settings.max_entries)
+            plan = plan_memory(
+                options, tree.settings.width, scanner.reading_bytes(), trees=TREES_HELD
+            )
+            self._planned_size, self._batch_rows = size, plan.batch_rows
+        return self._batch_rows
 
     def _checkpoint(self, state: State) -> None:
         started = time.monotonic()
@@ -193,8 +204,8 @@ def _has_rows(source: Source) -> bool:
 
 def _warn_of_drift(state: State) -> None:
     tree = state.learned.tree
-    if len(tree.spread.weights) and (varied := np.flatnonzero(tree.fixed_scale)).size:
-        ratios = tree.fixed_scale[varied] / tree.spread.scale(tree.settings.scaling)[varied]
+    if (varied := np.flatnonzero(tree.fixed_scale)).size:
+        ratios = tree.fixed_scale[varied] / tree.running_scale[varied]
         worst = int(np.abs(np.log(ratios)).argmax())
         if not 1 / _SCALE_DRIFT < ratios[worst] < _SCALE_DRIFT:
             listener().warn(

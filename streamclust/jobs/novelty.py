@@ -22,7 +22,7 @@ from streamclust.tree.condense import condense
 
 _ENTRY_RADII, _CLUSTER_RADII = 3.0, 2.0
 _LANDMARKS = 96
-_EVENT_ENTRIES, _MOST_EVENTS, _MOST_COLUMNS = 256, 5, 4
+_EVENT_ENTRIES, _MOST_EVENTS, _MOST_COLUMNS = 256, 5, 6
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ class Lookout:
         self._rows_far += len(found.rows)
 
     def report(self, scale: Floats, names: Sequence[str]) -> Novelty:
-        """`scale` is the model's after it has learnt the rows, which has the new columns too."""
+        """`scale` is that of all rows, old and new, by which columns compare most fairly."""
         far = self._far.flushed().entries
         if far.size == 0:
             return Novelty(self._rows_scored, 0, [])

@@ -189,6 +189,8 @@ def _multiply(
         fetched = upcoming[group * share : (group + 1) * share]
         a, b, c = lanes_of(starts[0]), lanes_of(starts[1]), lanes_of(starts[2])
         d, e, f = lanes_of(starts[3]), lanes_of(starts[4]), lanes_of(starts[5])
+        for row in fetched:  # a row seldom starts where a cache line does, so it ends in one more
+            prefetch(rows[np.uintp(row)], rows.shape[1] - 1)
         first = column = 0
         while first < depth:
             for row in fetched:

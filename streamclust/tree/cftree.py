@@ -56,18 +56,22 @@ class CFTree:
 
     @property
     def scale(self) -> Floats:
-        """The factor for each column in distances, exact for the rows inserted so far."""
+        """The factor for each column in distances."""
+        return np.where(self.fixed_scale > 0, self.fixed_scale, self.running_scale)
+
+    @property
+    def running_scale(self) -> Floats:
+        """The scale that the rows so far would give, had it never been fixed."""
         stretch = np.array(self.settings.stretch or np.ones(self.settings.width), np.float64)
-        if len(self.spread.weights) == 0:
-            return stretch
-        running = self.spread.scale(self.settings.scaling)
-        return stretch * np.where(self.fixed_scale > 0, self.fixed_scale, running)
+        return (
+            stretch * self.spread.scale(self.settings.scaling)
+            if len(self.spread.weights)
+            else stretch
+        )
 
     def fix_scale(self) -> None:
         """Keep the present scale from now on. A column that has been constant stays free."""
-        if len(self.spread.weights):
-            running = self.spread.scale(self.settings.scaling)
-            self.fixed_scale = np.where(self.fixed_scale > 0, self.fixed_scale, running)
+        self.fixed_scale = self.scale
 
     def add(self, chunk: Block) -> None:
         """Learn from some rows. Those that do not fill a block wait for more, or for `flush`."""
