@@ -83,6 +83,8 @@ def command(option_names: Sequence[str]) -> Callable[[Handler], click.Command]:
 def _as_flag(name: str) -> click.Option:
     field = next(field for field in dataclasses.fields(Options) if field.name == name)
     text = field.metadata["help"]
+    if isinstance(field.default, bool):
+        return click.Option([f"{flag(name)}/{flag('no_' + name)}", name], default=None, help=text)
     if field.default not in (None, ()) and "[default:" not in text:
         text += f" [default: {field.default}]"
     return click.Option(

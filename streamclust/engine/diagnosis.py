@@ -7,10 +7,12 @@ import numpy as np
 from streamclust.clustering import Clustering
 from streamclust.engine.scan import Counts
 from streamclust.space import Space
+from streamclust.summary import Summary
 from streamclust.tree.cftree import CFTree
 from streamclust.wording import quote
 
 _MANY_SKIPPED = 0.1  # of the rows
+_MANY_REMOVED = 0.25  # of the weight
 _DOMINANT = 0.9  # of the weight
 _NEAR_EMPTY = 0.01  # of the mean cluster's weight
 _DECISIVE = 0.95  # of the squared distance between the centres
@@ -41,6 +43,14 @@ def doubts_about_tree(tree: CFTree) -> Iterator[str]:
         yield (
             f"The threshold rose from {asked:.4g} to {reached:.4g} {cause}. "
             "Raise --max-entries to keep it."
+        )
+
+
+def doubts_about_removal(clustering: Clustering, summary: Summary) -> Iterator[str]:
+    if (share := 1 - clustering.weights.sum() / summary.weights.sum()) > _MANY_REMOVED:
+        yield (
+            f"{share:.0%} of the rows were removed as outliers, perhaps with whole clusters that "
+            "are sparser than the others. Raise --outlier-factor to keep more."
         )
 
 

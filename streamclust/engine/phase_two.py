@@ -5,17 +5,33 @@ from dataclasses import replace
 
 import numpy as np
 
-from streamclust.arrays import Block, read_only
+from streamclust.arrays import Block, Floats, read_only
 from streamclust.clustering import Clustering
+from streamclust.engine.choice import Choice
 from streamclust.engine.memory import too_small
+from streamclust.engine.scan import select
+from streamclust.engine.screened import Screened
 from streamclust.feedback import listener
 from streamclust.methods import load_method
 from streamclust.options import Options
+from streamclust.options.candidates import Candidates
 from streamclust.space import Space
 from streamclust.summary import Summary
 from streamclust.tree.condense import condense
 
 _WORTH_A_CHANGE = 0.03  # of the cost: for less, clusters that users know are not rearranged
+
+
+def with_k_chosen(
+    summary: Summary, space: Space, options: Options, spare_bytes: int
+) -> tuple[Options, Choice | None]:
+    """The options with a plain number of clusters, and how it was picked if there were several."""
+    if not isinstance(options.n_clusters, Candidates):
+        return options, None
+    from streamclust.engine.choosing import choose_k
+
+    choice = choose_k(summary, space, options, spare_bytes)
+    return replace(options, n_clusters=choice.picked), choice
 
 
 def cluster_summary(
@@ -30,23 +46,23 @@ def cluster_summary(
     Methods that can will stay near the earlier result `start`, unless that costs much more.
     """
     listener().advance("Clustering")
+    dense, squared_reaches = dense_part(summary, space, options)
+    spare_bytes -= 0 if dense is summary else _bytes_of(dense)
     wanted = options.n_clusters
-    if wanted is not None and wanted > summary.size:
-        options = replace(options, n_clusters=summary.size)
-    size = _affordable_size(summary, options, spare_bytes)
-    if size == summary.size:
-        clustering = _run(summary, space, options, start)
-    else:
-        listener().warn(
-            f"{options.method} on {summary.size:,} entries would pass --memory, so they were "
-            f"condensed to {size:,} first. Allow more memory to use them all."
-        )
-        coarse = _run(condense(summary, size, space.scale), space, options, start)
-        clustering = replace(coarse, entry_labels=coarse.label(read_only(summary.means), space))
+    if wanted is not None and wanted > dense.size:
+        options = replace(options, n_clusters=dense.size)
+    affordable = within_memory(dense, space, options, spare_bytes)
+    start = start.inner if isinstance(start, Screened) else start
+    clustering = _run(affordable, space, options, start)
+    if affordable is not dense:
+        labels = clustering.label(read_only(dense.means), space)
+        clustering = replace(clustering, entry_labels=labels)
     for warning in clustering.warnings:
         listener().warn(warning)
     if wanted is not None and clustering.n_clusters < wanted:
-        listener().warn(_why_fewer(clustering.n_clusters, wanted, summary, options))
+        listener().warn(_why_fewer(clustering.n_clusters, wanted, dense, options))
+    if squared_reaches is not None:
+        clustering = Screened.around(clustering, summary.means.copy(), squared_reaches)
     if not isinstance(options.init, str):
         return clustering
     # Ties go by the centres, so that the order of the rows plays no part.
@@ -60,13 +76,42 @@ def refined(
     options: Options,
     one_pass: Callable[[str], Iterable[Block]],
 ) -> Clustering:
-    """Up to `options.refine` passes; fewer, if the centres come to rest."""
+    """Up to `options.refine` passes; fewer, if the centres come to rest. Noise takes no part."""
+    if isinstance(screened := clustering, Screened):
+
+        def admitted(stage: str) -> Iterable[Block]:
+            return (select(block, screened.admits(block.rows, space)) for block in one_pass(stage))
+
+        inner = refined(screened.inner, summary.take(screened.is_dense), space, options, admitted)
+        return Screened.around(inner, screened.entry_points, screened.squared_entry_reaches)
     for done in range(options.refine):
         before, blocks = clustering, one_pass(f"Refining {done + 1}/{options.refine}")
         clustering = load_method(options.method).refine(before, summary, space, blocks)
         if np.array_equal(before.centers, clustering.centers):
             break
     return clustering
+
+
+def dense_part(summary: Summary, space: Space, options: Options) -> tuple[Summary, Floats | None]:
+    """The entries that are to be clustered; and if outliers are removed, each entry's reach."""
+    if not options.remove_outliers:
+        return summary, None
+    from streamclust.engine.sparse import squared_reaches
+
+    reaches = squared_reaches(summary, space.scale, options.outlier_factor)
+    return summary.take(reaches >= 0), reaches
+
+
+def within_memory(summary: Summary, space: Space, options: Options, spare_bytes: int) -> Summary:
+    """The summary itself, or a coarser one that the method can afford."""
+    size = _affordable_size(summary, options, spare_bytes)
+    if size == summary.size:
+        return summary
+    listener().warn(
+        f"{options.method} on {summary.size:,} entries would pass --memory, so they were "
+        f"condensed to {size:,} first. Allow more memory to use them all."
+    )
+    return condense(summary, size, space.scale)
 
 
 def _run(summary: Summary, space: Space, options: Options, start: Clustering | None) -> Clustering:
@@ -84,7 +129,7 @@ def _run(summary: Summary, space: Space, options: Options, start: Clustering | N
 def _affordable_size(summary: Summary, options: Options, spare_bytes: int) -> int:
     def needed(size: int) -> int:
         # Condensing works on a copy of the entries.
-        copy = 0 if size == summary.size else sum(array.nbytes for array in summary)
+        copy = 0 if size == summary.size else _bytes_of(summary)
         return copy + int(load_method(options.method).bytes_needed(size, summary.width, options))
 
     size, fewest, least = summary.size, min(summary.size, 2 * (options.n_clusters or 128)), np.inf
@@ -96,8 +141,14 @@ def _affordable_size(summary: Summary, options: Options, spare_bytes: int) -> in
     return size
 
 
+def _bytes_of(summary: Summary) -> int:
+    return sum(array.nbytes for array in summary)
+
+
 def _why_fewer(found: int, wanted: int, summary: Summary, options: Options) -> str:
-    if summary.is_exact or found < summary.size:
+    if options.remove_outliers and found == summary.size:
+        cause = "no more entries are dense enough. Raise --outlier-factor"
+    elif summary.is_exact or found < summary.size:
         cause = f"the data has only {found:,} distinct {'row' if found == 1 else 'rows'}"
     elif options.threshold is not None:
         cause = f"the threshold left only {summary.size:,} entries. Lower it"

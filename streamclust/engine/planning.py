@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from streamclust.errors import OptionError
-from streamclust.methods import check_method_options, load_method
+from streamclust.methods import METHODS, check_method_options, load_method
 from streamclust.options import Options
+from streamclust.options.candidates import Candidates
 from streamclust.space import SPHERICAL_METRICS, Space, point_width
 from streamclust.tree.cftree import CFTree, TreeSettings
 
@@ -22,7 +23,15 @@ def checked(options: Options) -> Options:
             f"The {options.metric} metric measures angles, which scaled columns would distort. "
             "Leave out --scale and --column-weights."
         )
+    if isinstance(options.n_clusters, Candidates) and not isinstance(options.init, str):
+        raise OptionError("The centres in --init settle k. Give their number as -k.")
     check_method_options(options)
+    if options.remove_outliers and METHODS[options.method].finds_k:
+        raise OptionError(
+            f"The method {options.method} finds noise itself. Leave out --remove-outliers."
+        )
+    if options.outlier_factor != Options.outlier_factor and not options.remove_outliers:
+        raise OptionError("--outlier-factor needs --remove-outliers.")
     if options.max_entries is not None and options.max_entries < (options.n_clusters or 1):
         raise OptionError(
             f"--max-entries {options.max_entries:,} is too few for {options.n_clusters:,} "

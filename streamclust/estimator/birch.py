@@ -12,9 +12,11 @@ from sklearn.base import (
     ClusterMixin,
     TransformerMixin,
 )
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, check_random_state
 
 from streamclust.arrays import Floats, Ints, read_only
+from streamclust.engine.choice import Choice
 from streamclust.engine.phase_two import refined
 from streamclust.engine.planning import checked, with_scale
 from streamclust.errors import InputError, NoRowsError, OptionError
@@ -51,9 +53,10 @@ class Birch(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, Bas
 
     Parameters
     ----------
-    n_clusters : int, estimator or None
-        The number of clusters; or an estimator whose `fit_predict` clusters the entries' means; or
-        None, which makes each entry a cluster, unless the method finds their number itself.
+    n_clusters : int, range, "auto", estimator or None
+        The number of clusters, or several to pick from; or an estimator whose `fit_predict`
+        clusters the entries' means; or None, which makes each entry a cluster, unless the method
+        finds their number itself.
     compute_labels : bool
         Whether `labels_` is available.
 
@@ -62,13 +65,14 @@ class Birch(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, Bas
 
     Attributes
     ----------
-    labels_ : the cluster id of each row of the last batch.
+    labels_ : the cluster id of each row of the last batch; -1 for noise.
     cluster_centers_, cluster_ids_ : each cluster's centre and its id, in the same order.
     subcluster_centers_, subcluster_weights_, subcluster_labels_ : the entries.
     summary_ : the entries in full, as a `Summary`.
     threshold_ : no entry's radius (or diameter) is greater.
     medoid_indices_ : the medoids' row numbers, counted over all batches.
     linkage_matrix_ : a hierarchy in SciPy's form.
+    k_choice_ : the k that was picked, the rule, and the scores of each k that was tried.
     """
 
     def __init__(
@@ -101,6 +105,8 @@ class Birch(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, Bas
         eps: float | None = None,
         min_samples: float | None = None,
         min_cluster_size: float | None = None,
+        remove_outliers: bool = _DEFAULT.remove_outliers,
+        outlier_factor: float = _DEFAULT.outlier_factor,
         refine: int = _DEFAULT.refine,
         random_state: Any = _DEFAULT.random_state,
         memory: int | str = _DEFAULT.memory,
@@ -184,6 +190,20 @@ class Birch(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, Bas
             parts[0] if len(parts) == 1 else np.concatenate([np.empty((0, len(centers))), *parts])
         )
 
+    @available_if(lambda self: self.method == "gmm")  # type: ignore[untyped-decorator]
+    def predict_proba(self, X: Any) -> Floats:
+        """How likely each row is to come from each cluster, in the order of `cluster_ids_`."""
+        stream, result = self._fitted, self._result()
+        clustering, matrix = result.clusters.clustering, stream.intake.read(X)[1]
+        if clustering.mixture is None:
+            raise OptionError("predict_proba needs a number of components, as n_clusters.")
+        with using_threads(self.n_jobs):
+            parts = [
+                clustering.probabilities(points, result.space)
+                for _, points in stream.checked_points(matrix)
+            ]
+        return np.concatenate([np.empty((0, clustering.n_clusters)), *parts])
+
     def score(self, X: Any, y: None = None, sample_weight: Any = None) -> float:
         """Minus the method's cost on X, so that greater is better."""
         stream, result, cost = self._fitted, self._result(), 0.0
@@ -233,6 +253,12 @@ class Birch(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, Bas
         return _present(
             self._result().clusters.clustering.linkage, "linkage_matrix_", "a hierarchical"
         )
+
+    @property
+    def k_choice_(self) -> Choice:
+        if (choice := self._result().choice) is None:
+            raise AttributeError("k_choice_ needs n_clusters='auto', or a range.")
+        return choice
 
     @property
     def summary_(self) -> Summary:

@@ -13,9 +13,10 @@ from sklearn.utils.validation import has_fit_parameter
 
 from streamclust.arrays import Block, Ints, as_rows, read_only
 from streamclust.clustering import Clustering
+from streamclust.engine.choice import Choice
 from streamclust.engine.diagnosis import doubts_about_tree
 from streamclust.engine.identity import Identified, identify
-from streamclust.engine.phase_two import cluster_summary
+from streamclust.engine.phase_two import cluster_summary, with_k_chosen
 from streamclust.estimator.stream import Stream
 from streamclust.feedback import listener
 from streamclust.kernels.distances import squared_distances_to
@@ -38,6 +39,7 @@ class Result:
     rows_seen: int
     rows_at_full_run: int
     surprise_left: float = 0.0
+    choice: Choice | None = None
 
     def entry_ids(self, stream: Stream) -> Ints:
         clustering = self.clusters.clustering
@@ -47,7 +49,8 @@ class Result:
 
     def as_ids(self, labels: Ints) -> Ints:
         ids = self.clusters.ids
-        return labels if (ids[0], ids[-1]) == (0, len(ids) - 1) else np.append(ids, -1)[labels]
+        are_positions = len(ids) == 0 or (ids[0], ids[-1]) == (0, len(ids) - 1)
+        return labels if are_positions else np.append(ids, -1)[labels]
 
 
 def bring_up_to_date(
@@ -60,7 +63,8 @@ def bring_up_to_date(
         for doubt in doubts_about_tree(stream.tree):
             listener().warn(doubt)
         result = _run_in_full(stream, options, given, last, same_options)
-    stream.recent = [] if options.method == "kmeans" and options.n_clusters else None
+    can_follow = options.method == "kmeans" and options.n_clusters and not options.remove_outliers
+    stream.recent = [] if can_follow else None
     return result
 
 
@@ -73,6 +77,7 @@ def _run_in_full(
     if lacks_k(options):
         clustering = describe_means(summary, space, np.arange(summary.size))
         return Result(identify(clustering, summary, space), space, rows_seen, rows_seen)
+    options, choice = with_k_chosen(summary, space, options, stream.method_bytes)
     before = (
         last.clusters if last and (steady or len(last.clusters.ids) == options.n_clusters) else None
     )
@@ -82,7 +87,8 @@ def _run_in_full(
     squared = squared_distances_to(points, clustering.centers, labels, space.scale)
     error = (summary.weights * squared).sum() + summary.squared_errors(space.scale).sum()
     clusters = identify(clustering, summary, space, before)
-    return Result(clusters, space, rows_seen, rows_seen, _SURPRISE * error / clustering.n_clusters)
+    surprise = _SURPRISE * error / clustering.n_clusters
+    return Result(clusters, space, rows_seen, rows_seen, surprise, choice)
 
 
 def _follow(last: Result, stream: Stream, options: Options) -> Result | None:
@@ -90,7 +96,8 @@ def _follow(last: Result, stream: Stream, options: Options) -> Result | None:
     old, space, half_life = last.clusters.clustering, last.space, options.half_life
     since = stream.rows_seen - last.rows_at_full_run
     is_due = stream.rows_seen > _GROWTH * last.rows_at_full_run or since > (half_life or np.inf)
-    if not stream.recent or is_due or old.n_clusters != options.n_clusters or not space.scale.all():
+    wanted = last.choice.picked if last.choice else options.n_clusters
+    if not stream.recent or is_due or old.n_clusters != wanted or not space.scale.all():
         return None
     rows, weights, numbers = map(np.concatenate, zip(*stream.recent, strict=True))
     block, old_weights = Block(as_rows(rows), weights, numbers), old.weights

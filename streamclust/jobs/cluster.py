@@ -6,16 +6,17 @@ from dataclasses import replace
 from typing import Any
 
 from streamclust.arrays import Block
-from streamclust.engine.diagnosis import doubts_about_clusters
+from streamclust.engine.diagnosis import doubts_about_clusters, doubts_about_removal
 from streamclust.engine.identity import Identified, identify
 from streamclust.engine.memory import spare_bytes
-from streamclust.engine.phase_two import cluster_summary, refined
+from streamclust.engine.phase_two import cluster_summary, refined, with_k_chosen
 from streamclust.engine.planning import check_starts, checked
 from streamclust.errors import OptionError
 from streamclust.feedback import listener
 from streamclust.methods import METHODS, OWN_OPTIONS
 from streamclust.model.state import State
 from streamclust.options import Options, option_names
+from streamclust.options.candidates import Candidates
 from streamclust.options.engine import RunOptions
 from streamclust.space import SPHERICAL_METRICS
 
@@ -28,12 +29,20 @@ def with_clusters(
     one_pass: Callable[[str], Iterable[Block]] | None = None,
 ) -> State:
     """Cluster the summary, carrying ids over from `before`, and staying near it if `steady`."""
-    summary, space, options = state.summary, state.space, state.options
+    summary, space = state.summary, state.space
+    options, choice = with_k_chosen(summary, space, state.options, method_bytes)
+    if choice is not None:
+        # From here on the model has this k, as if it had been asked for.
+        state = replace(state, options=options, choice=choice)
+        before = before if before and len(before.ids) == choice.picked else None
     start = before.clustering if before and steady else None
     clustering = cluster_summary(summary, space, options, method_bytes, start)
     if one_pass is not None:
         clustering = refined(clustering, summary, space, options, one_pass)
-    for doubt in doubts_about_clusters(clustering, space, state.layout.feature_names):
+    doubts = [*doubts_about_clusters(clustering, space, state.layout.feature_names)]
+    if options.remove_outliers:
+        doubts += doubts_about_removal(clustering, summary)
+    for doubt in doubts:
         listener().warn(doubt)
     clusters = identify(clustering, summary, space, before)
     return replace(state, clusters=clusters, ingesting=False, partial=None)
@@ -56,8 +65,11 @@ def recluster(state: State, changes: Mapping[str, Any], rescale: bool) -> State:
     if rescale:
         tree.fixed_scale = 0 * tree.fixed_scale
         tree.fix_scale()
-    before = state.identified if options.n_clusters == state.options.n_clusters else None
+    is_open = isinstance(options.n_clusters, Candidates)
+    before = state.identified if is_open or options.n_clusters == state.options.n_clusters else None
     changed = replace(state, options=options, learned=replace(state.learned, tree=tree))
+    if rescale or changes.keys() - option_names(RunOptions):
+        changed = replace(changed, choice=None)  # the scores were those of other options
     return with_clusters(changed, spare_bytes(options, state.held_bytes), before)
 
 
@@ -71,6 +83,11 @@ def _changed(options: Options, changes: Mapping[str, Any]) -> Options:
         dropped |= {"distance_threshold"} | (set() if isinstance(options.init, str) else {"init"})
     if "distance_threshold" in changes or METHODS[method].finds_k:
         dropped.add("n_clusters")
+    keeps_outliers = not Options(
+        remove_outliers=changes.get("remove_outliers", True)
+    ).remove_outliers
+    if METHODS[method].finds_k or keeps_outliers:
+        dropped |= {"remove_outliers", "outlier_factor"}
     if "metric" in changes:
         dropped.add("p")
     dropped.update(option_names(RunOptions))

@@ -5,6 +5,7 @@ from typing import Any
 
 from streamclust.arrays import Floats
 from streamclust.clustering import Clustering
+from streamclust.engine.choice import Choice
 from streamclust.engine.identity import Identified
 from streamclust.engine.memory import entries_bytes
 from streamclust.engine.planning import space_of
@@ -33,6 +34,7 @@ class State:
     fill: Floats | None  # the means that stand in for missing values
     learned: Learned
     clusters: Identified | None = None
+    choice: Choice | None = None  # how k was picked, if it was
     medoid_values: dict[int, dict[str, Any]] = field(default_factory=dict)  # kept columns, by row
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
@@ -58,6 +60,13 @@ class State:
     @property
     def clustering(self) -> Clustering:
         return self.identified.clustering
+
+    @property
+    def noise_weight(self) -> float:
+        """The weight of the rows that are in no cluster."""
+        clustering, total = self.clustering, float(self.summary.weights.sum())
+        rest = total - float(clustering.weights.sum())
+        return rest if rest > 1e-10 * total else 0.0  # the two sums are rounded apart
 
     @property
     def held_bytes(self) -> int:

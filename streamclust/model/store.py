@@ -9,8 +9,10 @@ import numpy as np
 
 from streamclust.arrays import Block
 from streamclust.clustering import Clustering
+from streamclust.engine.choice import Choice
 from streamclust.engine.identity import Identified
 from streamclust.engine.scan import Counts
+from streamclust.engine.screened import Screened
 from streamclust.errors import ModelFileError, OutputError
 from streamclust.io import Layout, check_output
 from streamclust.io.formats.readers import format_by_name
@@ -19,6 +21,7 @@ from streamclust.model.container import Arrays, read_container, write_container
 from streamclust.model.ledger import Record
 from streamclust.model.state import Learned, State
 from streamclust.options import STORED_OPTIONS, Options
+from streamclust.options.candidates import Candidates
 from streamclust.summary import Summary
 from streamclust.tree.cftree import CFTree, TreeSettings
 from streamclust.tree.spread import Spread
@@ -38,11 +41,15 @@ def check_model_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
 
 def save_state(state: State, path: PathLike) -> None:
     arrays: Arrays = {} if state.fill is None else {"fill": state.fill}
+    options = state.options.values_of(STORED_OPTIONS)
+    if isinstance(options["n_clusters"], Candidates):  # a first ingest that has yet to choose
+        options["n_clusters"] = repr(options["n_clusters"])
     header = {
-        "options": state.options.values_of(STORED_OPTIONS),
+        "options": options,
         "layout": state.layout.to_json(),
         "learned": _pack_learned(state.learned, "", arrays),
         "clusters": state.clusters and _pack_clusters(state.clusters, arrays),
+        "choice": state.choice and state.choice.to_dict(),
         "medoid_values": state.medoid_values,
         "notes": state.notes,
         "warnings": state.warnings,
@@ -60,6 +67,7 @@ def load_state(path: PathLike) -> State:
         fill=np.array(arrays["fill"]) if "fill" in arrays else None,
         learned=_unpack_learned(header["learned"], "", arrays),
         clusters=header["clusters"] and _unpack_clusters(header["clusters"], arrays),
+        choice=Choice.from_dict(header["choice"]) if header.get("choice") else None,
         medoid_values={int(row): values for row, values in header["medoid_values"].items()},
         notes=tuple(header["notes"]),
         warnings=tuple(header["warnings"]),
@@ -113,7 +121,8 @@ def _pack_clusters(clusters: Identified, arrays: Arrays) -> dict[str, Any]:
 def _unpack_clusters(header: Mapping[str, Any], arrays: Arrays) -> Identified:
     fields = {**_with_tuples(header), **_copied(_group(arrays, "clusters"))}
     own = {name: fields.pop(name) for name in ("ids", "next_id", "squared_reaches", "scale")}
-    return Identified(Clustering(**fields), **own)
+    kind = Screened if "entry_points" in fields else Clustering
+    return Identified(kind(**fields), **own)
 
 
 def _group(arrays: Arrays, group: str) -> Arrays:

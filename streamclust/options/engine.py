@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from streamclust.options.candidates import cluster_count
 from streamclust.options.declare import (
     OptionGroup,
     one_of,
@@ -15,7 +16,6 @@ from streamclust.options.declare import (
     yes_or_no,
 )
 
-MOST_CLUSTERS = 100_000
 MOST_ENTRIES = 10_000_000
 
 METHODS = (
@@ -136,7 +136,11 @@ class MethodOptions(OptionGroup):
     """How the summary is clustered. `recluster` can change any of them."""
 
     n_clusters: int | None = option(
-        None, whole_number(1, MOST_CLUSTERS), "K", "The number of clusters.", "-k"
+        None,
+        cluster_count,
+        "K",
+        "The number of clusters; or a range such as 2..12, or auto, to pick the best.",
+        "-k",
     )
     method: str = option("kmeans", one_of(*METHODS), "NAME", f"One of {', '.join(METHODS)}.")
     init: str | Points = option(
@@ -197,6 +201,15 @@ class MethodOptions(OptionGroup):
         real_number(0),
         "ROWS",
         "The fewest rows in a cluster of hdbscan or optics. [default: set by the method]",
+    )
+    remove_outliers: bool = option(
+        False, yes_or_no, "", "Leave sparse entries out of the clustering, and label their rows -1."
+    )
+    outlier_factor: float = option(
+        3.0,
+        real_number(1, 1e6),
+        "F",
+        "An entry is sparse if its nearest rows are this many times as far away as is typical.",
     )
     random_state: int = option(0, whole_number(0), "N", "The seed of all random choices.", "--seed")
 

@@ -1,0 +1,39 @@
+"""The record of how k was chosen, which a model keeps."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any, Self
+
+
+@dataclass(frozen=True)
+class Scores:
+    """The indices of one partition, in scaled units. One that is undefined is None."""
+
+    k: int
+    sse: float  # the sum of squared distances to the clusters' means, also called WCV
+    silhouette: float | None
+    calinski_harabasz: float | None
+    davies_bouldin: float | None
+    rmsstd: float | None  # the pooled standard deviation of a column within the clusters
+    r_squared: float | None
+    bcv: float | None  # the mean distance between two clusters' means
+    bcv_wcv: float | None
+    smallest_share: float
+    estimated: tuple[str, ...]  # the names of those above that are not exact
+    bic: float | None = None  # of a mixture
+
+
+@dataclass(frozen=True)
+class Choice:
+    picked: int
+    rule: str  # completes "Picked k = 8: ..."
+    scores: tuple[Scores, ...]  # by rising k
+    weight: float  # of the rows that were scored; a model may have grown since
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> Self:
+        rows = (Scores(**row | {"estimated": tuple(row["estimated"])}) for row in stored["scores"])
+        return cls(stored["picked"], stored["rule"], tuple(rows), stored["weight"])

@@ -1,0 +1,98 @@
+"""How good a partition of the entries is, by the usual internal indices.
+
+Sums of squares follow exactly from the clustering features. The silhouette and Davies-Bouldin need
+plain distances between rows, which the features only let us estimate. Noise takes no part.
+Cost: the silhouette's, and m d + k^2 d for each partition.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from streamclust.arrays import Floats, Ints, read_only
+from streamclust.engine.choice import Scores
+from streamclust.engine.silhouette import mean_distance_factor, row_weight, silhouettes
+from streamclust.kernels.distances import squared_distances_to
+from streamclust.kernels.groups import group_by, pool
+from streamclust.methods.pairwise import pairwise_distances
+from streamclust.space import Space
+from streamclust.summary import Summary
+
+_STRIP_VALUES = 1 << 19
+
+
+def score(summary: Summary, space: Space, partitions: Sequence[Ints]) -> list[Scores]:
+    """The scores of each partition: a label for each entry, from 0 and with none unused."""
+    widths, is_exact = silhouettes(summary, space, partitions)
+    estimated = () if is_exact else ("silhouette",)
+    estimated += () if summary.is_exact else ("davies_bouldin",)
+    scorer = _Scorer(summary, space.scale)
+    return [
+        scorer.scores(labels, width, estimated)
+        for labels, width in zip(partitions, widths.tolist(), strict=True)
+    ]
+
+
+class _Scorer:
+    """Holds what all partitions of one summary share."""
+
+    def __init__(self, summary: Summary, scale: Floats) -> None:
+        self._weights, self._points, self._scale = summary.weights, read_only(summary.means), scale
+        self._squared_radii = summary.squared_errors(scale) / summary.weights
+        self._factor = mean_distance_factor(summary, scale)
+        self._n_rows = float(summary.weights.sum() / row_weight(summary))
+        self._row_weight = row_weight(summary)
+
+    def scores(self, labels: Ints, silhouette: float, estimated: tuple[str, ...]) -> Scores:
+        count, scale = int(labels.max()) + 1, self._scale
+        sizes, means = pool(self._weights, self._points, group_by(labels, count))
+        squared = squared_distances_to(self._points, means, labels, scale)
+        within = float((self._weights * (squared + self._squared_radii)).sum())
+        shares, offsets = sizes / sizes.sum(), (means - means[0]) * scale
+        offsets -= (shares[:, None] * offsets).sum(axis=0)
+        between = float((sizes[:, None] * offsets**2).sum())
+
+        distances = np.sqrt(squared + self._factor * self._squared_radii)
+        scatters = np.bincount(labels, self._weights * distances, count) / sizes
+        davies_bouldin, bcv = _compare_centers(means, scatters, scale)
+        freedom = self._n_rows - count
+        variance = _ratio(within / self._row_weight, freedom * np.count_nonzero(scale))
+        return Scores(
+            k=count,
+            sse=within,
+            silhouette=silhouette if math.isfinite(silhouette) else None,
+            calinski_harabasz=_ratio(between, within, _ratio(freedom, count - 1)),
+            davies_bouldin=davies_bouldin,
+            rmsstd=variance and math.sqrt(variance),
+            r_squared=_ratio(between, between + within),
+            bcv=bcv,
+            bcv_wcv=_ratio(bcv, within),
+            smallest_share=float(shares.min()),
+            estimated=estimated,
+        )
+
+
+def _compare_centers(
+    means: Floats, scatters: Floats, scale: Floats
+) -> tuple[float | None, float | None]:
+    """The Davies-Bouldin index, and the mean distance between two centres."""
+    count, step = len(means), max(1, _STRIP_VALUES // len(means))
+    if count < 2:
+        return None, None
+    likeness = apart = 0.0
+    for start in range(0, count, step):
+        distances = pairwise_distances(means[start : start + step], means, Space(scale))
+        apart += float(distances.sum())
+        distances[distances == 0] = np.inf
+        ratios = (scatters[start : start + step, None] + scatters) / distances
+        likeness += float(ratios.max(axis=1).sum())
+    return likeness / count, apart / (count * (count - 1))
+
+
+def _ratio(above: float | None, below: float, factor: float | None = 1.0) -> float | None:
+    """None where it is undefined."""
+    if above is None or factor is None or below <= 0:
+        return None
+    ratio = above / float(below) * factor
+    return ratio if math.isfinite(ratio) else None

@@ -1,0 +1,44 @@
+"""A clustering of the dense entries alone, behind a screen that tells which rows are outliers."""
+
+from dataclasses import dataclass, fields
+from typing import Self
+
+import numpy as np
+
+from streamclust.arrays import Flags, Floats, Ints, Rows
+from streamclust.clustering import Clustering
+from streamclust.kernels.distances import squared_distances_to
+from streamclust.kernels.nearest import nearest_centers
+from streamclust.space import Space
+
+
+@dataclass(frozen=True, kw_only=True)
+class Screened(Clustering):
+    """A row is noise unless it is within reach of its nearest entry."""
+
+    entry_points: Floats  # (m, d)
+    squared_entry_reaches: Floats  # (m,) straight-line; negative for a sparse entry
+
+    @classmethod
+    def around(cls, inner: Clustering, points: Floats, squared_reaches: Floats) -> Self:
+        labels = np.full(len(points), -1)
+        labels[squared_reaches >= 0] = inner.entry_labels
+        known = vars(inner) | {"entry_labels": labels}
+        return cls(**known, entry_points=points, squared_entry_reaches=squared_reaches)
+
+    @property
+    def is_dense(self) -> Flags:
+        return self.squared_entry_reaches >= 0
+
+    @property
+    def inner(self) -> Clustering:
+        known = {field.name: getattr(self, field.name) for field in fields(Clustering)}
+        return Clustering(**known | {"entry_labels": self.entry_labels[self.is_dense]})
+
+    def admits(self, points: Rows, space: Space) -> Flags:
+        nearest = nearest_centers(points, self.entry_points, space.scale).clip(0)
+        squared = squared_distances_to(points, self.entry_points, nearest, space.scale)
+        return squared <= self.squared_entry_reaches[nearest]
+
+    def label(self, points: Rows, space: Space) -> Ints:
+        return np.where(self.admits(points, space), super().label(points, space), -1)

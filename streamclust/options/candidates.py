@@ -1,0 +1,65 @@
+"""`-k`: one number of clusters, or several to choose among."""
+
+import contextlib
+import re
+from collections.abc import Iterable
+from itertools import islice
+from typing import Any, Self
+
+from streamclust.options.declare import whole_number
+
+MOST_CLUSTERS = 100_000
+MOST_CANDIDATES = 1000
+
+
+class Candidates(int):
+    """An `n_clusters` that is yet to be chosen. No method ever sees one.
+
+    As a number it is what a scan must be planned for: the largest of the `listed` ones. `auto`
+    lists none, since it goes as far as the summary allows.
+    """
+
+    listed: tuple[int, ...]
+
+    @classmethod
+    def of(cls, listed: Iterable[int] = ()) -> Self:
+        ordered = tuple(sorted(set(listed)))
+        made = cls(max(ordered, default=2))
+        made.listed = ordered
+        return made
+
+    def allows(self, count: int) -> bool:
+        return not self.listed or count in self.listed
+
+    def __repr__(self) -> str:
+        """As it is typed."""
+        if not self.listed:
+            return "auto"
+        first, last = self.listed[0], self.listed[-1]
+        is_unbroken = len(self.listed) == last - first + 1
+        return f"{first}..{last}" if is_unbroken else ",".join(map(str, self.listed))
+
+
+def cluster_count(value: Any) -> int:
+    """Parse 8, "8", "2..12", "4,8,16", "auto", or a range or list of numbers."""
+    count = whole_number(1, MOST_CLUSTERS)
+    if isinstance(value, Candidates):
+        return value
+    if isinstance(value, str):
+        if value == "auto":
+            return Candidates.of()
+        if ends := re.fullmatch(r"(\d+)\.\.(\d+)", value):
+            value = range(count(ends[1]), count(ends[2]) + 1)
+        elif re.fullmatch(r"-?\d+(,\d+)*", value):
+            value = value.split(",")
+        else:
+            raise ValueError("a whole number, a range such as 2..12, or auto")
+    given = [value]
+    with contextlib.suppress(TypeError):
+        given = list(islice(value, MOST_CANDIDATES + 1))
+    if not given:
+        raise ValueError("a rising range, such as 2..12")
+    if len(given) > MOST_CANDIDATES:
+        raise ValueError(f"at most {MOST_CANDIDATES:,} values to try. auto covers a wider range")
+    listed: set[int] = set(map(count, given))
+    return Candidates.of(listed) if len(listed) > 1 else listed.pop()
