@@ -1,8 +1,8 @@
 """What is new: rows far from anything that a model has seen, grouped into a few events.
 
-A row is far if no entry is near it. Near means within `_ENTRY_RADII` of the entry's own radius, or
-within `_CLUSTER_RADII` of the radius that the model's clusters have overall. A row is also far if
-it differs in a column that has been constant. Far rows go into a small tree of their own.
+A row is far if no entry is near it. Near is the greatest of: three times the entry's radius, twice
+the usual distance from a row to an entry, and the radius that the model's clusters have overall.
+A row is also far if it differs in a column that has been constant. Far rows go into a small tree.
 """
 
 from collections.abc import Sequence
@@ -20,7 +20,8 @@ from streamclust.summary import Summary
 from streamclust.tree.cftree import CFTree, TreeSettings
 from streamclust.tree.condense import condense
 
-_ENTRY_RADII, _CLUSTER_RADII = 3.0, 2.0
+_ENTRY_RADII, _SPACINGS = 3.0, 2.0
+_TYPICAL_SHARE = 0.1  # of the mean cluster's weight: a lighter one is no measure of what is typical
 _LANDMARKS = 96
 _EVENT_ENTRIES, _MOST_EVENTS, _MOST_COLUMNS = 256, 5, 6
 
@@ -29,7 +30,7 @@ _EVENT_ENTRIES, _MOST_EVENTS, _MOST_COLUMNS = 256, 5, 6
 class Difference:
     column: str
     value: float  # the event's mean
-    typical: float  # the centre of the nearest cluster
+    typical: float  # the centre of the nearest cluster of some size
 
 
 @dataclass(frozen=True)
@@ -59,8 +60,13 @@ class Lookout:
         scale, centers = space.scale, clusters.clustering.centers
         points, errors = read_only(summary.means), summary.squared_errors(scale)
         gaps = squared_distances_to(points, centers, nearest_centers(points, centers, scale), scale)
-        overall = ((summary.weights * gaps).sum() + errors.sum()) / summary.weights.sum()
-        self._squared_floor = _CLUSTER_RADII**2 * overall
+        others = nearest_centers(points, summary.means, scale, barred=np.arange(summary.size))
+        spacings = squared_distances_to(points, summary.means, others.clip(0), scale)
+        overall, usual = (
+            ((summary.weights * squared).sum() + errors.sum()) / summary.weights.sum()
+            for squared in (gaps, spacings)
+        )
+        self._squared_floor = max(overall, _SPACINGS**2 * usual)
         self._squared_nearness = np.maximum(
             _ENTRY_RADII**2 * errors / summary.weights, self._squared_floor
         )
@@ -91,8 +97,9 @@ class Lookout:
             return Novelty(self._rows_scored, 0, [])
         events = far.merged(self._group(far, scale), scale)
         events = events.take(np.argsort(-events.weights, kind="stable")[:_MOST_EVENTS])
-        centers = self._clusters.clustering.centers
-        nearest = nearest_centers(read_only(events.means), centers, scale)
+        centers, weights = self._clusters.clustering.centers, self._clusters.clustering.weights
+        heavy = np.flatnonzero(weights >= _TYPICAL_SHARE * weights.mean())
+        nearest = heavy[nearest_centers(read_only(events.means), centers[heavy], scale)]
         values, typical = map(self._space.in_own_units, (events.means, centers[nearest]))
         gaps = np.abs(values - typical) * (1.0 if self._space.is_spherical else scale)
         described = []
