@@ -40,6 +40,7 @@ _INTEGER_WIDTHS = (32, 4096)
 _NEAR_ENOUGH = 0.02  # of the squared distance, for a search that need not be exact
 _WORK_PER_CALL = 1 << 32  # multiply-adds; Ctrl-C waits for a call to end
 _IN_ORDER = np.arange(1 << 15)
+EXACT = np.True_  # a kernel that passed a plain True would compile the search a second time
 NONE_BARRED = np.empty(0, np.int64)
 
 
@@ -74,7 +75,7 @@ def find_nearest(
     scale: Floats,
     barred: Ints,
     found: Ints,
-    exact: bool,
+    exact: bool | np.bool_,
 ) -> None:
     """Set `found[i]` to the place in `center_ids` of the centre nearest to `rows[ids[i]]`.
 

@@ -11,10 +11,10 @@ import numpy as np
 
 from streamclust.arrays import Flags, Floats, Ints, read_only
 from streamclust.kernels.distances import squared_distance
-from streamclust.kernels.groups import Groups, group_by, pool
 from streamclust.kernels.jit import inline, kernel
-from streamclust.kernels.nearest import find_nearest
+from streamclust.kernels.nearest import EXACT, find_nearest
 from streamclust.kernels.threads import run_split
+from streamclust.kernels.vectors import CHUNK, fma, load, padded, store
 from streamclust.space import Space
 
 _MOST_STEPS = 1000
@@ -24,7 +24,8 @@ class Lloyd:
     """Centres, with each point's nearest centre and its squared distance to it."""
 
     def __init__(self, points: Floats, weights: Floats, space: Space, centers: Floats) -> None:
-        self.points, self.weights, self.space, self.centers = points, weights, space, centers
+        self.points, self.weights = read_only(points), weights
+        self.space, self.centers = space, centers
         self.labels = np.zeros(len(points), np.int64)
         self.squared = np.full(len(points), -1.0)  # negative: the point has no centre yet
         self._stale = np.ones(
@@ -62,18 +63,12 @@ class Lloyd:
         return self
 
     def _step(self) -> None:
-        moved = np.zeros_like(self._stale)
-        stale = np.flatnonzero(self._stale)
-        # The points of all other clusters form one last group, which is left out.
-        places = np.full(len(self.centers), len(stale))
-        places[stale] = np.arange(len(stale))
-        bounds, members = group_by(places[self.labels], len(stale) + 1)
-        weights, means = pool(self.weights, self.points, Groups(bounds[:-1], members[: bounds[-2]]))
-        filled = stale[weights > 0]
-        self.centers[filled], moved[filled] = self.space.projected(means[weights > 0]), True
-        self._stale[:] = False
+        moved, self._stale = self._stale, np.zeros_like(self._stale)
+        none_empty = _move(self.points, self.weights, self.labels, moved, self.centers)
+        if self.space.is_spherical:
+            self.centers[moved] = self.space.projected(self.centers[moved])
         self._assign(moved)
-        if len(filled) < len(stale):
+        if not none_empty:
             self._fill_empty_cluster()
 
     def _fill_empty_cluster(self) -> bool:
@@ -83,19 +78,57 @@ class Lloyd:
             return False
         costs = np.where(sizes[self.labels] > 1, self.weights * self.squared, 0)
         empty, point = sizes.argmin(), costs.argmax()
-        self.centers[empty] = self.space.projected(self.points[point][None])[0]
+        self.centers[empty] = self.space.projected(np.array(self.points[point], ndmin=2))[0]
         self._stale[empty] = True
         self._assign(np.arange(len(sizes)) == empty)
         return bool(self.labels[point] == empty)
 
     def _assign(self, moved: Flags) -> None:
-        points, scale = read_only(self.points), self.space.scale
+        points, scale = self.points, self.space.scale
 
         def reassign(start: int, stop: int) -> None:
             labels, squared = self.labels[start:stop], self.squared[start:stop]
             _reassign(points[start:stop], self.centers, moved, scale, labels, squared, self._stale)
 
         run_split(reassign, len(points), (np.count_nonzero(moved) + 32) * (points.shape[1] + 4) / 2)
+
+
+@kernel
+def _move(points: Floats, weights: Floats, labels: Ints, moved: Flags, centers: Floats) -> bool:
+    """Put the `moved` centres on their points' means. Return whether each of them has points."""
+    sums, totals = np.zeros((len(centers), padded(centers.shape[1]))), np.zeros(len(centers))
+    return _add_up(points, weights, labels, moved, centers, sums, totals)
+
+
+@inline
+def _add_up(
+    points: Floats,
+    weights: Floats,
+    labels: Ints,
+    moved: Flags,
+    centers: Floats,
+    sums: Floats,
+    totals: Floats,
+) -> bool:
+    for point in range(len(points)):
+        own = np.uintp(labels[point])
+        if moved[own]:
+            for column in range(0, centers.shape[1], CHUNK):
+                values = load(points[point], column)
+                if totals[own] == 0:  # sums about a cluster's first point lose no digits
+                    store(centers[own], column, values)
+                gap = values - load(centers[own], column)
+                store(sums[own], column, fma(gap, weights[point], load(sums[own], column)))
+            totals[own] += weights[point]
+    none_empty = True
+    for center in range(len(centers)):
+        if totals[center] > 0:
+            for column in range(0, centers.shape[1], CHUNK):
+                shift = load(sums[center], column) / totals[center]
+                store(centers[center], column, load(centers[center], column) + shift)
+        elif moved[center]:
+            none_empty = False
+    return none_empty
 
 
 @kernel
@@ -119,7 +152,7 @@ def _reassign(
             count += everywhere or moved[center]
         own = ids[:n_loose] if everywhere else ids[n_loose:]
         if count:
-            find_nearest(points, own, centers, choices[:count], scale, found[:0], found, True)
+            find_nearest(points, own, centers, choices[:count], scale, found[:0], found, EXACT)
             _accept(points, own, centers, choices, found, moved, scale, labels, squared, stale)
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamclust.arrays import Floats, as_rows, read_only
+from streamclust.arrays import Floats, Ints, as_rows, read_only
 from streamclust.kernels.distances import squared_distance
 from streamclust.kernels.jit import kernel
 from streamclust.kernels.threads import run_split
@@ -24,9 +24,7 @@ def starting_centers(
         cut = load_method("agglomerative").cluster(summary, space, options)
         return np.array(cut.centers)
     if options.init == "random":
-        # Weighted sampling without replacement (Efraimidis and Spirakis).
-        chosen = np.argsort(np.log(rng.exponential(size=summary.size)) - np.log(summary.weights))
-        return space.projected(summary.means[chosen[:count]])
+        return space.projected(summary.means[draw_several(summary.weights, count, rng)])
     return space.projected(
         _spread_out(summary, space.scale, count, options.init == "farthest", rng)
     )
@@ -52,6 +50,11 @@ def draw(odds: Floats, rng: np.random.Generator) -> int:
     """An index, drawn in proportion to `odds`."""
     running = np.cumsum(odds)
     return min(int(running.searchsorted(rng.random() * running[-1], "right")), len(odds) - 1)
+
+
+def draw_several(odds: Floats, count: int, rng: np.random.Generator) -> Ints:
+    """`count` different indices, drawn in proportion to `odds` (Efraimidis and Spirakis, 2006)."""
+    return np.sort(np.argpartition(odds / rng.exponential(size=len(odds)), -count)[-count:])
 
 
 @kernel
