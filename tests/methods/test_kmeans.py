@@ -98,4 +98,4 @@ def test_haversine_reaches_across_the_date_line():
     np.testing.assert_allclose(
         np.abs(birch.cluster_centers_[birch.labels_[0]]), [0, 180], atol=1e-9
     )
-    assert birch.transform(places)[0, 1] == pytest.approx(2 * 111.195, rel=1e-5)
+    assert np.sort(birch.transform(places)[0])[1] == pytest.approx(2 * 111.195, rel=1e-5)
