@@ -22,6 +22,7 @@ from streamclust.errors import (
 if TYPE_CHECKING:
     from streamclust.api import Model, fit, ingest, inspect, load, merge
     from streamclust.estimator.birch import Birch
+    from streamclust.explain.scoring import scores
     from streamclust.methods.agglomerative import agnes
     from streamclust.methods.diana import diana
     from streamclust.methods.pam import pam
@@ -36,6 +37,7 @@ _HOMES = {
     "agnes": "methods.agglomerative",
     "diana": "methods.diana",
     "pam": "methods.pam",
+    "scores": "explain.scoring",
 }
 
 __all__ = [
@@ -56,6 +58,7 @@ __all__ = [
     "load",
     "merge",
     "pam",
+    "scores",
 ]
 
 

@@ -9,11 +9,13 @@ from streamclust.cli.fit import fit
 from streamclust.cli.ingest import ingest
 from streamclust.cli.inspect import inspect
 from streamclust.cli.merge import merge
+from streamclust.cli.outliers import outliers
 from streamclust.cli.recluster import recluster
+from streamclust.cli.report import report
 
 
 @click.group(
-    commands=[inspect, fit, ingest, merge, recluster, assign, describe],
+    commands=[inspect, fit, ingest, merge, recluster, assign, describe, outliers, report],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="streamclust")

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import streamclust
 from streamclust.cli.command import command, keep, labels_option, model_argument, sources
+from streamclust.notation import number
 from streamclust.options import ASSIGN_OPTIONS
 from streamclust.wording import counted
 
@@ -25,7 +26,7 @@ def assign(
     **options: Any,
 ) -> None:
     """Label each row with its cluster in MODEL."""
-    from streamclust.cli.tables import line, number
+    from streamclust.cli.tables import line
     from streamclust.io import check_output
 
     loaded = streamclust.load(model)

@@ -20,9 +20,14 @@ Handler = Callable[..., None]
 
 sources = click.argument("sources", metavar="SOURCE...", nargs=-1, required=True)
 model_argument = click.argument("model")
-keep = click.option(
-    "--keep", metavar="A,B", help="Columns to copy to the labels, and to show for medoids."
-)
+optional_sources = click.argument("sources", metavar="[SOURCE]...", nargs=-1)
+
+
+def keep_option(text: str) -> Callable[[Handler], Handler]:
+    return click.option("--keep", metavar="A,B", help=text)
+
+
+keep = keep_option("Columns to copy to the labels, and to show for medoids.")
 
 
 def model_option(required: bool = False) -> Callable[[Handler], Handler]:

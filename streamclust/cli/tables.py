@@ -10,10 +10,11 @@ from rich.text import Text
 
 from streamclust.api import Model
 from streamclust.jobs.ingest import IngestReport
+from streamclust.model.overview import headline, weight_name
+from streamclust.notation import Grid, column_of, number, share, shortened
 from streamclust.wording import counted, printable
 
 _MOST_CLUSTERS = 60
-_LONGEST_CELL = 28
 
 
 def table(
@@ -34,19 +35,32 @@ def line(text: str) -> Text:
     return Text(printable(text))
 
 
-def number(value: float, digits: int = 4) -> str:
-    return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e13 else f"{value:.{digits}g}"
+def render_grid(grid: Grid) -> Iterator[RenderableType]:
+    yield line("")
+    yield Text(printable(grid.title), "bold")
+    yield table(grid.headings, grid.rows, grid.left)
+    yield from map(line, grid.remarks)
 
 
 def render_model(model: Model, width: int) -> Iterator[RenderableType]:
-    counts = model.state.learned.counts
-    skipped = f" ({counts.rows_skipped:,} skipped)" if counts.rows_skipped else ""
-    yield line(
-        f"{counted(len(model.ids), 'cluster')} by {model.options.method} from "
-        f"{counted(counts.rows_used, 'row')}{skipped}, {counted(len(model.columns), 'column')} and "
-        f"{model.summary.size:,} {'entry' if model.summary.size == 1 else 'entries'}. "
-        f"Cost: {number(model.cost, 7)}{' (an estimate)' if model.cost_is_estimate else ''}."
-    )
+    yield line(headline(model.state))
+    if model.last_ingest is None or model.last_ingest.novelty is None:  # or else it is old news
+        yield from render_choice(model)
+    if len(model.ids):
+        yield from _render_centers(model, width)
+    if model.last_ingest is not None:
+        yield from render_ingest(model.last_ingest)
+
+
+def render_choice(model: Model) -> Iterator[RenderableType]:
+    if (choice := model.k_choice) is not None:
+        from streamclust.explain.grids import score_grid, verdict
+
+        yield from render_grid(score_grid(choice.scores, choice.picked))
+        yield line(verdict(choice, model.summary.weights.sum()))
+
+
+def _render_centers(model: Model, width: int) -> Iterator[RenderableType]:
     yield line("")
     shown = np.sort(np.argsort(-model.weights, kind="stable")[:_MOST_CLUSTERS])
     columns = _leading_columns(model, shown)
@@ -54,12 +68,15 @@ def render_model(model: Model, width: int) -> Iterator[RenderableType]:
     chosen: dict[int, list[str]] = {}
     centers, names = model.centers, model.columns
     for place in _most_telling(model):
-        column = [_shortened(names[place]), *_distinguishable(centers[shown, place])]
+        column = [shortened(names[place]), *column_of(centers[shown, place])]
         if (room := room - _width(column)) < 0 and chosen:
             break
         chosen[place] = column
     columns += [chosen[place] for place in sorted(chosen)]
     headings, *rows = zip(*columns, strict=True)
+    if noise := model.noise_weight:
+        cells = ("-1", number(noise), share(noise / model.summary.weights.sum()), "noise")
+        rows.append(cells + ("",) * (len(headings) - len(cells)))
     yield table(headings, rows, left=range(4, n_leading))
 
     hidden = []
@@ -69,24 +86,21 @@ def render_model(model: Model, width: int) -> Iterator[RenderableType]:
         hidden.append(f"the {len(chosen)} of {len(names):,} columns that separate them most")
     if hidden:
         yield line(f"\u2026 showing {' and '.join(hidden)}; --json has all.")
-    if model.last_ingest is not None:
-        yield from render_ingest(model.last_ingest)
 
 
 def _leading_columns(model: Model, shown: np.ndarray) -> list[list[str]]:
-    counts_rows = model.options.weight is None and model.options.half_life is None
-    weights, total = model.weights[shown], model.weights.sum()
+    weights, total = model.weights[shown], model.summary.weights.sum()
     columns = [
         ["cluster", *map(str, model.ids[shown])],
-        ["rows" if counts_rows else "weight", *map(number, weights)],
-        ["share", *(f"{weight / total:.1%}" for weight in weights)],
+        [weight_name(model.state), *map(number, weights)],
+        ["share", *(share(weight / total) for weight in weights)],
     ]
     if model.medoid_rows is not None:
         rows = model.medoid_rows[shown].tolist()
         kept = [model.state.medoid_values.get(row, {}) for row in rows]
         columns.append(["row", *map(str, rows)])
         for name in dict.fromkeys(name for values in kept for name in values):
-            columns.append([name, *(_shortened(str(values.get(name, ""))) for values in kept)])
+            columns.append([name, *(shortened(str(values.get(name, ""))) for values in kept)])
     return columns
 
 
@@ -98,17 +112,6 @@ def _most_telling(model: Model) -> list[int]:
     return [
         int(place) for place in np.argsort(-(shares[:, None] * gaps**2).sum(axis=0), kind="stable")
     ]
-
-
-def _distinguishable(values: np.ndarray) -> list[str]:
-    """With enough digits to tell the values apart, also far from zero."""
-    spread, size = float(np.ptp(values)), float(np.abs(values).max())
-    extra = int(np.clip(np.log10(size / spread), 0, 11)) if spread else 0
-    return [number(value, 4 + extra) for value in values]
-
-
-def _shortened(text: str) -> str:
-    return text if len(text) <= _LONGEST_CELL else text[: _LONGEST_CELL - 1] + "\u2026"
 
 
 def _width(column: Sequence[str]) -> int:

@@ -5,7 +5,7 @@ Everything is printed as plain `Text`, so that users' names and values are never
 
 import json
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
 from rich.console import Console, RenderableType
@@ -97,7 +97,8 @@ class Terminal(Listener):
                 print(json.dumps(result, allow_nan=False), flush=True)
             else:
                 for part in render():
-                    self._results.print(part, soft_wrap=isinstance(part, Text))
+                    for text in [part] if isinstance(part, Text) else self._lines_of(part):
+                        self._results.print(text, soft_wrap=True)
         except OSError as error:
             raise OutputError(f"Cannot write to standard output: {reason(error)}.") from error
 
@@ -105,6 +106,13 @@ class Terminal(Listener):
         from streamclust.cli.tables import render_model
 
         self.show(model.to_dict(), lambda: render_model(model, self.width))
+
+    def _lines_of(self, table: RenderableType) -> Iterator[Text]:
+        """Without the spaces that pad the last column."""
+        for segments in self._results.render_lines(table, pad=False):
+            text = Text.assemble(*((part.text, part.style or "") for part in segments))
+            text.rstrip()
+            yield text
 
     def _say(self, kind: str, text: str, style: str) -> None:
         self._aside.print(Text(kind + printable(text), style), soft_wrap=True)

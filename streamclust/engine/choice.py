@@ -28,7 +28,7 @@ class Choice:
     picked: int
     rule: str  # completes "Picked k = 8: ..."
     scores: tuple[Scores, ...]  # by rising k
-    weight: float  # of the rows that were scored; a model may have grown since
+    weight: float  # of all rows at the time; a model may have grown since
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)

@@ -41,6 +41,7 @@ def choose_k(summary: Summary, space: Space, options: Options, spare_bytes: int)
     """The best of `options.n_clusters`, with the scores of all that were tried."""
     candidates = options.n_clusters
     assert isinstance(candidates, Candidates)
+    weight = float(summary.weights.sum())
     summary = dense_part(summary, space, options)[0]
     listed = sorted({min(count, summary.size) for count in candidates.listed})
     planned = replace(options, n_clusters=max(listed, default=min(8, summary.size)))
@@ -56,7 +57,7 @@ def choose_k(summary: Summary, space: Space, options: Options, spare_bytes: int)
     count = max(picked.k, min(candidates.listed, default=1))  # the data may have fewer rows
     for doubt in _doubts(picked, trials.table, candidates, summary):
         listener().warn(doubt)
-    return Choice(count, rule, tuple(trials.table), float(summary.weights.sum()))
+    return Choice(count, rule, tuple(trials.table), weight)
 
 
 class _Silence(Listener):

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from streamclust.arrays import Floats
 from streamclust.errors import OptionError
 from streamclust.methods import METHODS, check_method_options, load_method
 from streamclust.options import Options
@@ -88,8 +89,12 @@ def check_starts(options: Options, n_columns: int) -> None:
 
 
 def space_of(options: Options, tree: CFTree) -> Space:
+    return space_for(options, tree.scale)
+
+
+def space_for(options: Options, scale: Floats) -> Space:
     power = 1.0 if options.metric == "manhattan" else options.p or 2.0
-    return Space(tree.scale, options.metric, power)
+    return Space(scale, options.metric, power)
 
 
 def _stretch(

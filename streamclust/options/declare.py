@@ -22,6 +22,16 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
+def parsed(name: str, given: Any, parse: Parser, default: Any = None, typed: str = "") -> Any:
+    """The value of the keyword `name`. `typed` is its flag, if that is not the usual one."""
+    try:
+        return default if given is None else parse(given)
+    except (TypeError, ValueError) as expected:
+        raise OptionError(
+            f"{name} ({typed or flag(name)}) is {given!r}; expected {expected}."
+        ) from None
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class OptionGroup:
     """Options that are checked and normalised on construction. None stands for the default."""
@@ -29,12 +39,7 @@ class OptionGroup:
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
             given = getattr(self, field.name)
-            try:
-                value = field.default if given is None else field.metadata["parse"](given)
-            except (TypeError, ValueError) as expected:
-                raise OptionError(
-                    f"{field.name} ({flag(field.name)}) is {given!r}; expected {expected}."
-                ) from None
+            value = parsed(field.name, given, field.metadata["parse"], field.default)
             object.__setattr__(self, field.name, value)
 
 

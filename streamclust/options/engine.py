@@ -206,7 +206,7 @@ class MethodOptions(OptionGroup):
         False, yes_or_no, "", "Leave sparse entries out of the clustering, and label their rows -1."
     )
     outlier_factor: float = option(
-        3.0,
+        1.75,
         real_number(1, 1e6),
         "F",
         "An entry is sparse if its nearest rows are this many times as far away as is typical.",

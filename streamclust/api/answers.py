@@ -1,0 +1,125 @@
+"""The questions that a model answers after the fit. Their code loads when one is asked."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from streamclust.api.calls import Names, running
+from streamclust.engine.choice import Scores
+from streamclust.errors import OptionError, OutputError
+from streamclust.io import Source, atomic_output, check_output, open_source
+from streamclust.io.outputs import PathLike
+from streamclust.model.state import State
+from streamclust.options import ASSIGN_OPTIONS, STORED_OPTIONS, Options
+from streamclust.options.declare import names, parsed, whole_number
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from streamclust.explain.description import Description
+    from streamclust.explain.outliers import Outliers
+
+_EXAMPLES, _MOST_EXAMPLES = 3, 100
+_OUTLIERS, _MOST_OUTLIERS = 20, 10_000
+
+
+class Answers(ABC):
+    """The part of `Model` that explains it."""
+
+    @property
+    @abstractmethod
+    def state(self) -> State: ...
+
+    def scores(self) -> Scores:
+        """The silhouette, Calinski-Harabasz and other scores of the clusters, from the summary."""
+        from streamclust.explain.scoring import model_scores
+
+        return model_scores(self.state)
+
+    def describe(
+        self, source: Any = None, *, keep: Names = (), n_examples: Any = _EXAMPLES, **options: Any
+    ) -> "Description":
+        """Each cluster's size, means and spreads, and what sets it apart.
+
+        With a `source`, one scan makes the figures exact, finds the `n_examples` rows nearest each
+        centre with their `keep` columns, and counts those columns' commonest values.
+        """
+        from streamclust.explain.describe import describe_rows, describe_summary
+
+        count = parsed("n_examples", n_examples, whole_number(0, _MOST_EXAMPLES), _EXAMPLES)
+        chosen = self._scan_options(options)
+        with running(chosen):
+            if (opened := _opened(source, keep, chosen)) is None:
+                return describe_summary(self.state)
+            return describe_rows(self.state, opened, names(keep), count, chosen)
+
+    def outliers(
+        self, source: Any, n: int | None = _OUTLIERS, *, keep: Names = (), **options: Any
+    ) -> "Outliers":
+        """The `n` rows of `source` that fit their own cluster's shape worst, each with a reason."""
+        from streamclust.explain.outliers import find_outliers
+
+        count = parsed("n", n, whole_number(1, _MOST_OUTLIERS), _OUTLIERS, "-n")
+        chosen = self._scan_options(options)
+        with running(chosen):
+            opened = open_source(source, chosen)
+            return find_outliers(self.state, opened, count, names(keep), chosen)
+
+    def report(
+        self,
+        path: PathLike,
+        source: Any = None,
+        *,
+        keep: Names = (),
+        axes: Names = (),
+        **options: Any,
+    ) -> None:
+        """Write one HTML file that works offline. `axes` names the two columns of its map.
+
+        With a `source`, one scan makes the figures exact, and adds example rows and outliers.
+        """
+        from streamclust.explain.report import report
+
+        # Any other name may well be that of a model or of data, which would be lost.
+        if Path(path).suffix.lower() not in (".html", ".htm"):
+            raise OutputError(f"A report is a web page, so end its name in .html, unlike {path}.")
+        chosen = self._scan_options(options)
+        with running(chosen):
+            opened = _opened(source, keep, chosen)
+            check_output(path, opened.paths if opened else [])
+            page = report(self.state, opened, names(keep), names(axes), chosen)
+        with atomic_output(path) as temporary:
+            temporary.write_text(page, encoding="utf-8")
+
+    def plot(self, kind: str = "map", *, axes: Names = ()) -> "Figure":
+        """A matplotlib figure: the map, profiles, scores, dendrogram or reachability."""
+        from streamclust.explain.pictures.gallery import Gallery
+
+        try:
+            from streamclust.explain.pictures.figures import figure
+        except ModuleNotFoundError as error:
+            raise ImportError("Plots need matplotlib: pip install 'streamclust[plot]'") from error
+        return figure(Gallery(self.state, names(axes)).charts(kind))
+
+    def _repr_html_(self) -> str:
+        from streamclust.explain.report import notebook_display
+
+        return notebook_display(self.state)
+
+    def _scan_options(self, keywords: Mapping[str, Any]) -> Options:
+        """For a scan that learns nothing: the model's options, but for those that were given."""
+        kept = [name for name in STORED_OPTIONS if keywords.get(name) is None]
+        chosen = replace(Options.of(keywords, ASSIGN_OPTIONS), **self.state.options.values_of(kept))
+        if chosen.missing == "mean" and self.state.fill is None:
+            raise OptionError("--missing mean needs a model that was fitted with it.")
+        return chosen
+
+
+def _opened(source: Any, keep: Names, options: Options) -> Source | None:
+    if source is None and names(keep):
+        raise OptionError(
+            "--keep shows columns of the data, which a model lacks. Give the data too."
+        )
+    return None if source is None else open_source(source, options)

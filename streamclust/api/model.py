@@ -1,0 +1,190 @@
+"""A fitted model, and the verbs that use or change it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from streamclust.api.answers import Answers
+from streamclust.api.calls import ClusterCount, Names, given, running, told
+from streamclust.arrays import Floats, Ints
+from streamclust.engine.choice import Choice
+from streamclust.errors import ModelFileError
+from streamclust.feedback import Log, listener, logged
+from streamclust.io import Source, open_source
+from streamclust.io.outputs import PathLike
+from streamclust.jobs.assign import Assignment, assign
+from streamclust.jobs.cluster import recluster
+from streamclust.jobs.ingest import Ingest, IngestReport, agreeing_options, as_far_as_it_got
+from streamclust.model.ledger import Record
+from streamclust.model.overview import overview
+from streamclust.model.state import State
+from streamclust.model.store import check_model_output, save_state
+from streamclust.options import (
+    INGEST_OPTIONS,
+    RECLUSTER_OPTIONS,
+    Options,
+)
+from streamclust.options.candidates import Candidates
+from streamclust.options.declare import names
+from streamclust.summary import Summary
+
+
+class Model(Answers):
+    """A summary of some data, and its clusters. Arrays list the clusters in the order of `ids`."""
+
+    def __init__(self, stored: State, scans: int = 0) -> None:
+        self.scans = scans  # passes over the data by the call that last changed the model
+        self.last_ingest: IngestReport | None = None
+        self._usable: State | None
+        self._hold(stored)
+
+    def assign(
+        self, source: Any, labels: PathLike | None = None, *, keep: Names = (), **options: Any
+    ) -> Assignment:
+        """Label each row of `source`, into the file `labels` or else into the result's `table`."""
+        chosen = self._scan_options(options)
+        with running(chosen):
+            return assign(self.state, open_source(source, chosen), labels, names(keep), chosen)
+
+    def recluster(
+        self, n_clusters: ClusterCount = None, *, rescale: bool = False, **options: Any
+    ) -> "Model":
+        """A new model from the same summary, with some options changed. It reads no data.
+
+        `rescale` takes the columns' scale from all rows so far, in place of the first ones.
+        """
+        changes = given({"n_clusters": n_clusters, **options})
+        with running(Options.of(changes, RECLUSTER_OPTIONS)) as log:
+            return Model(told(recluster(self._finished("The model"), changes, rescale), log))
+
+    def ingest(self, source: Any, **options: Any) -> "Model":
+        """Learn, in place, from the inputs not counted yet. `last_ingest` tells what changed."""
+        chosen = Options.of(options, INGEST_OPTIONS)
+        with running(chosen) as log:
+            self._extend(
+                open_source(source, chosen), {**options, "checkpoint_every": 1e100}, log, self._hold
+            )
+        return self
+
+    def save(self, path: PathLike) -> None:
+        """Write the model to one file, which appears whole or not at all."""
+        check_model_output(path)
+        save_state(self._stored, path)
+
+    @property
+    def state(self) -> State:
+        if self._usable is None:
+            with logged() as log:
+                self._usable = told(as_far_as_it_got(self._stored), log)
+        return self._usable
+
+    @property
+    def ledger(self) -> list[Record]:
+        """The inputs that are counted, in the order of their row numbers."""
+        return list(self.state.learned.ledger)
+
+    @property
+    def options(self) -> Options:
+        return self.state.options
+
+    @property
+    def columns(self) -> list[str]:
+        """A name for each dimension; a vector column `v` gives `v[0]`, `v[1]` and so on."""
+        return self.state.layout.feature_names
+
+    @property
+    def summary(self) -> Summary:
+        """The leaf entries. Do not write to its arrays."""
+        return self.state.summary
+
+    @property
+    def ids(self) -> Ints:
+        return self.state.identified.ids.copy()
+
+    @property
+    def centers(self) -> Floats:
+        """In the data's own units."""
+        return np.array(self.state.space.in_own_units(self.state.clustering.centers))
+
+    @property
+    def weights(self) -> Floats:
+        return self.state.clustering.weights.copy()
+
+    @property
+    def noise_weight(self) -> float:
+        """The weight of the rows that are in no cluster, and so are labelled -1."""
+        return self.state.noise_weight
+
+    @property
+    def k_choice(self) -> Choice | None:
+        """If k was picked from several: which, by what rule, and the scores of each."""
+        return self.state.choice
+
+    @property
+    def cost(self) -> float:
+        """What the method minimises. It is an estimate if `cost_is_estimate`."""
+        return self.state.clustering.cost
+
+    @property
+    def cost_is_estimate(self) -> bool:
+        return self.state.clustering.cost_is_estimate
+
+    @property
+    def medoid_rows(self) -> Ints | None:
+        return self.state.clustering.medoid_rows
+
+    @property
+    def linkage_matrix(self) -> Floats | None:
+        """A hierarchy in SciPy's form."""
+        return self.state.clustering.linkage
+
+    @property
+    def notes(self) -> list[str]:
+        """Each choice that was made, with the option that changes it."""
+        return list(self.state.notes)
+
+    @property
+    def warnings(self) -> list[str]:
+        return list(self.state.warnings)
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        ingested = {"ingest": self.last_ingest.to_dict()} if self.last_ingest else {}
+        return overview(self.state, self.scans) | ingested
+
+    def __repr__(self) -> str:
+        return (
+            f"<streamclust.Model: {len(self.ids):,} {self.options.method} clusters of "
+            f"{self.state.learned.counts.rows_used:,} rows x {len(self.columns):,} columns>"
+        )
+
+    def _hold(self, stored: State) -> None:
+        self._stored = stored
+        self._usable = None if stored.ingesting else stored
+
+    def _finished(self, name: str) -> State:
+        if self._stored.ingesting:
+            raise ModelFileError(f"{name} has an unfinished ingest. Run that again first.")
+        return self._stored
+
+    def _extend(
+        self, source: Source, keywords: Mapping[str, Any], log: Log, commit: Callable[[State], None]
+    ) -> None:
+        before = self._stored
+        asked, held = Options(**keywords).n_clusters, before.options.n_clusters
+        is_settled = held is not None and not isinstance(held, Candidates)
+        if isinstance(asked, Candidates) and is_settled and asked.allows(held or 0):
+            keywords = {**keywords, "n_clusters": None}
+            listener().note(f"Keeping k = {held:,}; `recluster -k {asked}` picks it anew.")
+        options = agreeing_options(before, keywords)
+        state, self.last_ingest = Ingest(before, options, commit).run(source)
+        self.scans = int(bool(self.last_ingest.added))
+        self._hold(
+            replace(state, warnings=tuple(log.warnings))
+            if state.clusters is not before.clusters
+            else state
+        )
+        if state.clusters is not before.clusters:
+            commit(self._stored)

@@ -1,0 +1,122 @@
+"""The verbs that make or open a model."""
+
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from streamclust.api.calls import ClusterCount, Names, given, running, told
+from streamclust.api.model import Model
+from streamclust.engine.planning import checked, scale_notes
+from streamclust.engine.scan import require_rescannable
+from streamclust.errors import OptionError
+from streamclust.io import Inspection, check_labels, inspect_source, open_source
+from streamclust.io.outputs import PathLike
+from streamclust.jobs.assign import assign, with_measured
+from streamclust.jobs.fit import begin, fit_source
+from streamclust.jobs.merge import merge_states
+from streamclust.model.state import State
+from streamclust.model.store import check_model_output, load_state, save_state
+from streamclust.options import (
+    FIT_OPTIONS,
+    INGEST_OPTIONS,
+    INSPECT_OPTIONS,
+    RECLUSTER_OPTIONS,
+    Options,
+)
+from streamclust.options.declare import names
+
+
+def fit(
+    source: Any,
+    n_clusters: ClusterCount = None,
+    *,
+    model: PathLike | None = None,
+    labels: PathLike | None = None,
+    keep: Names = (),
+    **options: Any,
+) -> Model:
+    """Cluster `source` in one scan: files, folders, globs, an array, a table or some batches.
+
+    The model is saved to `model` and a second scan writes `labels`, if those paths are given.
+    `keep` names columns to copy to the labels and to report for medoids.
+    """
+    chosen, keep = Options.of({"n_clusters": n_clusters, **options}, FIT_OPTIONS), names(keep)
+    with running(chosen) as log:
+        opened = open_source(source, chosen)
+        if model is not None:
+            check_model_output(model, [*opened.paths, *([labels] if labels else [])])
+        state, scans = fit_source(opened, chosen, keep, labels)
+        if labels is not None:
+            if model is not None:
+                save_state(told(state, log), model)  # so that a full disk does not cost the scan
+            state = with_measured(state, assign(state, opened, labels, keep, state.options))
+        fitted = Model(told(state, log), scans + (labels is not None))
+    if model is not None:
+        fitted.save(model)
+    return fitted
+
+
+def ingest(
+    model: PathLike,
+    source: Any,
+    n_clusters: ClusterCount = None,
+    *,
+    labels: PathLike | None = None,
+    keep: Names = (),
+    **options: Any,
+) -> Model:
+    """Create or extend the model file `model`. Each file counts once, and a broken run resumes."""
+    from streamclust.model.locking import locked
+
+    keywords, keep = {"n_clusters": n_clusters, **options}, names(keep)
+    chosen = Options.of(keywords, INGEST_OPTIONS)
+    with running(chosen) as log:
+        opened = open_source(source, chosen)
+        check_model_output(model, [*opened.paths, *([labels] if labels else [])])
+        require_rescannable(opened, labels=labels)
+        if labels is not None:
+            check_labels(labels, opened, keep)
+        elif keep:
+            raise OptionError("--keep copies columns to the labels. Say where those go, with -o.")
+        with locked(model):
+            if Path(model).expanduser().exists():
+                living = Model(load_state(model))
+            else:
+                living = Model(told(begin(opened, checked(chosen), keep, trees=3)[0], log))
+            living._extend(opened, keywords, log, lambda state: save_state(state, model))
+        if labels is not None:
+            assign(living.state, opened, labels, keep, living.options)
+            living.scans += 1
+    return living
+
+
+def merge(
+    models: Iterable[Model | PathLike], n_clusters: ClusterCount = None, **options: Any
+) -> Model:
+    """One model from models, or model files, that were built on different data."""
+    changes = given({"n_clusters": n_clusters, **options})
+    if isinstance(models, str | os.PathLike) or not (listed := list(models)):
+        raise OptionError("Give a list of the models to merge.")
+
+    def opened() -> Iterator[tuple[str, State]]:
+        for place, model in enumerate(listed, 1):
+            name = f"Model {place}" if isinstance(model, Model) else os.fspath(model)
+            yield name, (model if isinstance(model, Model) else load(model))._finished(name)
+
+    with running(Options.of(changes, RECLUSTER_OPTIONS)) as log:
+        return Model(told(merge_states(opened(), changes), log))
+
+
+def inspect(source: Any, **options: Any) -> Inspection:
+    """What `fit` would make of the source's columns, found without fitting."""
+    chosen = Options.of(options, INSPECT_OPTIONS)
+    opened = open_source(source, chosen)
+    found = inspect_source(opened, chosen)
+    return replace(found, notes=[*found.notes, *scale_notes(chosen, found.is_table)])
+
+
+def load(path: PathLike) -> Model:
+    """Open a model that was saved."""
+    return Model(load_state(path))

@@ -1,0 +1,1 @@
+"""What comes after the fit: scores, profiles, outliers and the report. `fit` imports none of it."""

@@ -1,0 +1,168 @@
+"""What `describe` finds, and its forms as JSON and as an Arrow table."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from streamclust.arrays import Floats, Ints
+from streamclust.explain.tally import Common
+
+_MOST_TRAITS = 3
+# How far a cluster's mean is from that of all other rows, in the column's standard deviations.
+_NOTABLE, _STRIKING = 0.5, 2.5
+_WORTH_NAMING = 0.4  # of the cluster's strongest trait
+
+
+class Example(NamedTuple):
+    row: int
+    distance: float  # to its cluster's centre
+    keep: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Description:
+    """The clusters in the order of `ids`, in the data's own units. Noise takes no part."""
+
+    ids: Ints  # (k,)
+    columns: list[str]
+    weights: Floats  # (k,)
+    means: Floats  # (k, d) NaN for a cluster that none of the given rows is in
+    spreads: Floats  # (k, d) standard deviations
+    noise_weight: float
+    weight_name: str  # "rows", where weights are plain counts
+    is_exact: bool
+    # The rest needs the data.
+    rows_described: int | None = None
+    examples: list[list[Example]] | None = None  # each cluster's rows nearest its centre
+    commonest: dict[str, list[list[Common]]] | None = None  # by kept column, then by cluster
+    undercounted: tuple[str, ...] = ()  # kept columns with too many values to count exactly
+
+    @property
+    def shares(self) -> Floats:
+        """Of all rows, noise included."""
+        shares: Floats = self.weights / (self.weights.sum() + self.noise_weight or 1.0)
+        return shares
+
+    @property
+    def separations(self) -> Floats:
+        """(d,) the share of each column's variance that lies between the clusters."""
+        return self._analysis[0]
+
+    @property
+    def contrasts(self) -> Floats:
+        """(k, d) each mean less the overall mean, in the column's standard deviations."""
+        return self._analysis[1]
+
+    @property
+    def most_separating(self) -> Ints:
+        return np.argsort(-self.separations, kind="stable")
+
+    @cached_property
+    def traits(self) -> list[list[str]]:
+        """What sets each cluster apart from the others, such as "dep_delay high"."""
+        others = 1 - self.weights / (self.weights.sum() or 1.0)
+        gaps = self.contrasts / np.maximum(others, 1e-12)[:, None] * (others > 1e-12)[:, None]
+        strongest = np.argsort(-np.abs(gaps), axis=1, kind="stable")[:, :_MOST_TRAITS]
+        return [
+            [
+                f"{self.columns[column]} {_in_words(own[column])}"
+                for column in columns
+                if abs(own[column]) >= max(_NOTABLE, _WORTH_NAMING * abs(own[columns[0]]))
+            ]
+            for own, columns in zip(gaps, strongest.tolist(), strict=True)
+        ]
+
+    @property
+    def table(self) -> pa.Table:
+        """A row for each cluster. `mean` and `spread` are structs with a field for each column."""
+
+        def by_column(values: Floats) -> pa.Array:
+            fields = [pa.array(column, mask=np.isnan(column)) for column in values.T]
+            return pa.StructArray.from_arrays(fields, self.columns)
+
+        columns = {
+            "cluster": self.ids,
+            "weight": self.weights,
+            "share": self.shares,
+            "traits": pa.array(self.traits, pa.list_(pa.string())),
+            "mean": by_column(self.means),
+            "spread": by_column(self.spreads),
+        }
+        from_data = [self._from_data(place) for place in range(len(self.ids))]
+        for name, present in (("examples", self.examples), ("commonest", self.commonest)):
+            if present:
+                columns[name] = [found[name] for found in from_data]
+        return pa.table(columns)
+
+    def to_dict(self) -> dict[str, Any]:
+        def listed(values: Floats) -> list[float] | None:
+            return None if np.isnan(values[0]) else list(values.tolist())
+
+        clusters = [
+            {
+                "id": id_,
+                "weight": float(self.weights[place]),
+                "share": share,
+                "mean": listed(self.means[place]),
+                "spread": listed(self.spreads[place]),
+                "traits": self.traits[place],
+                **self._from_data(place),
+            }
+            for place, (id_, share) in enumerate(
+                zip(self.ids.tolist(), self.shares.tolist(), strict=True)
+            )
+        ]
+        return {
+            "columns": self.columns,
+            "separations": self.separations.tolist(),
+            "is_exact": self.is_exact,
+            "rows_described": self.rows_described,
+            "undercounted": list(self.undercounted),
+            "noise": {"weight": self.noise_weight},
+            "clusters": clusters,
+        }
+
+    def __repr__(self) -> str:
+        from streamclust.explain.grids import cluster_grid
+
+        return cluster_grid(self).as_text()
+
+    def _repr_html_(self) -> str:
+        from streamclust.explain.grids import cluster_grid
+        from streamclust.explain.page import fragment, table
+
+        return fragment(table(cluster_grid(self)))
+
+    def _from_data(self, place: int) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        if self.examples is not None:
+            found["examples"] = [
+                {"row": row, "distance": distance, **({"keep": keep} if keep else {})}
+                for row, distance, keep in self.examples[place]
+            ]
+        if self.commonest:
+            found["commonest"] = {
+                name: [common._asdict() for common in by_cluster[place]]
+                for name, by_cluster in self.commonest.items()
+            }
+        return found
+
+    @cached_property
+    def _analysis(self) -> tuple[Floats, Floats]:
+        filled = self.weights > 0
+        shares = (self.weights[filled] / self.weights.sum())[:, None]
+        gaps = self.means[filled] - self.means[filled][:1]  # exactly zero in a constant column
+        gaps -= (shares * gaps).sum(axis=0)
+        between = (shares * gaps**2).sum(axis=0)
+        total = between + (shares * self.spreads[filled] ** 2).sum(axis=0)
+        total[total == 0] = np.inf
+        contrasts = np.zeros_like(self.means)
+        contrasts[filled] = gaps / np.sqrt(total)
+        return between / total, contrasts
+
+
+def _in_words(gap: float) -> str:
+    return ("very " if abs(gap) >= _STRIKING else "") + ("high" if gap > 0 else "low")

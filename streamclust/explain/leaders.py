@@ -1,0 +1,61 @@
+"""The few best rows of each group in a scan, and the values of their kept columns."""
+
+import json
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from streamclust.arrays import Floats, Ints
+from streamclust.io import Batch
+
+Item = TypeVar("Item")
+
+
+class Leaders(Generic[Item]):
+    """Keeps the `count` items with the lowest keys in each group; of equals, the earliest."""
+
+    def __init__(self, n_groups: int, count: int) -> None:
+        self._count, self._cutoffs = count, np.full(n_groups, np.inf if count else -np.inf)
+        self._groups, self._keys = np.empty(0, np.int64), np.empty(0)
+        self._items: list[Item] = []
+
+    def offer(self, groups: Ints, keys: Floats, make: Callable[[int], Item]) -> None:
+        """`make(place)` is called only for those that lead. Group -1 is passed over."""
+        offered = np.flatnonzero((keys < self._cutoffs[groups]) & (groups >= 0))
+        if len(offered) == 0:
+            return
+        groups = np.concatenate([self._groups, groups[offered]])
+        keys = np.concatenate([self._keys, keys[offered]])
+        order, ranks = ranked(groups, keys)
+        leading, last = order[ranks < self._count], order[ranks == self._count - 1]
+        held = self._items
+        self._items = [
+            held[place] if place < len(held) else make(int(offered[place - len(held)]))
+            for place in leading.tolist()
+        ]
+        self._groups, self._keys = groups[leading], keys[leading]
+        self._cutoffs[groups[last]] = keys[last]
+
+    def by_group(self) -> list[list[Item]]:
+        found: list[list[Item]] = [[] for _ in self._cutoffs]
+        for group, item in zip(self._groups.tolist(), self._items, strict=True):
+            found[group].append(item)
+        return found
+
+
+def ranked(groups: Ints, keys: Floats | Ints) -> tuple[Ints, Ints]:
+    """The order by group and then by key, and in that order each one's rank within its group."""
+    order = np.lexsort([keys, groups])
+    return order, np.arange(len(order)) - groups[order].searchsorted(groups[order])
+
+
+def kept_values(batch: Batch, row: int) -> dict[str, Any]:
+    """The kept columns of the source's row number `row`, as JSON's types."""
+    if batch.kept is None or batch.kept.num_columns == 0:
+        return {}
+    values = batch.kept.slice(row - batch.first_row, 1).to_pylist()[0]
+    plain: dict[str, Any] = json.loads(
+        json.dumps(values, default=str), parse_constant=lambda _: None
+    )
+    return plain

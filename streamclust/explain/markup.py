@@ -1,0 +1,23 @@
+"""HTML as a tree of elements. Text is only ever a text node, so it cannot become markup."""
+
+from xml.etree.ElementTree import Element, tostring
+
+from streamclust.wording import printable
+
+
+def element(tag: str, *children: Element | str, **attributes: object) -> Element:
+    """In a keyword, `_` is `-`; `class_` is `class`."""
+    named = {key.rstrip("_").replace("_", "-"): str(value) for key, value in attributes.items()}
+    made = Element(tag, named)
+    for child in children:
+        if not isinstance(child, str):
+            made.append(child)
+        elif len(made):
+            made[-1].tail = printable(child)
+        else:
+            made.text = printable(child)
+    return made
+
+
+def as_html(root: Element) -> str:
+    return tostring(root, "unicode", method="html")

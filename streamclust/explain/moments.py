@@ -1,0 +1,71 @@
+"""Each cluster's weight, mean and variance in the data's own units, from entries or from rows."""
+
+import numpy as np
+
+from streamclust.arrays import Floats, Ints, Rows, as_rows
+from streamclust.kernels.jit import kernel
+from streamclust.kernels.vectors import CHUNK, fma, load, store
+from streamclust.space import Space
+from streamclust.summary import Summary
+
+
+class Moments:
+    """Sums are taken about the clusters' centres, so that a far origin costs no precision."""
+
+    def __init__(self, centers: Floats, space: Space) -> None:
+        self._space, self._origins = space, np.array(space.in_own_units(centers))
+        self.weights = np.zeros(len(centers))
+        self._sums, self._square_sums = np.zeros((2, *self._origins.shape))
+
+    def add_rows(self, points: Rows, weights: Floats, labels: Ints) -> None:
+        """Those with the label -1 are passed over."""
+        if self._space.metric == "haversine":
+            rows = self._space.in_own_units(np.asarray(points, np.float64))
+            origins = self._origins[labels, 1]  # so that a cluster may span the date line
+            rows[:, 1] = origins + wrapped(rows[:, 1] - origins)
+            points = rows
+        sums = (self.weights, self._sums, self._square_sums)
+        _add(as_rows(points), np.array(weights), labels, self._origins, *sums)
+
+    def add_entries(self, summary: Summary, labels: Ints) -> None:
+        self.add_rows(summary.means, summary.weights, labels)
+        deviations = summary.squared_deviations
+        if self._space.metric == "haversine":  # an entry is taken to be round
+            northward = np.degrees(1) ** 2 * deviations.sum(axis=1) / 2
+            squared_cosines = np.maximum((summary.means[:, :2] ** 2).sum(axis=1), 1e-4)
+            deviations = np.column_stack([northward, northward / squared_cosines])
+        np.add.at(self._square_sums, labels[labels >= 0], deviations[labels >= 0])
+
+    def result(self) -> tuple[Floats, Floats]:
+        """The means and the variances, (k, d) each. They are NaN for a cluster without rows."""
+        weights = np.where(self.weights > 0, self.weights, np.nan)[:, None]
+        shifts = self._sums / weights
+        means = self._origins + shifts
+        if self._space.metric == "haversine":
+            means[:, 1] = wrapped(means[:, 1])
+        return means, np.maximum(self._square_sums / weights - shifts**2, 0)
+
+
+def wrapped(degrees: Floats) -> Floats:
+    return degrees - 360 * np.round(degrees / 360)
+
+
+@kernel
+def _add(
+    rows: Rows,
+    weights: Floats,
+    labels: Ints,
+    origins: Floats,
+    totals: Floats,
+    sums: Floats,
+    square_sums: Floats,
+) -> None:
+    for row in range(len(rows)):
+        own, weight = labels[row], weights[row]
+        if own >= 0:
+            totals[own] += weight
+            for column in range(0, rows.shape[1], CHUNK):
+                gap = load(rows[row], column) - load(origins[own], column)
+                store(sums[own], column, fma(gap, weight, load(sums[own], column)))
+                squares = fma(gap * weight, gap, load(square_sums[own], column))
+                store(square_sums[own], column, squares)

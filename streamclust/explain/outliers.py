@@ -1,0 +1,191 @@
+"""The strangest rows of a source, in one scan, each judged by its own cluster's shape.
+
+A cluster of a few far rows would make them look ordinary. So they, like noise, are judged by the
+nearest cluster of some size.
+"""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from streamclust.arrays import Floats, Ints, Rows, read_only
+from streamclust.engine.diagnosis import doubts_about_rows
+from streamclust.engine.scan import Counts, Portion
+from streamclust.engine.silhouette import row_weight
+from streamclust.explain.leaders import Leaders, kept_values
+from streamclust.explain.moments import wrapped
+from streamclust.explain.shapes import shapes_of
+from streamclust.feedback import listener
+from streamclust.io import Source, check_labels
+from streamclust.jobs.assign import label_points, scanner_for
+from streamclust.model.state import State
+from streamclust.notation import common_form
+from streamclust.options import Options
+
+_SLIGHT_SHARE, _SLIGHT_ROWS = 0.01, 3  # a cluster under this share of the mean one, or so few rows
+_MOST_REASONS, _WORTH_NAMING = 3, 0.25  # of the first reason's part in the strangeness
+_PLAINLY_FAR = 3.0  # standard deviations
+
+
+@dataclass(frozen=True)
+class Reason:
+    column: str
+    value: float
+    typical: float  # the cluster's mean
+    expected: float | None  # from the row's other columns, if only they make the value odd
+
+    def __str__(self) -> str:
+        other = self.typical if self.expected is None else self.expected
+        form = common_form([self.value, other], 3)
+        if self.expected is None:
+            return f"{self.column} {self.value:{form}}, typical {other:{form}}"
+        return f"{self.column} {self.value:{form}}, its other columns suggest {other:{form}}"
+
+
+@dataclass(frozen=True)
+class Outlier:
+    row: int
+    cluster: int  # as in the labels: -1 for noise
+    judged_by: int | None  # the cluster whose shape it was held against; None if there is none
+    score: float  # its distance from that cluster's mean, in standard deviations
+    columns: list[Reason]  # the most telling first
+    keep: dict[str, Any]
+
+    @property
+    def reason(self) -> str:
+        return "; ".join(map(str, self.columns))
+
+
+@dataclass(frozen=True)
+class Outliers:
+    rows: list[Outlier]  # the strangest first
+    counts: Counts
+
+    @property
+    def table(self) -> pa.Table:
+        columns = {
+            name: pa.array([getattr(outlier, name) for outlier in self.rows], kind)
+            for name, kind in [
+                *((name, pa.int64()) for name in ("row", "cluster", "judged_by")),
+                ("score", pa.float64()),
+                ("reason", pa.string()),
+            ]
+        }
+        kept = [outlier.keep for outlier in self.rows]
+        return pa.table(columns | ({"keep": kept} if any(kept) else {}))
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "rows_read": self.counts.rows_read,
+            "rows_used": self.counts.rows_used,
+            "rows_skipped": self.counts.rows_skipped,
+            "outliers": [asdict(outlier) | {"reason": outlier.reason} for outlier in self.rows],
+        }
+
+    def __repr__(self) -> str:
+        from streamclust.explain.grids import outlier_grid
+
+        return outlier_grid(self).as_text()
+
+    def _repr_html_(self) -> str:
+        from streamclust.explain.grids import outlier_grid
+        from streamclust.explain.page import fragment, table
+
+        return fragment(table(outlier_grid(self)))
+
+
+def find_outliers(
+    state: State, source: Source, count: int, keep: Sequence[str], options: Options
+) -> Outliers:
+    check_labels(None, source, keep)
+    lookout = OutlierLookout(state, count)
+    for portion in scanner_for(state, source, options, keep).portions("Scoring", keep):
+        points, _, numbers = portion.usable
+        lookout.see(portion, label_points(state.clustering, state.space, points, numbers)[0])
+    for doubt in doubts_about_rows(lookout.found.counts):
+        listener().warn(doubt)
+    return lookout.found
+
+
+class _Verdicts(NamedTuple):
+    labels: Ints
+    judges: Ints  # positions among the shapes
+    squared: Floats
+
+
+class OutlierLookout:
+    """Keeps the `count` strangest of the rows that it sees."""
+
+    def __init__(self, state: State, count: int) -> None:
+        summary, labels = state.summary, state.clustering.entry_labels
+        self._space, self._names = state.space, state.layout.feature_names
+        self._ids, self._leaders = [*state.identified.ids.tolist(), -1], Leaders[Outlier](1, count)
+        self._counts = Counts()
+        rows = summary.weights / row_weight(summary)
+        sizes = np.bincount(labels + 1, rows, len(self._ids))[1:]
+        least = max(_SLIGHT_ROWS, _SLIGHT_SHARE * sizes.sum() / max(1, len(sizes)))
+        judges = np.flatnonzero(sizes > least)
+        self._judge_ids = [self._ids[place] for place in judges] or [None]
+        self._judge_of = np.full(len(self._ids), -1 if len(judges) else 0)  # or all rows together
+        self._judge_of[judges] = np.arange(len(judges))
+        # A column that has never varied has no scale, but a row that differs in it is strange.
+        is_constant = ~summary.squared_deviations.any(axis=0) & (np.ptp(summary.means, axis=0) == 0)
+        scale = np.where(is_constant & (self._space.scale == 0), 1.0, self._space.scale)
+        judged = self._judge_of[labels]
+        used = slice(None) if judged.min() >= 0 else judged >= 0
+        self._shapes = shapes_of(summary.take(used), judged[used], rows[used], scale)
+
+    @property
+    def found(self) -> Outliers:
+        return Outliers(self._leaders.by_group()[0], self._counts)
+
+    def see(self, portion: Portion, labels: Ints) -> None:
+        self._counts += portion.counts
+        points, judges = portion.usable.rows, self._judge_of[labels]
+        if (lacking := judges < 0).any():
+            centers = np.array(self._shapes.means)
+            judges[lacking] = self._space.nearest(read_only(points[lacking]), centers).clip(0)
+        squared = self._shapes.squared_strangeness(points, judges)
+        make = partial(self._outlier, portion, _Verdicts(labels, judges, squared))
+        self._leaders.offer(np.zeros_like(labels), -squared, make)
+
+    def _outlier(self, portion: Portion, verdicts: _Verdicts, place: int) -> Outlier:
+        row, judge = int(portion.usable.numbers[place]), int(verdicts.judges[place])
+        return Outlier(
+            row=row,
+            cluster=self._ids[verdicts.labels[place]],
+            judged_by=self._judge_ids[judge],
+            score=float(np.sqrt(verdicts.squared[place])),
+            columns=self._reasons(portion.usable.rows[place], judge),
+            keep=kept_values(portion.batch, row),
+        )
+
+    def _reasons(self, row: Rows, judge: int) -> list[Reason]:
+        point = np.asarray(row, np.float64)
+        values, typical = self._space.in_own_units(np.stack([point, self._shapes.means[judge]]))
+        if self._space.metric == "haversine":
+            parts, expected, gaps = wrapped(values - typical) ** 2, typical, np.full(2, np.inf)
+        else:
+            with np.errstate(over="ignore", invalid="ignore"):  # an infinite part still leads
+                parts, expected, gaps = self._shapes.blame(point, judge)
+        order = np.argsort(-parts, kind="stable")[:_MOST_REASONS]
+        return [
+            Reason(
+                self._names[column],
+                float(values[column]),
+                float(typical[column]),
+                _if_needed(values[column], typical[column], expected[column], gaps[column]),
+            )
+            for column in order
+            if parts[column] >= _WORTH_NAMING * parts[order[0]]
+        ]
+
+
+def _if_needed(value: float, typical: float, expected: float, deviations: float) -> float | None:
+    """The expected value, where the typical one would not show what is odd."""
+    is_telling = abs(deviations) < _PLAINLY_FAR and abs(value - expected) > abs(value - typical)
+    return float(expected) if is_telling and np.isfinite(expected) else None

@@ -1,0 +1,4 @@
+"""The plots. Each is laid out once, as `Chart`s, which `svg` and `figures` only draw.
+
+So the report needs no plotting library, and shows the same as the matplotlib figures do.
+"""

@@ -1,0 +1,102 @@
+"""A chart as plain data: two axes, and marks at positions on them."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from streamclust.arrays import Floats, Ints
+from streamclust.notation import column_of
+
+INK, FAINT, NOISE, ACCENT = "#22262b", "#e3e5e8", "#a9adb3", "#2f6fb5"
+PALETTE = (
+    *("#2f6fb5", "#ee8422", "#3a9e4d", "#d63f3f", "#8d62c2"),
+    *("#1fb0bd", "#dd6fb8", "#8c5a3c", "#b5b021", "#27406b"),
+    *("#86b6e8", "#f5bd6e", "#8fd18a", "#8f1d3c", "#c3a8e6", "#146b5c"),
+)
+
+
+class Axis(NamedTuple):
+    label: str
+    start: float  # at the left, or at the bottom
+    stop: float
+    ticks: Sequence[tuple[float, str]] = ()
+    is_ruled: bool = False  # a faint line runs from each tick
+
+    @classmethod
+    def over(cls, label: str, low: float, high: float, margin: float = 0.04) -> Self:
+        """An axis that covers the values, with ticks at round numbers."""
+        pad = margin * (high - low) if high - low > 1e-12 * abs(high) else abs(high) / 10 or 1.0
+        start, stop = low - pad, high + pad
+        unit = 10.0 ** math.floor(math.log10((stop - start) / 3))
+        step = next(unit * f for f in (1, 2, 5, 10) if (stop - start) / (unit * f) <= 7)
+        places = [step * i for i in range(math.ceil(start / step), math.floor(stop / step) + 1)]
+        texts = [f"{p:g}" for p in places] if step >= 1e7 and low * high <= 0 else None
+        texts = texts or column_of([float(f"{place:.14g}") for place in places], 1)
+        return cls(label, start, stop, list(zip(places, texts, strict=True)), True)
+
+    @classmethod
+    def of_names(cls, label: str, names: Sequence[str], downward: bool = False) -> Self:
+        """The names at 0, 1, 2 and so on."""
+        ends = (len(names) - 0.5, -0.5) if downward else (-0.5, len(names) - 0.5)
+        return cls(label, *ends, list(enumerate(names)))
+
+
+class Dots(NamedTuple):
+    places: Floats  # (n, 2)
+    radii: Floats  # in pixels
+    colours: Sequence[str]
+    tips: Sequence[str] = ()  # what a pointer's hovering shows
+    opacity: float = 1.0
+
+
+class Boxes(NamedTuple):
+    corners: Floats  # (n, 4) left, bottom, right, top
+    colours: Sequence[str]
+    tips: Sequence[str] = ()
+
+
+class Lines(NamedTuple):
+    paths: Sequence[Floats]  # (n, 2) each
+    colours: Sequence[str]
+
+
+class Labels(NamedTuple):
+    places: Floats  # (n, 2) of their middles
+    texts: Sequence[str]
+    size: float = 12.0  # in pixels
+    has_halo: bool = False
+
+
+Mark = Dots | Boxes | Lines | Labels
+
+
+class Chart(NamedTuple):
+    title: str
+    x: Axis
+    y: Axis
+    marks: Sequence[Mark]
+    size: tuple[int, int]  # of the area between the axes, in pixels
+    remark: str = ""
+
+
+def colours_of(ids: Ints, places: Floats) -> list[str]:
+    """A colour for each cluster, with that of noise last. With many, neighbours' colours differ."""
+    count = len(PALETTE)
+    if len(ids) <= count and len(set(ids % count)) == len(ids):
+        return [*(PALETTE[id_ % count] for id_ in ids), NOISE]  # they last as the ids do
+    chosen = np.arange(len(ids)) % count
+    # Each cluster takes the colour whose nearest wearer is farthest away.
+    nearest_wearers = np.full((count, min(len(ids), 5000)), np.inf)
+    for place in range(nearest_wearers.shape[1]):
+        chosen[place] = nearest_wearers[:, place].argmax()
+        distances = np.hypot(*(places[: nearest_wearers.shape[1]] - places[place]).T)
+        nearest_wearers[chosen[place]] = np.minimum(nearest_wearers[chosen[place]], distances)
+    return [*(PALETTE[place] for place in chosen), NOISE]
+
+
+def blend(colour: str, strength: float) -> str:
+    """Between white at 0 and the colour at 1."""
+    channels = (255 + strength * (value - 255) for value in bytes.fromhex(colour[1:]))
+    return "#" + bytes(map(round, channels)).hex()

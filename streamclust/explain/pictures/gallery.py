@@ -1,0 +1,63 @@
+"""The plots that a model has, by name."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+from streamclust.errors import OptionError
+from streamclust.explain.describe import describe_summary
+from streamclust.explain.description import Description
+from streamclust.explain.pictures.chart import Chart
+from streamclust.explain.pictures.clusters import (
+    cluster_colours,
+    map_chart,
+    profile_chart,
+    score_charts,
+)
+from streamclust.explain.pictures.plane import plane_of
+from streamclust.explain.pictures.structure import dendrogram_chart, reachability_chart
+from streamclust.model.state import State
+
+_NEEDS = {
+    "map": "",
+    "profiles": "at least one cluster",
+    "scores": "a k that was picked from a range, or by auto",
+    "dendrogram": "a hierarchical method",
+    "reachability": "the method optics",
+}
+
+
+class Gallery:
+    def __init__(self, state: State, axes: Sequence[str] = ()) -> None:
+        self._state, self._plane = state, plane_of(state, axes)
+        self.colours = cluster_colours(state, self._plane)  # by position, and that of noise last
+
+    @cached_property
+    def described(self) -> Description:
+        """It may be set to an exact one."""
+        return describe_summary(self._state)
+
+    def has(self, kind: str) -> bool:
+        clustering = self._state.clustering
+        return {
+            "map": True,
+            "profiles": clustering.n_clusters > 0,
+            "scores": self._state.choice is not None,
+            "dendrogram": clustering.linkage is not None,
+            "reachability": clustering.ordering is not None,
+        }[kind]
+
+    def charts(self, kind: str) -> list[Chart]:
+        state = self._state
+        if kind not in _NEEDS:
+            raise OptionError(f"There is no plot {kind!r}. Choose one of {', '.join(_NEEDS)}.")
+        if not self.has(kind):
+            raise OptionError(f"The {kind} plot needs {_NEEDS[kind]}.")
+        if kind == "scores":
+            assert state.choice is not None
+            return score_charts(state.choice)
+        if kind == "profiles":
+            return [profile_chart(self.described)]
+        if kind == "map":
+            return [map_chart(state, self._plane, self.colours)]
+        draw = dendrogram_chart if kind == "dendrogram" else reachability_chart
+        return [draw(state, self.colours)]

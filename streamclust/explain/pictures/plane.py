@@ -1,0 +1,76 @@
+"""Where the entries lie on a flat map: by two columns, or by their principal components."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from streamclust.arrays import Floats
+from streamclust.errors import OptionError
+from streamclust.model.state import State
+from streamclust.notation import shortened
+from streamclust.wording import no_such_column
+
+_SPARE_DIRECTIONS, _ITERATIONS = 10, 6  # of the subspace iteration
+_MOST_NAMED_COLUMNS = 40
+
+
+class Plane(NamedTuple):
+    entries: Floats  # (m, 2)
+    centers: Floats  # (k, 2)
+    labels: tuple[str, str]
+
+
+def plane_of(state: State, axes: Sequence[str] = ()) -> Plane:
+    names, space, clustering = state.layout.feature_names, state.space, state.clustering
+    entries, centers = map(space.in_own_units, (state.summary.means, clustering.centers))
+    if not axes and len(names) == 1:
+        ids = np.append(state.identified.ids, -1)
+        return Plane(
+            np.column_stack([entries, ids[clustering.entry_labels]]),
+            np.column_stack([centers, ids[:-1]]),
+            (names[0], "cluster"),
+        )
+    if not axes and len(names) > 2:
+        return _principal_plane(state)
+    if not axes:
+        axes = names[::-1] if space.metric == "haversine" else names
+    if len(axes) != 2:
+        raise OptionError(f"A map has two axes, not {len(axes):,}. Name two columns: --axes A,B.")
+    for name in axes:
+        if name not in names:
+            raise no_such_column(name, names, "The model")
+    pair = [names.index(name) for name in axes]
+    return Plane(
+        entries[:, pair], centers[:, pair], (shortened(axes[0], 60), shortened(axes[1], 60))
+    )
+
+
+def _principal_plane(state: State) -> Plane:
+    summary, scale = state.summary, state.space.scale
+    shares = summary.weights / summary.weights.sum()
+    middle = summary.means[0] + shares @ (summary.means - summary.means[0])
+    gaps = (summary.means - middle) * scale
+    weighted = gaps * np.sqrt(shares)[:, None]
+    basis = np.random.default_rng(0).normal(size=(summary.width, 2 + _SPARE_DIRECTIONS))
+    for _ in range(_ITERATIONS):
+        basis = np.linalg.qr(weighted.T @ (weighted @ basis))[0]
+    projected = weighted @ basis
+    variances, rotation = np.linalg.eigh(projected.T @ projected)
+    directions = (basis @ rotation)[:, :-3:-1]
+    directions *= np.sign(directions[np.abs(directions).argmax(axis=0), [0, 1]])
+    total = (weighted**2).sum() + summary.squared_errors(scale).sum() / summary.weights.sum()
+
+    def label(place: int) -> str:
+        text = f"component {place + 1}, {variances[-1 - place] / (total or 1):z.0%} of the variance"
+        if summary.width > _MOST_NAMED_COLUMNS:
+            return text
+        loads, names = directions[:, place], state.layout.feature_names
+        main = [
+            c for c in np.argsort(-np.abs(loads))[:3] if abs(loads[c]) > np.abs(loads).max() / 2
+        ]
+        signed = (f"{'+' if loads[c] > 0 else '-'}{shortened(names[c], 16)}" for c in main)
+        return f"{text} ({' '.join(signed)})"
+
+    centers = (state.clustering.centers - middle) * scale @ directions
+    return Plane(gaps @ directions, centers, (label(0), label(1)))

@@ -1,0 +1,108 @@
+"""A model as one HTML file that needs nothing else, and as a notebook's output."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import PurePath
+from xml.etree.ElementTree import Element
+
+import numpy as np
+
+from streamclust.explain import grids
+from streamclust.explain.describe import describe_rows
+from streamclust.explain.markup import element
+from streamclust.explain.outliers import OutlierLookout, Outliers
+from streamclust.explain.page import document, fragment, pictures, remark, section, table
+from streamclust.explain.pictures.gallery import Gallery
+from streamclust.explain.scoring import model_scores
+from streamclust.io import Source
+from streamclust.model.overview import headline
+from streamclust.model.state import State
+from streamclust.notation import Grid, shortened
+from streamclust.options import STORED_OPTIONS, Options
+from streamclust.options.declare import flag
+from streamclust.wording import counted, listing
+
+_EXAMPLES, _OUTLIERS = 3, 10
+_OPEN_CLUSTERS, _MOST_CLUSTERS, _MOST_INPUTS = 40, 2000, 20
+
+
+def report(
+    state: State, source: Source | None, keep: Sequence[str], axes: Sequence[str], options: Options
+) -> str:
+    """With a `source`, one scan makes the figures exact, and adds examples and outliers."""
+    gallery, outliers = Gallery(state, axes), None
+    if source is not None:
+        lookout = OutlierLookout(state, _OUTLIERS)
+        gallery.described = describe_rows(state, source, keep, _EXAMPLES, options, lookout.see)
+        outliers = lookout.found
+    names = [PurePath(record.name).name for record in state.learned.ledger]
+    more = f" and {counted(len(names) - 1, 'other input')}" if len(names) > 1 else ""
+    title = f"Clusters of {shortened(names[0], 60)}{more}" if names else "Clusters"
+    return document(title, *_opening(state), *_sections(state, gallery, outliers))
+
+
+def notebook_display(state: State) -> str:
+    gallery = Gallery(state)
+    clusters = table(grids.cluster_grid(gallery.described), _keys(state, gallery))
+    return fragment(*_opening(state), pictures(gallery.charts("map")), clusters)
+
+
+def _opening(state: State) -> Iterator[Element]:
+    yield element("p", headline(state))
+    for warning in state.warnings:
+        yield element("p", warning, class_="warning")
+
+
+def _sections(state: State, gallery: Gallery, outliers: Outliers | None) -> Iterator[Element]:
+    described, keys = gallery.described, _keys(state, gallery)
+    yield section("Map", pictures(gallery.charts("map")))
+    listed = grids.cluster_grid(described, grids.largest(described, _MOST_CLUSTERS))
+    yield section(listed.title, _folded(listed, keys), remark(grids.basis(described)))
+    if described.weights.any():
+        yield section("Profiles", pictures(gallery.charts("profiles")))
+    for grid in grids.data_grids(described, grids.largest(described, _MOST_CLUSTERS)):
+        yield section(grid.title, _folded(grid, keys))
+    if outliers is not None and outliers.rows:
+        grid = grids.outlier_grid(outliers)
+        yield section(grid.title, table(grid))
+    if (choice := state.choice) is not None:
+        yield section(
+            "Choosing k",
+            element("p", grids.verdict(choice, state.summary.weights.sum())),
+            pictures(gallery.charts("scores")),
+            _folded(grids.score_grid(choice.scores, choice.picked, len(choice.scores)), most=15),
+        )
+    elif state.clustering.n_clusters:
+        hint = remark("To compare with other numbers of clusters, use recluster -k auto.")
+        grid = grids.score_grid([model_scores(state)])
+        yield section("Scores", table(grid), *([hint] if state.options.n_clusters else []))
+    for kind in ("dendrogram", "reachability"):
+        if gallery.has(kind):
+            yield section(kind.capitalize(), pictures(gallery.charts(kind)))
+    notes = element("ul", *(element("li", note) for note in state.notes))
+    yield section("Choices of the fit", notes, table(_option_grid(state)))
+
+
+def _folded(grid: Grid, keys: dict[str, str] | None = None, most: int = _OPEN_CLUSTERS) -> Element:
+    """A long table is closed at first, so that it does not bury what follows."""
+    if len(grid.rows) <= most + 1:
+        return table(grid, keys)
+    caption = element("summary", f"Show the table ({len(grid.rows):,} lines)")
+    return element("details", caption, table(grid, keys))
+
+
+def _keys(state: State, gallery: Gallery) -> dict[str, str]:
+    return dict(zip(map(str, np.append(state.identified.ids, -1)), gallery.colours, strict=True))
+
+
+def _option_grid(state: State) -> Grid:
+    always, defaults = ("method", "metric", "scale", "missing"), Options()
+    rows = [("columns", listing(state.layout.columns, 30))]
+    for name, value in state.options.values_of(STORED_OPTIONS).items():
+        if name != "columns" and (name in always or value != getattr(defaults, name)):
+            text = ", ".join(map(str, value)) if isinstance(value, tuple) else str(value)
+            rows.append((flag(name), shortened(text, 300)))
+    records = state.learned.ledger
+    for record in records[-_MOST_INPUTS:]:
+        rows.append(("input", f"{PurePath(record.name).name} ({counted(record.rows, 'row')})"))
+    remarks = [f"These are the last {_MOST_INPUTS} of {len(records):,} inputs."]
+    return Grid(["setting", "value"], rows, [0, 1], remarks=remarks * (len(records) > _MOST_INPUTS))

@@ -1,0 +1,69 @@
+"""A model in a sentence, and as the JSON object that the commands print."""
+
+from typing import Any
+
+from streamclust.model.state import State
+from streamclust.notation import number, share
+from streamclust.wording import counted
+
+
+def headline(state: State) -> str:
+    counts, clustering, n_entries = state.learned.counts, state.clustering, state.summary.size
+    skipped = f" ({counts.rows_skipped:,} skipped)" if counts.rows_skipped else ""
+    noise = share(state.noise_weight / state.summary.weights.sum())
+    return (
+        f"{counted(clustering.n_clusters, 'cluster')} by {state.options.method} from "
+        f"{counted(counts.rows_used, 'row')}{skipped}, {counted(state.layout.width, 'column')} and "
+        f"{n_entries:,} {'entry' if n_entries == 1 else 'entries'}. "
+        + (f"Noise: {noise}. " if state.noise_weight else "")
+        + f"Cost: {number(clustering.cost, 7)}"
+        + (" (an estimate)." if clustering.cost_is_estimate else ".")
+    )
+
+
+def weight_name(state: State) -> str:
+    """What a cluster's weight is to its user."""
+    return "rows" if state.options.weight is None and state.options.half_life is None else "weight"
+
+
+def overview(state: State, scans: int) -> dict[str, Any]:
+    counts, clustering, options = state.learned.counts, state.clustering, state.options
+    centers = state.space.in_own_units(clustering.centers)
+    clusters: list[dict[str, Any]] = [
+        {"id": id_, "weight": weight, "center": center}
+        for id_, weight, center in zip(
+            state.identified.ids.tolist(),
+            clustering.weights.tolist(),
+            centers.tolist(),
+            strict=True,
+        )
+    ]
+    if clustering.medoid_rows is not None:
+        for cluster, row in zip(clusters, clustering.medoid_rows.tolist(), strict=True):
+            cluster["row"] = row
+            if row in state.medoid_values:
+                cluster["keep"] = state.medoid_values[row]
+    return {
+        "rows_read": counts.rows_read,
+        "rows_used": counts.rows_used,
+        "rows_skipped": counts.rows_skipped,
+        "missing": counts.missing,
+        "scans": scans,
+        "columns": state.layout.feature_names,
+        "scale": options.scale,
+        "metric": options.metric,
+        "n_entries": state.summary.size,
+        "threshold": state.learned.tree.threshold,
+        "method": options.method,
+        "cost": clustering.cost,
+        "cost_is_estimate": clustering.cost_is_estimate,
+        **({} if clustering.bic is None else {"bic": clustering.bic}),
+        "noise": {
+            "weight": state.noise_weight,
+            "n_entries": int((clustering.entry_labels < 0).sum()),
+        },
+        "notes": list(state.notes),
+        "warnings": list(state.warnings),
+        "clusters": clusters,
+        **({"k_choice": state.choice.to_dict()} if state.choice else {}),
+    }
