@@ -5,7 +5,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from streamclust.arrays import Block, as_rows
-from streamclust.tree.cftree import CFTree, TreeSettings
+from streamclust.tree.cftree import CFTree
+from streamclust.tree.settings import TreeSettings
 
 CORNERS = np.array([[0.0, 0.0], [10, 0], [0, 10], [10, 10]])
 

@@ -83,8 +83,10 @@ class Stream:
             points, stop = to_points(self.options.metric, rows), start + len(rows)
             own = np.ones(len(rows)) if weights is None else weights[start:stop]
             block = Block(points, own, np.arange(first_row + start, first_row + stop))
-            if not is_complete or self.options.metric == "cosine":
+            if not is_complete:
                 block = select(block, np.isfinite(points).sum(axis=1) == points.shape[1])
+            elif self.options.metric == "cosine":
+                block = select(block, np.isfinite(points[:, 0]))
             yield block if weights is None else select(block, block.weights > 0)
 
     def checked_points(self, matrix: Any) -> Iterator[tuple[int, Rows]]:

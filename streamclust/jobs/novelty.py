@@ -17,7 +17,8 @@ from streamclust.kernels.distances import squared_distances_to
 from streamclust.kernels.nearest import nearest_centers
 from streamclust.space import Space
 from streamclust.summary import Summary
-from streamclust.tree.cftree import CFTree, TreeSettings
+from streamclust.tree.cftree import CFTree
+from streamclust.tree.settings import TreeSettings
 from streamclust.tree.condense import condense
 
 _ENTRY_RADII, _SPACINGS = 3.0, 2.0

@@ -130,7 +130,7 @@ def _breathe(state: Lloyd, summary: Summary, depth: int, rng: np.random.Generato
         state = state.changed(np.ones(n_clusters, np.bool_), added).run(least_gain)
         state = state.changed(_most_useful(state, n_clusters), added[:0]).run(least_gain)
         if not state.cost < best.cost - least_gain:
-            depth -= 1 + depth // 8
+            depth -= 1 + depth // 3
         if state.cost < best.cost:
             best = state
     return best

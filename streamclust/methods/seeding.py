@@ -3,13 +3,14 @@
 import numpy as np
 
 from streamclust.arrays import Floats, Ints, as_rows, read_only
-from streamclust.kernels.distances import squared_distance
-from streamclust.kernels.jit import kernel
-from streamclust.kernels.threads import run_split
+from streamclust.kernels.distances import squared_distances_to
+from streamclust.kernels.nearest import nearest_centers
 from streamclust.methods import load_method
 from streamclust.options import Options
 from streamclust.space import Space, to_points
 from streamclust.summary import Summary
+
+_DRAWN_ONE_BY_ONE = 256
 
 
 def starting_centers(
@@ -33,16 +34,29 @@ def starting_centers(
 def _spread_out(
     summary: Summary, scale: Floats, count: int, farthest: bool, rng: np.random.Generator
 ) -> Floats:
-    """k-means++ (Arthur and Vassilvitskii, 2007), or farthest-first (Gonzalez, 1985)."""
+    """k-means++ (Arthur and Vassilvitskii, 2007), or farthest-first (Gonzalez, 1985).
+
+    Past a few hundred centres, k-means++ draws several at a time: they seldom fall together.
+    """
     points, squared = read_only(summary.means), np.full(summary.size, np.inf)
-    chosen = [draw(summary.weights, rng)]
-
-    def approach(start: int, stop: int) -> None:
-        _approach(points[start:stop], points[chosen[-1]], scale, squared[start:stop])
-
+    chosen = latest = np.array([draw(summary.weights, rng)])
     while len(chosen) < count:
-        run_split(approach, summary.size, 8 * summary.width)
-        chosen.append(int(squared.argmax()) if farthest else draw(summary.weights * squared, rng))
+        seeds = summary.means[latest]
+        nearest = (
+            nearest_centers(points, seeds, scale).clip(0)
+            if len(seeds) > 1
+            else np.zeros(summary.size, np.int64)
+        )
+        np.minimum(squared, squared_distances_to(points, seeds, nearest, scale), out=squared)
+        if farthest:
+            latest = squared.argmax(keepdims=True)
+        elif len(chosen) < _DRAWN_ONE_BY_ONE:
+            latest = np.array([draw(summary.weights * squared, rng)])
+        else:
+            latest = draw_several(
+                summary.weights * squared, min(len(chosen) // 16, count - len(chosen)), rng
+            )
+        chosen = np.concatenate([chosen, latest])
     return summary.means[chosen]
 
 
@@ -55,9 +69,3 @@ def draw(odds: Floats, rng: np.random.Generator) -> int:
 def draw_several(odds: Floats, count: int, rng: np.random.Generator) -> Ints:
     """`count` different indices, drawn in proportion to `odds` (Efraimidis and Spirakis, 2006)."""
     return np.sort(np.argpartition(odds / rng.exponential(size=len(odds)), -count)[-count:])
-
-
-@kernel
-def _approach(points: Floats, center: Floats, scale: Floats, squared: Floats) -> None:
-    for point in range(len(points)):
-        squared[point] = min(squared[point], squared_distance(points[point], center, scale))

@@ -7,7 +7,6 @@ budget, the tree is rebuilt from its own entries by merging neighbours (`condens
 
 import copy
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -23,30 +22,15 @@ from streamclust.tree.fading import fade_entries, fade_rows
 from streamclust.tree.insert import Misfits, insert
 from streamclust.tree.nodes import Level, build_levels
 from streamclust.tree.ranges import check_range
-from streamclust.tree.rule import AUTOMATIC, DIAMETER, RADIUS
+from streamclust.tree.settings import TreeSettings
 from streamclust.tree.spread import Spread
-
-_SCALE_MARGIN = 0.9  # of the threshold, while the scale that it is measured in still moves
-
-
-@dataclass(frozen=True)
-class TreeSettings:
-    width: int
-    max_entries: int
-    min_entries: int = 1  # a rebuild leaves at least this many, so that k clusters can be formed
-    branching_factor: int = 128
-    threshold: float | None = None
-    criterion: str = "radius"
-    scaling: str = "none"  # or "zscore", "minmax"
-    stretch: tuple[float, ...] | None = None  # a further factor for each column
-    half_life: float | None = None  # in rows
 
 
 class CFTree:
     def __init__(self, settings: TreeSettings) -> None:
         self.settings = settings
         self.entries = self._reserve = Summary.empty(0, settings.width)
-        self.levels: list[Level] = []
+        self.levels: list[Level] = []  # leaves first; after a rebuild, none until they are needed
         self.spread = Spread.empty(0, settings.width)
         self.fixed_scale = np.zeros(settings.width)  # where positive, it overrides the spread
         self.clock = 0  # the row number at which the entries' weights hold
@@ -78,7 +62,7 @@ class CFTree:
         self._refuse_if_broken()
         self._is_broken = True  # and it stays so, if Ctrl-C or an error strikes halfway
         for block in self.buffer.blocks(chunk):
-            self._insert(block, self._fill)
+            self._insert(block, self.settings.entries_with_room)
         self._is_broken = False
 
     def flush(self) -> None:
@@ -86,7 +70,10 @@ class CFTree:
         rest = self.buffer.drain()
         if len(rest.rows):
             # Room to grow is needed only if many more such flushes are likely.
-            self._insert(rest, 1.0 if 8 * len(rest.rows) >= self.buffer.rows_passed else self._fill)
+            is_large = 8 * len(rest.rows) >= self.buffer.rows_passed
+            self._insert(
+                rest, self.settings.max_entries if is_large else self.settings.entries_with_room
+            )
         self._finish()
 
     def flushed(self) -> "CFTree":
@@ -101,7 +88,7 @@ class CFTree:
             self.spread = self.spread.joined(spread)
         for target, source in zip(self._extend(entries.size), entries, strict=True):
             target[:] = source
-        self._settle([], 1.0)
+        self._settle([], self.settings.max_entries)
         self._finish()
 
     def advance_clock(self, now: int) -> None:
@@ -116,7 +103,9 @@ class CFTree:
         """Take a copy of these entries, under the nodes `parents`."""
         self.entries, self._reserve = entries, Summary.empty(0, self.settings.width)
         self._extend(0)
-        self._index([np.array(level) for level in parents])
+        self.levels = []
+        if parents:
+            self._index([np.array(level) for level in parents])
 
     def __getstate__(self) -> dict[str, Any]:
         self._refuse_if_broken()
@@ -143,10 +132,12 @@ class CFTree:
         assert (self.entries.weights > 0).all()
         assert (self.entries.squared_deviations >= 0).all()
         weights, means = self.entries.weights, self.entries.means
-        for level in self.levels:
+        branching = self.settings.branching_factor
+        fresh = build_levels(weights, means, [], branching, self.scale) if len(means) else []
+        for level in self.levels or fresh:
             sizes = np.bincount(level.parents)
             assert len(level.parents) == len(weights)
-            assert 1 <= sizes.min() <= sizes.max() <= self.settings.branching_factor
+            assert 1 <= sizes.min() <= sizes.max() <= branching
             sums = np.zeros_like(level.means)
             np.add.at(
                 sums, level.parents, (weights / level.weights[level.parents])[:, None] * means
@@ -162,78 +153,77 @@ class CFTree:
                 "Learning was broken off in the middle of a batch. Fit again from the start."
             )
 
-    @property
-    def _rule(self) -> int:
-        if self.threshold is None:
-            return AUTOMATIC
-        return DIAMETER if self.settings.criterion == "diameter" else RADIUS
-
-    @property
-    def _fill(self) -> float:
-        """The share of the budget in use after a rebuild. Wide entries cost much for little."""
-        return 0.8 if self.settings.width < 100 else 0.6
-
-    @property
-    def _margin(self) -> float:
-        return 1 - 1e-9 if self.settings.scaling == "none" else _SCALE_MARGIN
-
-    def _target(self, fill: float) -> int:
-        return max(self.settings.min_entries, int(fill * self.settings.max_entries))
-
     def _limit(self, scale: Floats) -> float:
         """The greatest strain allowed. It is zero until the distinct rows outgrow the budget."""
         if self.threshold is not None:
-            return (self.threshold * self._margin) ** 2
-        # A group may add a few times the mean entry's error: more in many dimensions, where
-        # dividing it would remove little.
-        tolerance = min(8.0, max(2.0, math.log2(self.settings.width)))
-        return (
-            tolerance * float(self.entries.squared_errors(scale).sum()) / max(1, self.entries.size)
-        )
+            return (self.threshold * self.settings.threshold_margin) ** 2
+        error = float(self.entries.squared_errors(scale).sum())
+        return self.settings.tolerance * error / max(1, self.entries.size)
 
     def _raise_threshold(self, strain: float) -> None:
         if self.threshold is not None and strain > self._limit(self.scale):
-            self.threshold = math.sqrt(strain) / self._margin
+            self.threshold = math.sqrt(strain) / self.settings.threshold_margin
 
-    def _insert(self, block: Block, fill: float) -> None:
+    def _insert(self, block: Block, target: int) -> None:
+        """`target` is the number of entries to leave, if the budget is passed."""
         if self.settings.scaling != "none":
             self.spread = self.spread.joined(Spread.of_block(block))
         if self.settings.half_life is not None:
             now = int(block.numbers[-1])
             self.advance_clock(now)
             block = fade_rows(block, now, self.settings.half_life)
-        scale, budget, parents = self.scale, self.settings.max_entries, self.parents
-        limit, n_rows = self._limit(scale), len(block.rows)
-        if self.levels:
-            misfits = insert(self.entries, self.levels, block, scale, self._rule, limit)
-        else:
-            misfits = Misfits(np.arange(n_rows), np.array([[0, n_rows]]), np.array([0]))
-
+        if self.entries.size == 0:
+            self._start(block, target)
+            return
+        if not self.levels:
+            self._index([])
+        scale, parents, budget = self.scale, self.parents, self.settings.max_entries
+        limit = self._limit(scale)
+        misfits = insert(self.entries, self.levels, block, scale, self.settings.rule, limit)
         if n_groups := len(misfits.spans):
-            room = min(n_rows, max(budget, n_groups + budget // 2 + 1))
-            if self.threshold is None and not self.levels and _outnumber(block.rows, budget, scale):
-                room = self._target(fill)  # or the next block would at once force a rebuild
-            division = Division(block, misfits, scale, self._rule, room)
-            self._raise_threshold(division.divide(limit))
-            leaves = division.write(self._extend(division.count))
-            if parents:
-                parents[0] = np.concatenate([parents[0], leaves])
-            self._settle(parents, fill)
+            room = max(budget, n_groups + budget // 2 + 1)
+            parents[0] = np.concatenate([parents[0], self._divide(block, misfits, limit, room)])
+            self._settle(parents, target)
         else:
             self._index(parents)
 
-    def _settle(self, parents: list[Ints], fill: float) -> None:
+    def _start(self, block: Block, target: int) -> None:
+        n_rows, budget, limit = len(block.rows), self.settings.max_entries, self._limit(self.scale)
+        if limit == 0 and n_rows <= budget:
+            new = self._extend(n_rows)
+            new.means[:] = new.exemplars[:] = block.rows
+            new.weights[:], new.squared_deviations[:], new.row_numbers[:] = (
+                block.weights,
+                0,
+                block.numbers,
+            )
+            self._settle([], target)
+            return
+        # Filling the budget would only force a rebuild, unless that keeps the summary exact.
+        stops_early = self.threshold is None and _outnumber(block.rows, budget, self.scale)
+        everything = Misfits(np.arange(n_rows), np.array([[0, n_rows]]), np.array([0]))
+        self._divide(block, everything, limit, target if stops_early else budget)
+
+    def _divide(self, block: Block, misfits: Misfits, limit: float, room: int) -> Ints:
+        """Make at most `room` entries of the misfits, and return the leaves that they belong in."""
+        room = min(room, len(block.rows))
+        division = Division(block, misfits, self.scale, self.settings.rule, room)
+        self._raise_threshold(division.divide(limit))
+        return division.write(self._extend(division.count))
+
+    def _settle(self, parents: list[Ints], target: int) -> None:
         """Bring the tree back within its budget and its branching factor, after it has grown."""
-        budget = self.settings.max_entries
         # Copies of a row can reach different entries, and must not count against the budget.
-        if self.levels and self.entries.is_exact:
+        if self.entries.is_exact:
             labels = self.entries.label_repeats()
             if labels.max() + 1 < len(labels):
                 self.entries, parents = merge_in_place(self.entries, labels, self.scale), []
-        if self.entries.size > budget:
-            self._rebuild(parents, self._target(fill))
+        if self.entries.size > self.settings.max_entries:
+            self._rebuild(parents, target)
             parents = []
-        self._index(parents)
+        self.levels = []
+        if parents:
+            self._index(parents)
 
     def _finish(self) -> None:
         if self.entries.size == 0:
@@ -249,11 +239,10 @@ class CFTree:
             )
 
     def _keep(self, which: Ints) -> None:
-        """Keep these entries, in this order, under a fresh index."""
+        """Keep these entries, in this order."""
         for array in self.entries:
             array[: len(which)] = array[which]
-        self.entries = self.entries.take(slice(len(which)))
-        self._index([])
+        self.entries, self.levels = self.entries.take(slice(len(which))), []
 
     def _extend(self, count: int) -> Summary:
         """Append `count` entries, and return them to be written."""
@@ -270,9 +259,7 @@ class CFTree:
     def _index(self, parents: list[Ints]) -> None:
         """Refresh the nodes `parents` and split the overfull ones; with none, start afresh."""
         weights, means, branching = *self.entries[:2], self.settings.branching_factor
-        self.levels = (
-            build_levels(weights, means, parents, branching, self.scale) if len(means) else []
-        )
+        self.levels = build_levels(weights, means, parents, branching, self.scale)
 
     def _rebuild(self, parents: list[Ints], target: int) -> None:
         scale, budget = self.scale, self.settings.max_entries
@@ -280,7 +267,7 @@ class CFTree:
             # Leaves serve as neighbourhoods, unless they are too small to offer much choice.
             roomy = parents and self.settings.branching_factor >= NEIGHBOURHOOD // 4
             regions = parents[0] if roomy else np.zeros(size, np.int64)
-            partners, strains = plan_merges(self.entries, regions, scale, self._rule)
+            partners, strains = plan_merges(self.entries, regions, scale, self.settings.rule)
             count = min(size - target, int(np.isfinite(strains).sum()))
             if self.threshold is not None:
                 within_threshold = int((strains <= self._limit(scale)).sum())

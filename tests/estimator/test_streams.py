@@ -94,7 +94,7 @@ def test_with_a_half_life_the_centres_follow_a_drift():
 def test_a_batch_that_was_broken_off_is_not_built_on(monkeypatch):
     rows, birch = blobs(70_000)[0], Birch(4).partial_fit(blobs()[0])
     with monkeypatch.context() as patch:
-        patch.setattr(CFTree, "_index", lambda *_: (_ for _ in ()).throw(KeyboardInterrupt))
+        patch.setattr(CFTree, "_extend", lambda *_: (_ for _ in ()).throw(KeyboardInterrupt))
         with pytest.raises(KeyboardInterrupt):
             birch.partial_fit(rows)
     with pytest.raises(InputError, match="broken off"):

@@ -108,7 +108,6 @@ def test_a_tree_of_50_000_entries_goes_on_from_a_pickle_as_if_unbroken():
     tree.add(Block(rows[170_000:], np.ones(130_000), np.arange(170_000, 300_000)))
     tree.flush()
     tree.check()
-    assert len(tree.levels) == 3
     assert identical(tree.entries, unbroken.entries)
 
 
