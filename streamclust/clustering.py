@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamclust.arrays import Floats, Ints, Rows, read_only
+from streamclust.kernels.filtering import nearest_of_many
 from streamclust.kernels.gaussians import Gaussians, to_probabilities
 from streamclust.space import Space
 
@@ -47,6 +48,7 @@ class Clustering:
     whiteners: Floats | None = None  # as in `Gaussians`
     log_peaks: Floats | None = None
     covariance: str | None = None  # the components' shape
+    variance_floors: Floats | None = None  # (d,) added to every component's variances
     bic: float | None = None  # the Bayesian information criterion; lower is better
     warnings: tuple[str, ...] = ()
 
@@ -69,7 +71,7 @@ class Clustering:
             return labels
         if self.anchors is None or self.anchor_labels is None:
             return space.nearest(points, self.centers)
-        nearest = space.nearest(points, self.anchors)
+        nearest = nearest_anchors(points, self.anchors, space)
         labels = np.append(self.anchor_labels, -1)[nearest]
         if self.anchor_reaches is not None:
             distances = space.distances_to(points, self.anchors, nearest.clip(0))
@@ -116,3 +118,9 @@ class Clustering:
             whiteners=None if self.whiteners is None else self.whiteners[order],
             log_peaks=None if self.log_peaks is None else self.log_peaks[order],
         )
+
+
+def nearest_anchors(points: Rows, anchors: Floats, space: Space) -> Ints:
+    if space.p == 2:
+        return nearest_of_many(points, anchors, space.scale)
+    return space.nearest(points, anchors)

@@ -35,9 +35,14 @@ class Merges(NamedTuple):
 
 def branches(linkage: Floats, undone: Flags) -> Ints:
     """The top node of each leaf's cluster, once the rows `undone` are taken back."""
+    return node_tops(linkage, undone)[: len(linkage) + 1]
+
+
+def node_tops(linkage: Floats, undone: Flags) -> Ints:
+    """As `branches`, for every node."""
     tops = np.arange(2 * len(linkage) + 1)
     _hand_down(read_only(linkage), undone, tops)
-    return tops[: len(linkage) + 1]
+    return tops
 
 
 def subtree_sums(linkage: Floats, nodes: Ints, values: Floats) -> Floats:

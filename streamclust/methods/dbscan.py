@@ -1,0 +1,39 @@
+"""DBSCAN (Ester, Kriegel, Sander and Xu, 1996) on data bubbles. See docs/density.md.
+
+Entries with `min_samples` rows within `eps` are cores, and cores within `eps` of each other share
+a cluster. Any other row joins the nearest core within `eps`. Cost: about m log m in few dimensions
+if `eps` is small beside the data, and m^2 d / 2 at most.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from streamclust.arrays import read_only
+from streamclust.clustering import Clustering, nearest_anchors
+from streamclust.methods.density.bubbles import Bubbles, as_distances, as_length, bytes_for_bubbles
+from streamclust.methods.density.levels import LEAST_ROWS
+from streamclust.methods.density.outcome import describe_dense
+from streamclust.methods.density.radius import dense_groups
+from streamclust.options import Options
+from streamclust.space import Space
+from streamclust.summary import Summary
+
+
+def cluster(summary: Summary, space: Space, options: Options) -> Clustering:
+    assert options.eps is not None
+    bubbles, eps = Bubbles.of(summary, space), as_length(options.eps, space)
+    cores = bubbles.core_distances(options.min_samples or LEAST_ROWS, eps)
+    dense, groups, warnings = dense_groups(bubbles, cores, summary, space, options)
+
+    reaches = as_distances(eps + bubbles.pads[dense], space)
+    points = read_only(space.projected(summary.means))
+    nearest = nearest_anchors(points, anchors := points[dense], space)
+    is_near = space.distances_to(points, anchors, nearest) <= reaches[nearest]
+    labels = np.where(is_near, groups[nearest], -1)
+    labels[dense] = groups
+    return replace(describe_dense(summary, space, labels, dense, reaches), warnings=warnings)
+
+
+def bytes_needed(n_entries: int, width: int, options: Options) -> int:
+    return bytes_for_bubbles(n_entries, width)

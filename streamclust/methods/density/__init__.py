@@ -1,0 +1,1 @@
+"""The parts that `dbscan`, `optics` and `hdbscan` share."""

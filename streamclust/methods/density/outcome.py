@@ -1,0 +1,27 @@
+"""From labels with noise to a `Clustering`."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from streamclust.arrays import Floats, Ints
+from streamclust.clustering import Clustering
+from streamclust.methods.means import describe_means
+from streamclust.space import Space
+from streamclust.summary import Summary
+
+
+def describe_dense(
+    summary: Summary, space: Space, labels: Ints, anchors: Ints, reaches: Floats
+) -> Clustering:
+    """Labels are any numbers, or -1 for noise. `anchors` are the entries that label new rows."""
+    members, numbered = np.flatnonzero(labels >= 0), np.full(len(labels), -1)
+    numbered[members] = np.unique(labels[members], return_inverse=True)[1]
+    return replace(
+        describe_means(summary.take(members), space, numbered[members]),
+        entry_labels=numbered,
+        cost_is_estimate=not summary.is_exact,
+        anchors=np.array(space.projected(summary.means[anchors])),
+        anchor_labels=numbered[anchors],
+        anchor_reaches=reaches,
+    )

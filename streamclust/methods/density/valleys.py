@@ -1,0 +1,82 @@
+"""The innermost valleys of a reachability plot (Ankerst, Breunig, Kriegel and Sander, 1999).
+
+A valley runs from a steep descent to a steep rise. Its end is corrected by predecessors (Schubert
+and Gertz, 2018), and where the paper is open to two readings, this follows scikit-learn's results.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from streamclust.arrays import Flags, Floats, Ints
+
+_STEEP = 0.95  # a step is steep if its lower end is at most this share of its higher one: 1 - xi
+
+
+@dataclass
+class _Descent:
+    start: int
+    end: int
+    ridge: float = 0.0  # the highest place since
+
+
+def valleys(
+    plot: Floats, widths: Floats, sources: Ints, min_samples: float, min_cluster_size: float
+) -> Ints:
+    """A label for each place, or -1. It holds `widths` rows, and was reached from `sources`."""
+    heights, running = np.append(plot, np.inf), np.concatenate([[0], np.cumsum(widths)])
+    with np.errstate(divide="ignore", invalid="ignore"):
+        ratios = heights[:-1] / heights[1:]
+    climbs, drops, rises, falls = ratios <= _STEEP, ratios >= 1 / _STEEP, ratios < 1, ratios > 1
+    labels, descents, resume = np.full(len(plot), -1), list[_Descent](), 0
+    for start in np.flatnonzero(climbs | drops).tolist():
+        if start < resume:
+            continue
+        ridge = heights[resume : start + 1].max()
+        descents = [open_ for open_ in descents if ridge <= heights[open_.start] * _STEEP]
+        if ridge == np.inf:
+            descents = []
+        for descent in descents:
+            descent.ridge = max(descent.ridge, ridge)
+        if drops[start]:
+            end = _end_of_slope(start, drops, rises, widths, min_samples)
+            descents.append(_Descent(start, end))
+        else:
+            end = _end_of_slope(start, climbs, falls, widths, min_samples)
+            for descent in reversed(descents):
+                if heights[end + 1] * _STEEP < descent.ridge:
+                    continue
+                first, last = _trimmed(heights, sources, descent, start, end)
+                is_heavy = running[last + 1] - running[first] >= min_cluster_size * (1 - 1e-12)
+                if last >= start and is_heavy and labels[first : last + 1].max() < 0:
+                    labels[first : last + 1] = first
+        resume = end + 1
+    return labels
+
+
+def _end_of_slope(start: int, steep: Flags, contrary: Flags, widths: Floats, most: float) -> int:
+    """A slope ends where it turns, or goes on gently for more than `most` rows."""
+    end, gentle = start, 0.0
+    for place in range(start, len(steep)):
+        if steep[place]:
+            end, gentle = place, 0.0
+        elif contrary[place] or (gentle := gentle + widths[place]) > most:
+            break
+    return end
+
+
+def _trimmed(
+    heights: Floats, sources: Ints, descent: _Descent, rise_start: int, last: int
+) -> tuple[int, int]:
+    """A valley's first and last places, with its higher side cut down to the lower one."""
+    first, left, right = descent.start, heights[descent.start], heights[last + 1]
+    if left * _STEEP >= right:
+        while first < descent.end and heights[first + 1] > right:
+            first += 1
+    elif right * _STEEP >= left:
+        while last > rise_start and heights[last - 1] > left:
+            last -= 1
+    # A last place that was reached from outside the valley is not part of it.
+    while last >= rise_start and heights[last] >= heights[first] and sources[last] < first:
+        last -= 1
+    return first, last

@@ -1,0 +1,145 @@
+"""A mixture's parameters: summing them up from weighted rows, and turning them into densities."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from streamclust.arrays import Floats, Ints, Rows
+from streamclust.kernels.gaussians import Gaussians
+from streamclust.summary import Summary
+
+_FLOOR = 1e-6  # of a column's typical variance within groups: it is added to every variance
+_ROUNDING = 1e-11  # of a component's own variances: it keeps a flat covariance invertible
+_NEGLIGIBLE = 1e-6  # a row that a component is less likely than this to own is left out of it
+
+
+class Components(NamedTuple):
+    """In the data's own units."""
+
+    weights: Floats  # (k,)
+    means: Floats  # (k, d)
+    covariances: Floats  # (k, d, d), or their diagonals (k, d)
+
+    @classmethod
+    def of_rows(
+        cls, rows: Rows, weights: Floats, ownership: Floats, origins: Floats, is_full: bool
+    ) -> "Components":
+        """Row i belongs to component j by `ownership[j, i]`. Sums are taken about `origins`."""
+        totals, shifts = np.zeros(len(origins)), np.zeros_like(origins)
+        squares = np.zeros(origins.shape + origins.shape[1:] * is_full)
+        for component, (own, portions) in enumerate(owned(ownership, weights)):
+            totals[component], gaps = portions.sum(), rows.take(own, axis=0) - origins[component]
+            portions /= totals[component]
+            shifts[component] = portions @ gaps
+            gaps -= shifts[component]
+            squares[component] = second_moments(gaps, portions, is_full)
+        return cls(totals, origins + shifts, squares)
+
+    @property
+    def is_full(self) -> bool:
+        return self.covariances.ndim == 3
+
+    def take(self, which: Ints) -> "Components":
+        return Components._make(array[which] for array in self)
+
+    def joined(self, other: "Components") -> "Components":
+        """Each component with the rows of its counterpart added."""
+        weights, gaps = self.weights + other.weights, other.means - self.means
+        share = other.weights / np.maximum(weights, 1e-300)
+        apart = gaps[:, None] * gaps[:, :, None] if self.is_full else gaps**2
+        mixed = (1 - share) * (self.covariances.T + share * apart.T) + share * other.covariances.T
+        return Components(weights, self.means + share[:, None] * gaps, mixed.T)
+
+    def mean_scores(self, gaussians: Gaussians) -> Floats:
+        """Each component's mean score over the rows that these parameters sum up."""
+        whiteners, gaps = gaussians.whiteners, self.means - gaussians.means
+        if self.is_full:
+            squared = (whiteners @ self.covariances * whiteners).sum(axis=2)
+            squared += np.einsum("kij,kj->ki", whiteners, gaps) ** 2
+        else:
+            squared = (self.covariances + gaps**2) * whiteners**2
+        scores: Floats = gaussians.log_peaks - squared.sum(axis=1) / 2
+        return scores
+
+
+class Family(NamedTuple):
+    """The densities that a mixture may be made of."""
+
+    covariance: str  # "full", "diagonal" or "spherical"
+    scale: Floats  # (d,) in which a sphere is round; zero for a column that plays no part
+    floors: Floats  # (d,)
+
+    @classmethod
+    def around(cls, summary: Summary, scale: Floats, covariance: str, homes: Floats) -> "Family":
+        """`homes` (m, d) holds the centre of each entry's group.
+
+        The floors follow each column's unit, and neither outliers nor the gaps between groups.
+        """
+        inner = summary.squared_deviations / summary.weights[:, None]
+        floors = np.zeros(summary.width)
+        for column in np.flatnonzero(scale):
+            means, own = summary.means[:, column], inner[:, column]
+            floors[column] = _FLOOR * (
+                _positive_median(own + (means - homes[:, column]) ** 2, summary.weights)
+                or _positive_median((means - means[summary.weights.argmax()]) ** 2, summary.weights)
+            )
+        return cls(covariance, np.where(floors > 0, scale, 0), floors)
+
+    def n_parameters(self, n_components: int) -> int:
+        width = int(np.count_nonzero(self.scale))
+        shapes = {"full": width * (width + 1) // 2, "diagonal": width, "spherical": min(width, 1)}
+        return n_components * (1 + width + shapes[self.covariance]) - 1
+
+    def densities(self, components: Components) -> Gaussians:
+        roots, spreads = self._factors(components.covariances)
+        whiteners = (self.scale > 0) / spreads
+        if roots is not None:
+            whiteners = np.tril(np.linalg.inv(roots)) * whiteners[:, None]
+        log_shares = np.log(components.weights) - np.log(components.weights.sum())
+        constant = np.count_nonzero(self.scale) * np.log(2 * np.pi) / 2
+        log_peaks = log_shares - _log_volumes(roots, spreads) - constant
+        return Gaussians(np.ascontiguousarray(components.means), whiteners, log_peaks)
+
+    def log_volumes(self, covariances: Floats) -> Floats:
+        """Half the log of each determinant."""
+        return _log_volumes(*self._factors(covariances))
+
+    def _factors(self, covariances: Floats) -> tuple[Floats | None, Floats]:
+        """The Cholesky factors of the correlations, if any, and the standard deviations."""
+        used, is_full = self.scale > 0, covariances.ndim == 3
+        variances = (np.einsum("kii->ki", covariances) if is_full else covariances) + self.floors
+        spreads = np.sqrt(np.where(used, variances * (1 + _ROUNDING), 1))
+        if self.covariance == "spherical" and used.any():
+            radii = np.sqrt(((spreads * self.scale) ** 2).sum(axis=1) / used.sum())
+            spreads[:, used] = radii[:, None] / self.scale[used]
+        if not is_full:
+            return None, spreads
+        correlations = covariances * (used / spreads)[:, None] * (used / spreads)[:, :, None]
+        np.einsum("kii->ki", correlations)[:] = 1
+        return np.linalg.cholesky(correlations), spreads
+
+
+def owned(ownership: Floats, weights: Floats) -> Iterator[tuple[Ints, Floats]]:
+    """For each component, the rows that it has a part in, and the weight of that part."""
+    for parts in ownership:
+        own = np.flatnonzero(parts > _NEGLIGIBLE)
+        yield own, parts[own] * weights[own]
+
+
+def second_moments(gaps: Floats, shares: Floats, is_full: bool) -> Floats:
+    return (gaps.T * shares) @ gaps if is_full else shares @ gaps**2
+
+
+def _log_volumes(roots: Floats | None, spreads: Floats) -> Floats:
+    sides = spreads if roots is None else spreads * np.einsum("kii->ki", roots)
+    volumes: Floats = np.log(sides).sum(axis=1)
+    return volumes
+
+
+def _positive_median(values: Floats, weights: Floats) -> float:
+    if not (positive := values > 0).any():
+        return 0.0
+    order = np.argsort(values[positive])
+    running = np.cumsum(weights[positive][order])
+    return float(values[positive][order[running.searchsorted(running[-1] / 2)]])

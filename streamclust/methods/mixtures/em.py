@@ -1,0 +1,96 @@
+"""EM on entries, whose rows share their responsibilities (Verbeek, Nunnink and Vlassis, 2006).
+
+An entry's score under a component is the mean score of its rows: that of its mean, less a term for
+its spread. The sum is a lower bound on the rows' log-likelihood, and equals it on an exact summary.
+"""
+
+import numpy as np
+
+from streamclust.arrays import Floats, Ints, read_only
+from streamclust.kernels.gaussians import to_probabilities
+from streamclust.methods.mixtures.components import Components, Family, owned, second_moments
+from streamclust.methods.mixtures.within import within_covariances
+from streamclust.summary import Summary
+
+_MOST_STEPS = 500
+
+
+class Entries:
+    """A summary, with what every step needs of it."""
+
+    def __init__(self, summary: Summary, family: Family) -> None:
+        self.family, self.is_exact = family, summary.is_exact
+        self.means, self.shares = read_only(summary.means), summary.weights / summary.weights.sum()
+        self.variances = summary.squared_deviations / summary.weights[:, None]
+        self.squared_radii = summary.squared_errors(family.scale) / summary.weights
+        self.offsets = (summary.exemplars - summary.means) * family.scale
+
+    def start(self, labels: Ints, centers: Floats) -> "Mixture":
+        return self.maximise((labels == np.arange(len(centers))[:, None]).astype(float), centers)
+
+    def maximise(self, ownership: Floats, origins: Floats) -> "Mixture":
+        """The best parameters for these responsibilities (k, m), which may be changed."""
+        # A component that has lost all its entries lives on in the one that it fits best.
+        for lost in np.flatnonzero(ownership.max(axis=1) < 1e-3):
+            ownership[lost, ownership[lost].argmax()] = 1e-3
+        is_full = self.family.covariance == "full"
+        between = Components.of_rows(self.means, self.shares, ownership, origins, is_full)
+        if self.is_exact:
+            return Mixture(self, between, None)
+        within = self._within(ownership, between)
+        return Mixture(self, between._replace(covariances=between.covariances + within), within)
+
+    def _within(self, ownership: Floats, between: Components) -> Floats:
+        """The covariance of each component's rows about their own entries' means."""
+        known, offsets = np.empty_like(between.means), np.empty_like(between.covariances)
+        counts = np.ones(len(known))
+        for component, (own, portions) in enumerate(owned(ownership, self.shares)):
+            portions /= between.weights[component]
+            known[component] = portions @ self.variances.take(own, axis=0)
+            if between.is_full:
+                offsets[component] = second_moments(self.offsets.take(own, axis=0), portions, True)
+                if (errors := portions * self.squared_radii[own]).any():
+                    counts[component] = 1 / ((errors / errors.sum()) ** 2).sum()
+        if not between.is_full:
+            return known
+        scale = self.family.scale
+        unscale = np.divide(1, scale, out=np.zeros_like(scale), where=scale > 0)
+        scaled = between.covariances * scale * scale[:, None]
+        within = within_covariances(scaled, offsets, known * scale * scale, counts)
+        return within * unscale * unscale[:, None]
+
+
+class Mixture:
+    """Parameters, with the responsibilities (k, m) and the log-likelihood per row under them."""
+
+    def __init__(self, entries: Entries, components: Components, within: Floats | None) -> None:
+        self.entries, self.components = entries, components
+        self.gaussians = entries.family.densities(components)
+        self.ownership = self.gaussians.scores(entries.means)
+        if within is not None:
+            self.ownership -= self._spread_penalties(within) @ entries.variances.T
+        self.log_likelihood = float((to_probabilities(self.ownership) * entries.shares).sum())
+
+    def run(self, least_gain: float, most_steps: int = _MOST_STEPS) -> "Mixture":
+        """Step until the log-likelihood gains less than `least_gain`."""
+        for _ in range(most_steps):
+            before, self = self, self.entries.maximise(self.ownership, self.components.means)
+            if not self.log_likelihood - before.log_likelihood >= least_gain:
+                break
+        return self
+
+    def _spread_penalties(self, within: Floats) -> Floats:
+        """(k, d) what an entry's score loses for each unit of its variance in a column.
+
+        With full covariance, this is right for the component's typical entry.
+        """
+        whiteners = self.gaussians.whiteners
+        if not self.components.is_full:
+            return whiteners**2 / 2
+        alone = (whiteners**2).sum(axis=1)
+        terms, variances = (
+            (whiteners @ within * whiteners).sum(axis=1),
+            np.einsum("kii->ki", within),
+        )
+        penalties: Floats = np.divide(terms, variances, out=alone, where=variances > 0)
+        return np.maximum(penalties, 0) / 2
