@@ -96,6 +96,15 @@ def contenders(case, rows, weights):
         model.train(values, weights=None if weights is None else weights.astype(np.float32))
         return model.assign(values)[1]
 
+    def by_mini_batches():
+        # Its own `fit` takes minutes on millions of rows, which it spends drawing batches.
+        values, model, size = for_peers(), MiniBatchKMeans(k, random_state=0), max(1024, 3 * k)
+        for batch in np.random.default_rng(0).integers(len(rows), size=(100, size)):
+            model.partial_fit(
+                values[batch], sample_weight=None if weights is None else weights[batch]
+            )
+        return model.predict(values)
+
     def by_betula():
         values, model = for_peers(), betula(k).set_params(max_leaves=max(2000, 4 * k))
         return model.fit(values).predict(values)
@@ -113,9 +122,7 @@ def contenders(case, rows, weights):
             rows, sample_weight=weights
         ),
         "faiss": by_faiss,
-        "MiniBatchKMeans": lambda: (
-            MiniBatchKMeans(k, random_state=0).fit(for_peers(), sample_weight=weights).labels_
-        ),
+        "MiniBatchKMeans": by_mini_batches,
     }
     if weights is None:
         found["betula-cluster"] = by_betula
