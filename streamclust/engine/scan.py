@@ -3,7 +3,7 @@
 import contextlib
 import functools
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -14,6 +14,7 @@ from streamclust.feedback import listener
 from streamclust.io import Batch, Layout, Source, read_batches, reading_bytes
 from streamclust.options import Options
 from streamclust.space import to_points
+from streamclust.tree.cftree import CFTree
 from streamclust.wording import quote
 
 NO_DIRECTION = "(all zeros)"  # counted among the missing, under the cosine metric
@@ -71,6 +72,14 @@ class ColumnMeans:
         sums = (np.where(present, rows - origin, 0) * shares).sum(axis=0)
         self._means = origin + sums / np.maximum(self._weights, 1e-300)
 
+    def joined(self, later: "ColumnMeans") -> "ColumnMeans":
+        """These means, having taken in those of other rows."""
+        self._weights += later._weights
+        self._means += (later._means - self._means) * (
+            later._weights / np.maximum(self._weights, 1e-300)
+        )
+        return self
+
     def result(self) -> Floats:
         if not self._weights.all():
             name = self._names[int(self._weights.argmin())]
@@ -88,8 +97,12 @@ class Scanner:
     first_row: int = 0  # the number of the source's first row
     scans: int = 0
 
-    def reading_bytes(self, keep: Sequence[str] = ()) -> "functools.partial[int]":
-        return functools.partial(reading_bytes, self.source, self.layout, keep=keep)
+    def reading_bytes(self, keep: Sequence[str] = ()) -> Callable[[int], int]:
+        """The memory that reading takes, given the rows in a batch. A shard gets one thread."""
+        threads = 1 if self.source.is_sharded else None
+        return functools.partial(
+            reading_bytes, self.source, self.layout, keep=keep, threads=threads
+        )
 
     def portions(self, stage: str, keep: Sequence[str] = (), start: int = 0) -> Iterator[Portion]:
         """One pass, from row `start` of the source. `stage` names it to the listener."""
@@ -114,12 +127,24 @@ class Scanner:
     def blocks(self, stage: str) -> Iterator[Block]:
         return (portion.block for portion in self.portions(stage))
 
-    def column_means(self) -> Floats:
+    def grow(self, tree: CFTree, watch: Callable[[Block], None] | None = None) -> Counts:
+        """Put all rows into a tree, and flush it. `watch` is shown them first."""
+        counts = Counts()
+        for portion in self.portions("Scanning"):
+            block = portion.block
+            if watch is not None:
+                watch(block)
+            tree.add(block)
+            counts += portion.counts
+        tree.flush()
+        return counts
+
+    def averaged(self) -> ColumnMeans:
         means = ColumnMeans(self.layout.feature_names)
         for portion in replace(self, fill=None, options=Options()).portions("Averaging"):
             means.add(portion.batch.rows, portion.batch.weights)
         self.scans += 1
-        return means.result()
+        return means
 
     def _portion(self, batch: Batch) -> Portion:
         n_rows, metric = len(batch.rows), self.options.metric

@@ -61,17 +61,25 @@ def read_batches(
     return read_ahead(batches, _BATCHES_AHEAD if in_background else 0)
 
 
-def reading_bytes(source: Source, layout: Layout, batch_rows: int, keep: Sequence[str] = ()) -> int:
+def reading_bytes(
+    source: Source,
+    layout: Layout,
+    batch_rows: int,
+    keep: Sequence[str] = (),
+    threads: int | None = None,
+) -> int:
     """An upper estimate of the memory that reading `source`, and writing its labels, holds."""
-    request = _request(fit_to_source(layout, source), batch_rows, keep)
+    request = _request(fit_to_source(layout, source), batch_rows, keep, threads)
     batch_bytes = batch_rows * (8 * layout.width + 32) + (CHUNK_BYTES if keep else 0)
     return (_BATCHES_AHEAD + 2) * batch_bytes + source.buffer_bytes(request) + WRITING_BYTES
 
 
-def _request(layout: Layout, batch_rows: int, keep: Sequence[str]) -> Request:
+def _request(
+    layout: Layout, batch_rows: int, keep: Sequence[str], threads: int | None = None
+) -> Request:
     weight = [] if layout.weight is None else [layout.weight]
     numbers = (*layout.columns, *weight)
-    return Request(numbers, tuple(dict.fromkeys(keep)), batch_rows, thread_count())
+    return Request(numbers, tuple(dict.fromkeys(keep)), batch_rows, threads or thread_count())
 
 
 def _assemble(
@@ -82,7 +90,7 @@ def _assemble(
     fill: Floats | None,
     from_row: int,
 ) -> Generator[Batch]:
-    draft, first_row = None, 0
+    draft, first_row, from_row = None, source.first_row, source.first_row + from_row
     new_draft = functools.partial(_Draft, layout, request.rows, refuse_missing, Recycler())
     with contextlib.closing(source.read(request)) as pieces:
         for piece in pieces:

@@ -7,7 +7,7 @@ for every format and every cut into files. A column that looks empty there is co
 import dataclasses
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -38,14 +38,19 @@ _UNNAMED = re.compile(r"|__index_level_\d+__|Unnamed: \d+|__null_dask_index__")
 _MOSTLY_EMPTY, _EXCLUDED, _WEIGHTS = "mostly empty", "named in --exclude", "the row weights"
 _NOT_ASKED = "not named in --columns"
 
+SurveyAll = Callable[[Sequence[str]], dict[str, Tally]]
+
 
 class Choice(NamedTuple):
     layout: Layout | None  # None if no column will do
     skipped: dict[str, str]  # the reason for each column that is not used
 
 
-def choose_columns(source: Source, options: ColumnOptions | None = None) -> Layout:
-    layout, skipped = choose(source, options or ColumnOptions())
+def choose_columns(
+    source: Source, options: ColumnOptions | None = None, survey_all: SurveyAll | None = None
+) -> Layout:
+    """`survey_all` tallies columns over the whole source, in place of a scan on this machine."""
+    layout, skipped = choose(source, options or ColumnOptions(), survey_all)
     if layout is None:
         reasons = "; ".join(_by_reason(skipped))
         is_undivided = source.leader.format == "csv" and len(source.schema) == 1
@@ -56,7 +61,7 @@ def choose_columns(source: Source, options: ColumnOptions | None = None) -> Layo
     return layout
 
 
-def choose(source: Source, options: ColumnOptions) -> Choice:
+def choose(source: Source, options: ColumnOptions, survey_all: SurveyAll | None = None) -> Choice:
     schema = source.leader.schema()
     bare = is_bare(schema)
     schema = schema if bare else source.schema
@@ -67,7 +72,7 @@ def choose(source: Source, options: ColumnOptions) -> Choice:
         layout = Layout(names, [None] * len(names), options.weight, len(schema), notes)
         return Choice(layout if names else None, skipped)
 
-    tallies = _look_at(source, names, count_empty=options.columns is None)
+    tallies = _look_at(source, names, options.columns is None, survey_all)
     for name, tally in tallies.items():
         if fault := _fault(tally, asked_for=options.columns is not None):
             skipped[name] = fault
@@ -101,7 +106,7 @@ def choose(source: Source, options: ColumnOptions) -> Choice:
 
 def fit_to_source(layout: Layout, source: Source) -> Layout:
     """A model of a bare array knows no names, so a table's usable columns match it in order."""
-    if layout.array_width is None:
+    if layout.array_width is None or not source.has_rows:
         return layout
     schema = source.leader.schema()
     if is_bare(schema) or set(layout.columns) <= set(schema.names):
@@ -157,7 +162,9 @@ def _role(column: pa.Field) -> str | None:
     return "named like a target" if " ".join(words) in _TARGETS else None
 
 
-def _look_at(source: Source, names: Sequence[str], count_empty: bool) -> dict[str, Tally]:
+def _look_at(
+    source: Source, names: Sequence[str], count_empty: bool, survey_all: SurveyAll | None
+) -> dict[str, Tally]:
     lists = [name for name in names if kind_of(source.schema.field(name).type) == VECTOR]
     rows = min(_SAMPLE_ROWS, max(_FEWEST_SAMPLE_ROWS, _SAMPLE_VALUES // len(source.schema)))
     tallies = survey(source, lists, _FEWEST_SAMPLE_ROWS)
@@ -169,8 +176,9 @@ def _look_at(source: Source, names: Sequence[str], count_empty: bool) -> dict[st
         and (count_empty or (name in lists and not tally.lengths))
         and _fault(tally, asked_for=False) == _MOSTLY_EMPTY
     ]
-    if source.rescannable:
-        for name, whole in survey(source, doubtful, None).items():
+    if source.rescannable and doubtful:
+        wholes = survey_all(doubtful) if survey_all else survey(source, doubtful, None)
+        for name, whole in wholes.items():
             tallies[name] = dataclasses.replace(whole, numbers=tallies[name].numbers)
     for name in lists:
         if length := getattr(source.schema.field(name).type, "list_size", None):

@@ -9,7 +9,7 @@ import tokenize
 from collections.abc import Generator, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -126,6 +126,18 @@ class FileInput(Input):
         with self.reporting(), contextlib.closing(self._stored_chunks(request)) as chunks:
             for chunk in chunks:
                 yield chunk._replace(data=self._with_keys(chunk.data, keys)) if keys else chunk
+
+    def split(self, count: int) -> list[Self]:
+        """Up to `count` consecutive parts of about equal size, if the format allows that."""
+        return [self]
+
+    @property
+    def may_end_inside_a_row(self) -> bool:
+        """Whether this is a part that cannot be relied on until `ends_between_rows` says so."""
+        return False
+
+    def ends_between_rows(self) -> bool:
+        return True
 
     def reporting(self) -> contextlib.AbstractContextManager[None]:
         return reporting_faults(self.name, f" as {self.title}", self.file.filesystem is not None)

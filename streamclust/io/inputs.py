@@ -54,11 +54,19 @@ class Input(abc.ABC):
     size: int | None = None  # bytes
     rescannable = True
     any_thread = True  # False for users' iterators, and for reads that may block for ever
+    first_row = 0  # of a part, within its file; messages count from there
 
     @property
     def n_rows(self) -> int | None:
         """The number of rows, where it is known without reading them."""
         return None
+
+    @property
+    def has_rows(self) -> bool:
+        if self.n_rows is not None:
+            return self.n_rows > 0
+        with contextlib.closing(self.read(Request(rows=1, peek=True))) as chunks:
+            return any(len(chunk.data) for chunk in chunks)
 
     @abc.abstractmethod
     def schema(self) -> pa.Schema:

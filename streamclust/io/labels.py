@@ -13,6 +13,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from streamclust.errors import InputError, OutputError
+from streamclust.feedback import listener
 from streamclust.io.buffers import to_arrow, to_numpy
 from streamclust.io.encoders import ENCODERS, Encoder, fits_csv
 from streamclust.io.outputs import PathLike, atomic_output, check_output, reporting_output
@@ -35,18 +36,48 @@ def check_labels(destination: PathLike | None, source: Source, keep: Sequence[st
     if destination is not None:
         name = os.fspath(destination)
         if name != _STANDARD_OUTPUT:
-            check_output(name, source.paths)
-        if suffix not in ENCODERS:
+            check_output(name, source.paths, goes_to_folder(destination, source))
+        if suffix not in ENCODERS and not goes_to_folder(destination, source):
             raise OutputError(
                 f"Cannot tell a format from the name {printable(name)}. End it in one of "
                 f"{', '.join(ENCODERS)}, or give - for standard output."
             )
-    for column in _kept_fields(source, keep):
+        if source.is_sharded and not goes_to_folder(destination, source):
+            listener().note(
+                "Labels in this format are one file, for which this machine reads all rows. "
+                "The workers write .parquet themselves."
+            )
+    for column in kept_fields(source, keep):
         if suffix in (".csv", ".tsv") and not fits_csv(column.type):
             raise OutputError(
                 f"The kept column {quote(column.name)} holds {printable(str(column.type))}, which "
                 "CSV cannot. Write the labels as .parquet or .arrow."
             )
+
+
+def goes_to_folder(destination: PathLike, source: Source) -> bool:
+    """Whether the labels are a folder of Parquet files, one for each shard."""
+    return source.is_sharded and _suffix(destination) in ("", ".parquet")
+
+
+def renumbered(labels: pa.Table, first_row: int) -> pa.Table:
+    numbers = np.arange(first_row, first_row + len(labels), dtype=np.int64)
+    return labels.set_column(0, "row", to_arrow(numbers))
+
+
+def renumber_labels(path: Path, first_row: int) -> None:
+    """Let the rows in a Parquet file of labels count from `first_row`."""
+    from pyarrow.parquet import ParquetFile
+
+    with (
+        _opened(str(path)) as sink,
+        ParquetFile(path, pre_buffer=False) as stored,
+        ENCODERS[".parquet"](sink, stored.schema_arrow) as encode,
+    ):
+        for group in range(stored.num_row_groups):
+            labels = stored.read_row_group(group, use_threads=False)
+            encode(renumbered(labels, first_row))
+            first_row += len(labels)
 
 
 class LabelWriter:
@@ -61,7 +92,7 @@ class LabelWriter:
         check_labels(destination, source, keep)
         self.notes: list[str] = []
         self._destination = None if destination is None else os.fspath(destination)
-        self._kept = _kept_fields(source, keep)
+        self._kept = kept_fields(source, keep)
         self._waiting: list[pa.Table] = []
         self._waiting_bytes = 0
         self._names: list[str] = []
@@ -80,6 +111,10 @@ class LabelWriter:
         self._lifetime.__exit__(*raised)
 
     @property
+    def kept_names(self) -> list[str]:
+        return [column.name for column in self._kept]
+
+    @property
     def table(self) -> pa.Table | None:
         is_collected = self._destination is None and self._waiting
         return pa.concat_tables(self._waiting) if is_collected else None
@@ -96,12 +131,12 @@ class LabelWriter:
 
     def _add(self, arrays: list[Any], result_names: list[str]) -> None:
         if not self._names:
-            self._names = ["row", *self._kept_names(["row", *result_names]), *result_names]
+            self._names = ["row", *self._free_names(["row", *result_names]), *result_names]
         self._waiting.append(pa.Table.from_arrays(arrays, self._names))
         self._waiting_bytes += self._waiting[-1].nbytes
 
-    def _kept_names(self, ours: list[str]) -> list[str]:
-        names = [column.name for column in self._kept]
+    def _free_names(self, ours: list[str]) -> list[str]:
+        names = self.kept_names
         for place, name in enumerate(names):
             if name in ours:
                 while names[place] in ours or names.count(names[place]) > 1:
@@ -158,7 +193,7 @@ def _suffix(destination: PathLike | None) -> str:
     return ".csv" if destination == _STANDARD_OUTPUT else Path(destination or "").suffix.lower()
 
 
-def _kept_fields(source: Source, keep: Sequence[str]) -> list[pa.Field]:
+def kept_fields(source: Source, keep: Sequence[str]) -> list[pa.Field]:
     """The kept columns, in types that every output format takes."""
     fields = []
     for name in dict.fromkeys(keep):

@@ -3,6 +3,7 @@
 import contextlib
 import glob
 import os
+import re
 import secrets
 import shutil
 from collections.abc import Iterable, Iterator
@@ -16,11 +17,15 @@ from streamclust.wording import printable, reason
 
 PathLike = str | os.PathLike[str]
 
+PART_NAME = "labels-{:06}.parquet"
+_PART_PATTERN = re.compile(r"labels-[0-9]{6,}\.parquet")
 
-def check_output(path: PathLike, inputs: Iterable[PathLike]) -> None:
+
+def check_output(path: PathLike, inputs: Iterable[PathLike], as_folder: bool = False) -> None:
     """Refuse, before any work, a path that cannot or must not be written.
 
-    `inputs` are files, folders and patterns, such as a source's `paths`.
+    `inputs` are files, folders and patterns, such as a source's `paths`. A folder of labels may be
+    replaced as a file may; no other folder that holds anything ever is.
     """
     name = printable(os.fspath(path))
     if is_url(name):
@@ -28,9 +33,14 @@ def check_output(path: PathLike, inputs: Iterable[PathLike]) -> None:
     with reporting_output(name):
         target = Path(os.path.realpath(Path(path).expanduser()))
         exists = target.exists()
-        if target.is_dir() or name.endswith("/"):
+        is_folder = target.is_dir()
+        if is_folder and not _holds_only_labels(target):
+            remedy = "Name a new or empty one" if as_folder else "Name a file"
+            raise OutputError(f"Cannot write {name}: it is a folder. {remedy}.")
+        is_vacant = not any(target.iterdir()) if is_folder else name.endswith("/")
+        if is_vacant and not as_folder:
             raise OutputError(f"Cannot write {name}: it is a folder. Name a file.")
-        if exists and not target.is_file():
+        if exists and not (is_folder or target.is_file()):
             raise OutputError(f"Cannot write {name}: it is not an ordinary file.")
         if not target.parent.is_dir():
             raise OutputError(f"Cannot write {name}: its folder does not exist. Create it first.")
@@ -38,7 +48,7 @@ def check_output(path: PathLike, inputs: Iterable[PathLike]) -> None:
             raise OutputError(f"Cannot write {name}: permission denied.")
         for given in map(Path, inputs):
             if given.exists() and not given.is_dir():
-                if exists and given.samefile(target):
+                if exists and (given.samefile(target) or given.resolve().parent == target):
                     raise OutputError(
                         f"{name} is an input, and would be lost. Choose another name."
                     )
@@ -53,17 +63,37 @@ def check_output(path: PathLike, inputs: Iterable[PathLike]) -> None:
 def atomic_output(path: PathLike) -> Iterator[Path]:
     """Yield a temporary path, which replaces `path` if the block ends well and goes if not."""
     target = Path(os.path.realpath(Path(path).expanduser()))  # a link keeps pointing at its file
-    temporary = target.with_name(f".{target.name[:40]}.{secrets.token_hex(4)}.tmp")
+    temporary = beside(target)
     with reporting_output(printable(os.fspath(path))):
         try:
             temporary.touch(exist_ok=False)
-            if target.exists():
+            if target.is_file():
                 shutil.copymode(target, temporary)
             yield temporary
             _sync(temporary, os.O_RDWR)
-            temporary.replace(target)
+            put_in_place(temporary, target)
         finally:
             temporary.unlink(missing_ok=True)
+
+
+def beside(target: Path) -> Path:
+    """A name that is free, and that readers of the folder pass over."""
+    return target.with_name(f".{target.name[:40]}.{secrets.token_hex(4)}.tmp")
+
+
+def put_in_place(new: Path, target: Path) -> None:
+    """Only a file can replace a file in one step. Otherwise the old output first steps aside."""
+    is_folder = target.is_dir()
+    if _holds_only_labels(target) if is_folder else new.is_dir() and target.exists():
+        old = target.rename(beside(target))
+        try:
+            new.rename(target)
+        except OSError:
+            old.rename(target)
+            raise
+        (shutil.rmtree if is_folder else os.unlink)(old)
+    else:
+        new.replace(target)
     with contextlib.suppress(OSError):  # not every system can sync a folder
         _sync(target.parent, os.O_RDONLY)
 
@@ -74,6 +104,10 @@ def reporting_output(name: str) -> Iterator[None]:
         yield
     except OSError as error:
         raise OutputError(f"Cannot write {name}: {reason(error)}.") from error
+
+
+def _holds_only_labels(folder: Path) -> bool:
+    return all(_PART_PATTERN.fullmatch(part.name) and part.is_file() for part in folder.iterdir())
 
 
 def _would_read(given: Path, target: Path) -> bool:

@@ -12,12 +12,16 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from streamclust import scheduling
 from streamclust.errors import InputError, NoRowsError
 from streamclust.io.background import ordered_map
+from streamclust.io.collections import CollectionInput, is_collection
+from streamclust.io.files import FileInput
 from streamclust.io.finding import find_files
 from streamclust.io.inputs import CHUNK_BYTES, Chunk, Input, Request
 from streamclust.io.layout import MAX_COLUMNS
 from streamclust.io.objects import open_object
+from streamclust.options.engine import RunOptions
 from streamclust.options.table import FormatOptions
 from streamclust.wording import counted, quote
 
@@ -38,7 +42,7 @@ class Piece(NamedTuple):
     passed_over: int = 0
 
     def place(self, row: int, column: str | None = None) -> str:
-        where = f"{self.input.name}, row {self.row + row:,}"
+        where = f"{self.input.name}, row {self.input.first_row + self.row + row:,}"
         return where if column is None else f"{where}, column {quote(column)}"
 
     def progress(self, rows_done: int) -> float | None:
@@ -52,13 +56,23 @@ class Source:
     """`Source([item])` reads one of another source's `inputs` alone."""
 
     def __init__(
-        self, inputs: Sequence[Input], paths: Iterable[Path] = (), notes: Iterable[str] = ()
+        self,
+        inputs: Sequence[Input],
+        paths: Iterable[Path] = (),
+        notes: Iterable[str] = (),
+        first_row: int = 0,
     ) -> None:
         self.inputs = list(inputs)
         self.paths = list(paths)  # local files, and the folders and patterns that named them
         self.notes = list(notes)
-        self._warnings: dict[Hashable, str] = {}
-        self.rows_by_input: list[int] = []  # known once a scan has reached the end
+        self.first_row = first_row  # the number of its first row, if it is a shard of another
+        self.warnings_by_topic: dict[Hashable, str] = {}
+        # These two are known once a scan has reached the end.
+        self.rows_by_input: list[int] = []
+        self.empty_rows = 0
+        self.is_sharded = False  # whether jobs hand it to dask, in place of reading it here
+        self.scheduler: Any = None  # as `--scheduler` gives it
+        self.shards: Any = None  # how it was cut, kept from one job to the next
 
     @property
     def name(self) -> str:
@@ -87,22 +101,29 @@ class Source:
     @property
     def warnings(self) -> list[str]:
         """What the scans so far have met, such as a word among numbers."""
-        return list(self._warnings.values())
+        ignored = (
+            f"Ignored {counted(self.empty_rows, 'row')} with every field empty. They have no row "
+            "number and no label; --filler-rows keep gives them both."
+        )
+        return [*self.warnings_by_topic.values(), *([ignored] if self.empty_rows else [])]
 
     def warn(self, topic: Hashable, message: str) -> None:
-        self._warnings.setdefault(topic, message)
+        self.warnings_by_topic.setdefault(topic, message)
 
-    @functools.cached_property
+    @property
+    def has_rows(self) -> bool:
+        return self._leader is not None
+
+    @property
     def leader(self) -> Input:
         """The first input that has rows. Its columns are the source's."""
-        for item in self.inputs:
-            if item.n_rows is None:
-                with contextlib.closing(item.read(Request(rows=1, peek=True))) as chunks:
-                    if any(len(chunk.data) for chunk in chunks):
-                        return item
-            elif item.n_rows:
-                return item
-        raise NoRowsError(f"{self.name} holds no rows.")
+        if self._leader is None:
+            raise NoRowsError(f"{self.name} holds no rows.")
+        return self._leader
+
+    @functools.cached_property
+    def _leader(self) -> Input | None:
+        return next((item for item in self.inputs if item.has_rows), None)
 
     @functools.cached_property
     def schema(self) -> pa.Schema:
@@ -113,6 +134,10 @@ class Source:
                 "Store long vectors as one list column."
             )
         return schema
+
+    def connected(self) -> contextlib.AbstractContextManager[Any]:
+        """Reach the scheduler of a sharded source now, and keep to one connection."""
+        return scheduling.opened(self.scheduler) if self.is_sharded else contextlib.nullcontext()
 
     def read(self, request: Request) -> Generator[Piece]:
         """The chunks that hold rows, in order."""
@@ -132,7 +157,7 @@ class Source:
                             row, done = row + len(chunk.data), chunk.done or 0.0
                 lengths.append(row)
                 bytes_before += item.size or 0
-        self._finish_scan(lengths, empty_rows)
+        self.finish_scan(lengths, empty_rows)
 
     def buffer_bytes(self, request: Request) -> int:
         """The memory that `read` holds, judged by the first and the largest input."""
@@ -168,25 +193,41 @@ class Source:
         start, share = bytes_before / self.size, item.size / self.size
         return start + share * before, min(1.0, start + share * after)
 
-    def _finish_scan(self, lengths: list[int], empty_rows: int) -> None:
+    def finish_scan(self, lengths: list[int], empty_rows: int) -> None:
         if self.rows_by_input not in ([], lengths):
             raise InputError(
                 f"{self.name} changed between scans, from {sum(self.rows_by_input):,} rows to "
                 f"{sum(lengths):,}. Run again on a copy that stays as it is."
             )
-        self.rows_by_input = lengths
-        if empty_rows:
-            self.warn(
-                "empty rows",
-                f"Ignored {counted(empty_rows, 'row')} with every field empty. They have no row "
-                "number and no label; --filler-rows keep gives them both.",
-            )
+        self.rows_by_input, self.empty_rows = lengths, empty_rows or self.empty_rows
 
 
 def open_source(source: Any, options: FormatOptions | None = None) -> Source:
     """Find the inputs that `source` stands for. No rows are read."""
     if isinstance(source, Source):
         return source
+    scheduler = options.scheduler if isinstance(options, RunOptions) else None
+    if is_collection(source):
+        opened = Source([CollectionInput(source, scheduler)])
+        opened.is_sharded = True
+    else:
+        opened = _open_here(source, options)
+        if isinstance(options, RunOptions) and (
+            scheduler is not None or scheduling.active_client()
+        ):
+            # Other processes can open only files for themselves.
+            are_files = all(isinstance(item, FileInput) for item in opened.inputs)
+            opened.is_sharded = are_files and opened.rescannable
+        if scheduler is not None and not opened.is_sharded:
+            opened.notes.append(
+                f"{opened.name} is read on this machine: only files and dask collections can be "
+                "read by dask's workers."
+            )
+    opened.scheduler = scheduler
+    return opened
+
+
+def _open_here(source: Any, options: FormatOptions | None) -> Source:
     items = source if isinstance(source, list | tuple) and source else [source]
     if all(isinstance(item, str | os.PathLike) for item in items):
         return Source(*find_files(map(os.fspath, items), options or FormatOptions()))

@@ -40,6 +40,17 @@ class Tally:
     def missing(self) -> int:
         return self.rows - self.usable - self.other
 
+    def __add__(self, later: "Tally") -> "Tally":
+        return Tally(
+            self.rows + later.rows,
+            self.usable + later.usable,
+            self.other + later.other,
+            later.example if self.example is None else self.example,
+            self.padded or later.padded,
+            self.lengths if len(self.lengths) > 1 else self.lengths | later.lengths,
+            self.numbers + later.numbers,
+        )
+
 
 def survey(
     source: Source, names: Sequence[str], most_rows: int | None, texts: Collection[str] = ()

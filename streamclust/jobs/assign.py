@@ -15,7 +15,8 @@ from streamclust.engine.memory import plan_reading
 from streamclust.engine.scan import Counts, Scanner
 from streamclust.errors import InputError
 from streamclust.feedback import listener
-from streamclust.io import LabelWriter, Source
+from streamclust.io import LabelWriter, Source, check_labels
+from streamclust.io.labels import goes_to_folder
 from streamclust.io.outputs import PathLike
 from streamclust.model.state import State
 from streamclust.options import Options
@@ -32,35 +33,56 @@ class Assignment:
     table: pa.Table | None  # the labels, where they were given no destination
 
 
+@dataclass(frozen=True)
+class Labeller:
+    """All of a model that labelling needs."""
+
+    clustering: Clustering
+    space: Space
+    ids: Ints
+
+    def run(self, scanner: Scanner, writer: LabelWriter) -> Assignment:
+        clustering, ids = self.clustering, np.append(self.ids, -1).astype(np.int32)
+        counts, weights, cost = Counts(), np.zeros(clustering.n_clusters + 1), 0.0
+        with writer:
+            for portion in scanner.portions("Labelling", writer.kept_names):
+                points, row_weights, numbers = portion.usable
+                found, measures = label_points(clustering, self.space, points, numbers)
+                columns: dict[str, NDArray[Any]] = {
+                    "cluster": ids[found],
+                    "distance": measures.distances,
+                }
+                if measures.probabilities is not None:
+                    columns["probability"] = measures.probabilities
+                if (usable := portion.batch.usable) is not None:
+                    for name, values in columns.items():
+                        columns[name] = np.zeros(len(usable), values.dtype)
+                        columns[name][usable] = values
+                writer.write(portion.batch, columns)
+                counts += portion.counts
+                weights += np.bincount(found + 1, row_weights, len(weights))
+                cost += float((row_weights * measures.costs).sum())
+        for note in writer.notes:
+            listener().note(note)
+        return Assignment(counts, weights[1:], cost, writer.table)
+
+
 def assign(
     state: State, source: Source, labels: PathLike | None, keep: Sequence[str], options: Options
 ) -> Assignment:
-    clustering, space = state.clustering, state.space
-    ids = np.append(state.identified.ids, -1).astype(np.int32)
-    counts, weights, cost = Counts(), np.zeros(clustering.n_clusters + 1), 0.0
-    with LabelWriter(labels, source, keep) as writer:
-        for portion in scanner_for(state, source, options, keep).portions("Labelling", keep):
-            points, row_weights, numbers = portion.usable
-            found, measures = label_points(clustering, space, points, numbers)
-            columns: dict[str, NDArray[Any]] = {
-                "cluster": ids[found],
-                "distance": measures.distances,
-            }
-            if measures.probabilities is not None:
-                columns["probability"] = measures.probabilities
-            if (usable := portion.batch.usable) is not None:
-                for name, values in columns.items():
-                    columns[name] = np.zeros(len(usable), values.dtype)
-                    columns[name][usable] = values
-            writer.write(portion.batch, columns)
-            counts += portion.counts
-            weights += np.bincount(found + 1, row_weights, len(weights))
-            cost += float((row_weights * measures.costs).sum())
-    for note in writer.notes:
-        listener().note(note)
-    for doubt in doubts_about_rows(counts):
+    labeller = Labeller(state.clustering, state.space, state.identified.ids)
+    with source.connected():
+        check_labels(labels, source, keep)
+        scanner = scanner_for(state, source, options, keep)
+        if source.is_sharded and (labels is None or goes_to_folder(labels, source)):
+            from streamclust.jobs.sharded.label import label_shards
+
+            found = label_shards(labeller, scanner, labels, keep)
+        else:
+            found = labeller.run(scanner, LabelWriter(labels, source, keep))
+    for doubt in doubts_about_rows(found.counts):
         listener().warn(doubt)
-    return Assignment(counts, weights[1:], cost, writer.table)
+    return found
 
 
 def scanner_for(

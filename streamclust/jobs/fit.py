@@ -7,14 +7,13 @@ from dataclasses import replace
 from streamclust.engine.diagnosis import describe_missing, doubts_about_rows, doubts_about_tree
 from streamclust.engine.memory import Plan, plan_memory
 from streamclust.engine.planning import checked, new_tree, scale_notes, with_scale
-from streamclust.engine.scan import Counts, Scanner, require_rescannable
-from streamclust.errors import InputError, OptionError
+from streamclust.engine.scan import Scanner, require_rescannable
+from streamclust.errors import InputError, NoRowsError, OptionError
 from streamclust.feedback import listener
-from streamclust.io import Source, check_labels, choose_columns, fetch_rows
+from streamclust.io import Source, check_labels, choose_columns
 from streamclust.io.outputs import PathLike
-from streamclust.jobs.cluster import with_clusters
+from streamclust.jobs.steps import Steps
 from streamclust.methods import METHODS
-from streamclust.model.ledger import record_of
 from streamclust.model.state import Learned, State
 from streamclust.options import Options
 from streamclust.space import point_width
@@ -31,26 +30,24 @@ def fit_source(
     require_rescannable(source, labels=labels, refine=options.refine, keep=keep)
     if keep and labels is None and not METHODS[options.method].has_medoids:
         raise OptionError("--keep copies columns to the labels. Say where those go, with -o.")
-    check_labels(labels, source, keep)
-    state, scanner, plan = begin(source, options, keep)
+    with source.connected():
+        check_labels(labels, source, keep)
+        steps = _steps_for(source, options)
+        state, scanner, plan = begin(source, options, keep)
 
-    tree, counts = state.learned.tree, Counts()
-    for portion in scanner.portions("Scanning"):
-        tree.add(portion.block)
-        counts += portion.counts
-    tree.flush()
-    lengths = zip(source.inputs, source.rows_by_input, strict=True)
-    ledger = tuple(replace(record_of(item), rows=n_rows) for item, n_rows in lengths)
-    state = replace(state, learned=Learned(tree, counts, ledger))
-    conclude_scan(state, source)
-    tree.fix_scale()
+        tree, counts = steps.grow(scanner, state.learned.tree)
+        lengths = zip(steps.records(), source.rows_by_input, strict=True)
+        ledger = tuple(replace(record, rows=n_rows) for record, n_rows in lengths)
+        state = replace(state, learned=Learned(tree, counts, ledger))
+        conclude_scan(state, source)
+        tree.fix_scale()
 
-    state = with_clusters(state, plan.method_bytes, one_pass=scanner.blocks)
-    if keep and (rows := state.clustering.medoid_rows) is not None:
-        values = fetch_rows(source, rows, keep)
-        # Through JSON, so that they are the same before and after the model is saved.
-        values = json.loads(json.dumps(values, default=str), parse_constant=lambda _: None)
-        state = replace(state, medoid_values=dict(zip(rows.tolist(), values, strict=True)))
+        state = steps.with_clusters(state, plan.method_bytes, scanner)
+        if keep and (rows := state.clustering.medoid_rows) is not None:
+            values = steps.fetch_rows(rows, keep)
+            # Through JSON, so that they are the same before and after the model is saved.
+            values = json.loads(json.dumps(values, default=str), parse_constant=lambda _: None)
+            state = replace(state, medoid_values=dict(zip(rows.tolist(), values, strict=True)))
     return state, scanner.scans
 
 
@@ -59,7 +56,8 @@ def begin(
 ) -> tuple[State, Scanner, Plan]:
     """Choose columns, scale and sizes, say so, and return a state that has learnt nothing."""
     require_rescannable(source, mean=options.missing == "mean")
-    layout = choose_columns(source, options)
+    steps = _steps_for(source, options)
+    layout = choose_columns(source, options, steps.survey)
     for note in (*layout.notes, *scale_notes(options, layout.is_table)):
         listener().note(note)
     for warning in layout.warnings:
@@ -76,13 +74,15 @@ def begin(
         plan.batch_rows,
     )
     if options.missing == "mean":
-        scanner.fill = scanner.column_means()
+        scanner.fill = steps.column_means(scanner)
     return State(options, layout, scanner.fill, Learned(tree)), scanner, plan
 
 
 def conclude_scan(state: State, source: Source) -> None:
     """Say what became of the rows, and refuse if none is left."""
     counts = state.learned.counts
+    if counts.rows_read == 0:
+        raise NoRowsError(f"{source.name} holds no rows.")
     if state.summary.size == 0:
         if counts.rows_used:
             raise InputError(f"Every row of {source.name} has the weight zero.")
@@ -101,3 +101,11 @@ def conclude_scan(state: State, source: Source) -> None:
         )
     for doubt in (*doubts_about_rows(counts), *doubts_about_tree(state.learned.tree)):
         listener().warn(doubt)
+
+
+def _steps_for(source: Source, options: Options) -> Steps:
+    if not source.is_sharded:
+        return Steps(source)
+    from streamclust.jobs.sharded.learn import ShardedSteps
+
+    return ShardedSteps(source, options)

@@ -4,11 +4,12 @@ The tree is flushed after each input and nowhere else, and a checkpoint holds it
 So the result is the same wherever a run was broken off.
 """
 
+import contextlib
 import copy
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -27,6 +28,9 @@ from streamclust.options import STORED_OPTIONS, Options, option_names
 from streamclust.options.declare import flag
 from streamclust.options.engine import MethodOptions
 from streamclust.wording import counted, quote
+
+if TYPE_CHECKING:
+    from streamclust.jobs.sharded.ingest import ShardedIngest
 
 TREES_HELD = 3  # the one from before the run, the one after the last input, and the growing one
 _SCALE_DRIFT = 3.0  # the factor by which a column's spread may move before it is mentioned
@@ -65,15 +69,25 @@ class Ingest:
         before, ledger = state.clusters, Ledger(state.learned.ledger)
         added, skipped = [], []
         try:
-            for item in source.inputs:
-                record = ledger.identify(item)
-                if (known := ledger.with_contents_of(record)) is not None:
-                    skipped.append(item.name)
-                    if known.name != record.name and known.rows:
-                        listener().note(f"Skipped {item.name}: it is a copy of {known.name}.")
-                elif _has_rows(Source([item])):
-                    ledger.add(self._learn(item, record))
-                    added.append(item.name)
+            with source.connected(), _on_dask(source, state, ledger) as shards:
+                for item in source.inputs:
+                    record = ledger.identify(item, shards.hashed.get(item) if shards else None)
+                    if (known := ledger.with_contents_of(record)) is not None:
+                        skipped.append(item.name)
+                        if known.name != record.name and known.rows:
+                            listener().note(f"Skipped {item.name}: it is a copy of {known.name}.")
+                    elif learned := (
+                        self._learn_shards(shards, item, record)
+                        if shards
+                        else self._learn(item, record)
+                    ):
+                        self._state = replace(
+                            self._state, learned=learned, ingesting=True, partial=None
+                        )
+                        if time.monotonic() >= self._due:
+                            self._checkpoint(self._state)
+                        ledger.add(learned.ledger[-1])
+                        added.append(item.name)
         except BaseException:
             if self._state is not self._committed:
                 self._commit(self._state)
@@ -101,7 +115,15 @@ class Ingest:
             added, skipped, Changes.between(before, state.identified), novelty
         )
 
-    def _learn(self, item: Input, record: Record) -> Record:
+    def _learn_shards(self, shards: "ShardedIngest", item: Input, record: Record) -> Learned | None:
+        learned = shards.learn(item, record, self._state.learned)
+        self._lookout = shards.lookout
+        return learned
+
+    def _learn(self, item: Input, record: Record) -> Learned | None:
+        """What is learnt with this input too. None if it has no rows."""
+        if not item.has_rows:
+            return None
         state = self._state
         if self._lookout is None and state.clusters is not None:
             self._lookout = Lookout(state.summary, state.space, state.clusters)
@@ -134,10 +156,7 @@ class Ingest:
             if record.digest is not None and time.monotonic() >= self._due:
                 self._checkpoint(replace(state, ingesting=True, partial=learned()))
         tree.flush()
-        self._state = replace(state, learned=learned(), ingesting=True, partial=None)
-        if time.monotonic() >= self._due:
-            self._checkpoint(self._state)
-        return self._state.learned.ledger[-1]
+        return learned()
 
     def _plan_batches(self, scanner: Scanner, size: int) -> int:
         """Planning looks into the file, so it is done again only for a much larger one."""
@@ -195,11 +214,14 @@ def agreeing_options(state: State, keywords: Mapping[str, Any]) -> Options:
     return replace(given, **stored)
 
 
-def _has_rows(source: Source) -> bool:
-    try:
-        return source.leader is not None
-    except NoRowsError:
-        return False
+def _on_dask(
+    source: Source, state: State, ledger: Ledger
+) -> contextlib.AbstractContextManager["ShardedIngest | None"]:
+    if not source.is_sharded:
+        return contextlib.nullcontext()
+    from streamclust.jobs.sharded.ingest import ShardedIngest
+
+    return contextlib.closing(ShardedIngest(source, state, ledger))
 
 
 def _warn_of_drift(state: State) -> None:

@@ -46,13 +46,17 @@ class Ledger:
         alike = self._by_sample.get(record.sample, [])
         return next((known for known in alike if known.has_contents_of(record)), None)
 
-    def identify(self, item: Input) -> Record:
-        """The input's record, with all its bytes hashed. A known file must not have changed."""
+    def unchanged(self, item: Input) -> Record | None:
+        """A file's record, if its name, size and times make it needless to hash it again."""
         record = _name(item)
         known = self._by_name.get(record.name)
-        if known and record.stamp and (known.size, known.stamp) == (record.size, record.stamp):
-            return known
-        record = record_of(item, whole=True)
+        stands = known and record.stamp and (known.size, known.stamp) == (record.size, record.stamp)
+        return known if stands else None
+
+    def identify(self, item: Input, hashed: Record | None = None) -> Record:
+        """The input's record, with all its bytes hashed. A known file must not have changed."""
+        record = hashed or self.unchanged(item) or record_of(item, whole=True)
+        known = self._by_name.get(record.name)
         if known and known.rows and not known.has_contents_of(record):
             raise InputError(
                 f"{item.name} has changed since it was counted, and rows cannot be taken out of a "

@@ -2,6 +2,7 @@
 
 import functools
 import re
+from collections import deque
 from collections.abc import Callable
 from typing import Any
 
@@ -10,6 +11,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from streamclust.arrays import Flags
+from streamclust.errors import InputError
 from streamclust.io.buffers import to_arrow, to_flags
 from streamclust.io.formats.dialect import Dialect, find_dialect
 from streamclust.io.formats.text import Block, TextInput, as_batch, untyped_field
@@ -42,6 +44,19 @@ class CsvInput(TextInput):
             "header": "yes" if found.has_header else "no",
             "skip_rows": str(found.skip_rows),
         }
+
+    @property
+    def may_end_inside_a_row(self) -> bool:
+        return not self._ends_the_file
+
+    def ends_between_rows(self) -> bool:
+        """Its last line feed may lie in a quoted field. It is taken to start with a row."""
+        with self.reporting():
+            try:
+                last = deque(self._blocks(peek=False), maxlen=1)
+            except InputError:  # a quote that seems to go on for ever
+                return False
+        return not last or not _ends_inside_quotes(bytes(last[0].data), self._dialect)
 
     def _stored_schema(self) -> pa.Schema:
         return pa.schema(untyped_field(name, self._dialect.decimal) for name in self._dialect.names)
@@ -86,7 +101,7 @@ class _Parser:
         except pa.ArrowInvalid:
             is_clean = False
         table, dropped = (table, 0) if is_clean else self._read_with_care(data)
-        if block.is_last and self._ends_inside_quotes(bytes(data)):
+        if block.is_last and _ends_inside_quotes(bytes(data), self._dialect):
             raise CellError(max(0, len(table) - 1), "a quote is never closed. Is it truncated?")
         fields = [
             untyped_field(f.name, self._dialect.decimal) if f.type == pa.string() else f
@@ -184,9 +199,10 @@ class _Parser:
             "--filler-rows keep reads it."
         )
 
-    def _ends_inside_quotes(self, data: bytes) -> bool:
-        delimiter = ord(self._dialect.delimiter)
-        return b'"' in data and _scan_quotes(np.frombuffer(data, np.uint8), delimiter, True) < 0
+
+def _ends_inside_quotes(data: bytes, dialect: Dialect) -> bool:
+    delimiter = ord(dialect.delimiter)
+    return b'"' in data and _scan_quotes(np.frombuffer(data, np.uint8), delimiter, True) < 0
 
 
 def _empty_rows(table: pa.Table) -> Flags:

@@ -7,7 +7,8 @@ holding more rows.
 import contextlib
 import copy
 from collections.abc import Generator, Iterator
-from typing import Any
+from itertools import accumulate, groupby
+from typing import Any, Self
 
 import pyarrow as pa
 
@@ -30,18 +31,29 @@ _COLUMN_CHUNK_BYTES = 32 << 10  # with less, a wide table spends its time in Pyt
 class ParquetInput(FileInput):
     format, title = "parquet", "Parquet"
 
-    _row_group: int | None = None  # in a part
+    _row_groups: range | None = None  # of a part
     _n_rows: int | None = None
 
     def parts(self) -> list[Input]:
-        parts: list[Input] = []
-        if self.size:
-            with self.reporting(), self._open() as reader:
-                for group in range(reader.num_row_groups):
-                    part = copy.copy(self)
-                    part._row_group, part._n_rows = group, reader.metadata.row_group(group).num_rows
-                    parts.append(part)
-        return parts
+        return [*self.split(self.size)] if self.size else []
+
+    def split(self, count: int) -> list[Self]:
+        """Whole row groups. Their sizes are judged by their lengths."""
+        with self.reporting(), self._open() as reader:
+            groups = self._groups(reader)
+            lengths = [reader.metadata.row_group(group).num_rows for group in groups]
+        starts, parts = [0, *accumulate(lengths)], []
+        n_rows = max(1, starts[-1])
+        for _, members in groupby(
+            range(len(groups)), lambda at: (starts[at] + lengths[at] // 2) * count // n_rows
+        ):
+            own, part = list(members), copy.copy(self)
+            part._row_groups = range(groups[own[0]], groups[own[-1]] + 1)
+            part._n_rows = starts[own[-1] + 1] - starts[own[0]]
+            part.first_row = self.first_row + starts[own[0]]
+            part.size = max(1, (self.size or 0) * part._n_rows // n_rows)
+            parts.append(part)
+        return parts or [self]
 
     def _count_rows(self) -> int:
         if self._n_rows is None:
@@ -102,7 +114,7 @@ class ParquetInput(FileInput):
             yield reader
 
     def _groups(self, reader: Any) -> list[int]:
-        return list(range(reader.num_row_groups)) if self._row_group is None else [self._row_group]
+        return list(self._row_groups or range(reader.num_row_groups))
 
     def _rows_in(self, reader: Any) -> int:
         # Some writers leave the file's own count at 0.

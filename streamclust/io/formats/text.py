@@ -7,9 +7,11 @@ of our own use every core, and an odd one can be parsed again with more care.
 import abc
 import codecs
 import contextlib
+import copy
 import json
 from collections.abc import Callable, Generator, Iterator
-from typing import NamedTuple
+from itertools import pairwise
+from typing import NamedTuple, Self
 
 import pyarrow as pa
 
@@ -26,6 +28,7 @@ from streamclust.wording import wrong_encoding
 BLOCK_BYTES = 2 << 20
 MAX_LINE_BYTES = 16 << 20
 _MOST_BLOCKS_AHEAD = 16
+_SEARCH_BYTES = 1 << 16
 _PARSING_BYTES = 8 * BLOCK_BYTES  # the text, Arrow's copy, its offsets, and the columns
 
 
@@ -40,16 +43,38 @@ class Block(NamedTuple):
 
     data: memoryview
     done: float | None
-    is_last: bool
+    is_last: bool  # in the file
 
 
 class TextInput(FileInput):
+    _span: range | None = None  # of a part: it holds the lines that start among these bytes
+
     def __init__(self, file: File, options: FormatOptions) -> None:
         super().__init__(file, options)
         self._piped = Replay(self._decoded(BLOCK_BYTES), self.name) if file.is_pipe else None
 
     def buffer_bytes(self, request: Request) -> int:
         return (_blocks_ahead(request) + 1) * _PARSING_BYTES
+
+    def split(self, count: int) -> list[Self]:
+        """Ranges of bytes, if the text is stored as plain UTF-8 with line feeds."""
+        with self.reporting():
+            start = self.file.first_bytes(BLOCK_BYTES)
+            is_plain = not self.file.codec and "utf-8" in self._encoding(start) and b"\n" in start
+            if not is_plain or not self.size or self._first_row_offset() >= self.size // count:
+                return [self]
+        self.schema()  # so that each part takes along what the start of the file tells
+        parts = []
+        for first, stop in pairwise(self.size * place // count for place in range(count + 1)):
+            part = copy.copy(self)
+            part._span, part.size = range(first, stop), stop - first
+            part.name = f"{self.name} from byte {first:,}" if first else self.name
+            parts.append(part)
+        return parts
+
+    @property
+    def _ends_the_file(self) -> bool:
+        return self._span is None or self._span.stop == self.file.size
 
     def head(self, least_bytes: int, least_lines: int) -> tuple[bytes, bool]:
         """The start of the text, and whether that is all of it."""
@@ -79,7 +104,7 @@ class TextInput(FileInput):
                 raise InputError(f"{where}: {error.problem}") from None
 
     def _blocks(self, peek: bool) -> Generator[Block]:
-        left, start = b"", self._first_row_offset()
+        left, start = b"", 0 if self._span and self._span.start else self._first_row_offset()
         with contextlib.closing(self._texts(peek, BLOCK_BYTES)) as texts:
             for text in texts:
                 data, start = left + text.data[start:], max(0, start - len(text.data))
@@ -87,16 +112,33 @@ class TextInput(FileInput):
                 if len(data) - end > MAX_LINE_BYTES:
                     raise self._line_too_long()
                 if end:
-                    yield Block(memoryview(data)[:end], text.done, text.is_last)
+                    yield Block(
+                        memoryview(data)[:end], text.done, text.is_last and self._ends_the_file
+                    )
                 left = data[end:]
 
     def _texts(self, peek: bool, step: int) -> Generator[Text]:
-        yield from self._decoded(step) if self._piped is None else self._piped.read(peek)
+        if self._span is not None:
+            yield from self._spanned(self._span, step)
+        else:
+            yield from self._decoded(step) if self._piped is None else self._piped.read(peek)
+
+    def _spanned(self, span: range, step: int) -> Iterator[Text]:
+        with self.file.open_stored() as stored:
+            first, stop = _line_start(stored, span.start), _line_start(stored, span.stop)
+            for start in range(first, stop, step):
+                end = min(start + step, stop)
+                data = stored.read_at(end - start, start)
+                data = data if start else data.removeprefix(codecs.BOM_UTF8)
+                yield Text(data, (end - first) / (stop - first), end == stop)
+
+    def _encoding(self, start: bytes) -> str:
+        return self.options.encoding or json.detect_encoding(start)  # by byte-order mark
 
     def _decoded(self, step: int) -> Iterator[Text]:
         with self.file.open_stream() as (stream, stored):
             data = stream.read(step)
-            encoding = self.options.encoding or json.detect_encoding(data)  # by byte-order mark
+            encoding = self._encoding(data)
             decoder = None if "utf-8" in encoding else codecs.getincrementaldecoder(encoding)()
             data, is_last = data.removeprefix(codecs.BOM_UTF8), False
             while not is_last:
@@ -143,6 +185,16 @@ def as_batch(table: pa.Table, fields: list[pa.Field], request: Request) -> pa.Re
                 column, fields[place] = to_arrow(spelled.numbers), pa.field(field.name, "float64")
         columns.append(column)
     return pa.RecordBatch.from_arrays(columns, schema=pa.schema(fields))
+
+
+def _line_start(stored: pa.NativeFile, offset: int) -> int:
+    """Where the first line at or after `offset` starts, or else the end of the file."""
+    if offset == 0:
+        return 0
+    for start in range(offset - 1, stored.size(), _SEARCH_BYTES):
+        if (found := stored.read_at(_SEARCH_BYTES, start).find(b"\n")) >= 0:
+            return int(start + found + 1)
+    return int(stored.size())
 
 
 def _blocks_ahead(request: Request) -> int:

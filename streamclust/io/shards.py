@@ -1,0 +1,120 @@
+"""Cut a source into runs of rows that can be read apart. Only sizes decide where."""
+
+import contextlib
+import copy
+import dataclasses
+import functools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from streamclust.errors import InputError
+from streamclust.io.background import ordered_map
+from streamclust.io.files import FileInput
+from streamclust.io.inputs import Input
+from streamclust.io.objects import open_object
+from streamclust.io.source import Source
+from streamclust.options import option_names
+from streamclust.options.table import FormatOptions
+from streamclust.wording import printable
+
+_ONE_SHARD_BYTES = 8 * 10**6
+MOST_BYTES = 10**9  # in a shard: a second or two of work, which is all that a lost worker costs
+_LOOKS_AT_ONCE = 16  # files whose metadata is being fetched
+_FORMAT_OPTIONS = option_names(FormatOptions)
+
+
+@dataclass(slots=True)
+class Shard:
+    """Consecutive parts of files, or one partition of a dask collection."""
+
+    parts: list[FileInput]
+    places: list[int]  # for each part or the partition, its input's position in the source
+    partition: int | None = None
+    first_row: int | None = None  # in the source, once that is known
+
+    @property
+    def size(self) -> int:
+        return max(1, sum(part.size or 0 for part in self.parts))
+
+    @contextlib.contextmanager
+    def opened(self, *rows: Any) -> Iterator[Source]:
+        """A source, on the machine that is to read it. `rows` is the partition, computed."""
+        inputs: list[Input] = [*self.parts, *map(open_object, rows)]
+        if self.partition is not None:
+            inputs[0].name = f"Partition {self.partition:,}"
+        source = Source(inputs, first_row=self.first_row or 0)
+        try:
+            yield source
+        except InputError as error:
+            if self.first_row is None and not any(item.name in str(error) for item in inputs):
+                where = f"row {inputs[0].first_row:,} of {inputs[0].name}"
+                raise InputError(f"{error} Rows are counted from {where}.") from None
+            raise
+
+    def check_visible(self, viewer: str) -> None:
+        for file in (part.file for part in self.parts if part.file.filesystem is None):
+            path = Path(file.path)
+            if not path.exists():
+                raise InputError(
+                    f"{viewer} cannot see {printable(file.path)}. Put the data where all workers "
+                    "have it under that path, or give a URL such as s3://."
+                )
+            if file.size not in (None, path.stat().st_size):
+                raise InputError(
+                    f"{viewer} finds {path.stat().st_size:,} bytes in {printable(file.path)}, not "
+                    f"{file.size:,}. The file has changed, or the worker has another by that name."
+                )
+
+
+def shard_bytes(total_bytes: int) -> int:
+    """Shards grow in size and in number alike: each costs a tree's slow start and a merge."""
+    return min(math.isqrt(max(1, total_bytes) * _ONE_SHARD_BYTES), MOST_BYTES)
+
+
+def split_files(files: Sequence[FileInput], size: int | None = None) -> list[list[FileInput]]:
+    """Each file's parts, of about `size` bytes; by default, of what suits that file alone.
+
+    A file that is too small to split is not opened.
+    """
+
+    def split(item: FileInput) -> list[FileInput]:
+        item, own_size = portable(item), size or shard_bytes(item.size or 0)
+        count = round((item.size or 0) / own_size)
+        try:
+            return item.split(count) if count > 1 else [item]
+        except InputError:  # the task that reads it will say so, when the file's turn has come
+            return [item]
+
+    return list(ordered_map(split, files, _LOOKS_AT_ONCE, _LOOKS_AT_ONCE))
+
+
+def portable(item: FileInput) -> FileInput:
+    """The input for another process: with a full path, and no options but those of its format."""
+    item = copy.copy(item)
+    item.options = _format_options(*(getattr(item.options, name) for name in _FORMAT_OPTIONS))
+    if item.file.filesystem is None and not (path := Path(item.file.path)).is_absolute():
+        item.file = dataclasses.replace(item.file, path=str(path.absolute()))
+    return item
+
+
+def pack(parts_by_input: Sequence[Sequence[FileInput]], size: int) -> list[Shard]:
+    """A shard for each part of a split file, and for each run of whole files up to `size`."""
+    shards: list[Shard] = []
+    room = 0
+    for place, parts in enumerate(parts_by_input):
+        for part in parts:
+            if len(parts) > 1 or room <= (part.size or 0) // 2:
+                shards.append(Shard([], []))
+                room = size if len(parts) == 1 else 0
+            shards[-1].parts.append(part)
+            shards[-1].places.append(place)
+            room -= part.size or 0
+    return shards
+
+
+@functools.lru_cache
+def _format_options(*values: Any) -> FormatOptions:
+    return FormatOptions(**dict(zip(_FORMAT_OPTIONS, values, strict=True)))

@@ -1,0 +1,129 @@
+"""Grow a tree on each shard, and merge them in the order of the rows.
+
+A shard numbers its rows from 0 and routes them by its own scale. A merge adds the rows before it
+to the numbers and joins the columns' spreads, so both are exact in the end.
+"""
+
+import bisect
+import functools
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from streamclust.arrays import Floats, Ints
+from streamclust.engine.memory import entries_bytes, plan_memory, spare_bytes
+from streamclust.engine.scan import ColumnMeans, Counts, Scanner
+from streamclust.io import Source, fetch_rows
+from streamclust.io.survey import Tally, survey
+from streamclust.jobs.cluster import with_clusters
+from streamclust.jobs.sharded.graph import FAN_IN, Fold
+from streamclust.jobs.sharded.passes import Passes, detached, pass_bytes
+from streamclust.jobs.sharded.refine import check_refinable_in_partitions, with_refined
+from streamclust.jobs.steps import Steps
+from streamclust.model.ledger import Record, record_of
+from streamclust.model.state import State
+from streamclust.options import Options
+from streamclust.tree.cftree import CFTree
+
+
+class Grown(NamedTuple):
+    """A flushed tree, and the rows that it was offered."""
+
+    tree: CFTree
+    counts: Counts
+
+    def followed_by(self, later: "Grown") -> "Grown":
+        return Grown(later.after(self.tree, self.counts.rows_read), self.counts + later.counts)
+
+    def after(self, tree: CFTree, n_rows: int) -> CFTree:
+        """`tree`, a flushed one of the `n_rows` rows before these, having taken these in."""
+        own = self.tree
+        if own.entries.size:
+            if tree.settings.half_life is not None:
+                tree.advance_clock(n_rows + own.clock)
+            if tree.threshold is not None:
+                tree.threshold = max(tree.threshold, own.threshold or 0)
+            numbers = own.entries.row_numbers + n_rows
+            tree.absorb(own.entries._replace(row_numbers=numbers), own.spread)
+            tree.buffer.rows_passed += own.buffer.rows_passed
+        return tree
+
+
+class ShardedSteps(Steps):
+    def __init__(self, source: Source, options: Options) -> None:
+        super().__init__(source)
+        self._passes = Passes(source, options)
+        if self._passes.collection is not None:
+            check_refinable_in_partitions(options)
+
+    def survey(self, names: Sequence[str]) -> dict[str, Tally]:
+        work = functools.partial(survey, names=names, most_rows=None)
+        tallies: dict[str, Tally] = self._passes.scan("Counting", Fold("count", work, _add_tallies))
+        return tallies
+
+    def column_means(self, scanner: Scanner) -> Floats:
+        work = functools.partial(_average, detached(scanner))
+        fold = Fold("average", work, ColumnMeans.joined, pass_bytes(scanner))
+        means: ColumnMeans = self._passes.scan("Averaging", fold)
+        scanner.scans += 1
+        return means.result()
+
+    def grow(self, scanner: Scanner, empty: CFTree) -> Grown:
+        work = functools.partial(_grow, detached(scanner), empty)
+        fold = Fold("scan", work, Grown.followed_by, growing_bytes(scanner, empty))
+        grown: Grown = self._passes.scan("Scanning", fold)
+        scanner.scans += 1
+        return grown
+
+    def records(self) -> list[Record]:
+        if self._passes.collection is not None:
+            return super().records()
+        return self._passes.each_file("Recording", record_of, self._passes.files, samples=True)
+
+    def with_clusters(self, state: State, method_bytes: int, scanner: Scanner) -> State:
+        state = with_clusters(state, method_bytes)
+        return with_refined(state, self._passes, scanner) if state.options.refine else state
+
+    def fetch_rows(self, numbers: Ints, keep: Sequence[str]) -> list[dict[str, Any]]:
+        """Only the shards that hold the rows are read."""
+        shards = {
+            shard.first_row or 0: shard for shard in self._passes.shards
+        }  # the empty drop out
+        starts, wanted = list(shards), defaultdict(list)
+        for number in numbers.tolist():
+            wanted[starts[bisect.bisect_right(starts, number) - 1]].append(number)
+        work = functools.partial(_fetch, wanted, keep)
+        found = self._passes.each("Fetching", work, [shards[start] for start in wanted])
+        values = {number: row for rows in found for number, row in rows.items()}
+        return [values[number] for number in numbers.tolist()]
+
+
+def growing_bytes(scanner: Scanner, tree: CFTree) -> int:
+    """What a task holds as it scans or merges."""
+    budget, width = tree.settings.max_entries, tree.settings.width
+    options, reading = replace(scanner.options, max_entries=budget), scanner.reading_bytes()
+    scanning = spare_bytes(options, 0) - plan_memory(options, width, reading).method_bytes
+    return scanning + FAN_IN * entries_bytes(budget, width)
+
+
+def from_row_zero(scanner: Scanner, shard: Source) -> Scanner:
+    return replace(scanner, source=shard, first_row=-shard.first_row)
+
+
+def _grow(scanner: Scanner, tree: CFTree, shard: Source) -> Grown:
+    return Grown(tree, from_row_zero(scanner, shard).grow(tree))
+
+
+def _average(scanner: Scanner, shard: Source) -> ColumnMeans:
+    return replace(scanner, source=shard).averaged()
+
+
+def _add_tallies(first: dict[str, Tally], later: dict[str, Tally]) -> dict[str, Tally]:
+    return {name: tally + later[name] for name, tally in first.items()}
+
+
+def _fetch(wanted: dict[int, list[int]], keep: Sequence[str], shard: Source) -> dict[int, Any]:
+    numbers = wanted[shard.first_row]
+    rows = fetch_rows(shard, [number - shard.first_row for number in numbers], keep)
+    return dict(zip(numbers, rows, strict=True))

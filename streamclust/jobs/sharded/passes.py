@@ -1,0 +1,172 @@
+"""Cut a source into shards, and make passes over them that end as a local scan's would."""
+
+import contextlib
+import functools
+import operator
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import replace
+from itertools import accumulate, islice
+from typing import Any, TypeVar
+
+from streamclust.engine.memory import spare_bytes
+from streamclust.engine.scan import Scanner
+from streamclust.feedback import listener
+from streamclust.io import Source
+from streamclust.io.choose import fit_to_source
+from streamclust.io.collections import CollectionInput
+from streamclust.io.files import FileInput
+from streamclust.io.shards import Shard, pack, portable, shard_bytes, split_files
+from streamclust.jobs.sharded.graph import Fold, run_folds
+from streamclust.jobs.sharded.worker import Report
+from streamclust.kernels.threads import thread_count
+from streamclust.options import Options
+from streamclust.scheduling import opened
+
+Result = TypeVar("Result")
+
+_SAMPLED_FILES = 32  # in a task
+
+
+class Passes:
+    """Over one source, on the scheduler that it was opened for."""
+
+    def __init__(self, source: Source, options: Options) -> None:
+        self.source, self._options = source, options
+        first = source.inputs[0]
+        self.collection = first if isinstance(first, CollectionInput) else None
+
+    @property
+    def files(self) -> list[FileInput]:
+        return [item for item in self.source.inputs if isinstance(item, FileInput)]
+
+    @property
+    def shards(self) -> list[Shard]:
+        if self.source.shards is None:
+            if self.collection is not None:
+                places = range(self.collection.n_partitions)
+                self.source.shards = [Shard([], [0], place) for place in places]
+            else:
+                size = shard_bytes(self.source.size or 0)
+                self.source.shards = pack(self.split(self.files, size), size)
+            self.source.shards[0].first_row = 0
+        shards: list[Shard] = self.source.shards
+        return shards
+
+    def scan(self, stage: str, fold: Fold) -> Any:
+        """Fold all shards with work that reads them to their ends. That numbers their rows."""
+        [(value, reports)] = self.fold_groups(stage, fold, [self.shards])
+        lengths = [0] * len(self.source.inputs)
+        for shard, report in zip(self.shards, reports, strict=True):
+            for place, length in zip(shard.places, report.rows_by_input, strict=True):
+                lengths[place] += length
+        self.source.finish_scan(lengths, sum(report.empty_rows for report in reports))
+        self.number_rows([sum(report.rows_by_input) for report in reports])
+        for warning in self.source.warnings:
+            listener().warn(warning)
+        return value
+
+    def number_rows(self, lengths: Sequence[int]) -> None:
+        for shard, first_row in zip(self.shards, accumulate(lengths, initial=0), strict=False):
+            shard.first_row = first_row
+
+    def each(
+        self, stage: str, work: Callable[[Source], Result], shards: Sequence[Shard]
+    ) -> list[Result]:
+        """A small result for each of some shards."""
+        if not shards:
+            return []
+        fold = Fold(stage.split()[0].lower(), functools.partial(_listed, work), operator.add)
+        [(results, _)] = self.fold_groups(stage, fold, [shards])
+        return list(results)
+
+    def each_file(
+        self,
+        stage: str,
+        work: Callable[[Any], Result],
+        files: Sequence[FileInput],
+        samples: bool = False,
+    ) -> list[Result]:
+        """A small result for each of some files or parts. `work` reads all of one, or `samples`."""
+        own = [portable(item) for item in files]
+        if samples:
+            starts = range(0, len(own), _SAMPLED_FILES)
+            shards = [Shard(own[start : start + _SAMPLED_FILES], []) for start in starts]
+        else:
+            shards = pack([[item] for item in own], shard_bytes(sum(i.size or 0 for i in own)))
+        found = self.each(stage, functools.partial(_for_inputs, work), shards)
+        return [result for results in found for result in results]
+
+    def split(self, files: Sequence[FileInput], size: int | None = None) -> list[list[FileInput]]:
+        """Each file's parts. Workers make sure that no cut falls inside a quoted field."""
+        found = split_files(files, size)
+        doubtful = [part for parts in found for part in parts if part.may_end_inside_a_row]
+        check = operator.methodcaller("ends_between_rows")
+        answers = iter(self.each_file("Cutting", check, doubtful))
+        for place, parts in enumerate(found):
+            if not all([*islice(answers, sum(part.may_end_inside_a_row for part in parts))]):
+                found[place] = [portable(files[place])]
+                listener().note(
+                    f"One task reads all of {files[place].name}, since its quoted fields hold "
+                    "line breaks. Several files, or Parquet, would be read side by side."
+                )
+        return found
+
+    def fold_groups(
+        self, stage: str, fold: Fold, groups: Sequence[Sequence[Shard]]
+    ) -> Generator[tuple[Any, list[Report]]]:
+        """Each group's result and its shards' reports, in order."""
+        reports: dict[int, Report] = {}
+        total, done, n_rows = sum(shard.size for group in groups for shard in group), 0, 0
+
+        def heard(shard: Shard, report: Report) -> None:
+            nonlocal done, n_rows
+            reports[id(shard)] = report
+            done, n_rows = done + shard.size, n_rows + sum(report.rows_by_input)
+            listener().advance(stage, n_rows, done / total)
+
+        listener().advance(stage, 0)
+        fitting = spare_bytes(self._options, 0) // max(1, fold.task_bytes)
+        with opened(self.source.scheduler) as scheduler:
+            partitions = [
+                self.collection.partition(shard.partition, scheduler)
+                for shard in groups[0]
+                if self.collection is not None and shard.partition is not None
+            ]
+            n_local = max(1, min(thread_count(), fitting))
+            values = run_folds(scheduler, fold, groups, heard, n_local, partitions)
+            with contextlib.closing(values):
+                for group, value in zip(groups, values, strict=True):
+                    own = [reports.pop(id(shard)) for shard in group]
+                    self._pass_on(own)
+                    yield value, own
+
+    def _pass_on(self, reports: Sequence[Report]) -> None:
+        for report in reports:
+            for topic, warning in report.warnings_by_topic.items():
+                self.source.warn(topic, warning)
+            for note in report.notes:
+                listener().note(note)
+
+
+def detached(scanner: Scanner) -> Scanner:
+    """The scanner as it goes to the workers, who give it a shard for a source."""
+    return replace(
+        scanner,
+        source=Source([]),
+        layout=fit_to_source(scanner.layout, scanner.source),
+        options=replace(scanner.options, scheduler=None),
+    )
+
+
+def pass_bytes(scanner: Scanner, keep: Sequence[str] = ()) -> int:
+    """What a task holds that reads, and works on a few copies of a batch."""
+    batch_bytes = scanner.batch_rows * (8 * scanner.layout.width + 32)
+    return scanner.reading_bytes(keep)(scanner.batch_rows) + 2 * batch_bytes
+
+
+def _listed(work: Callable[[Source], Result], source: Source) -> list[Result]:
+    return [work(source)]
+
+
+def _for_inputs(work: Callable[[Any], Result], source: Source) -> list[Result]:
+    return [work(item) for item in source.inputs]

@@ -1,0 +1,37 @@
+"""The steps of a fit that read its source, on this machine. `sharded.learn` has their twins."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from streamclust.arrays import Floats, Ints
+from streamclust.engine.scan import Counts, Scanner
+from streamclust.io import Source, fetch_rows
+from streamclust.io.survey import Tally, survey
+from streamclust.jobs.cluster import with_clusters
+from streamclust.model.ledger import Record, record_of
+from streamclust.model.state import State
+from streamclust.tree.cftree import CFTree
+
+
+class Steps:
+    def __init__(self, source: Source) -> None:
+        self.source = source
+
+    def survey(self, names: Sequence[str]) -> dict[str, Tally]:
+        return survey(self.source, names, None)
+
+    def column_means(self, scanner: Scanner) -> Floats:
+        return scanner.averaged().result()
+
+    def grow(self, scanner: Scanner, empty: CFTree) -> tuple[CFTree, Counts]:
+        return empty, scanner.grow(empty)
+
+    def records(self) -> list[Record]:
+        return [record_of(item) for item in self.source.inputs]
+
+    def with_clusters(self, state: State, method_bytes: int, scanner: Scanner) -> State:
+        """Phase 2, and the passes that refine it."""
+        return with_clusters(state, method_bytes, one_pass=scanner.blocks)
+
+    def fetch_rows(self, numbers: Ints, keep: Sequence[str]) -> list[dict[str, Any]]:
+        return fetch_rows(self.source, numbers, keep)

@@ -1,0 +1,101 @@
+"""Open the dask scheduler that `--scheduler` names. Importing this file does not import dask."""
+
+import contextlib
+import importlib
+import sys
+from collections.abc import Iterator
+from contextvars import ContextVar
+from typing import Any
+
+from streamclust.errors import OptionError
+
+TIMEOUT = 10  # seconds for a scheduler to answer, and to have a worker
+
+_connection: ContextVar[tuple[Any, Any] | None] = ContextVar("connection", default=None)
+
+
+@contextlib.contextmanager
+def opened(scheduler: Any, timeout: float = TIMEOUT) -> Iterator[Any]:
+    """The function of a local scheduler, or a client that has a worker.
+
+    Inside the block, the same address opens as the same client.
+    """
+    import dask
+    from dask.base import named_schedulers
+
+    if scheduler is None:
+        scheduler = dask.config.get("scheduler", None) or active_client() or "threads"
+        if this_worker() is not None:
+            scheduler = "synchronous"  # a task that waits for tasks can stall the cluster
+    name = scheduler.lower() if isinstance(scheduler, str) else ""
+    if name in ("distributed", "dask.distributed"):
+        scheduler = active_client()
+        if scheduler is None:
+            raise OptionError("No dask client is active. Start one, or give a scheduler's address.")
+    if name in named_schedulers or callable(scheduler):
+        yield named_schedulers.get(name, scheduler)
+    elif hasattr(scheduler, "scatter"):
+        yield _with_worker(scheduler, timeout)
+    elif (connection := _connection.get()) and connection[0] == scheduler:
+        yield connection[1]
+    elif ":" in name or hasattr(scheduler, "scheduler_address"):
+        with _connected(scheduler, timeout) as client:
+            yield _with_worker(client, timeout)
+    else:
+        raise OptionError(
+            f"{scheduler!r} is not a dask scheduler. Give threads, processes, synchronous, an "
+            "address such as tcp://host:8786, or in Python a Client."
+        )
+
+
+def active_client() -> Any:
+    # Importing distributed is slow, and no client exists until someone has.
+    if "distributed" in sys.modules and this_worker() is None:
+        with contextlib.suppress(ValueError):
+            client = sys.modules["distributed"].default_client()
+            return None if client.asynchronous else client
+    return None
+
+
+def this_worker() -> Any:
+    """The cluster's worker whose task is calling, or None."""
+    if "distributed" in sys.modules:
+        with contextlib.suppress(ValueError):
+            return sys.modules["distributed"].get_worker()
+    return None
+
+
+@contextlib.contextmanager
+def _connected(address: Any, timeout: float) -> Iterator[Any]:
+    try:
+        distributed = importlib.import_module("distributed")
+    except ImportError:
+        raise OptionError(
+            "A scheduler's address needs another package. Install it: pip install distributed"
+        ) from None
+    try:
+        client = distributed.Client(address, timeout=timeout, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise OptionError(
+            f"The dask scheduler at {address} cannot be reached ({error}). Check that it is "
+            "running there, or leave --scheduler out to use this machine."
+        ) from None
+    token = _connection.set((address, client))
+    with contextlib.closing(client):
+        try:
+            yield client
+        finally:
+            _connection.reset(token)
+
+
+def _with_worker(client: Any, timeout: float) -> Any:
+    if client.status != "running":
+        raise OptionError(f"The dask client is {client.status}. Pass one that is running.")
+    try:
+        client.wait_for_workers(1, timeout=timeout)
+    except TimeoutError:
+        raise OptionError(
+            f"The dask scheduler at {client.scheduler.address} has no workers. Start one with "
+            "`dask worker`, or leave --scheduler out to use this machine."
+        ) from None
+    return client
