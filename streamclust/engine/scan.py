@@ -3,7 +3,7 @@
 import contextlib
 import functools
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -12,6 +12,9 @@ from streamclust.arrays import Block, Flags, Floats, Rows, as_rows
 from streamclust.errors import InputError
 from streamclust.feedback import listener
 from streamclust.io import Batch, Layout, Source, read_batches, reading_bytes
+from streamclust.io.background import read_ahead
+from streamclust.io.batches import portions_ahead
+from streamclust.kernels.threads import thread_count, using_threads
 from streamclust.options import Options
 from streamclust.space import to_points
 from streamclust.tree.cftree import CFTree
@@ -117,9 +120,19 @@ class Scanner:
             keep=keep,
             start=start,
         )
-        with contextlib.closing(batches):
+        threads = thread_count()
+
+        def prepared() -> Generator[Portion]:
             for batch in batches:
-                yield self._portion(batch)
+                with using_threads(threads):
+                    portion = self._portion(batch)
+                yield portion
+
+        portions = read_ahead(prepared(), portions_ahead(self.source, threads))
+        with contextlib.closing(batches), contextlib.closing(portions):
+            for portion in portions:
+                yield portion
+                batch = portion.batch
                 listener().advance(stage, batch.first_row + len(batch.rows), batch.progress)
         for warning in self.source.warnings:
             listener().warn(warning)

@@ -20,9 +20,10 @@ from streamclust.io.inputs import CHUNK_BYTES, Request
 from streamclust.io.labels import WRITING_BYTES
 from streamclust.io.layout import Layout
 from streamclust.io.source import Piece, Source
-from streamclust.kernels.threads import thread_count
+from streamclust.kernels.threads import thread_count, using_threads
 
 _BATCHES_AHEAD = 2
+_CORES_PER_GATHERER = 4  # one thread keeps up with this many that decode and learn
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,13 @@ def reading_bytes(
     """An upper estimate of the memory that reading `source`, and writing its labels, holds."""
     request = _request(fit_to_source(layout, source), batch_rows, keep, threads)
     batch_bytes = batch_rows * (8 * layout.width + 32) + (CHUNK_BYTES if keep else 0)
-    return (_BATCHES_AHEAD + 2) * batch_bytes + source.buffer_bytes(request) + WRITING_BYTES
+    n_batches = _BATCHES_AHEAD + 2 + 2 * portions_ahead(source, request.threads)
+    return n_batches * batch_bytes + source.buffer_bytes(request) + WRITING_BYTES
+
+
+def portions_ahead(source: Source, threads: int) -> int:
+    """With cores to spare, a further thread drops unusable rows ahead of the one that learns."""
+    return int(threads >= _CORES_PER_GATHERER and all(item.any_thread for item in source.inputs))
 
 
 def _request(
@@ -103,7 +110,8 @@ def _assemble(
                     yield draft.finish(fill)
                     draft = None
                 draft = draft or new_draft(first_row + start)
-                start = draft.add(piece, found, start)
+                with using_threads(max(1, request.threads // _CORES_PER_GATHERER)):
+                    start = draft.add(piece, found, start)
                 if draft.length == request.rows:
                     yield draft.finish(fill)
                     draft = None

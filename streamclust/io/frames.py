@@ -23,7 +23,6 @@ from streamclust.io.values import (
     plain,
     vector_lengths,
 )
-from streamclust.kernels.threads import run_split
 from streamclust.wording import listing, no_such_column, quote
 
 
@@ -58,7 +57,7 @@ def _pandas_rows(frame: Any) -> tuple[Rows, list[str]]:
         values = frame.to_numpy(np.float32 if narrow else np.float64)
         if values.size and not values.flags.c_contiguous:
             values, columns = np.empty(values.shape, values.dtype), Columns([values])
-            _copy(columns, values)
+            columns.copy(0, values)
         return as_rows(values), distinct_names(map(str, frame.columns))
     whole = PandasInput(frame.reset_index(drop=True))
     chunk = next(whole.read(Request(rows=max(1, len(frame)))), None)
@@ -84,12 +83,8 @@ def _arrow_rows(table: pa.Table | pa.RecordBatch) -> tuple[Rows, list[str]]:
     narrow = all(columns.fits_float32 for *_, columns in parts)
     rows = np.empty((len(table), layout.width), np.float32 if narrow else np.float64)
     for first_row, n_rows, columns in parts:
-        _copy(columns, rows[first_row : first_row + n_rows])
+        columns.copy(0, rows[first_row : first_row + n_rows])
     return as_rows(rows), layout.feature_names
-
-
-def _copy(columns: Columns, out: Rows) -> None:
-    run_split(lambda start, stop: columns.copy(start, out[start:stop]), len(out), 8 * columns.width)
 
 
 def _length(name: str, cells: pa.Array | pa.ChunkedArray) -> int | None:

@@ -1,7 +1,8 @@
 """Copy Arrow columns into a row-major array, and find the values that cannot be clustered.
 
 The copy goes tile by tile, so that a tile's rows are still in the first-level cache when the
-next column is written into them, and when they are checked. One pass over the data.
+next column is written into them, and when they are checked. Eight neighbouring columns of the
+output's own type are transposed in registers. One pass over the data.
 """
 
 from collections.abc import Sequence
@@ -9,15 +10,19 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from streamclust.arrays import LARGEST_VALUE, Flags, Ints, Rows, read_only
 from streamclust.kernels.jit import inline, kernel
+from streamclust.kernels.screening import mark
+from streamclust.kernels.threads import run_split
 
 _TILE_VALUES = 2048
 _FEWEST_TILE_ROWS = 32
+_SQUARE = 8  # rows and columns that are transposed at once
 
 # The commonest types are read in place. Arrow casts the others first.
 _FLOAT64, _FLOAT32, _INT64, _INT32, _UINT8 = range(5)
@@ -74,6 +79,15 @@ class Columns:
 
     def copy(self, start: int, out: Rows) -> bool:
         """Fill `out` with the rows from `start`, NaN for null. Returns `all_in_range(out)`."""
+        verdicts: list[bool] = []
+
+        def copy_range(first: int, stop: int) -> None:
+            verdicts.append(self._copy(start + first, out[first:stop]))
+
+        run_split(copy_range, len(out), 16 * self.width)
+        return all(verdicts)
+
+    def _copy(self, start: int, out: Rows) -> bool:
         for first, block in self._blocks:
             out[:, first : first + block.shape[1]] = block[start : start + len(out)]
         if not self._owners:
@@ -90,7 +104,7 @@ def _column_major_code(array: NDArray[Any]) -> int | None:
 
 def all_in_range(rows: Rows) -> bool:
     """Whether every value is finite and at most LARGEST_VALUE in size."""
-    return _all_in_range(read_only(rows.reshape(-1)))
+    return not np.isnan(mark(read_only(rows.reshape(-1))))
 
 
 def find_missing(rows: Rows, spans: Sequence[int]) -> tuple[Flags, Ints, int]:
@@ -115,32 +129,83 @@ def _load(typing_context: Any, address: Any, index: Any, kind: Any) -> Any:
     return kind.instance_type(types.int64, types.int64, kind), generate
 
 
+@intrinsic  # type: ignore[untyped-decorator]
+def _transpose(typing_context: Any, firsts: Any, index: Any, flat: Any, at: Any, width: Any) -> Any:
+    """Write the columns at the addresses `firsts`, from `index`, as rows from `flat[at]`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        addresses, out = (
+            context.make_array(signature.args[place])(context, builder, arguments[place]).data
+            for place in (0, 2)
+        )
+        element = context.get_data_type(flat.dtype)
+        vector = ir.VectorType(element, _SQUARE).as_pointer()
+        vectors, offset = [], arguments[3]
+        for column in range(_SQUARE):
+            address = builder.load(builder.gep(addresses, [ir.IntType(32)(column)]))
+            first = builder.gep(builder.inttoptr(address, element.as_pointer()), [arguments[1]])
+            vectors.append(builder.load(builder.bitcast(first, vector), align=1))
+        # Interleaving the first half with the second moves one bit of the column to the end.
+        half, places = _SQUARE // 2, ir.VectorType(ir.IntType(32), _SQUARE)
+        for _bit in range(_SQUARE.bit_length() - 1):
+            vectors = [
+                builder.shuffle_vector(
+                    vectors[pair],
+                    vectors[pair + half],
+                    places([low + lane + side for lane in range(half) for side in (0, _SQUARE)]),
+                )
+                for pair in range(half)
+                for low in (0, half)
+            ]
+        for row in vectors:
+            builder.store(row, builder.bitcast(builder.gep(out, [offset]), vector), align=1)
+            offset = builder.add(offset, arguments[4])
+
+    return types.void(firsts, types.int64, flat, types.int64, types.int64), generate
+
+
 @inline
-def _within(values: Rows, start: int, stop: int) -> bool:
-    outside = False
-    for index in range(np.uint64(start), np.uint64(stop)):  # unsigned, so that it vectorises
-        outside |= not abs(values[index]) <= LARGEST_VALUE
-    return not outside
-
-
-@kernel
-def _all_in_range(values: Rows) -> bool:
-    return _within(values, 0, len(values))
+def _starts_a_square(addresses: Ints, column: int, code: int) -> bool:
+    """Whether the columns from here are neighbours in a row, and all have this type."""
+    if column + _SQUARE > len(addresses):
+        return False
+    alike = addresses[column + _SQUARE - 1, 0] - addresses[column, 0] == _SQUARE - 1
+    for other in range(column, column + _SQUARE):
+        alike &= addresses[other, 1] == code
+    return bool(alike)
 
 
 @kernel
 def _gather(addresses: Ints, start: int, out: Rows, flat: Rows) -> bool:
     n_rows, width = out.shape
-    tile = max(_FEWEST_TILE_ROWS, _TILE_VALUES // width)
+    tile = max(_FEWEST_TILE_ROWS, _TILE_VALUES // width // _SQUARE * _SQUARE)
+    firsts, in_square = np.empty(len(addresses), np.int64), np.zeros(len(addresses), np.bool_)
+    squares, n_squares = np.empty(len(addresses), np.int64), 0
+    for column in range(len(addresses)):
+        firsts[column] = addresses[column, 2] + (addresses[column, 4] + start) * out.itemsize
+        own_code = _FLOAT64 if out.itemsize == 8 else _FLOAT32
+        if not in_square[column] and _starts_a_square(addresses, column, own_code):
+            squares[n_squares], n_squares = column, n_squares + 1
+            for other in range(column, column + _SQUARE):
+                in_square[other] = True
     in_range = True
     for top in range(0, n_rows, tile):
         bottom = min(top + tile, n_rows)
         rows = range(np.uint64(top), np.uint64(bottom))
+        is_square = (bottom - top) % _SQUARE == 0
+        for square in range(n_squares if is_square else 0):
+            column = squares[square]
+            for first in range(top, bottom, _SQUARE):
+                _transpose(
+                    firsts[column:], first, flat, first * width + addresses[column, 0], width
+                )
         for column in range(len(addresses)):
             place, code = np.uint64(addresses[column, 0]), addresses[column, 1]
             data, nulls = addresses[column, 2], addresses[column, 3]
             shift = addresses[column, 4] + start
-            if code == _FLOAT64:
+            if is_square and in_square[column]:
+                pass
+            elif code == _FLOAT64:
                 for row in rows:
                     out[row, place] = _load(data, shift + np.int64(row), np.float64)
             elif code == _FLOAT32:
@@ -160,7 +225,7 @@ def _gather(addresses: Ints, start: int, out: Rows, flat: Rows) -> bool:
                     bit = shift + np.int64(row)
                     if not _load(nulls, bit >> 3, np.uint8) >> (bit & 7) & 1:
                         out[row, place] = np.nan
-        in_range &= _within(flat, top * width, bottom * width)
+        in_range &= not np.isnan(mark(flat[top * width : bottom * width]))
     return in_range
 
 

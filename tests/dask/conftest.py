@@ -4,6 +4,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 from streamclust.io import shards
+from streamclust.jobs.sharded import graph
 
 
 @pytest.fixture(scope="session")
@@ -23,3 +24,4 @@ def client(cluster):
 @pytest.fixture(autouse=True)
 def small_shards(monkeypatch):
     monkeypatch.setattr(shards, "MOST_BYTES", 100_000)
+    monkeypatch.setattr(graph, "_TREE_SHARDS", 7)

@@ -1,4 +1,8 @@
-"""Fold shards on a dask scheduler, in a tree whose shape depends on their number alone."""
+"""Fold shards on a dask scheduler, in an order that depends on their number alone.
+
+Each run of 256 shards is a tree of tasks, and the client joins those trees' results as they come.
+So neither it nor the scheduler holds more for a larger source.
+"""
 
 import contextlib
 import functools
@@ -6,7 +10,9 @@ import operator
 import pickle
 import uuid
 import warnings
+from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
+from itertools import islice
 from typing import Any, NamedTuple
 
 from dask.callbacks import Callback
@@ -20,6 +26,8 @@ from streamclust.io.shards import Shard
 from streamclust.jobs.sharded.worker import Report, join_all, work_on
 
 FAN_IN = 4  # more would hold more summaries at once, and fewer would merge each one more often
+_TREE_SHARDS = FAN_IN**4
+_SHARDS_AHEAD = 4  # for each thread of the cluster
 _RETRIES = 2
 
 Key = tuple[str, int]
@@ -61,12 +69,21 @@ def run_folds(
     work = _seal(work_on, fold.task_bytes, fold.work)
     join = _seal(join_all, fold.task_bytes, fold.join)
     plant = functools.partial(_plant, fold.name, work, join, partitions)
+    # A collection is one tree, or work that its partitions share would be done for each.
+    step = len(partitions) or _TREE_SHARDS
+    starts = [range(0, len(group), step) for group in groups]
+    trees = (
+        plant(group[start : start + step])
+        for group, own in zip(groups, starts, strict=True)
+        for start in own
+    )
     if callable(scheduler):
-        for group in groups:
-            yield _run_here(scheduler, plant(group), heard, n_local)
+        values = (_run_here(scheduler, tree, heard, n_local) for tree in trees)
     else:
-        with _explained():
-            yield from _run_on_cluster(scheduler, [plant(group) for group in groups], heard)
+        values = _run_on_cluster(scheduler, trees, heard)
+    with contextlib.closing(values):
+        for own in starts:
+            yield functools.reduce(fold.join, islice(values, len(own)))
 
 
 def _seal(task: Callable[..., Any], task_bytes: int, step: Callable[..., Any]) -> bytes:
@@ -115,27 +132,40 @@ def _run_here(scheduler: Any, tree: _Tree, heard: Heard, n_local: int) -> Any:
     return pickle.loads(value)
 
 
-def _run_on_cluster(client: Any, trees: list[_Tree], heard: Heard) -> Iterator[Any]:
+def _run_on_cluster(client: Any, trees: Iterator[_Tree], heard: Heard) -> Generator[Any]:
+    """Only enough trees to keep the workers busy are submitted at a time."""
     from distributed import as_completed
 
-    graph = HighLevelGraph.merge(*(tree.graph for tree in trees))
-    keys = [tree.wanted for tree in trees]
+    running: deque[tuple[_Tree, list[Any]]] = deque()
+    room = _TREE_SHARDS + max(_TREE_SHARDS, _SHARDS_AHEAD * sum(client.nthreads().values()))
+    try:
+        with _explained():
+            while True:
+                while room > 0 and (tree := next(trees, None)):
+                    running.append((tree, _submit(client, tree)))
+                    room -= len(tree.shards_by_report)
+                if not running:
+                    return
+                tree, (root, *reports) = running[0]
+                for batch in as_completed(reports, loop=client.loop).batches():
+                    for future, report in zip(batch, client.gather(batch), strict=True):
+                        heard(tree.shards_by_report[future.key], _as_report(report))
+                value = pickle.loads(root.result()[1])
+                for future in running.popleft()[1]:
+                    future.release()
+                room += len(reports)
+                yield value
+    finally:
+        if running and client.status == "running":
+            client.cancel([future for _, futures in running for future in futures])
+
+
+def _submit(client: Any, tree: _Tree) -> list[Any]:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")  # it holds a model, and no rows
-        waiting = client.get(graph, keys, sync=False, retries=_RETRIES)[::-1]
-    try:
-        for tree in trees:
-            root, *reports = waiting[-1]
-            for batch in as_completed(reports, loop=client.loop).batches():
-                for future, report in zip(batch, client.gather(batch), strict=True):
-                    heard(tree.shards_by_report[future.key], _as_report(report))
-            value = pickle.loads(root.result()[1])
-            for future in waiting.pop():
-                future.release()
-            yield value
-    finally:
-        if waiting and client.status == "running":
-            client.cancel([future for futures in waiting for future in futures])
+        return list(
+            client.get(tree.graph, tree.wanted, sync=False, retries=_RETRIES, fifo_timeout=0)
+        )
 
 
 def _as_report(pickled: bytes) -> Report:

@@ -24,8 +24,6 @@ from streamclust.model.ledger import Ledger, Record, record_of
 from streamclust.model.state import Learned, State
 from streamclust.tree.cftree import CFTree
 
-_FILES_AT_ONCE = 1024  # their trees may have to wait on the workers
-
 
 class _Sightings(NamedTuple):
     """What a lookout has seen of some rows."""
@@ -100,12 +98,11 @@ class ShardedIngest:
         if not (new := Source(items)).has_rows:
             return
         fold, source = self._fold(new.leader), self._passes.source
-        for start in range(0, len(items), _FILES_AT_ONCE):
-            groups = self._groups(items[start : start + _FILES_AT_ONCE])
-            with contextlib.closing(self._passes.fold_groups("Ingesting", fold, groups)) as folds:
-                for scanned, reports in folds:
-                    source.empty_rows += sum(report.empty_rows for report in reports)
-                    yield scanned
+        folds = self._passes.fold_groups("Ingesting", fold, self._groups(items))
+        with contextlib.closing(folds):
+            for scanned, reports in folds:
+                source.empty_rows += sum(report.empty_rows for report in reports)
+                yield scanned
 
     def _groups(self, items: Sequence[Input]) -> list[list[Shard]]:
         if self._passes.collection is not None:
