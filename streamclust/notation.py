@@ -31,7 +31,7 @@ class Grid(NamedTuple):
 
 def number(value: float, digits: int = 4) -> str:
     is_long = 10 ** (digits - 1) <= abs(value) < _PLAIN[1]
-    return f"{value:,.0f}" if is_long else f"{value:z.{digits}g}"
+    return f"{value:,.0f}" if is_long else f"{value:z,.{digits}g}"
 
 
 def column_of(values: Iterable[float | None], digits: int = 4) -> list[str]:

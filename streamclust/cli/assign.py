@@ -34,12 +34,15 @@ def assign(
         check_output(labels, [model])
     found = loaded.assign(sources, labels, keep=keep or (), **options)
     counts = found.counts
+    # Without row weights, the rows that no cluster holds are the noise.
+    noise = counts.rows_used - int(found.weights.sum()) if loaded.options.weight is None else None
     result = {
         "rows_read": counts.rows_read,
         "rows_used": counts.rows_used,
         "rows_skipped": counts.rows_skipped,
         "missing": counts.missing,
         "cost": found.cost,
+        **({} if noise is None else {"noise": {"weight": noise}}),
         "clusters": [
             {"id": id_, "weight": weight}
             for id_, weight in zip(loaded.ids.tolist(), found.weights.tolist(), strict=True)
@@ -50,7 +53,6 @@ def assign(
         if counts.rows_skipped
         else ""
     )
-    summary = (
-        f"Labelled {counted(counts.rows_used, 'row')}{skipped}. Cost: {number(found.cost, 7)}."
-    )
+    labelled = counted(counts.rows_used, "row") + (f" ({noise:,} as noise)" if noise else "")
+    summary = f"Labelled {labelled}{skipped}. Cost: {number(found.cost, 7)}."
     terminal.show(result, lambda: [line(summary)])

@@ -46,8 +46,7 @@ def render_model(model: Model, width: int) -> Iterator[RenderableType]:
     yield line(headline(model.state))
     if model.last_ingest is None or model.last_ingest.novelty is None:  # or else it is old news
         yield from render_choice(model)
-    if len(model.ids):
-        yield from _render_centers(model, width)
+    yield from _render_centers(model, width)
     if model.last_ingest is not None:
         yield from render_ingest(model.last_ingest)
 

@@ -15,10 +15,11 @@ import numpy as np
 
 from streamclust.clustering import Clustering
 from streamclust.engine.choice import Choice, Scores
-from streamclust.engine.phase_two import dense_part, within_memory
+from streamclust.engine.phase_two import Rehearsal, within_memory
 from streamclust.engine.scores import score
 from streamclust.engine.silhouette import row_weight
-from streamclust.feedback import Listener, listener, listening
+from streamclust.engine.sparse import find_sparse
+from streamclust.feedback import listener, listening
 from streamclust.methods import load_method
 from streamclust.methods.hierarchy.cut import cut
 from streamclust.options import Options
@@ -27,7 +28,9 @@ from streamclust.space import Space
 from streamclust.summary import Summary
 
 _SHORTLIST = 0.05  # the share by which a silhouette may fall short of the best
-_WEAK = 0.25  # Kaufman and Rousseeuw's silhouette for "no substantial structure"
+_WEAK, _CLEAR = 0.25, 0.5  # silhouettes: no real structure, and a reasonable one
+_SMALL_CLUSTER = 50  # rows
+_STANDING_OUT = 1.1  # times the silhouette at much smaller and larger k
 _RUNG = 1.4  # the ratio between two k on the ladder
 # With fewer entries or rows in a cluster, the scores would reward chance.
 _ENTRIES_PER_CLUSTER, _ROWS_PER_CLUSTER = 3, 10
@@ -42,10 +45,11 @@ def choose_k(summary: Summary, space: Space, options: Options, spare_bytes: int)
     candidates = options.n_clusters
     assert isinstance(candidates, Candidates)
     weight = float(summary.weights.sum())
-    summary = dense_part(summary, space, options)[0]
+    if options.remove_outliers:
+        summary = summary.take(find_sparse(summary, space.scale, options.outlier_factor).is_dense)
     listed = sorted({min(count, summary.size) for count in candidates.listed})
     planned = replace(options, n_clusters=max(listed, default=min(8, summary.size)))
-    with listening(_Silence()):  # the run at the picked k will say it, if it still holds
+    with listening(Rehearsal()):
         summary = within_memory(summary, space, planned, spare_bytes)
     trials = _Trials(summary, space, options)
     if listed:
@@ -53,16 +57,11 @@ def choose_k(summary: Summary, space: Space, options: Options, spare_bytes: int)
     else:
         trials.search(_ceiling(summary, options, spare_bytes))
 
-    picked, rule = _pick(trials.table)
+    picked, rule = _pick(trials.credible)
     count = max(picked.k, min(candidates.listed, default=1))  # the data may have fewer rows
     for doubt in _doubts(picked, trials.table, candidates, summary):
         listener().warn(doubt)
     return Choice(count, rule, tuple(trials.table), weight)
-
-
-class _Silence(Listener):
-    def warn(self, text: str) -> None:
-        pass
 
 
 class _Trials:
@@ -72,12 +71,22 @@ class _Trials:
         has_hierarchy = hasattr(self._method, "hierarchy") and summary.size > 1
         self._linkage = self._method.hierarchy(summary, space, options) if has_hierarchy else None
         self._tried: dict[int, Scores] = {}
+        self._is_searching = False
 
     @property
     def table(self) -> list[Scores]:
         """By rising k. A run that gave fewer clusters than asked yields to one that meant to."""
         by_found = {scores.k: scores for _, scores in sorted(self._tried.items(), reverse=True)}
         return [by_found[count] for count in sorted(by_found)]
+
+    @property
+    def credible(self) -> list[Scores]:
+        """Chance alone gives small clusters a fair silhouette, so `auto` asks more of them."""
+        table = self.table
+        if table[0].bic is not None or not self._is_searching:
+            return table
+        most = self._summary.weights.sum() / row_weight(self._summary) / _SMALL_CLUSTER
+        return [s for s in table if s.k <= most or (s.silhouette or 0) >= _CLEAR] or table
 
     def run(self, counts: list[int]) -> None:
         for start in range(0, len(counts), _AT_ONCE):
@@ -92,7 +101,7 @@ class _Trials:
                 self._tried[count] = replace(scores, k=found, bic=bic)
 
     def search(self, ceiling: int) -> None:
-        ladder = [min(2, ceiling)]
+        self._is_searching, ladder = True, [min(2, ceiling)]
         while ladder[-1] < ceiling:
             ladder.append(min(ceiling, max(ladder[-1] + 1, round(_RUNG * ladder[-1]))))
         self.run(ladder[:1])
@@ -103,7 +112,7 @@ class _Trials:
             for count in [1, *ladder[1:]]:
                 if sum(tried > _pick(self.table)[0].k for tried in self._tried) < _PATIENCE:
                     self.run([count])
-        while between := self._beside(_promising(self.table)):
+        while between := self._beside(_promising(self.credible)):
             self.run(between)
 
     def _beside(self, counts: Iterable[int]) -> list[int]:
@@ -161,7 +170,8 @@ def _promising(table: list[Scores]) -> list[int]:
     picked = _pick(table)[0]
     if picked.bic is not None:
         return [picked.k]
-    widths = np.array([-1.0, *(scores.silhouette or 0.0 for scores in table), -1.0])
+    # The silhouette rises as clusters shrink to a few entries, so the last k is never a peak.
+    widths = np.array([-1.0, *(scores.silhouette or 0.0 for scores in table), np.inf])
     inner = widths[1:-1]
     peaks = np.flatnonzero(
         (inner >= widths[:-2]) & (inner >= widths[2:]) & (inner >= 0.8 * inner.max())
@@ -173,10 +183,17 @@ def _promising(table: list[Scores]) -> list[int]:
 def _doubts(
     picked: Scores, table: list[Scores], candidates: Candidates, summary: Summary
 ) -> Iterable[str]:
-    if picked.bic is None and picked.silhouette is not None and picked.silhouette < _WEAK:
+    width = picked.silhouette if picked.bic is None else None
+    distant = [s.silhouette or 0.0 for s in table if not picked.k / 2 < s.k < 2 * picked.k]
+    if width is not None and width < _WEAK:
         yield (
             f"No k gives well-separated clusters: the silhouette at k = {picked.k:,} is only "
-            f"{picked.silhouette:.2f}. Choose k by what the clusters are for."
+            f"{width:.2f}. Choose k by what the clusters are for."
+        )
+    elif width is not None and len(distant) >= 4 and width < _STANDING_OUT * np.median(distant):
+        yield (
+            f"No k stands out: the silhouette is {width:.2f} at k = {picked.k:,}, and typically "
+            f"{np.median(distant):.2f} far from it. Choose k by what the clusters are for."
         )
     elif picked is table[-1] and picked.sse > 0 and len(table) > 1:
         way = "Widen the range, or use -k auto." if candidates.listed else "Try a larger -k."

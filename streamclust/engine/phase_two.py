@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from streamclust.arrays import Block, Floats, read_only
+from streamclust.arrays import Block, read_only
 from streamclust.clustering import Clustering
 from streamclust.engine.choice import Choice
 from streamclust.engine.memory import too_small
 from streamclust.engine.scan import select
 from streamclust.engine.screened import Screened
-from streamclust.feedback import listener
+from streamclust.feedback import Listener, listener, listening
 from streamclust.methods import load_method
 from streamclust.options import Options
 from streamclust.options.candidates import Candidates
@@ -20,6 +20,13 @@ from streamclust.summary import Summary
 from streamclust.tree.condense import condense
 
 _WORTH_A_CHANGE = 0.03  # of the cost: for less, clusters that users know are not rearranged
+
+
+class Rehearsal(Listener):
+    """Drops the warnings of a trial run. The real one gives those that still hold."""
+
+    def warn(self, text: str) -> None:
+        pass
 
 
 def with_k_chosen(
@@ -46,23 +53,8 @@ def cluster_summary(
     Methods that can will stay near the earlier result `start`, unless that costs much more.
     """
     listener().advance("Clustering")
-    dense, squared_reaches = dense_part(summary, space, options)
-    spare_bytes -= 0 if dense is summary else _bytes_of(dense)
-    wanted = options.n_clusters
-    if wanted is not None and wanted > dense.size:
-        options = replace(options, n_clusters=dense.size)
-    affordable = within_memory(dense, space, options, spare_bytes)
-    start = start.inner if isinstance(start, Screened) else start
-    clustering = _run(affordable, space, options, start)
-    if affordable is not dense:
-        labels = clustering.label(read_only(dense.means), space)
-        clustering = replace(clustering, entry_labels=labels)
-    for warning in clustering.warnings:
-        listener().warn(warning)
-    if wanted is not None and clustering.n_clusters < wanted:
-        listener().warn(_why_fewer(clustering.n_clusters, wanted, dense, options))
-    if squared_reaches is not None:
-        clustering = Screened.around(clustering, summary.means.copy(), squared_reaches)
+    run = _cluster_dense if options.remove_outliers else _cluster_all
+    clustering = run(summary, space, options, spare_bytes, start)
     if not isinstance(options.init, str):
         return clustering
     # Ties go by the centres, so that the order of the rows plays no part.
@@ -92,16 +84,6 @@ def refined(
     return clustering
 
 
-def dense_part(summary: Summary, space: Space, options: Options) -> tuple[Summary, Floats | None]:
-    """The entries that are to be clustered; and if outliers are removed, each entry's reach."""
-    if not options.remove_outliers:
-        return summary, None
-    from streamclust.engine.sparse import squared_reaches
-
-    reaches = squared_reaches(summary, space.scale, options.outlier_factor)
-    return summary.take(reaches >= 0), reaches
-
-
 def within_memory(summary: Summary, space: Space, options: Options, spare_bytes: int) -> Summary:
     """The summary itself, or a coarser one that the method can afford."""
     size = _affordable_size(summary, options, spare_bytes)
@@ -112,6 +94,40 @@ def within_memory(summary: Summary, space: Space, options: Options, spare_bytes:
         f"condensed to {size:,} first. Allow more memory to use them all."
     )
     return condense(summary, size, space.scale)
+
+
+def _cluster_all(
+    summary: Summary, space: Space, options: Options, spare_bytes: int, start: Clustering | None
+) -> Clustering:
+    wanted = options.n_clusters
+    if wanted is not None and wanted > summary.size:
+        options = replace(options, n_clusters=summary.size)
+    affordable = within_memory(summary, space, options, spare_bytes)
+    clustering = _run(affordable, space, options, start)
+    if affordable is not summary:
+        labels = clustering.label(read_only(summary.means), space)
+        clustering = replace(clustering, entry_labels=labels)
+    for warning in clustering.warnings:
+        listener().warn(warning)
+    if wanted is not None and clustering.n_clusters < wanted:
+        listener().warn(_why_fewer(clustering.n_clusters, wanted, summary, options))
+    return clustering
+
+
+def _cluster_dense(
+    summary: Summary, space: Space, options: Options, spare_bytes: int, start: Clustering | None
+) -> Clustering:
+    from streamclust.engine.sparse import find_sparse
+
+    sparseness = find_sparse(summary, space.scale, options.outlier_factor)
+    kept, spare_bytes = sparseness.is_dense, spare_bytes - _bytes_of(summary)
+    if options.linkage != "single":  # whose chains have no rim, and would be joined by one
+        with listening(Rehearsal()):
+            first = _cluster_all(summary.take(kept), space, options, spare_bytes, None)
+        kept = sparseness.with_rims(summary, first.centers, space.scale)
+    start = start.inner if isinstance(start, Screened) else start
+    inner = _cluster_all(summary.take(kept), space, options, spare_bytes, start)
+    return Screened.around(inner, summary.means.copy(), sparseness.squared_reaches(kept))
 
 
 def _run(summary: Summary, space: Space, options: Options, start: Clustering | None) -> Clustering:

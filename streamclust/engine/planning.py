@@ -9,7 +9,8 @@ from streamclust.methods import METHODS, check_method_options, load_method
 from streamclust.options import Options
 from streamclust.options.candidates import Candidates
 from streamclust.space import SPHERICAL_METRICS, Space, point_width
-from streamclust.tree.cftree import CFTree, TreeSettings
+from streamclust.tree.cftree import CFTree
+from streamclust.tree.settings import TreeSettings
 
 
 def checked(options: Options) -> Options:
@@ -31,7 +32,7 @@ def checked(options: Options) -> Options:
         raise OptionError(
             f"The method {options.method} finds noise itself. Leave out --remove-outliers."
         )
-    if options.outlier_factor != Options.outlier_factor and not options.remove_outliers:
+    if options.outlier_factor is not None and not options.remove_outliers:
         raise OptionError("--outlier-factor needs --remove-outliers.")
     if options.max_entries is not None and options.max_entries < (options.n_clusters or 1):
         raise OptionError(

@@ -25,7 +25,7 @@ _STRIP_VALUES = 1 << 19
 def score(summary: Summary, space: Space, partitions: Sequence[Ints]) -> list[Scores]:
     """The scores of each partition: a label for each entry, from 0 and with none unused."""
     widths, is_exact = silhouettes(summary, space, partitions)
-    estimated = () if is_exact else ("silhouette",)
+    estimated: tuple[str, ...] = () if is_exact else ("silhouette",)
     estimated += () if summary.is_exact else ("davies_bouldin",)
     scorer = _Scorer(summary, space.scale)
     return [

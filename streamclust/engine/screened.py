@@ -1,14 +1,13 @@
 """A clustering of the dense entries alone, behind a screen that tells which rows are outliers."""
 
-from dataclasses import dataclass, fields
-from typing import Self
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
 
 import numpy as np
 
 from streamclust.arrays import Flags, Floats, Ints, Rows
-from streamclust.clustering import Clustering
+from streamclust.clustering import Clustering, nearest_anchors
 from streamclust.kernels.distances import squared_distances_to
-from streamclust.kernels.nearest import nearest_centers
 from streamclust.space import Space
 
 
@@ -23,7 +22,7 @@ class Screened(Clustering):
     def around(cls, inner: Clustering, points: Floats, squared_reaches: Floats) -> Self:
         labels = np.full(len(points), -1)
         labels[squared_reaches >= 0] = inner.entry_labels
-        known = vars(inner) | {"entry_labels": labels}
+        known: dict[str, Any] = vars(inner) | {"entry_labels": labels}
         return cls(**known, entry_points=points, squared_entry_reaches=squared_reaches)
 
     @property
@@ -33,12 +32,13 @@ class Screened(Clustering):
     @property
     def inner(self) -> Clustering:
         known = {field.name: getattr(self, field.name) for field in fields(Clustering)}
-        return Clustering(**known | {"entry_labels": self.entry_labels[self.is_dense]})
+        return replace(Clustering(**known), entry_labels=self.entry_labels[self.is_dense])
 
     def admits(self, points: Rows, space: Space) -> Flags:
-        nearest = nearest_centers(points, self.entry_points, space.scale).clip(0)
+        nearest = nearest_anchors(points, self.entry_points, Space(space.scale)).clip(0)
         squared = squared_distances_to(points, self.entry_points, nearest, space.scale)
-        return squared <= self.squared_entry_reaches[nearest]
+        admitted: Flags = squared <= self.squared_entry_reaches[nearest]
+        return admitted
 
     def label(self, points: Rows, space: Space) -> Ints:
         return np.where(self.admits(points, space), super().label(points, space), -1)

@@ -28,7 +28,7 @@ def silhouettes(summary: Summary, space: Space, partitions: Sequence[Ints]) -> t
     is_exact = summary.is_exact and summary.size <= _MOST_EXACT
     probes, shares = _choose_probes(summary, summary.size if is_exact else _PROBES)
     labels, unit = np.array(partitions, np.int64), row_weight(summary)
-    sizes = [np.bincount(own, summary.weights) for own in labels]
+    sizes = [np.asarray(np.bincount(own, summary.weights), np.float64) for own in labels]
     points, spreads = read_only(summary.means), _spreads(summary, space)
     widths = np.empty((len(labels), len(probes)))
 

@@ -3,12 +3,20 @@
 The paper calls an entry sparse if it has few rows, since all of its entries have one radius. Ours
 differ in radius, and may be single rows. So each gets a *neighbourhood*: the root mean squared
 distance from its mean to a fixed weight of the nearest rows. Cost: m^2 d.
+
+The rim of a good cluster is sparse too. As in the paper, what lies within twice the radius of a
+cluster is taken back, once a first clustering has shown where the clusters are.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
-from streamclust.arrays import Floats
+from streamclust.arrays import Flags, Floats, read_only
+from streamclust.kernels.distances import squared_distances_to
+from streamclust.kernels.nearest import nearest_centers
 from streamclust.methods.pairwise import pairwise_distances
+from streamclust.options.engine import OUTLIER_FACTOR
 from streamclust.space import Space
 from streamclust.summary import Summary
 
@@ -16,13 +24,41 @@ _FEWEST_ROWS, _MEAN_ENTRIES = 10, 2  # a neighbourhood holds the greater of thes
 _NEIGHBOURS = 64  # the entries that are looked at
 _STRIP_VALUES = 1 << 18
 _ENTRY_RADII = 3.0  # a dense entry reaches at least this far
+_CLUSTER_RADII = 2.0
+_RIM = 3.0  # times the limit: a wider neighbourhood is noise, however near a cluster
+_WIDENINGS = 4
 
 
-def squared_reaches(summary: Summary, scale: Floats, factor: float) -> Floats:
-    """How far a row may be from each entry. It is -1 for a sparse entry, which admits no row.
+class Sparseness(NamedTuple):
+    squared_neighbourhoods: Floats  # (m,)
+    squared_radii: Floats  # (m,)
+    squared_limit: float  # on a dense entry's neighbourhood
 
-    An entry is sparse if its neighbourhood is over `factor` times as wide as the typical one.
-    """
+    @property
+    def is_dense(self) -> Flags:
+        return self.squared_neighbourhoods <= self.squared_limit
+
+    def with_rims(self, summary: Summary, centers: Floats, scale: Floats) -> Flags:
+        """The dense entries, and those on the rims of the clusters around `centers`."""
+        points, kept = read_only(summary.means), self.is_dense
+        labels = nearest_centers(points, centers, scale).clip(0)
+        squared = squared_distances_to(points, centers, labels, scale)
+        may_return = self.squared_neighbourhoods <= _RIM**2 * self.squared_limit
+        for _ in range(_WIDENINGS):  # a cluster's radius grows as its rim returns
+            weights = summary.weights * kept
+            errors = np.bincount(labels, weights * (squared + self.squared_radii))
+            squared_radii = errors / np.maximum(np.bincount(labels, weights), 1e-300)
+            kept |= may_return & (squared <= _CLUSTER_RADII**2 * squared_radii[labels])
+        return kept
+
+    def squared_reaches(self, kept: Flags) -> Floats:
+        """How far a row may be from each entry; -1, which admits no row, if it is not `kept`."""
+        reaches = np.maximum(self.squared_limit, _ENTRY_RADII**2 * self.squared_radii)
+        return np.where(kept, reaches, -1.0)
+
+
+def find_sparse(summary: Summary, scale: Floats, factor: float | None) -> Sparseness:
+    """An entry is sparse if its neighbourhood is over `factor` times as wide as the typical one."""
     squared_radii = summary.squared_errors(scale) / summary.weights
     weights, total = summary.weights, float(summary.weights.sum())
     wanted = max(_FEWEST_ROWS * min(1.0, weights.min()), _MEAN_ENTRIES * total / summary.size)
@@ -31,8 +67,7 @@ def squared_reaches(summary: Summary, scale: Floats, factor: float) -> Floats:
     # Copies of one row have no extent, and must neither set the standard nor outvote the rest.
     standards, votes = np.maximum(squared, squared_to_next), np.minimum(weights, wanted)
     typical = np.quantile(standards, 0.5, weights=votes, method="inverted_cdf")
-    limit = float(factor**2 * typical)
-    return np.where(squared <= limit, np.maximum(limit, _ENTRY_RADII**2 * squared_radii), -1.0)
+    return Sparseness(squared, squared_radii, float((factor or OUTLIER_FACTOR) ** 2 * typical))
 
 
 def _neighbourhoods(

@@ -106,7 +106,7 @@ class Birch(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, Bas
         min_samples: float | None = None,
         min_cluster_size: float | None = None,
         remove_outliers: bool = _DEFAULT.remove_outliers,
-        outlier_factor: float = _DEFAULT.outlier_factor,
+        outlier_factor: float | None = None,
         refine: int = _DEFAULT.refine,
         random_state: Any = _DEFAULT.random_state,
         memory: int | str = _DEFAULT.memory,

@@ -17,6 +17,7 @@ from streamclust.engine.choice import Choice
 from streamclust.engine.diagnosis import doubts_about_tree
 from streamclust.engine.identity import Identified, identify
 from streamclust.engine.phase_two import cluster_summary, with_k_chosen
+from streamclust.errors import OptionError
 from streamclust.estimator.stream import Stream
 from streamclust.feedback import listener
 from streamclust.kernels.distances import squared_distances_to
@@ -49,7 +50,7 @@ class Result:
 
     def as_ids(self, labels: Ints) -> Ints:
         ids = self.clusters.ids
-        are_positions = len(ids) == 0 or (ids[0], ids[-1]) == (0, len(ids) - 1)
+        are_positions = (ids[0], ids[-1]) == (0, len(ids) - 1)
         return labels if are_positions else np.append(ids, -1)[labels]
 
 
@@ -127,11 +128,15 @@ def _by_estimator(estimator: Any, summary: Summary, space: Space) -> Identified:
     """Let another estimator cluster the entries' means, with their weights if it takes them."""
     weighed = hasattr(estimator, "fit") and has_fit_parameter(estimator, "sample_weight")
     keywords = {"sample_weight": summary.weights.copy()} if weighed else {}
-    found = np.asarray(estimator.fit_predict(summary.means * space.scale, **keywords), np.int64)
-    ids, labels = np.unique(found, return_inverse=True)
+    found = np.array(estimator.fit_predict(summary.means * space.scale, **keywords), np.int64)
+    if not (clustered := found >= 0).any():
+        raise OptionError(f"{type(estimator).__name__} took every entry for noise. Loosen it.")
+    ids, labels = np.unique(found[clustered], return_inverse=True)
+    found[clustered], found[~clustered] = labels, -1
     clustering: Clustering = replace(
-        describe_means(summary, space, labels),
+        describe_means(summary.take(clustered), space, labels),
+        entry_labels=found,
         anchors=np.array(space.projected(summary.means)),
-        anchor_labels=labels,
+        anchor_labels=found,
     )
     return replace(identify(clustering, summary, space), ids=ids)

@@ -7,15 +7,13 @@ from functools import partial
 import numpy as np
 
 from streamclust.arrays import Floats, Ints
-from streamclust.engine.diagnosis import doubts_about_rows
-from streamclust.engine.scan import Counts, Portion
+from streamclust.engine.scan import Portion
 from streamclust.explain.description import Description, Example
 from streamclust.explain.leaders import Leaders, kept_values
 from streamclust.explain.moments import Moments
+from streamclust.explain.passes import labelled
 from streamclust.explain.tally import Tally, is_countable
-from streamclust.feedback import listener
 from streamclust.io import Source, check_labels
-from streamclust.jobs.assign import label_points, scanner_for
 from streamclust.model.overview import weight_name
 from streamclust.model.state import State
 from streamclust.options import Options
@@ -25,8 +23,7 @@ _COMMONEST = 3
 
 def describe_summary(state: State) -> Description:
     moments = Moments(state.clustering.centers, state.space)
-    if state.clustering.n_clusters:
-        moments.add_entries(state.summary, state.clustering.entry_labels)
+    moments.add_entries(state.summary, state.clustering.entry_labels)
     # After a labelling pass the model knows its clusters' sizes better than the entries do.
     described = _described(state, moments, state.noise_weight, state.summary.is_exact)
     sizes = np.where(moments.weights > 0, state.clustering.weights, 0)
@@ -53,27 +50,24 @@ def describe_rows(
         for name in keep
         if is_countable(source.schema.field(name).type)
     }
-    noise_weight, counts = 0.0, Counts()
-    for portion in scanner_for(state, source, options, keep).portions("Describing", keep):
+    noise_weight, n_rows = 0.0, 0
+    for portion, labels, distances in labelled(state, source, keep, options, "Describing"):
         points, weights, numbers = portion.usable
-        labels, measures = label_points(clustering, space, points, numbers)
         noise_weight += float(weights[labels < 0].sum())
-        counts += portion.counts
+        n_rows += len(points)
         if onlooker is not None:
             onlooker(portion, labels)
         if not (clustered := labels >= 0).any():
             continue
         moments.add_rows(points, weights, labels)
-        nearest.offer(labels, measures.distances, partial(_example, portion, measures.distances))
+        nearest.offer(labels, distances, partial(_example, portion, distances))
         for name, tally in tallies.items():
             assert portion.batch.kept is not None
             places = numbers[clustered] - portion.batch.first_row
             tally.add(portion.batch.kept.column(name), places, labels[clustered])
-    for doubt in doubts_about_rows(counts):
-        listener().warn(doubt)
     return replace(
         _described(state, moments, noise_weight, is_exact=True),
-        rows_described=counts.rows_used,
+        rows_described=n_rows,
         examples=nearest.by_group(),
         commonest={name: tally.commonest(_COMMONEST) for name, tally in tallies.items()},
         undercounted=tuple(name for name, tally in tallies.items() if not tally.is_exact),

@@ -30,7 +30,7 @@ _MOST_CLUSTERS, _MOST_COLUMNS, _MOST_SCORES = 40, 12, 40
 
 def verdict(choice: Choice, weight_now: float) -> str:
     grown = " The model has grown since." if weight_now > 1.001 * choice.weight else ""
-    return f"Picked k = {choice.picked:,} of {len(choice.scores):,} tried: {choice.rule}.{grown}"
+    return f"Picked k = {choice.picked:,}: {choice.rule}.{grown}"
 
 
 def score_grid(every: Sequence[Scores], picked: int = 0, most: int = _MOST_SCORES) -> Grid:
@@ -55,7 +55,7 @@ def score_grid(every: Sequence[Scores], picked: int = 0, most: int = _MOST_SCORE
         if estimated
         else "All are exact."
     )
-    remarks = [f"CH is Calinski-Harabasz, and DB Davies-Bouldin (lower is better).", exactness]
+    remarks = ["CH is Calinski-Harabasz, and DB Davies-Bouldin (lower is better).", exactness]
     if len(rows) < len(every):
         remarks.append(_showing(f"{len(rows)} of the {len(every):,} k that were tried"))
     headings, *cells_by_row = zip(*columns, strict=True)
@@ -142,7 +142,7 @@ def data_grids(described: "Description", shown: Ints) -> list[Grid]:
             (
                 str(ids[place]),
                 *(
-                    ", ".join(f"{_text(value)} {_rough(part)}" for value, _, part in lists[place])
+                    ", ".join(f"{_text(value)} ({_rough(part)})" for value, _, part in lists[place])
                     for lists in commonest.values()
                 ),
             )

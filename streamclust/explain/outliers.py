@@ -13,15 +13,13 @@ import numpy as np
 import pyarrow as pa
 
 from streamclust.arrays import Floats, Ints, Rows, read_only
-from streamclust.engine.diagnosis import doubts_about_rows
 from streamclust.engine.scan import Counts, Portion
 from streamclust.engine.silhouette import row_weight
 from streamclust.explain.leaders import Leaders, kept_values
 from streamclust.explain.moments import wrapped
+from streamclust.explain.passes import labelled
 from streamclust.explain.shapes import shapes_of
-from streamclust.feedback import listener
 from streamclust.io import Source, check_labels
-from streamclust.jobs.assign import label_points, scanner_for
 from streamclust.model.state import State
 from streamclust.notation import common_form
 from streamclust.options import Options
@@ -29,6 +27,7 @@ from streamclust.options import Options
 _SLIGHT_SHARE, _SLIGHT_ROWS = 0.01, 3  # a cluster under this share of the mean one, or so few rows
 _MOST_REASONS, _WORTH_NAMING = 3, 0.25  # of the first reason's part in the strangeness
 _PLAINLY_FAR = 3.0  # standard deviations
+_MUCH_FARTHER = 1.3
 
 
 @dataclass(frozen=True)
@@ -103,11 +102,8 @@ def find_outliers(
 ) -> Outliers:
     check_labels(None, source, keep)
     lookout = OutlierLookout(state, count)
-    for portion in scanner_for(state, source, options, keep).portions("Scoring", keep):
-        points, _, numbers = portion.usable
-        lookout.see(portion, label_points(state.clustering, state.space, points, numbers)[0])
-    for doubt in doubts_about_rows(lookout.found.counts):
-        listener().warn(doubt)
+    for portion, labels, _ in labelled(state, source, keep, options, "Scoring"):
+        lookout.see(portion, labels)
     return lookout.found
 
 
@@ -127,7 +123,7 @@ class OutlierLookout:
         self._counts = Counts()
         rows = summary.weights / row_weight(summary)
         sizes = np.bincount(labels + 1, rows, len(self._ids))[1:]
-        least = max(_SLIGHT_ROWS, _SLIGHT_SHARE * sizes.sum() / max(1, len(sizes)))
+        least = max(_SLIGHT_ROWS, _SLIGHT_SHARE * sizes.mean())
         judges = np.flatnonzero(sizes > least)
         self._judge_ids = [self._ids[place] for place in judges] or [None]
         self._judge_of = np.full(len(self._ids), -1 if len(judges) else 0)  # or all rows together
@@ -187,5 +183,6 @@ class OutlierLookout:
 
 def _if_needed(value: float, typical: float, expected: float, deviations: float) -> float | None:
     """The expected value, where the typical one would not show what is odd."""
-    is_telling = abs(deviations) < _PLAINLY_FAR and abs(value - expected) > abs(value - typical)
+    is_farther = abs(value - expected) > _MUCH_FARTHER * abs(value - typical)
+    is_telling = is_farther and abs(deviations) < _PLAINLY_FAR
     return float(expected) if is_telling and np.isfinite(expected) else None

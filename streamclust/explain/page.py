@@ -17,6 +17,8 @@ body.streamclust { margin: 16px auto 64px; }
 .streamclust h2 { font-size: 18px; margin: 36px 0 10px; }
 .streamclust figure { margin: 0; }
 .streamclust svg { max-width: 100%; height: auto; }
+.streamclust summary { color: #2f6fb5; cursor: pointer; }
+.streamclust details[open] + div { display: none; }
 .streamclust .scroll { overflow-x: auto; }
 .streamclust table { border-collapse: collapse; font-size: 14px;
   font-variant-numeric: tabular-nums; }

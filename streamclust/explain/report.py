@@ -14,6 +14,7 @@ from streamclust.explain.page import document, fragment, pictures, remark, secti
 from streamclust.explain.pictures.gallery import Gallery
 from streamclust.explain.scoring import model_scores
 from streamclust.io import Source
+from streamclust.methods import METHODS
 from streamclust.model.overview import headline
 from streamclust.model.state import State
 from streamclust.notation import Grid, shortened
@@ -22,7 +23,8 @@ from streamclust.options.declare import flag
 from streamclust.wording import counted, listing
 
 _EXAMPLES, _OUTLIERS = 3, 10
-_OPEN_CLUSTERS, _MOST_CLUSTERS, _MOST_INPUTS = 40, 2000, 20
+_MOST_OPEN, _PREVIEW = 26, 9  # lines of a table
+_MOST_CLUSTERS, _MOST_INPUTS = 2000, 20
 
 
 def report(
@@ -65,16 +67,21 @@ def _sections(state: State, gallery: Gallery, outliers: Outliers | None) -> Iter
         grid = grids.outlier_grid(outliers)
         yield section(grid.title, table(grid))
     if (choice := state.choice) is not None:
+        below = sum(scores.k < choice.picked for scores in choice.scores)
         yield section(
             "Choosing k",
             element("p", grids.verdict(choice, state.summary.weights.sum())),
             pictures(gallery.charts("scores")),
-            _folded(grids.score_grid(choice.scores, choice.picked, len(choice.scores)), most=15),
+            _folded(
+                grids.score_grid(choice.scores, choice.picked, len(choice.scores)),
+                first=below - _PREVIEW // 2,
+            ),
         )
-    elif state.clustering.n_clusters:
-        hint = remark("To compare with other numbers of clusters, use recluster -k auto.")
-        grid = grids.score_grid([model_scores(state)])
-        yield section("Scores", table(grid), *([hint] if state.options.n_clusters else []))
+    else:
+        hint = "To compare with other numbers of clusters, use recluster -k auto."
+        if METHODS[state.options.method].finds_k:
+            hint = "These scores favour round clusters, so other shapes can be good and score low."
+        yield section("Scores", table(grids.score_grid([model_scores(state)])), remark(hint))
     for kind in ("dendrogram", "reachability"):
         if gallery.has(kind):
             yield section(kind.capitalize(), pictures(gallery.charts(kind)))
@@ -82,12 +89,14 @@ def _sections(state: State, gallery: Gallery, outliers: Outliers | None) -> Iter
     yield section("Choices of the fit", notes, table(_option_grid(state)))
 
 
-def _folded(grid: Grid, keys: dict[str, str] | None = None, most: int = _OPEN_CLUSTERS) -> Element:
-    """A long table is closed at first, so that it does not bury what follows."""
-    if len(grid.rows) <= most + 1:
+def _folded(grid: Grid, keys: dict[str, str] | None = None, first: int = 0) -> Element:
+    """Of a long table only a few lines show at first, so that it does not bury what follows."""
+    if len(grid.rows) <= _MOST_OPEN:
         return table(grid, keys)
-    caption = element("summary", f"Show the table ({len(grid.rows):,} lines)")
-    return element("details", caption, table(grid, keys))
+    first = max(0, min(first, len(grid.rows) - _PREVIEW))
+    preview = table(grid._replace(rows=grid.rows[first : first + _PREVIEW], remarks=()), keys)
+    caption = element("summary", f"Show all {len(grid.rows):,} lines")
+    return element("div", element("details", caption, table(grid, keys)), preview)
 
 
 def _keys(state: State, gallery: Gallery) -> dict[str, str]:

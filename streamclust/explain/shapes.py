@@ -53,7 +53,7 @@ def shapes_of(summary: Summary, labels: Ints, rows: Floats, scale: Floats) -> Sh
     pooled = summary.merged(labels, scale)
     count, width = pooled.size, pooled.width
     variances = pooled.squared_deviations.sum(axis=0) * scale * scale / pooled.weights.sum()
-    usual = float(variances.sum()) / max(1, np.count_nonzero(scale)) or 1.0
+    usual = float(variances.sum()) / max(1, int(np.count_nonzero(scale))) or 1.0
     rank = min(width, _MOST_DIRECTIONS, max(1, _MOST_VALUES // (count * width)))
     shapes = Shapes(pooled.means, np.empty((count, width)), np.zeros((count, rank, width)))
     groups = group_by(labels, count)

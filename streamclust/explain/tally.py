@@ -34,7 +34,7 @@ def is_countable(kind: pa.DataType) -> bool:
 class Tally:
     def __init__(self, n_clusters: int) -> None:
         self.is_exact = True
-        self._most = max(_FEWEST_COUNTERS, _COUNTERS // max(1, n_clusters))
+        self._most = max(_FEWEST_COUNTERS, _COUNTERS // n_clusters)
         self._sizes = np.zeros(n_clusters, np.int64)
         self._values = pa.nulls(0, pa.large_string())
         # A value's credit is its count, less what it has paid whenever counters ran out.

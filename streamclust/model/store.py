@@ -23,7 +23,8 @@ from streamclust.model.state import Learned, State
 from streamclust.options import STORED_OPTIONS, Options
 from streamclust.options.candidates import Candidates
 from streamclust.summary import Summary
-from streamclust.tree.cftree import CFTree, TreeSettings
+from streamclust.tree.cftree import CFTree
+from streamclust.tree.settings import TreeSettings
 from streamclust.tree.spread import Spread
 
 

@@ -17,6 +17,7 @@ from streamclust.options.declare import (
 )
 
 MOST_ENTRIES = 10_000_000
+OUTLIER_FACTOR = 1.6
 
 METHODS = (
     "kmeans",
@@ -205,11 +206,12 @@ class MethodOptions(OptionGroup):
     remove_outliers: bool = option(
         False, yes_or_no, "", "Leave sparse entries out of the clustering, and label their rows -1."
     )
-    outlier_factor: float = option(
-        1.75,
+    outlier_factor: float | None = option(
+        None,
         real_number(1, 1e6),
         "F",
-        "An entry is sparse if its nearest rows are this many times as far away as is typical.",
+        "An entry is sparse if its nearest rows are this many times as far away as is typical. "
+        f"[default: {OUTLIER_FACTOR}]",
     )
     random_state: int = option(0, whole_number(0), "N", "The seed of all random choices.", "--seed")
 

@@ -23,6 +23,7 @@ class Axis(NamedTuple):
     stop: float
     ticks: Sequence[tuple[float, str]] = ()
     is_ruled: bool = False  # a faint line runs from each tick
+    is_on_top: bool = False  # for an x axis whose ticks are headings
 
     @classmethod
     def over(cls, label: str, low: float, high: float, margin: float = 0.04) -> Self:

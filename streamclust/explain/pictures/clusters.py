@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from streamclust.arrays import Flags, Floats
+from streamclust.arrays import Flags, Floats, Ints
 from streamclust.engine.choice import Choice
 from streamclust.explain.description import Description
 from streamclust.explain.grids import SCORE_NAMES, largest
+from streamclust.explain.leaders import ranked
 from streamclust.explain.pictures.chart import (
     ACCENT,
     Axis,
@@ -23,8 +24,9 @@ from streamclust.model.state import State
 from streamclust.notation import column_of, number, share, shortened
 
 _MAP_SIZE = (840, 560)
-_MOST_DOTS, _MOST_LABELS, _MOST_PROFILED = 10_000, 150, 12
-_INKED = 0.16  # the share of the map that all dots would cover, side by side
+_MOST_DOTS, _MOST_LABELS = 10_000, 150
+_MOST_ROWS, _MOST_COLUMNS = 25, 12  # of the profiles
+_INKED = 0.22  # the share of the map that all dots would cover, side by side
 _FRINGE, _FAR = 0.002, 3.0  # entries beyond this share of weight are cut off, this many spans out
 _HIGH, _LOW = "#e8743b", "#4a90d9"
 
@@ -59,9 +61,7 @@ def map_chart(state: State, plane: Plane, colours: list[str]) -> Chart:
     )
     lows, highs = plane.entries[in_view].min(axis=0), plane.entries[in_view].max(axis=0)
     x, y = map(Axis.over, plane.labels, lows.tolist(), highs.tolist())
-    seen = (plane.centers >= [x.start, y.start]) & (plane.centers <= [x.stop, y.stop])
-    named = np.flatnonzero(seen.all(axis=1))[: _MOST_LABELS * (len(ids) <= _MOST_LABELS)]
-    names = Labels(plane.centers[named], list(map(str, ids[named])), 15 - 4 * (len(ids) > 30), True)
+    names = _names(plane, labels[drawn], dots.places, ids)
 
     remark = "Each dot is an entry of the summary, sized by its weight and coloured by its cluster."
     remark += " Grey is noise." * bool((labels < 0).any())
@@ -74,6 +74,17 @@ def map_chart(state: State, plane: Plane, colours: list[str]) -> Chart:
             f"{share(weights[~in_view].sum() / weights.sum())} of the rows."
         )
     return Chart("", x, y, [dots, names], _MAP_SIZE, remark)
+
+
+def _names(plane: Plane, labels: Ints, places: Floats, ids: Ints) -> Labels:
+    """Each id stands on its cluster's dot nearest the centre, since a ring's centre is empty."""
+    spans = np.ptp(places, axis=0)
+    gaps = (places - plane.centers[labels]) / np.where(spans > 0, spans, 1)
+    order, ranks = ranked(labels, np.hypot(*gaps.T))
+    named = order[(ranks == 0) & (labels[order] >= 0) & (len(ids) <= _MOST_LABELS)]
+    return Labels(
+        places[named], list(map(str, ids[labels[named]])), 11 if len(ids) > 30 else 15, True
+    )
 
 
 def _in_view(places: Floats, weights: Floats) -> Flags:
@@ -89,9 +100,9 @@ def _in_view(places: Floats, weights: Floats) -> Flags:
 
 def profile_chart(described: Description) -> Chart:
     """A heat map of the clusters' means in the columns that separate them most."""
-    shown = largest(described)
+    shown = largest(described, _MOST_ROWS)
     shown = shown[described.weights[shown] > 0]
-    most = described.most_separating[:_MOST_PROFILED]
+    most = described.most_separating[:_MOST_COLUMNS]
     texts = [column_of(described.means[shown, column], 3) for column in most]
     cell_width = 16 + 7 * max((len(text) for own in texts for text in own), default=0)
     longest = max(len(described.columns[column]) for column in most)
@@ -129,10 +140,10 @@ def profile_chart(described: Description) -> Chart:
         remark += f" These are the {len(shown)} largest of {len(described.ids):,} clusters."
     return Chart(
         "",
-        Axis.of_names("", names),
+        Axis.of_names("", names)._replace(is_on_top=True),
         Axis.of_names("", rows, downward=True),
         [boxes, Labels(places, [texts[x][y] for x, y in cells]), separations],
-        (cell_width * len(most), (26 if len(shown) <= 20 else 19) * len(rows)),
+        (cell_width * len(most), 24 * len(rows)),
         remark,
     )
 

@@ -34,6 +34,8 @@ def _draw(chart: Chart, axes: Axes) -> None:
         axis.set_label_text(printable(own.label), parse_math=False, fontsize=9)
         if own.is_ruled:
             axis.grid(color=FAINT)
+    if chart.x.is_on_top:
+        axes.xaxis.tick_top()
     axes.tick_params(length=0, labelsize=9)
     axes.spines[:].set_visible(False)
     axes.set_axisbelow(True)

@@ -19,7 +19,7 @@ from streamclust.model.state import State
 
 _NEEDS = {
     "map": "",
-    "profiles": "at least one cluster",
+    "profiles": "",
     "scores": "a k that was picked from a range, or by auto",
     "dendrogram": "a hierarchical method",
     "reachability": "the method optics",
@@ -40,7 +40,7 @@ class Gallery:
         clustering = self._state.clustering
         return {
             "map": True,
-            "profiles": clustering.n_clusters > 0,
+            "profiles": True,
             "scores": self._state.choice is not None,
             "dendrogram": clustering.linkage is not None,
             "reachability": clustering.ordering is not None,

@@ -50,7 +50,7 @@ def dendrogram_chart(state: State, colours: list[str]) -> Chart:
             for label, weight in zip(tip_labels, weights, strict=True)
         ],
     )
-    named = np.unique(tip_labels[tip_labels >= 0]) if len(ids) <= _MOST_NAMED else []
+    named = np.unique(tip_labels[(tip_labels >= 0) & (len(ids) <= _MOST_NAMED)])
     ticks = [(float(np.median(np.flatnonzero(tip_labels == own))), str(ids[own])) for own in named]
     return Chart(
         "",
@@ -99,7 +99,7 @@ def _anchors(state: State) -> tuple[Ints, Floats]:
     if len(anchors) == summary.size:
         return labels, summary.weights
     owners = state.space.nearest(read_only(summary.means), anchors)  # they were condensed
-    return labels, np.bincount(owners, summary.weights, len(anchors))
+    return labels, np.bincount(owners, summary.weights, len(anchors)).astype(np.float64)
 
 
 def _left_to_right(linkage: Floats, first_row: int) -> list[int]:

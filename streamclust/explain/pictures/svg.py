@@ -15,7 +15,8 @@ _LETTER, _LINE = 7, 20  # about the width of a letter and the height of a line, 
 def draw(chart: Chart) -> Element:
     (width, height), x, y = chart.size, chart.x, chart.y
     left = _LINE * bool(y.label) + 12 + _LETTER * max((len(text) for _, text in y.ticks), default=0)
-    top, bottom = 8 + _LINE * bool(chart.title), 6 + _LINE * (1 + bool(x.label))
+    top, bottom = 8 + _LINE * bool(chart.title), 6 + _LINE * bool(x.label)
+    top, bottom = (top + _LINE, bottom) if x.is_on_top else (top, bottom + _LINE)
     whole = (left + width + 28, top + height + bottom)
     picture = element(
         "svg",
@@ -29,7 +30,7 @@ def draw(chart: Chart) -> Element:
     )
     for place, text in x.ticks:
         at = _pixels(chart, np.array([place, y.start]))[0]
-        picture.append(_text(text, at, height + 13))
+        picture.append(_text(text, at, -12 if x.is_on_top else height + 13))
         if x.is_ruled:
             picture.append(element("path", d=f"M{at},0V{height}", stroke=FAINT))
     for place, text in y.ticks:

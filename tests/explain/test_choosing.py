@@ -1,0 +1,106 @@
+import pickle
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import streamclust
+from datasets.generate import make_centers
+from streamclust import Birch, OptionError, StreamclustWarning
+from streamclust.model.store import load_state, save_state
+from streamclust.options import Options
+from tests.support import blobs, same_partition, write
+
+METHODS = ["kmeans", "kmedians", "pam", "clara", "clarans", "agglomerative", "diana", "gmm"]
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_each_method_picks_the_true_k_and_gives_what_that_k_gives(method):
+    rows = blobs(600)[0]
+    picked, plain = (streamclust.fit(rows, k, method=method) for k in ("2..7", 4))
+    assert picked.k_choice.picked == picked.options.n_clusters == 4
+    assert [scores.k for scores in picked.k_choice.scores] == [2, 3, 4, 5, 6, 7]
+    assert ("BIC" in picked.k_choice.rule) == (method == "gmm")
+    assert picked.k_choice.scores[2].silhouette == pytest.approx(plain.scores().silhouette)
+    assert np.array_equal(picked.centers, plain.centers)
+    assert plain.k_choice is None
+
+
+def test_auto_has_no_low_ceiling():
+    model = streamclust.fit(blobs(40_000, 1.5 * make_centers("grid", 289, 2))[0], "auto")
+    assert len(model.ids) == 289
+    assert len(model.k_choice.scores) < 60
+
+
+def test_auto_sees_the_clusters_inside_two_wide_groups():
+    centers = np.array([[0, 0], [14, 0], [0, 14], [70, 70], [84, 70], [70, 84]])
+    choice = streamclust.fit(blobs(1200, centers)[0], "auto").k_choice
+    assert max(choice.scores, key=lambda scores: scores.silhouette).k == 2
+    assert choice.picked == 6
+
+
+def test_a_mixture_can_find_one_cluster():
+    assert len(streamclust.fit(blobs(500, np.zeros((1, 2)))[0], "auto", method="gmm").ids) == 1
+
+
+@pytest.mark.parametrize(
+    ("rows", "k", "message"),
+    [
+        (blobs(500)[0], "2..3", "largest that was tried"),
+        (blobs(500, np.zeros((1, 10)))[0], "2..6", "No k gives well-separated"),
+        (blobs(1000, np.zeros((1, 2)))[0], "auto", "No k stands out"),
+        (np.eye(3).repeat(20, axis=0), "5..9", "only 3 distinct rows"),
+        (np.ones((9, 2)), "auto", None),
+    ],
+)
+def test_a_doubtful_pick_is_told(rows, k, message):
+    if message is None:
+        assert len(streamclust.fit(rows, k).ids) == 1
+    else:
+        with pytest.warns(StreamclustWarning, match=message):
+            streamclust.fit(rows, k)
+
+
+def test_a_few_much_repeated_rows_are_each_a_cluster():
+    assert len(streamclust.fit(np.eye(5).repeat(20, axis=0), "auto").ids) == 5
+
+
+def test_the_ways_to_write_k():
+    for given in ("2..4", range(2, 5), [4, 2, 3], "2,3,4", np.arange(2, 5)):
+        assert repr(pickle.loads(pickle.dumps(Options(n_clusters=given))).n_clusters) == "2..4"
+    assert type(Options(n_clusters="3..3").n_clusters) is int
+    for bad in ("5..2", "0..3", "2..", "2..9999", "many", [], [2.5], range(10**12), True):
+        with pytest.raises(OptionError, match="n_clusters"):
+            Options(n_clusters=bad)
+    with pytest.raises(OptionError, match="settle k"):
+        streamclust.fit(np.eye(2), "auto", init="1,1;2,1")
+
+
+def test_ingest_keeps_the_picked_k_and_its_scores(tmp_path):
+    path, first = tmp_path / "model", write(tmp_path / "1.parquet", blobs(800)[0])
+    choice = streamclust.ingest(path, first, "auto").k_choice
+    later = write(tmp_path / "2.parquet", blobs(300, np.array([[25.0, 25]]))[0])
+    grown = streamclust.ingest(path, [first, later], "auto")
+    assert (len(grown.ids), grown.k_choice, streamclust.load(path).k_choice) == (4, choice, choice)
+    with pytest.raises(OptionError, match=r"is 6\.\.9, but the model was built with 4"):
+        streamclust.ingest(path, later, "6..9")
+    assert len(grown.recluster("2..9").ids) == 5
+    assert grown.recluster(method="pam").k_choice is None
+
+
+def test_a_first_ingest_that_broke_off_still_chooses(tmp_path):
+    path, data = tmp_path / "model", write(tmp_path / "1.parquet", blobs(800)[0])
+    state = streamclust.fit(data, 2).state
+    options = replace(state.options, n_clusters="2..9")
+    save_state(replace(state, options=options, clusters=None, ingesting=True), path)
+    assert load_state(path).options.n_clusters.listed == tuple(range(2, 10))
+    assert len(streamclust.ingest(path, data, "2..9").ids) == 4
+
+
+def test_birch_chooses_again_as_the_stream_changes():
+    rows, groups = blobs(1000)
+    birch = Birch(range(2, 9)).partial_fit(rows)
+    assert same_partition(birch.predict(rows), groups)
+    assert birch.partial_fit(rows[:9]).k_choice_.picked == 4
+    assert birch.partial_fit(blobs(300, np.array([[25.0, 25]]))[0]).k_choice_.picked == 5
+    assert not hasattr(Birch(4).fit(rows), "k_choice_")

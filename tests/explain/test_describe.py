@@ -1,0 +1,95 @@
+from collections import Counter
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+import streamclust
+from streamclust import InputError, OptionError
+from streamclust.explain.tally import Tally
+from tests.support import as_table, blobs
+
+CENTERS = np.array([[0.0, 0, 0], [12, 0, 0], [0, -12, 0]])
+
+
+@pytest.fixture(scope="module")
+def table():
+    rows, groups = blobs(70_000, CENTERS)  # more than one batch
+    rows = rows * [1, 100, 1] + 1e9
+    rows[::50, 2] = np.nan
+    rng = np.random.default_rng(0)
+    kinds = np.array(list("wxyz"))[groups + (rng.random(len(rows)) < 0.3)]
+    names = [f"r{row}" for row in range(len(rows))]
+    return as_table(rows, w=rng.integers(1, 4, len(rows)), kind=kinds, name=names)
+
+
+@pytest.fixture(scope="module")
+def model(table):
+    return streamclust.fit(table, 3, columns="a,b,c", weight="w", max_entries=300)
+
+
+def test_the_figures_equal_numpy_s_and_the_summary_s_are_close(table, model):
+    exact, quick = model.describe(table, keep="kind,name"), model.describe()
+    labelled = model.assign(table).table.to_pandas()
+    frame = table.to_pandas()
+    for place, id_ in enumerate(model.ids):
+        own = frame[labelled.cluster == id_]
+        rows = (own[["a", "b", "c"]].to_numpy() - 1e9).repeat(own.w, axis=0)
+        assert exact.weights[place] == len(rows)
+        np.testing.assert_allclose(exact.means[place] - 1e9, rows.mean(axis=0), atol=1e-6)
+        np.testing.assert_allclose(exact.spreads[place], rows.std(axis=0))
+        nearest = labelled[labelled.cluster == id_].nsmallest(3, "distance").row.tolist()
+        assert [(e.row, e.keep["name"]) for e in exact.examples[place]] == [
+            (row, f"r{row}") for row in nearest
+        ]
+        counted = [(common.value, common.rows) for common in exact.commonest["kind"][place]]
+        assert counted == Counter(own.kind).most_common()
+    assert (exact.is_exact, quick.is_exact, exact.rows_described) == (True, False, 68_600)
+    assert exact.undercounted == ("name",)
+    assert not any(exact.commonest["name"])
+    np.testing.assert_allclose(quick.spreads, exact.spreads, rtol=0.01)
+
+
+def test_traits_and_separations(model):
+    described = model.describe()
+    traits = dict(zip(map(tuple, described.contrasts.round()), described.traits, strict=True))
+    assert traits[1, 1, 0][0] == "a high"
+    assert traits[-1, -1, 0][0] == "b low"
+    np.testing.assert_allclose(described.separations, [32 / 33, 32 / 33, 0], atol=0.002)
+
+
+def test_the_arrow_table_and_a_cluster_without_rows(table, model):
+    few = model.describe(table.slice(1, 1), keep="kind")
+    found = few.table.flatten()
+    assert found["cluster"].to_pylist() == [0, 1, 2]
+    assert found["mean.b"].drop_null().to_pylist() == [table["b"][1].as_py()]
+    assert [cluster["mean"] for cluster in few.to_dict()["clusters"]].count(None) == 2
+
+
+def test_a_cluster_may_span_the_date_line():
+    rows = blobs(6000, np.array([[60.0, 180], [0, 20]]))[0]
+    rows[:, 1] = (rows[:, 1] + 180) % 360 - 180
+    model = streamclust.fit(rows, 2, metric="haversine", max_entries=500)
+    for described in (model.describe(), model.describe(rows)):
+        np.testing.assert_allclose(np.sort(np.abs(described.means[:, 1])), [20, 180], atol=0.1)
+        np.testing.assert_allclose(described.spreads, 1, atol=0.05)
+
+
+def test_a_common_value_that_comes_late_among_endless_others_is_found():
+    tally, places = Tally(4096), np.arange(1000)
+    for batch in range(30):
+        values = [f"early{row % 40}" if batch < 3 else f"{batch}.{row}" for row in places]
+        if batch >= 10:
+            values[::4] = [None] * 250
+        tally.add(pa.chunked_array([values]), places, 0 * places)
+    assert tally.commonest(1)[0] == [(None, 5000, 1 / 6)]
+    assert len(tally._values) <= 16
+
+
+def test_bad_requests(table, model):
+    with pytest.raises(OptionError, match="Give the data too"):
+        model.describe(keep="kind")
+    with pytest.raises(InputError, match="Did you mean 'kind'"):
+        model.describe(table, keep="kinds")
+    with pytest.raises(OptionError, match="at most 10,000"):
+        model.outliers(table, 10**9)

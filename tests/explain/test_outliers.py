@@ -1,0 +1,70 @@
+import numpy as np
+import pytest
+
+import streamclust
+from streamclust import StreamclustWarning
+from streamclust.arrays import as_rows
+from streamclust.explain.shapes import shapes_of
+from streamclust.summary import Summary
+from tests.support import as_table, blobs
+
+
+def test_strangeness_is_the_mahalanobis_distance():
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(3000, 11)) @ rng.normal(size=(11, 11))
+    shapes = shapes_of(Summary.of_rows(rows), np.zeros(3000, np.int64), np.ones(3000), np.ones(11))
+    gaps, variances = rows - rows.mean(axis=0), rows.var(axis=0)
+    covariance = np.cov(rows.T, ddof=0) + np.diag(0.01 * variances.mean() + variances / 1000)
+    expected = (gaps * np.linalg.solve(covariance, gaps.T).T).sum(axis=1)
+    found = shapes.squared_strangeness(as_rows(rows), np.zeros(3000, np.int64))
+    np.testing.assert_allclose(found, expected)
+    parts, _, deviations = shapes.blame(rows[0], 0)
+    assert parts.sum() == pytest.approx(expected[0])
+    np.testing.assert_allclose(deviations, gaps[0] / np.sqrt(np.diag(covariance)))
+
+
+def test_a_row_is_judged_by_its_own_cluster_s_shape():
+    rng = np.random.default_rng(0)
+    slanted = rng.normal(size=(70_000, 1)) * 10 + rng.normal(size=(70_000, 2))
+    rows = np.concatenate([slanted, rng.normal(size=(9000, 2)) * 0.5 + [200, 0]])
+    rows[7], rows[8], rows[75_000] = [12, -12], [40, 40], [200, 12]  # row 8 is only far out
+    table = as_table(rows, name=[f"r{row}" for row in range(len(rows))])
+    model = streamclust.fit(table, 2, scale="none")
+    found = model.outliers(table.to_reader(5000), 2, keep="name")
+    by_row = {outlier.row: outlier for outlier in found.rows}
+    assert by_row.keys() == {7, 75_000}
+    assert by_row[75_000].reason == "b 12.0, typical 0.0"
+    assert by_row[75_000].keep == {"name": "r75000"}
+    assert "its other columns suggest" in by_row[7].reason
+    assert found.table["row"].to_pylist() == list(by_row)
+
+
+def test_a_row_with_a_cluster_to_itself_is_still_strange():
+    rows = np.concatenate([[[1e12, 3]], blobs(2000)[0]])
+    with pytest.warns(StreamclustWarning, match="decides the clusters"):
+        model = streamclust.fit(rows, 5)
+    first, second = model.outliers(rows, 2).rows
+    assert (first.row, first.cluster) == (0, 4)
+    assert first.judged_by != 4
+    assert second.score < 5
+
+
+def test_a_change_in_a_constant_column_and_a_wide_row():
+    rows = blobs(3000, 20 * np.eye(3, 16))[0]
+    rows[:, 15] = 2
+    model = streamclust.fit(as_table(rows), 3, max_entries=200)
+    rows[11, 15] = 5
+    assert model.outliers(as_table(rows), 1).rows[0].reason == "p 5, typical 2"
+
+    rows = blobs(3000, 20 * np.eye(3, 300))[0]
+    rows[12, 250] += 25
+    first = streamclust.fit(rows, 3, max_entries=200).outliers(rows).rows[0]
+    assert (first.row, len(first.columns), first.columns[0].value) == (12, 1, rows[12, 250])
+
+
+@pytest.mark.parametrize("metric", ["cosine", "haversine"])
+def test_on_the_sphere(metric):
+    rows = blobs(2000, np.array([[50.0, 10], [10, 50]]))[0]
+    rows[5] = [50, -10]
+    first = streamclust.fit(as_table(rows), 2, metric=metric).outliers(as_table(rows)).rows[0]
+    assert (first.row, first.columns[0].column) == (5, "b")

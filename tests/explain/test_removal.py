@@ -1,0 +1,107 @@
+import numpy as np
+import pytest
+from scipy.spatial.distance import cdist
+from sklearn.cluster import DBSCAN
+from sklearn.metrics import adjusted_rand_score
+
+import streamclust
+from datasets.generate import make_centers, make_groups
+from streamclust import Birch, OptionError
+from tests.support import CORNERS, blobs, write
+
+
+def scattered(n_rows=3000, n_far=30):
+    """Blobs, followed by rows that are scattered far off to one side."""
+    rows, groups = blobs(n_rows)
+    return np.concatenate([rows, np.random.default_rng(1).uniform(50, 900, (n_far, 2))]), groups
+
+
+def test_the_noisy_grid():
+    centers = make_centers("grid", 100, 2)
+    rows, truth = next(make_groups(centers, 60_000, seed=5, noise=0.1))
+    model = streamclust.fit(rows, 100, remove_outliers=True)
+    removed = model.assign(rows).table["cluster"].to_numpy() == -1
+    assert cdist(centers, model.centers).min(axis=1).max() < 0.3
+    assert removed[cdist(rows, centers).min(axis=1) > 3].mean() > 0.7
+    assert removed[truth >= 0].mean() < 0.04
+    assert model.noise_weight == pytest.approx(removed.sum(), rel=0.1)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"method": "kmeans", "refine": 2},
+        {"method": "kmedians", "refine": 1},
+        {"method": "clara", "refine": 2},
+        {"method": "gmm", "refine": 1},
+        {"method": "agglomerative", "linkage": "single"},
+        {"method": "diana"},
+        {"method": "kmeans", "n_clusters": "2..8"},
+    ],
+)
+def test_noise_moves_no_centre_and_is_counted(tmp_path, options):
+    rows, groups = scattered()
+    data, path = write(tmp_path / "data.parquet", rows), tmp_path / "model"
+    fixed = {"scale": "none", "max_entries": 300, "remove_outliers": True, "n_clusters": 4}
+    streamclust.fit(data, model=path, labels=tmp_path / "labels.csv", **fixed | options)
+    model = streamclust.load(path)
+    labels = model.assign(data).table["cluster"].to_numpy()
+    assert (labels[3000:] == -1).all()
+    assert adjusted_rand_score(labels[:3000][labels[:3000] >= 0], groups[labels[:3000] >= 0]) > 0.99
+    assert cdist(CORNERS, model.centers).min(axis=1).max() < 0.3
+    assert model.to_dict()["noise"]["weight"] == (labels == -1).sum() < 330
+    assert model.weights.tolist() == np.bincount(labels[labels >= 0]).tolist()
+
+
+@pytest.mark.parametrize("n_rows", [2000, 100_000])
+def test_clean_clusters_keep_their_rims(n_rows):
+    assert streamclust.fit(blobs(n_rows)[0], 4, remove_outliers=True).noise_weight < 0.04 * n_rows
+
+
+def test_recluster_turns_it_on_and_off_and_ingest_keeps_the_ids():
+    rows = scattered()[0]
+    model = streamclust.fit(rows, 4, remove_outliers=True, outlier_factor=12)
+    before = model.assign(CORNERS).table["cluster"]
+    assert model.ingest(blobs(500, seed=3)[0]).assign(CORNERS).table["cluster"] == before
+    assert model.recluster(3).noise_weight == 30
+    assert model.recluster(1, remove_outliers=False).noise_weight == 0
+    assert not model.recluster(method="hdbscan").options.remove_outliers
+
+
+def test_birch_labels_noise_and_far_new_rows():
+    rows = scattered()[0]
+    birch = Birch(4, remove_outliers=True, outlier_factor=4).partial_fit(rows)
+    assert (birch.labels_[3000:] == -1).all()
+    birch.partial_fit(rows[-5:] + 1000)
+    assert birch.predict([[-40, -40], [0, 0]])[0] == -1
+    assert cdist(CORNERS, birch.cluster_centers_).min(axis=1).max() < 0.2
+    assert set(birch.subcluster_labels_) == {-1, 0, 1, 2, 3}
+
+
+def test_another_estimator_s_noise_is_no_cluster():
+    birch = Birch(DBSCAN(1.0, min_samples=10)).fit(scattered()[0])
+    assert birch.cluster_ids_.tolist() == [0, 1, 2, 3]
+    assert (birch.labels_[3000:] == -1).all()
+
+
+def test_copies_of_a_row_are_dense_and_do_not_make_the_rest_sparse():
+    rows = np.concatenate([blobs(1000)[0], np.full((9000, 2), 30.0)])
+    labels = Birch(5, remove_outliers=True, outlier_factor=4).fit_predict(rows)
+    assert (labels == -1).mean() < 0.005
+    assert (Birch(1, remove_outliers=True).fit_predict(np.ones((5, 2))) == 0).all()
+
+
+def test_pointless_options_are_refused():
+    with pytest.raises(OptionError, match="finds noise itself"):
+        streamclust.fit(CORNERS, method="hdbscan", remove_outliers=True)
+    with pytest.raises(OptionError, match="needs --remove-outliers"):
+        streamclust.fit(CORNERS, 2, outlier_factor=3)
+
+
+def test_only_a_mixture_gives_probabilities():
+    rows = blobs(400, CORNERS * 0.4)[0]
+    birch = Birch(4, method="gmm").fit(rows)
+    probabilities = birch.predict_proba(rows)
+    np.testing.assert_allclose(probabilities.sum(axis=1), 1)
+    assert (birch.cluster_ids_[probabilities.argmax(axis=1)] == birch.labels_).all()
+    assert not hasattr(Birch(4), "predict_proba")
