@@ -3,19 +3,26 @@
 The plan rests on sizes alone, never on what the process happens to hold, so it is repeatable.
 """
 
+import functools
 import math
 from collections.abc import Callable
 from typing import NamedTuple
 
 from streamclust.errors import OptionError
+from streamclust.kernels.threads import thread_count
+from streamclust.methods import lacks_k, load_method
 from streamclust.options import Options
 from streamclust.options.engine import ProcessCap
 from streamclust.tree.blocks import block_sizes
 
 # Python, NumPy, Arrow and numba with its compiled kernels, as measured, with some slack.
-_INTERPRETER_BYTES = 220 * 10**6
+_INTERPRETER_BYTES = 215 * 10**6
+_THREAD_BYTES = 4 * 10**6
+# A run that compiles keeps this much more. Under a tight cap, another process compiles beforehand.
+_COMPILER_BYTES = 200 * 10**6
+TIGHT_MEMORY = 10**9
 _DEFAULT_ENTRIES = 4096
-_FEWEST_ENTRIES = 256
+_FEWEST_ENTRIES, _FEWEST_CONDENSED = 256, 1024
 _BATCH_BYTES = (8 << 20, 2 << 20, 1 << 19)  # the sizes of batch that are tried, best first
 
 ReadingBytes = Callable[[int], int]  # the memory that reading takes, given the rows in a batch
@@ -24,32 +31,44 @@ ReadingBytes = Callable[[int], int]  # the memory that reading takes, given the 
 class Plan(NamedTuple):
     max_entries: int
     batch_rows: int
-    method_bytes: int  # what is left for phase 2
+    scan_bytes: int  # what reading and the growing tree take
+    method_bytes: int  # what is left for phase 2, once the scan has given its memory back
     note: str | None = None
 
 
-def plan_memory(
-    options: Options, width: int, reading_bytes: ReadingBytes, held_bytes: int = 0, trees: int = 1
-) -> Plan:
+def plan_memory(options: Options, width: int, reading_bytes: ReadingBytes, trees: int = 1) -> Plan:
     """The largest plan that fits. `trees` counts the finished trees that are held at once."""
     n_clusters = options.n_clusters or 1
     wanted = options.max_entries or default_entries(options.method, n_clusters)
     fewest = options.max_entries or min(wanted, max(_FEWEST_ENTRIES, 2 * n_clusters))
+    readings = functools.cache(reading_bytes)
     budget = wanted
     while True:
-        fixed = _overhead(options) + held_bytes + (trees - 1) * entries_bytes(budget, width)
+        held = _overhead(options) + (trees - 1) * entries_bytes(budget, width)
         for batch_rows in _batch_sizes(width):
-            taken = fixed + reading_bytes(batch_rows) + _growing_tree_bytes(budget, width)
-            least_method = 8 * (16 * budget + 8 * n_clusters * (width + 64))
-            if (needed := taken + least_method) <= options.memory:
+            scan = readings(batch_rows) + _growing_tree_bytes(budget, width)
+            # Allocators keep some of what the readers have freed.
+            after_scan = held + entries_bytes(budget, width) + readings(batch_rows) // 2
+            needed = max(held + scan, after_scan + _least_method_bytes(options, budget, width))
+            if needed <= options.memory:
                 note = (
                     f"Keeping at most {budget:,} entries, not {wanted:,}, to stay within --memory."
                 )
-                spare = options.memory - taken
-                return Plan(budget, batch_rows, spare, note if budget < wanted else None)
+                spare = options.memory - after_scan
+                return Plan(budget, batch_rows, scan, spare, note if budget < wanted else None)
         if budget == fewest:
             raise _too_small(options, needed)
         budget = max(fewest, budget * 3 // 4)
+
+
+def require_memory(options: Options, held_bytes: int) -> None:
+    if (spare := spare_bytes(options, held_bytes)) < 0:
+        raise too_small(options, -spare)
+
+
+def fewest_for_method(options: Options) -> int:
+    """A summary is never condensed below this: the answer would be too rough to be worth having."""
+    return max(_FEWEST_CONDENSED, 2 * (options.n_clusters or 1))
 
 
 def plan_reading(options: Options, width: int, reading_bytes: ReadingBytes, held_bytes: int) -> int:
@@ -83,6 +102,17 @@ def too_small(options: Options, further_bytes: int) -> OptionError:
     return _too_small(options, options.memory + further_bytes)
 
 
+def _least_method_bytes(options: Options, budget: int, width: int) -> int:
+    if lacks_k(options):
+        return 0
+    needs, fewest = (
+        load_method(options.method).bytes_needed,
+        min(budget, fewest_for_method(options)),
+    )
+    condensed = entries_bytes(budget, width) + needs(fewest, width, options)
+    return int(min(needs(budget, width, options), condensed))
+
+
 def _growing_tree_bytes(budget: int, width: int) -> int:
     # A block can add over a budget's worth of entries before they are merged.
     entries = entries_bytes(5 * budget // 2, width) + 8 * budget * (width + 32)
@@ -95,10 +125,15 @@ def _batch_sizes(width: int) -> list[int]:
 
 
 def _overhead(options: Options) -> int:
-    return _INTERPRETER_BYTES if isinstance(options.memory, ProcessCap) else 0
+    if not isinstance(options.memory, ProcessCap):
+        return 0
+    compiler = _COMPILER_BYTES if options.memory >= TIGHT_MEMORY else 0
+    return _INTERPRETER_BYTES + compiler + _THREAD_BYTES * thread_count()
 
 
 def _too_small(options: Options, needed: int) -> OptionError:
+    if isinstance(options.memory, ProcessCap) and options.memory < TIGHT_MEMORY <= needed + 10**6:
+        needed += _COMPILER_BYTES
     return OptionError(
         f"--memory {options.memory / 1e6:g}MB is too little for this job. "
         f"Give it at least --memory {math.ceil(needed / 1e6)}MB."

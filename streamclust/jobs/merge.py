@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 
 from streamclust.engine.diagnosis import doubts_about_tree
+from streamclust.engine.memory import entries_bytes, require_memory
 from streamclust.errors import InputError
 from streamclust.feedback import listener
 from streamclust.jobs.cluster import recluster
 from streamclust.model.ledger import Ledger
 from streamclust.model.state import Learned, State
+from streamclust.options import Options
 from streamclust.options.declare import flag
 from streamclust.summary import Summary
 from streamclust.tree.spread import Spread
@@ -23,8 +25,12 @@ _MUST_AGREE = ("metric", "p", "scale", "column_weights", "weight", "half_life")
 
 def merge_states(named_states: Iterable[tuple[str, State]], changes: Mapping[str, Any]) -> State:
     """Row numbers run on in the order given. Options and ids are the first model's."""
-    states = iter(named_states)
+    states, options = iter(named_states), Options(memory=changes.get("memory", Options.memory))
     first_name, first = next(states)
+    # The first model, the growing tree and its copy, and the next model as it is loaded.
+    budget, width = first.learned.tree.settings.max_entries, first.summary.width
+    held = first.held_bytes + entries_bytes(3 * budget, width)
+    require_memory(options, held + first.held_bytes)
     tree, counts, records = (
         copy.copy(first.learned.tree),
         first.learned.counts,
@@ -34,6 +40,7 @@ def merge_states(named_states: Iterable[tuple[str, State]], changes: Mapping[str
     ledger = Ledger(records)
     for name, state in states:
         _check_compatible(first_name, first, name, state)
+        require_memory(options, held + state.held_bytes)
         for record in state.learned.ledger:
             if record.rows and ledger.with_contents_of(record):
                 raise InputError(

@@ -20,9 +20,11 @@ from streamclust.summary import Summary
 from streamclust.tree.cftree import CFTree
 from streamclust.tree.settings import TreeSettings
 from streamclust.tree.condense import condense
+from streamclust.tree.nodes import evenly
 
 _ENTRY_RADII, _SPACINGS = 3.0, 2.0
 _TYPICAL_SHARE = 0.1  # of the mean cluster's weight: a lighter one is no measure of what is typical
+_SPACED = 1024  # entries whose spacing is measured
 _LANDMARKS = 96
 _EVENT_ENTRIES, _MOST_EVENTS, _MOST_COLUMNS = 256, 5, 6
 
@@ -61,12 +63,13 @@ class Lookout:
         scale, centers = space.scale, clusters.clustering.centers
         points, errors = read_only(summary.means), summary.squared_errors(scale)
         gaps = squared_distances_to(points, centers, nearest_centers(points, centers, scale), scale)
-        others = nearest_centers(points, summary.means, scale, barred=np.arange(summary.size))
-        spacings = squared_distances_to(points, summary.means, others.clip(0), scale)
-        overall, usual = (
-            ((summary.weights * squared).sum() + errors.sum()) / summary.weights.sum()
-            for squared in (gaps, spacings)
-        )
+        some = evenly(min(summary.size, _SPACED), summary.size)
+        sample = read_only(points[some])
+        others = nearest_centers(sample, summary.means, scale, barred=some).clip(0)
+        spacings = squared_distances_to(sample, summary.means, others, scale)
+        within = errors.sum() / summary.weights.sum()
+        overall = within + np.average(gaps, weights=summary.weights)
+        usual = within + np.average(spacings, weights=summary.weights[some])
         self._squared_floor = max(overall, _SPACINGS**2 * usual)
         self._squared_nearness = np.maximum(
             _ENTRY_RADII**2 * errors / summary.weights, self._squared_floor

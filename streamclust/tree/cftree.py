@@ -21,7 +21,7 @@ from streamclust.tree.divide import Division
 from streamclust.tree.fading import fade_entries, fade_rows
 from streamclust.tree.insert import Misfits, insert
 from streamclust.tree.nodes import Level, build_levels
-from streamclust.tree.ranges import check_range
+from streamclust.tree.ranges import check_range, check_weights
 from streamclust.tree.settings import TreeSettings
 from streamclust.tree.spread import Spread
 
@@ -81,6 +81,10 @@ class CFTree:
         twin = copy.copy(self)
         twin.flush()
         return twin
+
+    def shrink(self) -> None:
+        """Give back the memory that entries took before they were merged."""
+        self.restore(self.entries, self.parents)
 
     def absorb(self, entries: Summary, spread: Spread) -> None:
         """Take in what another tree has learnt. Both must be flushed."""
@@ -166,6 +170,8 @@ class CFTree:
 
     def _insert(self, block: Block, target: int) -> None:
         """`target` is the number of entries to leave, if the budget is passed."""
+        if self.entries.size == 0:
+            check_weights(block.weights)
         if self.settings.scaling != "none":
             self.spread = self.spread.joined(Spread.of_block(block))
         if self.settings.half_life is not None:

@@ -28,6 +28,11 @@ def check_range(entries: Summary, spread: Spread, scale: Floats) -> None:
         )
 
 
+def check_weights(weights: Floats) -> None:
+    if weights.max() < _SMALLEST_RANGE:
+        raise InputError(f"The weights are under {_SMALLEST_RANGE:g}. Multiply them by a constant.")
+
+
 def overflow_error() -> InputError:
     return InputError(
         "The weighted sum of squared values overflows. "
