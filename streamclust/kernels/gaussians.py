@@ -5,7 +5,7 @@ and component: d^2 / 2 multiply-adds with full covariance, and d otherwise.
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -105,7 +105,7 @@ def _score(
 
 
 @inline
-def _put(scores: Floats, component: int, row: int, values: object) -> None:
+def _put(scores: Floats, component: int, row: int, values: Any) -> None:
     store(scores[component], row, values)
 
 

@@ -150,7 +150,7 @@ def _describe(mixture: Mixture, summary: Summary) -> Clustering:
     return Clustering(
         entry_labels=labels,
         centers=gaussians.means,
-        weights=np.bincount(labels, summary.weights, count),
+        weights=np.bincount(labels, summary.weights, count).astype(np.float64),
         cost=float(cost),
         cost_power=2,
         cost_is_estimate=not summary.is_exact,

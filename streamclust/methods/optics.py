@@ -15,9 +15,9 @@ from streamclust.methods.density.bubbles import Bubbles, bytes_for_bubbles
 from streamclust.methods.density.levels import (
     LEAST_ROWS,
     Levels,
+    all_levels,
     checked_cores,
     default_size,
-    resolved_cores,
 )
 from streamclust.methods.density.radius import dense_groups
 from streamclust.methods.density.stability import most_stable
@@ -28,41 +28,34 @@ from streamclust.summary import Summary
 
 
 def cluster(summary: Summary, space: Space, options: Options) -> Clustering:
-    bubbles, warnings = Bubbles.of(summary, space), tuple[str, ...]()
-    if options.eps is None:
-        min_samples = options.min_samples or default_size(summary, options, "--min-samples")
-        cores = resolved_cores(bubbles, min_samples, options)
-    else:
-        min_samples = options.min_samples or LEAST_ROWS
+    min_samples, warnings = options.min_samples or LEAST_ROWS, tuple[str, ...]()
+    if options.eps is not None:
+        bubbles = Bubbles.of(summary, space)
         cores = checked_cores(bubbles, min_samples)
         warnings = dense_groups(bubbles, cores, summary, space, options)[2]
-    levels = Levels.of(bubbles, cores, space, summary.row_numbers, is_mutual=False)
-    ordering = np.concatenate([[levels.first], levels.edges.pairs[:, 1]])
-    reachability = np.full(summary.size, np.inf)
-    reachability[ordering[1:]] = levels.edges.heights
-
-    if options.eps is not None:
-        labels = _cut(levels, ordering, options.eps)
-        sizes = np.bincount(labels + 1, bubbles.weights)
+        levels = Levels.of(summary, space, bubbles, cores, is_mutual=False)
+        labels = _cut(levels, options.eps)
+        sizes = np.bincount(labels + 1, summary.weights)
         labels[sizes[labels + 1] < (options.min_cluster_size or 0)] = -1
-    elif summary.is_exact:
-        size = options.min_cluster_size or min_samples
-        labels = _in_valleys(levels, ordering, bubbles.weights, min_samples, size)
     else:
-        # Steepness is a matter of neighbouring rows, which a summary no longer has.
-        size = options.min_cluster_size or max(
-            min_samples, default_size(summary, options, "--min-cluster-size")
-        )
-        labels = most_stable(levels, bubbles.weights, size)
+        levels = all_levels(summary, space, options, min_samples, is_mutual=False)
+        size = options.min_cluster_size or max(min_samples, default_size(summary))
+        if levels.is_exact:
+            labels = _in_valleys(levels, summary.weights, min_samples, size)
+        else:  # steepness is a matter of neighbouring rows, which a summary no longer has
+            mutual = all_levels(summary, space, options, min_samples, is_mutual=True)
+            labels = most_stable(mutual, summary.weights, size)
     if labels.max() < 0:
         raise OptionError(
             "Found no cluster: no valley of the reachability plot holds enough rows. Lower "
             "--min-cluster-size or --min-samples."
         )
+    reachability = np.full(summary.size, np.inf)
+    reachability[levels.ordering[1:]] = levels.edges.heights
     return replace(
-        levels.describe(labels, bubbles, summary, space),
+        levels.describe(labels, summary, space),
         reachability=reachability,
-        ordering=ordering,
+        ordering=levels.ordering,
         warnings=warnings,
     )
 
@@ -71,8 +64,9 @@ def bytes_needed(n_entries: int, width: int, options: Options) -> int:
     return bytes_for_bubbles(n_entries, width)
 
 
-def _cut(levels: Levels, ordering: Ints, eps: float) -> Ints:
+def _cut(levels: Levels, eps: float) -> Ints:
     """A cluster starts at each core that is not reachable within `eps`."""
+    ordering = levels.ordering
     is_far = np.concatenate([[True], levels.edges.heights > eps])
     is_core, labels = levels.cores[ordering] <= eps, np.empty_like(ordering)
     labels[ordering] = np.where(is_far & ~is_core, -1, np.cumsum(is_far & is_core) - 1)
@@ -80,9 +74,10 @@ def _cut(levels: Levels, ordering: Ints, eps: float) -> Ints:
 
 
 def _in_valleys(
-    levels: Levels, ordering: Ints, weights: Floats, min_samples: float, min_cluster_size: float
+    levels: Levels, weights: Floats, min_samples: float, min_cluster_size: float
 ) -> Ints:
     """An entry of copies takes two places in the plot: for its first row, and for the others."""
+    ordering = levels.ordering
     firsts = np.minimum(weights[ordering], 1)
     widths = np.column_stack([firsts, weights[ordering] - firsts])
     plot = np.column_stack([np.append(np.inf, levels.edges.heights), levels.cores[ordering]])

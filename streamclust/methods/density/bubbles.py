@@ -18,7 +18,9 @@ from streamclust.space import EARTH_RADIUS_KM, Space
 from streamclust.summary import Summary
 
 _STRIP_VALUES = 1 << 18  # distances that are held at once
+_MOST_HALVINGS = 1100  # enough to get from any float to any other
 _SLACK = 1 - 1e-12  # so that ten weights of 0.1 make a row
+_START, _END, _WEIGHT = range(3)  # columns of the array that describes a bubble's neighbours
 
 Search = Callable[[Floats, int], tuple[Floats, Ints]]
 
@@ -39,7 +41,9 @@ class Bubbles(NamedTuple):
         points = scaled(anchors, origin_for(anchors, space.scale), space.scale)
         radii = summary.radii(space.scale)
         variances = summary.squared_deviations.sum(axis=0) * space.scale * space.scale
-        n_dimensions = 1 / ((variances / variances.sum()) ** 2).sum() if variances.any() else 1.0
+        if not variances.any():
+            variances = 1e-9 + (np.ptp(points, axis=0) > 0)
+        n_dimensions = 1 / ((variances / variances.sum()) ** 2).sum()
         # Rows spread evenly over a side reach sqrt(3) standard deviations, and few rows less far.
         pads = radii * np.sqrt(3 / n_dimensions) * (1 - 1 / np.maximum(summary.weights, 2))
         if space.p == 1:
@@ -50,30 +54,28 @@ class Bubbles(NamedTuple):
         points, weights, radii, pads = (array[which] for array in self[:4])
         return self._replace(points=read_only(points), weights=weights, radii=radii, pads=pads)
 
-    def core_distances(self, min_samples: float, bound: float = np.inf) -> Floats:
+    def core_distances(self, min_samples: float | Floats, bound: float = np.inf) -> Floats:
         """As in scikit-learn, a row counts itself. A distance past `bound` may be infinite."""
-        size, is_exact, wanted = len(self.points), not self.radii.any(), min_samples * _SLACK
-        cores, waiting = (
-            np.full(size, np.inf),
-            np.arange(size if self.weights.sum() >= wanted else 0),
-        )
+        size, is_exact = len(self.points), not self.radii.any()
+        wanted, cores = np.full(size, _SLACK) * min_samples, np.full(size, np.inf)
+        waiting = np.flatnonzero(wanted <= self.weights.sum())
         search = self._search(bound * (1 + 1e-9) + 2 * self.pads.max())
         weights = np.append(self.weights, 0)  # a neighbour that is not found has the last index
         # Bubbles beyond the one that completes the count still reach into the neighbourhood.
-        surplus = 1 if is_exact else 3
-        count = surplus * int(np.ceil(wanted / self.weights.mean()) + 2 * (not is_exact))
+        surplus = 1 if is_exact else 2
+        count = surplus * int(np.ceil(wanted.mean() / self.weights.mean()) + 4 * (not is_exact))
         while len(waiting):
             count, unsettled = min(count, size), []
             for own in np.array_split(waiting, 1 + len(waiting) * count // _STRIP_VALUES):
                 distances, near = search(self.points[own], count)
-                enough = np.cumsum(weights[near], axis=1) >= wanted
+                enough = np.cumsum(weights[near], axis=1) >= wanted[own, None]
                 if is_exact:
                     cores[own] = np.where(enough, distances, np.inf).min(axis=1)
                 else:
                     _find_cores(self, own, distances, near, wanted, cores)
                 is_cut_off = ~enough[:, (count - 1) // surplus] & np.isfinite(distances[:, -1])
                 unsettled.append(own[is_cut_off & (count < size)])
-            waiting, count = np.concatenate(unsettled), 3 * count
+            waiting, count = np.concatenate(unsettled), 2 * count
         return cores
 
     def _search(self, bound: float) -> Search:
@@ -133,42 +135,60 @@ def _suits_a_tree(size: int, width: int) -> bool:
 
 @kernel
 def _find_cores(
-    bubbles: Bubbles, ids: Ints, distances: Floats, near: Ints, wanted: float, cores: Floats
+    bubbles: Bubbles, ids: Ints, distances: Floats, near: Ints, wanted: Floats, cores: Floats
 ) -> None:
     """By bisection. The distances to a neighbour's rows are spread evenly over a range."""
-    starts, ends = np.empty(near.shape[1]), np.empty(near.shape[1])
+    ranges, power = np.empty((near.shape[1], 3)), bubbles.n_dimensions
     for row in range(len(ids)):
-        entry, count, high = ids[row], 0, 0.0
-        while count < near.shape[1] and distances[row, count] < np.inf:
-            squared = bubbles.radii[entry] ** 2 + bubbles.radii[near[row, count]] ** 2
-            along = squared / bubbles.n_dimensions
-            middle = np.sqrt(distances[row, count] ** 2 + max(0.0, squared - along))
-            starts[count], ends[count] = middle - np.sqrt(3 * along), middle + np.sqrt(3 * along)
-            high, count = max(high, ends[count]), count + 1
-        low, core = 0.0, np.inf
-        for turn in range(24):
-            radius = (low + high) / 2 if turn else high
-            if _rows_within(bubbles, entry, near[row, :count], starts, ends, radius) >= wanted:
-                core = high = radius
-            elif turn:
-                low = radius
+        entry, count = ids[row], 0
+        # Its own rows fill a ball, whose radius is the paper's extent.
+        weight, extent = bubbles.weights[entry], np.sqrt(2) * bubbles.radii[entry]
+        itself, high = min(weight, 1.0), extent
+        for place in range(near.shape[1]):
+            other = near[row, place]
+            if distances[row, place] < np.inf and other != entry:
+                squared = bubbles.radii[entry] ** 2 + bubbles.radii[other] ** 2
+                middle = np.sqrt(distances[row, place] ** 2 + squared * max(0.0, 1 - 1 / power))
+                half = np.sqrt(3 * squared / power)
+                ranges[count, _START], ranges[count, _END] = max(middle - half, 0.0), middle + half
+                ranges[count, _WEIGHT] = bubbles.weights[other]
+                high, count = max(high, middle + half), count + 1
+        low, inside, cores[entry] = 0.0, itself, np.inf
+        radius = high = extent if weight >= wanted[entry] else high
+        for _ in range(_MOST_HALVINGS):
+            whole, part, count = _narrow(ranges, count, low, radius, high)
+            inside += whole
+            own = 1.0 if radius >= extent else (radius / extent) ** power
+            if inside + part + (weight - itself) * own >= wanted[entry]:
+                cores[entry] = high = radius
             else:
+                low = radius
+            if high - low <= 1e-7 * high:
                 break
-        cores[entry] = core
+            radius = (low + high) / 2
 
 
 @inline
-def _rows_within(
-    bubbles: Bubbles, entry: int, near: Ints, starts: Floats, ends: Floats, radius: float
-) -> float:
-    rows = 0.0
-    for place in range(len(near)):
-        start, end, weight = starts[place], ends[place], bubbles.weights[near[place]]
-        if radius >= end:
-            rows += weight
-        elif near[place] == entry:  # its own rows fill a ball, whose radius is the paper's extent
-            extent, itself = np.sqrt(2) * bubbles.radii[entry], min(weight, 1.0)
-            rows += itself + (weight - itself) * min(radius / extent, 1.0) ** bubbles.n_dimensions
-        elif radius > max(start, 0.0):
-            rows += weight * (radius - max(start, 0.0)) / (end - max(start, 0.0))
-    return rows
+def _narrow(
+    ranges: Floats, count: int, low: float, radius: float, high: float
+) -> tuple[float, float, int]:
+    """Drop the ranges outside `low` to `high`.
+
+    Return the weight of those below, that of the others within `radius`, and how many are left.
+    """
+    whole, part, n_left = 0.0, 0.0, 0
+    for place in range(count):
+        start, end, weight = ranges[place, _START], ranges[place, _END], ranges[place, _WEIGHT]
+        if end <= low:
+            whole += weight
+        elif start <= high:
+            part += weight * (
+                1.0 if radius >= end else max(0.0, radius - start) / (end - start + 1e-300)
+            )
+            ranges[n_left, _START], ranges[n_left, _END], ranges[n_left, _WEIGHT] = (
+                start,
+                end,
+                weight,
+            )
+            n_left += 1
+    return whole, part, n_left

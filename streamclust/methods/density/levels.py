@@ -18,65 +18,92 @@ from streamclust.summary import Summary
 
 LEAST_ROWS = 5  # scikit-learn's default for all these sizes
 _DEFAULT_SHARE = 1 / 800  # of the rows: five of the default budget's entries
-_RESOLUTION = 2  # radii: finer levels would only show the seams between entries
+_RESOLUTION = 8  # times an entry's weight: the fewest rows over which its density is measured
+_SEAM = 1.3  # pads grow by this factor, or the seams between entries would pass for gaps
+_FEW_VALUES = 20  # distinct rows; more of them with many copies are taken for rounded data
 
 
 class Levels(NamedTuple):
-    """In the metric's own units."""
+    """Distances are in the metric's own units."""
 
     cores: Floats  # (m,)
     edges: Merges  # as Prim's algorithm adds them: the entry in the tree, and the one that joins
-    first: int
+    ordering: Ints  # (m,) the entries, as they join
+    spans: Floats  # (m,) the distance from an entry's mean within which its rows surely lie
+    is_exact: bool  # no bubble has an extent
 
     @classmethod
     def of(
-        cls, bubbles: Bubbles, cores: Floats, space: Space, ranks: Ints, is_mutual: bool
+        cls, summary: Summary, space: Space, bubbles: Bubbles, cores: Floats, is_mutual: bool
     ) -> "Levels":
-        reach = Reach(bubbles.pads, cores, ranks, is_mutual)
-        edges = span_points(bubbles.points, space.p == 2, reach)
-        edges = edges._replace(heights=as_distances(edges.heights, space))
-        return cls(as_distances(cores, space), edges, int(ranks.argmin()))
+        """Of equally reachable entries, the one with the earlier row joins first."""
+        reach = Reach(bubbles.pads, cores, summary.row_numbers, is_mutual)
+        pairs, lengths = span_points(bubbles.points, space.p == 2, reach)
+        # A row that has been moved to the sphere twice is a rounding error away from itself.
+        spans = np.maximum(4 * bubbles.radii, 1e-12 * space.is_spherical)
+        return cls(
+            as_distances(cores, space),
+            Merges(pairs, as_distances(lengths, space)),
+            np.append(summary.row_numbers.argmin(), pairs[:, 1]),
+            as_distances(spans, space),
+            not bubbles.radii.any(),
+        )
 
-    def describe(
-        self, labels: Ints, bubbles: Bubbles, summary: Summary, space: Space
-    ) -> Clustering:
+    def describe(self, labels: Ints, summary: Summary, space: Space) -> Clustering:
         """A new row joins its nearest entry, unless it is much lonelier than that entry's rows."""
         links = np.full(len(labels), self.edges.heights.max(initial=0))
         np.minimum.at(links, self.edges.pairs, self.edges.heights[:, None])
-        lengths = np.maximum(2 * _RESOLUTION * bubbles.radii, 1e-12 * space.is_spherical)
-        reaches = np.maximum.reduce([2 * self.cores, 0.75 * links, as_distances(lengths, space)])
+        reaches = np.maximum.reduce([2 * self.cores, 0.75 * links, self.spans])
         return describe_dense(summary, space, labels, np.arange(len(labels)), reaches)
 
 
-def default_size(summary: Summary, options: Options, *names: str) -> float:
-    """Five rows of a few thousand, and the same share of more: they show no finer structure."""
+def all_levels(
+    summary: Summary, space: Space, options: Options, min_samples: float, is_mutual: bool
+) -> Levels:
+    """The levels at every radius, even those far below the size of an entry.
+
+    One entry's weight and radius tell its density only roughly. So it is measured over several,
+    and the core distance is scaled down from there as in an even spread of rows.
+    """
+    bubbles = Bubbles.of(summary, space)
+    if options.min_samples is None and options.min_cluster_size is None:
+        bubbles = _unrounded(bubbles, min_samples)
+    resolved = np.minimum(_RESOLUTION * bubbles.weights, bubbles.weights.sum() / 16)
+    counts = np.maximum(min_samples, resolved * (bubbles.radii > 0))
+    cores = checked_cores(bubbles, counts) * (min_samples / counts) ** (1 / bubbles.n_dimensions)
+    return Levels.of(summary, space, bubbles._replace(pads=_SEAM * bubbles.pads), cores, is_mutual)
+
+
+def checked_cores(bubbles: Bubbles, min_samples: float | Floats) -> Floats:
+    cores = bubbles.core_distances(min_samples)
+    if np.isinf(cores).any():
+        raise OptionError(
+            f"Found no cluster: a dense neighbourhood takes {np.max(min_samples):,g} rows, but all "
+            f"of them together weigh only {bubbles.weights.sum():,g}. Lower --min-samples."
+        )
+    return cores
+
+
+def default_size(summary: Summary) -> float:
+    """Five rows of a few thousand, and the same share of more."""
     size = max(LEAST_ROWS, np.floor(summary.weights.sum() * _DEFAULT_SHARE))
     if size > LEAST_ROWS:
         listener().note(
-            f"{options.method} takes 1 in {1 / _DEFAULT_SHARE:g} of the rows for "
-            f"{' and '.join(names)}; a lower number finds smaller clusters."
+            f"Taking a dense group for a cluster if it has 1 in {1 / _DEFAULT_SHARE:g} of the "
+            "rows; --min-cluster-size sets another number."
         )
     return float(size)
 
 
-def resolved_cores(bubbles: Bubbles, min_samples: float, options: Options) -> Floats:
-    """Core distances, no finer than the summary can tell."""
-    cores = np.maximum(checked_cores(bubbles, min_samples), _RESOLUTION * bubbles.radii)
-    copies = np.flatnonzero(bubbles.weights >= min_samples)
-    if options.min_samples is None and options.min_cluster_size is None and len(copies):
-        # Copies are infinitely dense, so each common value of rounded data would be a cluster.
-        copies = copies[bubbles.radii[copies] == 0]
-        alone = bubbles._replace(weights=np.ones(len(cores)), radii=np.zeros(len(cores)))
-        if len(copies) and len(cores) > 1:
-            cores[copies] = 0.75 * alone.core_distances(2)[copies]
-    return cores
-
-
-def checked_cores(bubbles: Bubbles, min_samples: float) -> Floats:
-    cores = bubbles.core_distances(min_samples)
-    if np.isinf(cores).any():
-        raise OptionError(
-            f"Found no cluster: --min-samples is {min_samples:,g}, but all rows together weigh "
-            f"only {bubbles.weights.sum():,g}. Lower it."
-        )
-    return cores
+def _unrounded(bubbles: Bubbles, min_samples: float) -> Bubbles:
+    """Copies are infinitely dense. Here they fill the cell that they have been rounded from."""
+    size, copies = len(bubbles.points), (bubbles.weights >= min_samples) & (bubbles.radii == 0)
+    if size <= _FEW_VALUES or not copies.any():
+        return bubbles
+    spacings = bubbles._replace(weights=np.ones(size), radii=np.zeros(size)).core_distances(2)
+    # A far value with many copies is a group of its own, and no cell.
+    spacings = np.minimum(spacings, 4 * np.median(spacings))
+    return bubbles._replace(
+        radii=np.where(copies, 0.4 * spacings, bubbles.radii),
+        pads=np.where(copies, spacings / 2, bubbles.pads),
+    )

@@ -26,8 +26,9 @@ from streamclust.summary import Summary
 _MOST_ROWS = 0.98  # the share of the rows whose entries' radius is judged
 # As shares of eps: a radius that is always accepted, one that is if the clusters do not hinge on
 # it, and the one that a larger budget aims at.
-_FINE, _COARSE, _AIM = 1 / 5, 3 / 4, 1 / 7
+_FINE, _COARSE, _AIM = 1 / 4, 3 / 4, 1 / 5.5
 _STEADY = 0.95  # of the pairs of rows that share a cluster: those that do so on both trials
+_BASE_BYTES = 350 * 10**6  # for the interpreter and for reading
 _TILE = 2048  # points whose tree is found in one piece
 
 
@@ -51,10 +52,12 @@ def dense_groups(
     edges = _short_edges(own, eps * (1 + 1e-9) + 2 * radius)
     labels = _components(edges, edges.heights <= eps, len(dense))
     if radius > 0:
-        errors = np.hypot(*own.radii[edges.pairs].T)
+        # Rows may lie that much nearer, or else no nearer than their entries' means do.
+        nearer = np.hypot(*own.radii[edges.pairs].T)
+        farther = np.maximum(nearer, own.pads[edges.pairs].sum(axis=1))
         fewest, most = (
             _paired(_components(edges, edges.heights + error <= eps, len(dense)), own.weights)
-            for error in (errors, -errors)
+            for error in (farther, -nearer)
         )
         if fewest < _STEADY * most:
             if radius > _FINE * eps:
@@ -119,11 +122,12 @@ def _too_coarse(radius: float, summary: Summary, space: Space, options: Options)
     budget = _budget_for(radius / (_AIM * as_length(options.eps, space)), summary, space)
     if budget > MOST_ENTRIES:
         return OptionError(f"{cause} No budget would do. Raise --eps, or use --method hdbscan.")
-    # The tree's entries, the copies that a merge holds, a block of rows, and then this method.
-    further = budget * (140 * summary.width + 800) + bytes_for_bubbles(budget, summary.width)
+    # The summary may have been condensed for lack of memory, so the budget alone would not do.
+    tree = budget * (140 * summary.width + 800)  # with a block of rows, and the copies of an ingest
+    memory = _BASE_BYTES + tree + bytes_for_bubbles(budget, summary.width)
     flags = f"--max-entries {budget}"
-    if options.memory < Options().memory or further > options.memory / 2:
-        flags += f" --memory {math.ceil((options.memory + further) / 1e6)}MB"
+    if memory > options.memory:
+        flags += f" --memory {math.ceil(memory / 1e7) * 10}MB"
     if options.threshold is not None:
         flags += " and no --threshold"
     return OptionError(f"{cause} Fit again with {flags}, raise --eps, or use --method hdbscan.")
@@ -135,8 +139,8 @@ def _budget_for(shrinkage: float, summary: Summary, space: Space) -> int:
     # Some entry's exemplar is among the last rows. The total weight counts rows only if unweighted.
     last_row = int(summary.row_numbers.max()) + 1
     n_rows = max(1.1 * last_row, min(summary.weights.sum(), 2 * last_row))
-    # A tree may have filled its budget now, and yet be two fifths short of it next time.
+    # A tree may have filled its budget now, and yet be a fifth short of it next time.
     growth = min((varied - space.is_spherical) * math.log(shrinkage), 50)
-    budget = min(n_rows, summary.size * math.exp(growth) / 0.6)
+    budget = min(n_rows, summary.size * math.exp(growth) / 0.8)
     unit = 10 ** max(0, int(math.log10(budget)) - 1)
     return int(math.ceil(budget / unit) * unit)

@@ -28,7 +28,7 @@ def most_stable(levels: Levels, weights: Floats, min_cluster_size: float) -> Int
     sizes = subtree_sums(linkage, np.arange(n_leaves), weights)
     heavy = sizes >= min_cluster_size * (1 - 1e-12)
     heavy[:n_leaves] &= ends[:n_leaves] > starts[:n_leaves] * (1 + 1e-9)  # or it never holds
-    is_fork = heavy[children].all(axis=1)
+    is_fork = heavy[children[:, 0]] & heavy[children[:, 1]]
     if not is_fork.any():
         raise OptionError(
             f"Found no cluster: the rows never part into two dense groups of {min_cluster_size:,g} "

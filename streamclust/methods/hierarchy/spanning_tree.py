@@ -23,7 +23,6 @@ from streamclust.methods.hierarchy.scans import (
     write_point,
 )
 
-
 _PAD, _CORE, _RANK = range(3)  # rows of the array that holds a `Reach`
 _ROUNDING = 1 + 1e-15  # a core is some edge's length too, which may have been rounded otherwise
 

@@ -117,7 +117,7 @@ class Family(NamedTuple):
             return None, spreads
         correlations = covariances * (used / spreads)[:, None] * (used / spreads)[:, :, None]
         np.einsum("kii->ki", correlations)[:] = 1
-        return np.linalg.cholesky(correlations), spreads
+        return np.asarray(np.linalg.cholesky(correlations), np.float64), spreads
 
 
 def owned(ownership: Floats, weights: Floats) -> Iterator[tuple[Ints, Floats]]:

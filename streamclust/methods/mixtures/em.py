@@ -73,11 +73,12 @@ class Mixture:
 
     def run(self, least_gain: float, most_steps: int = _MOST_STEPS) -> "Mixture":
         """Step until the log-likelihood gains less than `least_gain`."""
+        last = self
         for _ in range(most_steps):
-            before, self = self, self.entries.maximise(self.ownership, self.components.means)
-            if not self.log_likelihood - before.log_likelihood >= least_gain:
+            before, last = last, self.entries.maximise(last.ownership, last.components.means)
+            if not last.log_likelihood - before.log_likelihood >= least_gain:
                 break
-        return self
+        return last
 
     def _spread_penalties(self, within: Floats) -> Floats:
         """(k, d) what an entry's score loses for each unit of its variance in a column.

@@ -73,4 +73,5 @@ def _with_diagonal(roots: Floats, diagonal: Floats) -> Floats:
     pulls = np.linalg.solve(guess**2 + 1e-6 * np.eye(guess.shape[1]), errors[:, :, None])
     changes, turns = np.linalg.eigh(roots.mT @ (pulls * roots))
     roots = roots @ turns * np.exp(changes.clip(-2, 1) / 2)[:, None]
-    return roots @ roots.mT
+    moved: Floats = roots @ roots.mT
+    return moved

@@ -1,0 +1,184 @@
+import itertools
+import tracemalloc
+
+import numpy as np
+import pytest
+from scipy.special import logsumexp
+from scipy.stats import multivariate_normal
+from sklearn.metrics import adjusted_rand_score
+from sklearn.mixture import GaussianMixture
+
+import streamclust
+from streamclust import Birch, OptionError, StreamclustWarning
+from streamclust.arrays import Block, as_rows
+from streamclust.kernels.threads import using_threads
+from streamclust.methods import gmm
+from streamclust.options import Options
+from streamclust.space import Space
+from streamclust.summary import Summary
+from tests.support import blobs, grow, same_partition, write
+
+shapes = pytest.mark.parametrize("covariance", ["full", "diagonal", "spherical"])
+
+
+def stretched(n_rows, width=3, count=4, apart=4.0, seed=0):
+    rng = np.random.default_rng(seed)
+    groups, rows = rng.integers(count, size=n_rows), rng.normal(size=(n_rows, width))
+    for group in range(count):
+        turn = np.linalg.qr(rng.normal(size=(width, width)))[0]
+        own = rows[groups == group] * np.geomspace(3, 0.3, width) @ turn
+        rows[groups == group] = own + rng.uniform(-apart, apart, width)
+    return as_rows(rows), groups
+
+
+def fitted(summary, count, **options):
+    space = Space(np.ones(summary.width))
+    return gmm.cluster(summary, space, Options(n_clusters=count, method="gmm", **options)), space
+
+
+def summarised(rows, max_entries):
+    return grow(rows, max_entries=max_entries).flushed().entries
+
+
+def measured(found, rows, space):
+    return found.measure(rows, found.label(rows, space), space)
+
+
+def reference(rows, count, covariance):
+    kind = "diag" if covariance == "diagonal" else covariance
+    return GaussianMixture(count, covariance_type=kind, random_state=0).fit(rows)
+
+
+@shapes
+@pytest.mark.parametrize("seed", range(3))
+def test_likelihood_and_bic_are_as_good_as_scikit_learn_s(covariance, seed):
+    rows = stretched(1500, seed=seed)[0]
+    found, space = fitted(Summary.of_rows(rows), 4, covariance=covariance)
+    other = reference(rows, 4, covariance)
+    other_cost = -other.score(rows) * len(rows)
+    assert found.cost == pytest.approx(measured(found, rows, space).costs.sum())
+    assert found.cost <= 1.001 * other_cost
+    assert found.bic - 2 * found.cost == pytest.approx(other.bic(rows) - 2 * other_cost)
+    assert not found.cost_is_estimate
+
+
+@pytest.mark.parametrize(("width", "n_rows"), list(itertools.product([1, 2, 9], [1, 37, 300])))
+def test_labels_and_probabilities_follow_the_densities(width, n_rows):
+    rows = stretched(900, width)[0]
+    found, space = fitted(Summary.of_rows(rows), 3)
+    found, rows = found.reordered(np.array([2, 0, 1])), as_rows(rows[:n_rows].astype(np.float32))
+    scores = []
+    for mean, whitener, peak in zip(*found.mixture, strict=True):
+        density = multivariate_normal(mean, np.linalg.inv(whitener.T @ whitener))
+        scores.append(np.atleast_1d(density.logpdf(rows)) - density.logpdf(mean) + peak)
+    expected = np.exp(scores - logsumexp(scores, axis=0)).T
+    np.testing.assert_allclose(found.probabilities(rows, space), expected, atol=1e-9)
+    assert (found.label(rows, space) == expected.argmax(axis=1)).all()
+    measures = measured(found, rows, space)
+    np.testing.assert_allclose(measures.probabilities, expected.max(axis=1))
+    np.testing.assert_allclose(measures.costs, -logsumexp(scores, axis=0))
+
+
+def test_thin_slanted_groups_survive_the_summary_and_refinement_is_exact():
+    rows, groups = stretched(100_000, width=8, apart=10)
+    summary, best = summarised(rows, 2048), 0.0
+    for group in range(4):
+        own = rows[groups == group]
+        entropy = multivariate_normal(cov=np.cov(own.T, bias=True)).entropy()
+        best += len(own) * (entropy - np.log(len(own) / len(rows)))
+    found, space = fitted(summary, 4)
+    assert adjusted_rand_score(groups, found.label(rows, space)) > 0.999
+    assert measured(found, rows, space).costs.sum() < 1.005 * best  # a diagonal costs 2%
+    blocks = [Block(part, np.ones(len(part)), None) for part in np.array_split(rows, 3)]
+    better = gmm.refine(found, summary, space, blocks)
+    cost = measured(better, rows, space).costs.sum()
+    assert cost <= better.cost * (1 + 1e-9)
+    assert (cost, better.cost) == pytest.approx((best, best), rel=1e-4)
+
+
+@shapes
+def test_entries_count_their_own_spread(covariance):
+    rows, groups = blobs(40_000)
+    found, space = fitted(summarised(as_rows(rows), 24), 4, covariance=covariance)
+    assert same_partition(found.label(as_rows(rows), space), groups)
+    assert found.cost / len(rows) == pytest.approx(np.log(4 * 2 * np.pi * np.e), rel=0.01)
+
+
+@pytest.mark.parametrize("n_rows", [2000, 200_000])
+def test_bic_finds_the_number_of_groups(n_rows):
+    summary = summarised(stretched(n_rows, apart=8)[0], 2048)
+    assert min(range(2, 8), key=lambda count: fitted(summary, count)[0].bic) == 4
+
+
+@shapes
+def test_a_weight_acts_as_copies(covariance):
+    rows, weights = stretched(600, apart=8)[0], np.random.default_rng(0).integers(1, 5, 600)
+    copies = np.repeat(rows, weights, axis=0)
+    found, space = fitted(Summary.of_rows(rows, weights), 4, covariance=covariance)
+    assert found.cost == pytest.approx(measured(found, as_rows(copies), space).costs.sum())
+    assert found.cost <= -1.001 * reference(copies, 4, covariance).score(copies) * len(copies)
+
+
+@shapes
+@pytest.mark.parametrize("n_rows", [2000, 30_000])
+@pytest.mark.parametrize("scale", ["none", "zscore"])
+def test_hard_inputs(covariance, n_rows, scale):
+    rows, groups = blobs(n_rows)
+    birch = Birch(4, method="gmm", covariance=covariance, scale=scale, refine=n_rows // 30_000)
+    plain = birch.fit(rows).score(rows) / n_rows
+    for unit, origin in [(1e-100, 0), (1e100, 0), (1, 1e9)]:
+        moved = np.column_stack([rows * unit + origin, np.full(n_rows, 7.0)])
+        assert same_partition(birch.fit_predict(moved), groups)
+        assert birch.score(moved) / n_rows == pytest.approx(plain - 2 * np.log(unit), abs=0.01)
+    assert same_partition(birch.fit_predict(np.column_stack([rows, rows.sum(axis=1)])), groups)
+    rows[0], groups[0] = 1e12, 4
+    assert same_partition(birch.set_params(n_clusters=5).fit_predict(rows), groups)
+    assert np.isfinite(birch.set_params(n_clusters=1).fit(rows).score(rows))
+
+
+@shapes
+@pytest.mark.parametrize("n_distinct", [1, 3])
+def test_fewer_distinct_rows_than_components(covariance, n_distinct):
+    groups = np.arange(300) % n_distinct
+    with pytest.warns(StreamclustWarning, match=f"only {n_distinct} distinct row"):
+        birch = Birch(8, method="gmm", covariance=covariance).fit(groups[:, None] * [0.1, 0.7])
+    assert same_partition(birch.labels_, groups)
+
+
+def test_a_row_whose_scores_overflow_joins_the_nearest_centre():
+    found, space = fitted(Summary.of_rows(blobs(500)[0] * 1e-100), 4)
+    rows = as_rows([[1e100, 1e100], [np.nan, 0]])
+    assert (found.label(rows, space) >= 0).tolist() == [True, False]
+    assert found.probabilities(rows[:1], space).sum() == pytest.approx(1)
+
+
+@shapes
+@pytest.mark.parametrize(("width", "count"), [(2, 30), (60, 3)])
+def test_memory_is_as_promised_and_threads_change_nothing(covariance, width, count):
+    summary = summarised(stretched(6000, width, apart=10)[0], 1000)
+    with using_threads(3):
+        first = fitted(summary, count, covariance=covariance, n_init=2)[0]
+    tracemalloc.start()
+    with using_threads(1):
+        second = fitted(summary, count, covariance=covariance, n_init=2)[0]
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    options = Options(n_clusters=count, covariance=covariance)
+    assert peak <= gmm.bytes_needed(summary.size, width, options)
+    assert np.array_equal(first.whiteners, second.whiteners)
+    assert (np.bincount(first.entry_labels, minlength=count) > 0).all()
+
+
+def test_every_verb_keeps_the_mixture(tmp_path):
+    rows, groups = blobs(20_000)
+    files = [write(tmp_path / f"{i}.parquet", part) for i, part in enumerate(np.split(rows, 2))]
+    for path in files:
+        streamclust.ingest(tmp_path / "m", path, 4, method="gmm")
+    model = streamclust.load(tmp_path / "m")
+    labelled = model.assign(files)
+    assert same_partition(labelled.table["cluster"].to_numpy(), groups)
+    assert 0.5 < labelled.table["probability"].to_numpy().min() <= 1
+    assert labelled.cost == pytest.approx(model.cost, rel=1e-3)
+    assert model.recluster(covariance="diagonal").cost == pytest.approx(model.cost, rel=1e-3)
+    with pytest.raises(OptionError, match="cannot honour the cosine"):
+        streamclust.fit(files, 4, method="gmm", metric="cosine")
