@@ -6,6 +6,7 @@ import tempfile
 import threading
 import time
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 import dask.dataframe as dd
@@ -66,8 +67,12 @@ def fit(path, client, **options):
 def scaling(path):
     with cluster_of(1) as one, cluster_of(2) as two, connect(one) as alone, connect(two) as pair:
         fit(path, alone), fit(path, pair)
-        slow, fast = best_seconds(lambda: fit(path, alone), lambda: fit(path, pair))
-        print(f"fit of 20M x 16: 1 worker {slow:.2f} s, 2 workers {fast:.2f} s: {slow / fast:.2f}x")
+        for copies in (1, 3):
+            slow, fast = best_seconds(*(partial(fit, [path] * copies, on) for on in (alone, pair)))
+            print(
+                f"fit of {20 * copies}M x 16: 1 worker {slow:.2f} s, 2 workers {fast:.2f} s: "
+                f"{slow / fast:.2f}x"
+            )
         with get_task_stream(alone) as stream:
             model = fit(path, alone, refine=1, labels=path.with_name("labels.parquet"))
     seconds, counts = Counter(), Counter()

@@ -77,7 +77,7 @@ class ShardedSteps(Steps):
         return grown
 
     def records(self) -> list[Record]:
-        if self._passes.collection is not None:
+        if len(self.source.inputs) == 1:  # which is quicker than to ask a worker
             return super().records()
         return self._passes.each_file("Recording", record_of, self._passes.files, samples=True)
 

@@ -5,8 +5,11 @@ again finds its arguments unchanged.
 """
 
 import contextlib
+import ctypes
 import functools
+import os
 import pickle
+import platform
 import threading
 from collections.abc import Hashable, Iterator
 from typing import Any, NamedTuple
@@ -18,6 +21,8 @@ from streamclust.kernels.threads import using_threads
 from streamclust.scheduling import this_worker
 
 _WORKER_BYTES = 300 * 10**6  # a worker with its libraries and compiled kernels
+_REUSED_BYTES = 16 << 20  # the largest array whose memory malloc keeps
+_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # from malloc.h
 
 # A pickled `Report` or error, and a pickled value, which is empty after an error.
 Outcome = tuple[bytes, bytes]
@@ -85,8 +90,28 @@ def _admitted(version: str, task_bytes: int) -> Iterator[None]:
             "or lower --memory."
         )
     place = _places((limit - _WORKER_BYTES) // max(1, task_bytes)) if limit else None
-    with place or contextlib.nullcontext(), using_threads(1):
+    with place or contextlib.nullcontext(), using_threads(1), _reusing_memory():
         yield
+
+
+@contextlib.contextmanager
+def _reusing_memory() -> Iterator[None]:
+    """dask has glibc hand back all memory at once, so each block's arrays would be new pages.
+
+    That takes a fifth of a scan's time. The worker has its own settings again after the task.
+    """
+    trim = os.environ.get("MALLOC_TRIM_THRESHOLD_", "")
+    if not trim.isdecimal() or this_worker() is None or platform.libc_ver()[0] != "glibc":
+        yield
+        return
+    mallopt = ctypes.CDLL(None).mallopt
+    mallopt(_TRIM_THRESHOLD, 2 * _REUSED_BYTES)
+    mallopt(_MMAP_THRESHOLD, _REUSED_BYTES)
+    try:
+        yield
+    finally:
+        mallopt(_TRIM_THRESHOLD, int(trim))
+        mallopt(_MMAP_THRESHOLD, int(os.environ.get("MALLOC_MMAP_THRESHOLD_", 128 << 10)))
 
 
 @functools.lru_cache
