@@ -9,7 +9,21 @@ from pathlib import Path
 
 from streamclust import StreamclustWarning
 
-PARTS = ["streams", "files", "predict", "quality", "medoids", "hierarchies", "reading"]
+PARTS = [
+    "streams",
+    "files",
+    "predict",
+    "quality",
+    "medoids",
+    "hierarchies",
+    "reading",
+    "living",
+    "explain",
+    "mixtures",
+    "density",
+    "cluster",
+    "sweep",
+]
 
 
 def main():

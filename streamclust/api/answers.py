@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from streamclust.api.calls import Names, running
+from streamclust.api.calls import Names, running, with_text_options
 from streamclust.engine.choice import Scores
 from streamclust.errors import OptionError, OutputError
 from streamclust.io import Source, atomic_output, check_output, open_source
@@ -111,6 +111,7 @@ class Answers(ABC):
     def _scan_options(self, keywords: Mapping[str, Any]) -> Options:
         """For a scan that learns nothing: the model's options, but for those that were given."""
         kept = [name for name in STORED_OPTIONS if keywords.get(name) is None]
+        keywords = with_text_options(keywords, self.state)
         chosen = replace(Options.of(keywords, ASSIGN_OPTIONS), **self.state.options.values_of(kept))
         if chosen.missing == "mean" and self.state.fill is None:
             raise OptionError("--missing mean needs a model that was fitted with it.")

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from streamclust.feedback import Log, logged
+from streamclust.feedback import Log, listener, logged
 from streamclust.kernels.threads import using_threads
 from streamclust.model.state import State
 from streamclust.options import (
@@ -30,3 +30,14 @@ def given(keywords: Mapping[str, Any]) -> dict[str, Any]:
 def running(options: Options) -> Iterator[Log]:
     with using_threads(options.n_jobs), logged() as log:
         yield log
+
+
+def with_text_options(keywords: Mapping[str, Any], state: State) -> dict[str, Any]:
+    """The keywords, with what was said of how the model's first files are written as defaults."""
+    defaults, said = Options(), given(keywords)
+    stored = state.options.values_of([name for name in TEXT_OPTIONS if name not in said])
+    stored = {name: value for name, value in stored.items() if value != getattr(defaults, name)}
+    if stored:
+        flags = " ".join(f"{flag(name)} {value!r}" for name, value in stored.items())
+        listener().note(f"Reading text as the model's first files were read: {flags}.")
+    return {**keywords, **stored}

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from streamclust.api.answers import Answers
-from streamclust.api.calls import ClusterCount, Names, given, running, told
-from streamclust.arrays import Floats, Ints
+from streamclust.api.calls import ClusterCount, Names, given, running, told, with_text_options
+from streamclust.arrays import LARGEST_VALUE, Floats, Ints
 from streamclust.engine.choice import Choice
+from streamclust.engine.identity import Changes
 from streamclust.errors import ModelFileError
 from streamclust.feedback import Log, listener, logged
 from streamclust.io import Source, open_source
@@ -18,6 +19,7 @@ from streamclust.jobs.assign import Assignment, assign
 from streamclust.jobs.cluster import recluster
 from streamclust.jobs.ingest import Ingest, IngestReport, agreeing_options, as_far_as_it_got
 from streamclust.model.ledger import Record
+from streamclust.model.locking import locked_if_shared
 from streamclust.model.overview import overview
 from streamclust.model.state import State
 from streamclust.model.store import check_model_output, save_state
@@ -37,6 +39,7 @@ class Model(Answers):
     def __init__(self, stored: State, scans: int = 0) -> None:
         self.scans = scans  # passes over the data by the call that last changed the model
         self.last_ingest: IngestReport | None = None
+        self.id_changes: Changes | None = None  # by `ingest`, or by `recluster` at the same k
         self._usable: State | None
         self._hold(stored)
 
@@ -57,21 +60,26 @@ class Model(Answers):
         """
         changes = given({"n_clusters": n_clusters, **options})
         with running(Options.of(changes, RECLUSTER_OPTIONS)) as log:
-            return Model(told(recluster(self._finished("The model"), changes, rescale), log))
+            before = self._finished("The model")
+            changed = Model(told(recluster(before, changes, rescale), log))
+        if len(changed.ids) == len(self.ids):
+            changed.id_changes = Changes.between(before.clusters, changed.state.identified)
+        return changed
 
     def ingest(self, source: Any, **options: Any) -> "Model":
         """Learn, in place, from the inputs not counted yet. `last_ingest` tells what changed."""
+        options = with_text_options(options, self._stored)
         chosen = Options.of(options, INGEST_OPTIONS)
         with running(chosen) as log:
-            self._extend(
-                open_source(source, chosen), {**options, "checkpoint_every": 1e100}, log, self._hold
-            )
+            never = {"checkpoint_every": LARGEST_VALUE}  # a checkpoint in memory would save nothing
+            self._extend(open_source(source, chosen), options | never, log, self._hold)
         return self
 
     def save(self, path: PathLike) -> None:
         """Write the model to one file, which appears whole or not at all."""
         check_model_output(path)
-        save_state(self._stored, path)
+        with locked_if_shared(path):
+            save_state(self._stored, path)
 
     @property
     def state(self) -> State:
@@ -152,7 +160,8 @@ class Model(Answers):
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
         ingested = {"ingest": self.last_ingest.to_dict()} if self.last_ingest else {}
-        return overview(self.state, self.scans) | ingested
+        changes = {"ids": self.id_changes._asdict()} if self.id_changes else {}
+        return overview(self.state, self.scans) | changes | ingested
 
     def __repr__(self) -> str:
         return (
@@ -180,6 +189,7 @@ class Model(Answers):
             listener().note(f"Keeping k = {held:,}; `recluster -k {asked}` picks it anew.")
         options = agreeing_options(before, keywords)
         state, self.last_ingest = Ingest(before, options, commit).run(source)
+        self.id_changes = self.last_ingest.ids
         self.scans = int(bool(self.last_ingest.added))
         self._hold(
             replace(state, warnings=tuple(log.warnings))

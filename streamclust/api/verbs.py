@@ -6,16 +6,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from streamclust.api.calls import ClusterCount, Names, given, running, told
+from streamclust.api.calls import ClusterCount, Names, given, running, told, with_text_options
 from streamclust.api.model import Model
 from streamclust.engine.planning import checked, scale_notes
 from streamclust.engine.scan import require_rescannable
-from streamclust.errors import OptionError
-from streamclust.io import Inspection, check_labels, inspect_source, open_source
+from streamclust.errors import OptionError, OutputError
+from streamclust.io import Inspection, Source, check_labels, inspect_source, open_source
 from streamclust.io.outputs import PathLike
 from streamclust.jobs.assign import assign, with_measured
 from streamclust.jobs.fit import begin, fit_source
+from streamclust.jobs.ingest import TREES_HELD
 from streamclust.jobs.merge import merge_states
+from streamclust.model.locking import locked
 from streamclust.model.state import State
 from streamclust.model.store import check_model_output, load_state, save_state
 from streamclust.options import (
@@ -46,11 +48,11 @@ def fit(
     with running(chosen) as log:
         opened = open_source(source, chosen)
         if model is not None:
-            check_model_output(model, [*opened.paths, *([labels] if labels else [])])
+            _check_outputs(model, labels, opened)
         state, scans = fit_source(opened, chosen, keep, labels)
         if labels is not None:
             if model is not None:
-                save_state(told(state, log), model)  # so that a full disk does not cost the scan
+                Model(told(state, log)).save(model)  # so that a full disk does not cost the scan
             state = with_measured(state, assign(state, opened, labels, keep, state.options))
         fitted = Model(told(state, log), scans + (labels is not None))
     if model is not None:
@@ -68,23 +70,22 @@ def ingest(
     **options: Any,
 ) -> Model:
     """Create or extend the model file `model`. Each file counts once, and a broken run resumes."""
-    from streamclust.model.locking import locked
-
     keywords, keep = {"n_clusters": n_clusters, **options}, names(keep)
     chosen = Options.of(keywords, INGEST_OPTIONS)
+    if keep and labels is None:
+        raise OptionError("--keep copies columns to the labels. Say where those go, with -o.")
     with running(chosen) as log:
         opened = open_source(source, chosen)
-        check_model_output(model, [*opened.paths, *([labels] if labels else [])])
+        _check_outputs(model, labels, opened)
         require_rescannable(opened, labels=labels)
-        if labels is not None:
-            check_labels(labels, opened, keep)
-        elif keep:
-            raise OptionError("--keep copies columns to the labels. Say where those go, with -o.")
         with locked(model):
-            if Path(model).expanduser().exists():
-                living = Model(load_state(model))
-            else:
-                living = Model(told(begin(opened, checked(chosen), keep, trees=3)[0], log))
+            state = load_state(model) if Path(model).expanduser().exists() else None
+            if state is not None:
+                keywords = with_text_options(keywords, state)
+                opened = open_source(source, Options(**keywords)) if _are_names(source) else opened
+            if labels is not None:
+                check_labels(labels, opened, keep)
+            living = Model(state or told(begin(opened, checked(chosen), keep, TREES_HELD)[0], log))
             living._extend(opened, keywords, log, lambda state: save_state(state, model))
         if labels is not None:
             assign(living.state, opened, labels, keep, living.options)
@@ -99,6 +100,8 @@ def merge(
     changes = given({"n_clusters": n_clusters, **options})
     if isinstance(models, str | os.PathLike) or not (listed := list(models)):
         raise OptionError("Give a list of the models to merge.")
+    if len({id(m) if isinstance(m, Model) else os.path.realpath(m) for m in listed}) < len(listed):
+        raise OptionError("One model is in the list twice, so its rows would count twice.")
 
     def opened() -> Iterator[tuple[str, State]]:
         for place, model in enumerate(listed, 1):
@@ -120,3 +123,14 @@ def inspect(source: Any, **options: Any) -> Inspection:
 def load(path: PathLike) -> Model:
     """Open a model that was saved."""
     return Model(load_state(path))
+
+
+def _check_outputs(model: PathLike, labels: PathLike | None, source: Source) -> None:
+    if labels is not None and os.path.realpath(labels) == os.path.realpath(model):
+        raise OutputError(f"The model and the labels would both go to {model}. Give each a name.")
+    check_model_output(model, source.paths)
+
+
+def _are_names(source: Any) -> bool:
+    items = source if isinstance(source, list | tuple) else [source]
+    return all(isinstance(item, str | os.PathLike) for item in items)

@@ -53,6 +53,7 @@ def command(option_names: Sequence[str]) -> Callable[[Handler], click.Command]:
         @functools.wraps(handler)
         def run(as_json: bool, quiet: bool, **parameters: Any) -> None:
             from streamclust.cli.terminal import Terminal
+            from streamclust.cli.warming import compile_ahead
 
             if as_json and parameters.get("labels") == "-":
                 raise click.UsageError("--json and -o - would both write to standard output.")
@@ -66,6 +67,7 @@ def command(option_names: Sequence[str]) -> Callable[[Handler], click.Command]:
                         given["memory"] = ProcessCap(
                             Options(memory=given.get("memory", Options.memory)).memory
                         )
+                        compile_ahead({k: v for k, v in given.items() if k in option_names})
                     handler(terminal, **given)
             except StreamclustError as error:
                 terminal.fail(str(error))

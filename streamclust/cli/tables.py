@@ -47,6 +47,12 @@ def render_model(model: Model, width: int) -> Iterator[RenderableType]:
     if model.last_ingest is None or model.last_ingest.novelty is None:  # or else it is old news
         yield from render_choice(model)
     yield from _render_centers(model, width)
+    if model.id_changes is not None:
+        changes = {kind: ids for kind, ids in model.id_changes._asdict().items() if ids}
+        yield line("")
+        yield line(
+            "Ids " + "; ".join(f"{kind}: {_some(ids)}" for kind, ids in changes.items()) + "."
+        )
     if model.last_ingest is not None:
         yield from render_ingest(model.last_ingest)
 
@@ -118,12 +124,9 @@ def _width(column: Sequence[str]) -> int:
 
 
 def render_ingest(report: IngestReport) -> Iterator[RenderableType]:
-    yield line("")
     yield line(
         f"Added {counted(len(report.added), 'input')}; {len(report.skipped):,} counted before."
     )
-    changes = {kind: ids for kind, ids in report.ids._asdict().items() if ids}
-    yield line("Ids " + "; ".join(f"{kind}: {_some(ids)}" for kind, ids in changes.items()) + ".")
     if (novelty := report.novelty) is None:
         return
     yield line(

@@ -44,16 +44,17 @@ class Terminal(Listener):
         self._progress = Progress(
             SpinnerColumn(),
             TextColumn("{task.description}", markup=False),
-            BarColumn(),
+            BarColumn(bar_width=None),
             TaskProgressColumn(),
             TextColumn("{task.fields[pace]}"),
             TimeRemainingColumn(),
             console=self._aside,
             transient=True,
+            expand=True,
             redirect_stdout=False,
             disable=quiet or not self._aside.is_terminal,
         )
-        self._stage, self._started = "", 0.0
+        self._stage, self._started, self._has_compiled = "", 0.0, False
 
     def __enter__(self) -> Self:
         self._progress.start()
@@ -75,6 +76,11 @@ class Terminal(Listener):
 
     def fail(self, text: str) -> None:
         self._say("Error: ", text, "red")
+
+    def compiling(self) -> None:
+        if not self._has_compiled:
+            self._has_compiled = True
+            self.note("Compiling for this processor. That takes some seconds, and happens once.")
 
     def advance(self, stage: str, rows: int | None = None, share: float | None = None) -> None:
         if stage != self._stage:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from streamclust.clustering import Clustering
-from streamclust.engine.scan import Counts
+from streamclust.engine.scan import NO_DIRECTION, Counts
 from streamclust.space import Space
 from streamclust.summary import Summary
 from streamclust.tree.cftree import CFTree
@@ -15,6 +15,7 @@ _MANY_SKIPPED = 0.1  # of the rows
 _MANY_REMOVED = 0.25  # of the weight
 _DOMINANT = 0.9  # of the weight
 _NEAR_EMPTY = 0.01  # of the mean cluster's weight
+_WILD, _FLATTENED = 100.0, 1e-4  # times the mean squared deviation; of the whole squared error
 _DECISIVE = 0.95  # of the squared distance between the centres
 
 
@@ -29,8 +30,12 @@ def doubts_about_rows(counts: Counts) -> Iterator[str]:
     if counts.rows_skipped > _MANY_SKIPPED * counts.rows_read:
         yield (
             f"{counts.rows_skipped / counts.rows_read:.0%} of the rows were skipped for missing "
-            f"values ({describe_missing(counts)}). Leave such columns out with --exclude, or fill "
-            "them with --missing mean."
+            f"values ({describe_missing(counts)})."
+            + (
+                ""
+                if NO_DIRECTION in counts.missing
+                else " Leave such columns out with --exclude, or fill them with --missing mean."
+            )
         )
 
 
@@ -43,6 +48,28 @@ def doubts_about_tree(tree: CFTree) -> Iterator[str]:
         yield (
             f"The threshold rose from {asked:.4g} to {reached:.4g} {cause}. "
             "Raise --max-entries to keep it."
+        )
+
+
+def doubts_about_scale(summary: Summary, scaling: str, names: Sequence[str]) -> Iterator[str]:
+    """A few wild values can make up a column's spread, and so squeeze all its others together."""
+    if scaling == "none" or summary.size < 3:
+        return
+    flattened = []
+    for column, name in enumerate(names):
+        means = summary.means[:, column]
+        squared = (means - means[summary.weights.argmax()]) ** 2
+        errors = summary.weights * squared + summary.squared_deviations[:, column]
+        wild = squared > _WILD * errors.sum() / summary.weights.sum()
+        if 0 < errors[~wild].sum() < _FLATTENED * errors.sum():
+            flattened.append((name, column, int(squared.argmax())))
+    # If every column is squeezed, they still compare fairly.
+    if 0 < len(flattened) < len(names):
+        name, column, entry = flattened[0]
+        yield (
+            f"Row {summary.row_numbers[entry]:,} has {summary.exemplars[entry, column]:g} in "
+            f"{quote(name)}. Scaled by that, the column's other values hardly count. Make such "
+            "values null, or use --scale none."
         )
 
 
@@ -78,5 +105,5 @@ def doubts_about_clusters(
     if telling and varied and between.max() > _DECISIVE * between.sum():
         yield (
             f"The column {quote(names[int(between.argmax())])} decides the clusters almost alone. "
-            "If it should not, use --scale zscore, --column-weights or --exclude."
+            "If it should not, use --exclude or --column-weights, or check --scale."
         )

@@ -12,7 +12,7 @@ from streamclust.errors import OptionError
 from streamclust.kernels.threads import thread_count
 from streamclust.methods import lacks_k, load_method
 from streamclust.options import Options
-from streamclust.options.engine import ProcessCap
+from streamclust.options.engine import TIGHT_MEMORY, ProcessCap
 from streamclust.tree.blocks import block_sizes
 
 # Python, NumPy, Arrow and numba with its compiled kernels, as measured, with some slack.
@@ -20,7 +20,6 @@ _INTERPRETER_BYTES = 215 * 10**6
 _THREAD_BYTES = 4 * 10**6
 # A run that compiles keeps this much more. Under a tight cap, another process compiles beforehand.
 _COMPILER_BYTES = 200 * 10**6
-TIGHT_MEMORY = 10**9
 _DEFAULT_ENTRIES = 4096
 _FEWEST_ENTRIES, _FEWEST_CONDENSED = 256, 1024
 _BATCH_BYTES = (8 << 20, 2 << 20, 1 << 19)  # the sizes of batch that are tried, best first

@@ -8,18 +8,17 @@ import numpy as np
 from streamclust.arrays import Block, read_only
 from streamclust.clustering import Clustering
 from streamclust.engine.choice import Choice
-from streamclust.engine.memory import too_small
+from streamclust.engine.memory import fewest_for_method, too_small
 from streamclust.engine.scan import select
 from streamclust.engine.screened import Screened
+from streamclust.engine.steadiness import steadied
 from streamclust.feedback import Listener, listener, listening
-from streamclust.methods import load_method
+from streamclust.methods import METHODS, load_method
 from streamclust.options import Options
 from streamclust.options.candidates import Candidates
 from streamclust.space import Space
 from streamclust.summary import Summary
 from streamclust.tree.condense import condense
-
-_WORTH_A_CHANGE = 0.03  # of the cost: for less, clusters that users know are not rearranged
 
 
 class Rehearsal(Listener):
@@ -79,7 +78,9 @@ def refined(
     for done in range(options.refine):
         before, blocks = clustering, one_pass(f"Refining {done + 1}/{options.refine}")
         clustering = load_method(options.method).refine(before, summary, space, blocks)
-        if np.array_equal(before.centers, clustering.centers):
+        # Medoids try swaps with the rows that the pass before has kept, so one pass proves nothing.
+        is_telling = done > 0 or not METHODS[options.method].has_medoids
+        if is_telling and np.array_equal(before.centers, clustering.centers):
             break
     return clustering
 
@@ -133,13 +134,7 @@ def _cluster_dense(
 def _run(summary: Summary, space: Space, options: Options, start: Clustering | None) -> Clustering:
     method = load_method(options.method)
     fresh: Clustering = method.cluster(summary, space, options)
-    if start is None or start.n_clusters != fresh.n_clusters or not hasattr(method, "resume"):
-        return fresh
-    steady: Clustering = method.resume(start, summary, space, options)
-    as_good = (
-        steady.n_clusters == fresh.n_clusters and fresh.cost >= (1 - _WORTH_A_CHANGE) * steady.cost
-    )
-    return steady if as_good else fresh
+    return fresh if start is None else steadied(fresh, start, method, summary, space, options)
 
 
 def _affordable_size(summary: Summary, options: Options, spare_bytes: int) -> int:
@@ -148,7 +143,7 @@ def _affordable_size(summary: Summary, options: Options, spare_bytes: int) -> in
         copy = 0 if size == summary.size else _bytes_of(summary)
         return copy + int(load_method(options.method).bytes_needed(size, summary.width, options))
 
-    size, fewest, least = summary.size, min(summary.size, 2 * (options.n_clusters or 128)), np.inf
+    size, fewest, least = summary.size, min(summary.size, fewest_for_method(options)), np.inf
     while needed(size) > spare_bytes:
         least = min(least, needed(size))
         if size == fewest:

@@ -1,5 +1,6 @@
 """From options to the settings of a tree and a space, refusing contradictions before any scan."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -11,6 +12,7 @@ from streamclust.options.candidates import Candidates
 from streamclust.space import SPHERICAL_METRICS, Space, point_width
 from streamclust.tree.cftree import CFTree
 from streamclust.tree.settings import TreeSettings
+from streamclust.wording import printable
 
 
 def checked(options: Options) -> Options:
@@ -40,7 +42,7 @@ def checked(options: Options) -> Options:
             "clusters. Allow at least one entry for each, and better 30."
         )
     if options.method == "clara":
-        load_method("medoids.scheduling").check_scheduler(options.scheduler)
+        load_method("clara").check_options(options)
     return options
 
 
@@ -66,6 +68,15 @@ def new_tree(options: Options, names: Sequence[str], max_entries: int) -> CFTree
         raise OptionError(
             f"The haversine metric takes two columns, not {len(names):,}. Name latitude and "
             "longitude, in that order, with --columns."
+        )
+    if (
+        options.metric == "haversine"
+        and re.search("lon|lng", names[0].lower())
+        and "lat" in names[1].lower()
+    ):
+        raise OptionError(
+            "The haversine metric takes latitude first. "
+            f"Give --columns {printable(names[1])},{printable(names[0])}."
         )
     check_starts(options, len(names))
     settings = TreeSettings(

@@ -26,13 +26,14 @@ from streamclust.estimator.stream import Stream
 from streamclust.kernels.threads import using_threads
 from streamclust.methods import METHODS, lacks_k
 from streamclust.methods.pairwise import pairwise_distances
-from streamclust.options import Options, option_names
-from streamclust.options.engine import MethodOptions
+from streamclust.options import STORED_OPTIONS, Options, option_names
+from streamclust.options.engine import MethodOptions, RunOptions
 from streamclust.space import to_points
 from streamclust.summary import Summary
 
 _DEFAULT = Options()
 _DEFAULT_CLUSTERS = 3  # as in scikit-learn
+_OPTIONS = [*STORED_OPTIONS, *option_names(RunOptions)]
 _METHOD_OPTIONS = option_names(MethodOptions)
 
 
@@ -151,6 +152,8 @@ class Birch(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, Bas
         if stream is not None and sample_weight is None and stream.add_tiny(X):
             return self
         if X is None:  # scikit-learn's way to ask for the clusters
+            if hasattr(self.n_clusters, "fit_predict") and stream is not None:
+                self._memo.parameters = None  # its own parameters may have changed
             self._result()
             return self
         if stream is None:
@@ -309,8 +312,7 @@ class Birch(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, Bas
 
     def _options(self, shaped_by: Options | None = None) -> Options:
         """The parameters as options; with `shaped_by`, only those of the method replace its own."""
-        keywords = self.get_params(deep=False)
-        del keywords["compute_labels"]
+        keywords = {name: getattr(self, name) for name in _OPTIONS}
         is_unset = isinstance(self.n_clusters, int) and self.n_clusters == _DEFAULT_CLUSTERS
         finds_k = self.method in METHODS and METHODS[self.method].finds_k
         if hasattr(self.n_clusters, "fit_predict") or (

@@ -2,7 +2,7 @@
 
 A loop of small `partial_fit` and `predict` calls would spend all its time on phase 2. So between
 full runs, k-means centres simply follow the new rows, each staying the mean of its own. A full run
-comes when the stream has grown severalfold, or when rows beyond the clusters' reach add up.
+comes when the stream has grown enough to repay it, or when rows beyond the clusters' reach add up.
 """
 
 from dataclasses import dataclass, replace
@@ -29,8 +29,10 @@ from streamclust.space import Space
 from streamclust.summary import Summary
 from streamclust.tree.fading import fade_rows
 
-_GROWTH = 3  # a full run is due when the stream is this many times as long as at the last one
-_SURPRISE = 0.1  # or when the squared error out of reach is this share of the mean cluster's
+# A full run is due when the stream has doubled, and has grown by this many rows too, unless it
+# was very short at the last run or has doubled since the last result.
+_ROWS_PER_RUN, _SHORT_PER_CLUSTER = 1 << 17, 20
+_SURPRISE = 0.1  # also when the squared error out of reach is this share of the mean cluster's
 
 
 @dataclass(frozen=True)
@@ -96,7 +98,9 @@ def _follow(last: Result, stream: Stream, options: Options) -> Result | None:
     """The last result with its centres moved by the rows since; None if a full run is due."""
     old, space, half_life = last.clusters.clustering, last.space, options.half_life
     since = stream.rows_seen - last.rows_at_full_run
-    is_due = stream.rows_seen > _GROWTH * last.rows_at_full_run or since > (half_life or np.inf)
+    is_sound = last.rows_at_full_run >= _SHORT_PER_CLUSTER * old.n_clusters
+    patience = _ROWS_PER_RUN if is_sound and stream.rows_seen <= 2 * last.rows_seen else 0
+    is_due = since > min(max(last.rows_at_full_run, patience), half_life or np.inf)
     wanted = last.choice.picked if last.choice else options.n_clusters
     if not stream.recent or is_due or old.n_clusters != wanted or not space.scale.all():
         return None

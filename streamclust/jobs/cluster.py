@@ -6,9 +6,13 @@ from dataclasses import replace
 from typing import Any
 
 from streamclust.arrays import Block
-from streamclust.engine.diagnosis import doubts_about_clusters, doubts_about_removal
+from streamclust.engine.diagnosis import (
+    doubts_about_clusters,
+    doubts_about_removal,
+    doubts_about_scale,
+)
 from streamclust.engine.identity import Identified, identify
-from streamclust.engine.memory import spare_bytes
+from streamclust.engine.memory import require_memory, spare_bytes
 from streamclust.engine.phase_two import cluster_summary, refined, with_k_chosen
 from streamclust.engine.planning import check_starts, checked
 from streamclust.errors import OptionError
@@ -17,8 +21,10 @@ from streamclust.methods import METHODS, OWN_OPTIONS
 from streamclust.model.state import State
 from streamclust.options import Options, option_names
 from streamclust.options.candidates import Candidates
-from streamclust.options.engine import RunOptions
+from streamclust.options.engine import MethodOptions, RunOptions
 from streamclust.space import SPHERICAL_METRICS
+
+_DECIDING = [*option_names(MethodOptions), "metric", "p"]
 
 
 def with_clusters(
@@ -39,7 +45,11 @@ def with_clusters(
     clustering = cluster_summary(summary, space, options, method_bytes, start)
     if one_pass is not None:
         clustering = refined(clustering, summary, space, options, one_pass)
-    doubts = [*doubts_about_clusters(clustering, space, state.layout.feature_names)]
+    names = state.layout.feature_names
+    doubts = [
+        *doubts_about_scale(summary, options.scale, names),
+        *doubts_about_clusters(clustering, space, names),
+    ]
     if options.remove_outliers:
         doubts += doubts_about_removal(clustering, summary)
     for doubt in doubts:
@@ -59,6 +69,7 @@ def recluster(state: State, changes: Mapping[str, Any], rescale: bool) -> State:
             f"A model's summary cannot go from the {state.options.metric} metric to "
             f"{options.metric}. Fit the data again."
         )
+    require_memory(options, state.held_bytes)
     tree = copy.copy(state.learned.tree)
     least = min(options.n_clusters or 1, tree.settings.max_entries)
     tree.settings = replace(tree.settings, min_entries=least)
@@ -70,7 +81,8 @@ def recluster(state: State, changes: Mapping[str, Any], rescale: bool) -> State:
     changed = replace(state, options=options, learned=replace(state.learned, tree=tree))
     if rescale or changes.keys() - option_names(RunOptions):
         changed = replace(changed, choice=None)  # the scores were those of other options
-    return with_clusters(changed, spare_bytes(options, state.held_bytes), before)
+    steady = options.values_of(_DECIDING) == state.options.values_of(_DECIDING)
+    return with_clusters(changed, spare_bytes(options, state.held_bytes), before, steady)
 
 
 def _changed(options: Options, changes: Mapping[str, Any]) -> Options:

@@ -9,6 +9,7 @@ import functools
 import hashlib
 import inspect
 import re
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -26,8 +27,7 @@ _IMPORT = re.compile(r"^from streamclust\.([\w.]+) import", re.MULTILINE)
 
 def cache_for(function: Callable[..., Any]) -> Any:
     shared_folder = numba.config.CACHE_DIR
-    root = Path(shared_folder or platformdirs.user_cache_dir()) / "streamclust"
-    folder = root / _source_digest(Path(inspect.getfile(function)))
+    folder = _root() / _source_digest(Path(inspect.getfile(function)))
     numba.config.CACHE_DIR = str(folder)
     try:
         cache = _Cache(function)
@@ -37,6 +37,19 @@ def cache_for(function: Callable[..., Any]) -> Any:
         numba.config.CACHE_DIR = shared_folder
     # Where this folder cannot be written, numba chooses __pycache__, which would go stale.
     return cache if Path(cache.cache_path).is_relative_to(folder) else NullCache()
+
+
+def marker_for(job: str) -> Path:
+    """A file whose presence says that this version has compiled all that `job` needs."""
+    digest = hashlib.sha256(f"{job} {sys.version} {numba.__version__}".encode())
+    for source in sorted(_PACKAGE.rglob("*.py")):
+        digest.update(source.read_bytes())
+    _root().mkdir(parents=True, exist_ok=True)
+    return _root() / f"{digest.hexdigest()[:16]}.ready"
+
+
+def _root() -> Path:
+    return Path(numba.config.CACHE_DIR or platformdirs.user_cache_dir()) / "streamclust"
 
 
 class _Cache(FunctionCache):  # type: ignore[misc]

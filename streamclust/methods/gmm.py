@@ -15,7 +15,7 @@ from streamclust.clustering import Clustering
 from streamclust.kernels.gaussians import to_probabilities
 from streamclust.methods import kmeans
 from streamclust.methods.mixtures.components import Components, Family
-from streamclust.methods.mixtures.em import Entries, Mixture
+from streamclust.methods.mixtures.em import Entries, Mixture, without_blends
 from streamclust.options import Options
 from streamclust.space import Space
 from streamclust.summary import Summary
@@ -35,6 +35,8 @@ def cluster(summary: Summary, space: Space, options: Options) -> Clustering:
     n_agreeing = 1
     for start in _further_starts(entries, summary, space, options):
         other = start.run(_ROUGH)
+        if other.n_strays > best.n_strays:  # likelier or not, it has fewer left for the groups
+            continue
         if abs(other.log_likelihood - best.log_likelihood) < 2 * _ROUGH:
             n_agreeing += 1
         elif other.log_likelihood > best.log_likelihood:
@@ -42,13 +44,13 @@ def cluster(summary: Summary, space: Space, options: Options) -> Clustering:
         best = max(best, other, key=lambda mixture: mixture.log_likelihood)
         if options.n_init is None and n_agreeing == (4 if entries.is_exact else 2):
             break
-    return _describe(best.run(_FINE), summary)
+    return _describe(without_blends(best.run(_FINE), summary), summary)
 
 
 def bytes_needed(n_entries: int, width: int, options: Options) -> int:
     count = (options.n_clusters or 1) * (_SURPLUS if _merges(width, options) else 1)
     shape = width * (width if options.covariance == "full" else 1)
-    own = n_entries * (7 * count + 8 * width + 16) + 24 * count * (shape + width) + 4 * count**2
+    own = n_entries * (7 * count + 12 * width + 16) + 24 * count * (shape + width) + 4 * count**2
     return 8 * own + kmeans.bytes_needed(n_entries, width, replace(options, n_clusters=count))
 
 

@@ -67,6 +67,25 @@ def resume(clustering: Clustering, summary: Summary, space: Space, options: Opti
     return describe_centers(summary, space, state.run(0.0).centers)
 
 
+def nudge(
+    clustering: Clustering, summary: Summary, space: Space, options: Options, least_share: float
+) -> Clustering:
+    """Move one centre at a time, while each move gains `least_share` of the cost."""
+    rng, inner_error = (
+        np.random.default_rng(options.random_state),
+        summary.squared_errors(space.scale).sum(),
+    )
+    state = Lloyd(summary.means, summary.weights, space, clustering.centers.copy())
+    while 1 < len(state.centers) < summary.size:
+        cost = state.cost + inner_error
+        if (
+            moved := _breath(state, 1, _TOLERANCE * cost, rng)
+        ).cost >= state.cost - least_share * cost:
+            break
+        state = moved
+    return describe_centers(summary, space, state.run(0.0).centers)
+
+
 def refine(
     clustering: Clustering, summary: Summary, space: Space, blocks: Iterable[Block]
 ) -> Clustering:
@@ -126,14 +145,18 @@ def _breathe(state: Lloyd, summary: Summary, depth: int, rng: np.random.Generato
     depth = min(max(depth, depth * n_clusters // 80), n_clusters, len(state.points) - n_clusters)
     while depth > 0 and n_clusters > 1 and best.cost > 0:
         least_gain = _TOLERANCE * (best.cost + inner_error)
-        added = _beside_costliest(state, depth, rng)
-        state = state.changed(np.ones(n_clusters, np.bool_), added).run(least_gain)
-        state = state.changed(_most_useful(state, n_clusters), added[:0]).run(least_gain)
+        state = _breath(state, depth, least_gain, rng)
         if not state.cost < best.cost - least_gain:
             depth -= 1 + depth // 3
         if state.cost < best.cost:
             best = state
     return best
+
+
+def _breath(state: Lloyd, depth: int, least_gain: float, rng: np.random.Generator) -> Lloyd:
+    n_clusters, added = len(state.centers), _beside_costliest(state, depth, rng)
+    state = state.changed(np.ones(n_clusters, np.bool_), added).run(least_gain)
+    return state.changed(_most_useful(state, n_clusters), added[:0]).run(least_gain)
 
 
 def _beside_costliest(state: Lloyd, count: int, rng: np.random.Generator) -> Floats:

@@ -20,6 +20,7 @@ from streamclust.methods.medoids.refine import refine, refining_bytes
 from streamclust.methods.medoids.search import best_medoids, search_bytes
 from streamclust.methods.medoids.sites import Sites, describe_medoids, strip_bytes
 from streamclust.options import Options
+from streamclust.options.candidates import Candidates
 from streamclust.space import Space
 from streamclust.summary import Summary
 
@@ -58,9 +59,9 @@ def pam(
         matrix = as_dissimilarities(D)
         item_weights = _as_weights(weights, len(matrix))
         count, n_items = options.n_clusters, np.count_nonzero(item_weights)
-        if count is None or count > n_items:
+        if count is None or isinstance(count, Candidates) or count > n_items:
             raise OptionError(
-                f"n_clusters is {count}, but {n_items} items can be medoids. "
+                f"n_clusters is {n_clusters}, but {n_items} items can be medoids. "
                 f"Choose a number from 1 to {n_items}."
             )
         rng, n_runs = np.random.default_rng(options.random_state), _n_runs(len(matrix), options)

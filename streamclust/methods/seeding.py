@@ -49,7 +49,7 @@ def _spread_out(
         )
         np.minimum(squared, squared_distances_to(points, seeds, nearest, scale), out=squared)
         if farthest:
-            latest = squared.argmax(keepdims=True)
+            latest = np.array([squared.argmax()])
         elif len(chosen) < _DRAWN_ONE_BY_ONE:
             latest = np.array([draw(summary.weights * squared, rng)])
         else:
@@ -57,7 +57,7 @@ def _spread_out(
                 summary.weights * squared, min(len(chosen) // 16, count - len(chosen)), rng
             )
         chosen = np.concatenate([chosen, latest])
-    return summary.means[chosen]
+    return summary.means.take(chosen, axis=0)
 
 
 def draw(odds: Floats, rng: np.random.Generator) -> int:

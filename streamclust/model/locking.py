@@ -5,8 +5,6 @@ import glob
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-import filelock
-
 from streamclust.feedback import listener
 from streamclust.io.outputs import PathLike, reporting_output
 from streamclust.model.store import check_model_output
@@ -15,8 +13,10 @@ from streamclust.model.store import check_model_output
 @contextlib.contextmanager
 def locked(path: PathLike) -> Iterator[None]:
     """Wait for the model's lock. The system frees it if its holder dies."""
+    import filelock
+
     target = Path(path).expanduser().resolve()
-    lock = filelock.FileLock(target.with_name(f".{target.name}.lock"))
+    lock = filelock.FileLock(_lock_path(path), is_singleton=True)  # which its holder may take again
     listener().advance("Waiting for the model")
     with reporting_output(f"the lock of {path}"):
         lock.acquire()
@@ -26,6 +26,11 @@ def locked(path: PathLike) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def locked_if_shared(path: PathLike) -> contextlib.AbstractContextManager[None]:
+    """The lock, if an ingest has made one. Other models get no lock file beside them."""
+    return locked(path) if _lock_path(path).exists() else contextlib.nullcontext()
 
 
 @contextlib.contextmanager
@@ -38,3 +43,8 @@ def writing_model(path: PathLike | None, made_from: Iterable[PathLike]) -> Itera
     )
     with locked(path) if path is not None and in_place else contextlib.nullcontext():
         yield
+
+
+def _lock_path(path: PathLike) -> Path:
+    target = Path(path).expanduser().resolve()
+    return target.with_name(f".{target.name}.lock")

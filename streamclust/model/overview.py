@@ -10,6 +10,7 @@ from streamclust.wording import counted
 def headline(state: State) -> str:
     counts, clustering, n_entries = state.learned.counts, state.clustering, state.summary.size
     skipped = f" ({counts.rows_skipped:,} skipped)" if counts.rows_skipped else ""
+    is_distance = clustering.cost_power == 1 and clustering.bic is None
     noise = share(state.noise_weight / state.summary.weights.sum())
     return (
         f"{counted(clustering.n_clusters, 'cluster')} by {state.options.method} from "
@@ -17,6 +18,11 @@ def headline(state: State) -> str:
         f"{n_entries:,} {'entry' if n_entries == 1 else 'entries'}. "
         + (f"Noise: {noise}. " if state.noise_weight else "")
         + f"Cost: {number(clustering.cost, 7)}"
+        + (
+            f", a mean distance of {number(clustering.cost / clustering.weights.sum())}"
+            if is_distance
+            else ""
+        )
         + (" (an estimate)." if clustering.cost_is_estimate else ".")
     )
 

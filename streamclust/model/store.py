@@ -20,7 +20,7 @@ from streamclust.io.outputs import PathLike
 from streamclust.model.container import Arrays, read_container, write_container
 from streamclust.model.ledger import Record
 from streamclust.model.state import Learned, State
-from streamclust.options import STORED_OPTIONS, Options
+from streamclust.options import STORED_OPTIONS, TEXT_OPTIONS, Options
 from streamclust.options.candidates import Candidates
 from streamclust.summary import Summary
 from streamclust.tree.cftree import CFTree
@@ -42,7 +42,7 @@ def check_model_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
 
 def save_state(state: State, path: PathLike) -> None:
     arrays: Arrays = {} if state.fill is None else {"fill": state.fill}
-    options = state.options.values_of(STORED_OPTIONS)
+    options = state.options.values_of(STORED_OPTIONS + TEXT_OPTIONS)
     if isinstance(options["n_clusters"], Candidates):  # a first ingest that has yet to choose
         options["n_clusters"] = repr(options["n_clusters"])
     header = {

@@ -51,6 +51,8 @@ def option_names(*groups: type[OptionGroup]) -> list[str]:
 
 # What each verb takes, in the order of its help, and what a model keeps.
 STORED_OPTIONS = option_names(MethodOptions, ColumnOptions, SummaryOptions, RefineOptions)
+# How the first files were said to be written. They are defaults for later ones.
+TEXT_OPTIONS = [name for name in option_names(FormatOptions) if name != "format"]
 FIT_OPTIONS = STORED_OPTIONS + option_names(FormatOptions, RunOptions)
 INGEST_OPTIONS = [name for name in FIT_OPTIONS if name != "refine"] + option_names(IngestOptions)
 RECLUSTER_OPTIONS = [*option_names(MethodOptions), "metric", "p", *option_names(RunOptions)]

@@ -16,6 +16,7 @@ from streamclust.options.declare import (
     yes_or_no,
 )
 
+TIGHT_MEMORY = 10**9  # a command's cap below this has no room for the compiler
 MOST_ENTRIES = 10_000_000
 OUTLIER_FACTOR = 1.6
 

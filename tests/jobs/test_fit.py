@@ -227,3 +227,16 @@ def test_a_method_that_would_pass_the_memory_condenses_the_summary_and_says_so()
 def test_a_vector_column_is_not_scaled():
     rows = blobs(300)[0] * [1, 2]
     assert streamclust.fit(pa.table({"v": rows.tolist()}), 4).options.scale == "none"
+
+
+def test_a_wild_value_that_flattens_its_column_is_named():
+    rows = blobs()[0]
+    rows[7, 0] = 1e12
+    with pytest.warns(StreamclustWarning, match="Row 7 has 1e[+]12 in 'a'"):
+        streamclust.fit(as_table(rows), 5)
+
+
+def test_longitude_before_latitude_is_refused():
+    table = pa.table({"lng": [1.0, 2.0], "lat": [3.0, 4.0]})
+    with pytest.raises(OptionError, match="--columns lat,lng"):
+        streamclust.fit(table, 2, metric="haversine")

@@ -190,3 +190,29 @@ def test_a_half_life_forgets_old_files(tmp_path):
     assert model.summary.means.min() > 90
     assert model.weights.sum() == pytest.approx(2000 / np.log(2), rel=1e-3)
     assert model.last_ingest.ids == ([], [4, 5, 6, 7], [0, 1, 2, 3])
+
+
+def test_recluster_without_a_change_keeps_the_clusters_and_says_so():
+    rows = np.random.default_rng(0).random((40_000, 6))
+    model = streamclust.fit(rows[:20_000], 20).ingest(rows[20_000:])
+    again = model.recluster(20)
+    assert again.to_dict()["ids"] == {"kept": list(range(20)), "born": [], "retired": []}
+    np.testing.assert_allclose(again.centers, model.centers)
+
+
+def test_a_new_group_takes_one_centre_and_leaves_the_others_in_place():
+    rows = np.random.default_rng(0).random((40_000, 6))
+    model = streamclust.fit(rows, 20)
+    before = model.assign(rows).table["cluster"].to_numpy()
+    model.ingest(np.random.default_rng(1).normal(3, 0.01, (200, 6)))
+    assert model.id_changes.born == [20]
+    assert np.mean(model.assign(rows).table["cluster"].to_numpy() == before) > 0.7
+
+
+def test_what_was_said_of_the_first_files_holds_for_later_ones(tmp_path):
+    for name in ("first", "later"):
+        (tmp_path / f"{name}.tsv").write_text(f"{name[0]}\ta\n" + "x\t1.100\nx\t9.900\n" * 5)
+    streamclust.fit(tmp_path / "first.tsv", 2, decimal=",", model=tmp_path / "model")
+    model = streamclust.ingest(tmp_path / "model", tmp_path / "later.tsv")
+    assert model.centers.tolist() == [[1100], [9900]]
+    assert model.assign(tmp_path / "later.tsv").cost == 0
