@@ -9,8 +9,10 @@ from streamclust.feedback import Log, listener, logged
 from streamclust.kernels.threads import using_threads
 from streamclust.model.state import State
 from streamclust.options import (
+    TEXT_OPTIONS,
     Options,
 )
+from streamclust.options.declare import flag
 
 Names = str | Sequence[str]
 ClusterCount = int | str | Iterable[int] | None  # 8, "2..12", range(2, 13) or "auto"
