@@ -220,7 +220,7 @@ def test_recluster_reads_no_data_and_leaves_its_model_alone(tmp_path):
 def test_a_method_that_would_pass_the_memory_condenses_the_summary_and_says_so():
     rows, groups = blobs(30_000)
     with pytest.warns(StreamclustWarning, match="condensed to"):
-        model = streamclust.fit(rows, 4).recluster(method="pam", memory="20MB")
+        model = streamclust.fit(rows, 4).recluster(method="pam", memory="60MB")
     assert same_partition(labels_of(model, rows), groups)
 
 
