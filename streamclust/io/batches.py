@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import math
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 
@@ -50,8 +51,9 @@ def read_batches(
 ) -> Generator[Batch]:
     """Every row of `source` from `start` on, in order. Close the generator to stop early.
 
-    All batches but the last hold `batch_rows` rows, unless a file needs a wider type than those
-    before it. `fill` has a value for each dimension, to stand in for missing ones.
+    All batches but the last hold `batch_rows` rows, unless the kept values are long or a file
+    needs a wider type than those before it. `fill` has a value for each dimension, to stand in
+    for missing ones.
     """
     layout = fit_to_source(layout, source)
     request = _request(layout, batch_rows, keep)
@@ -112,7 +114,7 @@ def _assemble(
                 draft = draft or new_draft(first_row + start)
                 with using_threads(max(1, request.threads // _CORES_PER_GATHERER)):
                     start = draft.add(piece, found, start)
-                if draft.length == request.rows:
+                if draft.is_full:
                     yield draft.finish(fill)
                     draft = None
             first_row += len(piece.data)
@@ -131,10 +133,15 @@ class _Draft:
         self._rows: Rows = np.empty((0, 0))
         self._weights: list[Floats] = []
         self._kept: list[pa.RecordBatch] = []
+        self._kept_room = float(CHUNK_BYTES)
         self._complete: Flags | None = None
         self._missing_counts = np.zeros(len(layout.columns), np.int64)
         self._progress: float | None = None
         self.length = 0
+
+    @property
+    def is_full(self) -> bool:
+        return self.length == self._capacity or self._kept_room <= 0
 
     def can_hold(self, found: Extract) -> bool:
         if found.kept is not None and found.kept.schema != self._kept[0].schema:
@@ -144,6 +151,10 @@ class _Draft:
     def add(self, piece: Piece, found: Extract, start: int) -> int:
         """Take the rows from `start` for which there is room. Returns the first row left."""
         count = min(len(piece.data) - start, self._capacity - self.length)
+        if found.kept is not None:
+            row_bytes = max(1, found.kept.nbytes) / len(found.kept)
+            count = min(count, math.ceil(self._kept_room / row_bytes))
+            self._kept_room -= count * row_bytes
         stop, features = start + count, found.features
         if count == self._capacity and (view := features.view(start, stop)) is not None:
             self._rows = as_rows(view)

@@ -168,3 +168,11 @@ def test_a_huge_arrow_batch_is_not_copied(tmp_path):
 @pytest.mark.parametrize("name", ["t.arrow", "t.arrows"])
 def test_compressed_arrow(scan, save, people, name):
     assert_array_equal(scan(save(name, people.table, compression="zstd")).rows, people.rows)
+
+
+@pytest.mark.parametrize("name", ["t.parquet", "t.arrow", "t.csv"])
+def test_long_kept_text_ends_a_batch_early(scan, save, name):
+    texts = [f"{row}" + "x" * 10_000 for row in range(1500)]
+    found = scan(save(name, {"a": range(1500), "doc": texts}), keep=["doc"], batch_rows=65_536)
+    assert max(batch.kept.nbytes for batch in found.batches) < 5 << 20
+    assert (found.kept["doc"], found.rows.ravel().tolist()) == (texts, list(range(1500)))
