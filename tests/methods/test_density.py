@@ -146,6 +146,18 @@ def test_each_of_a_few_distinct_rows_is_a_cluster(options, metric, n_distinct):
     assert labels.min() == 0
 
 
+@methods
+@pytest.mark.parametrize("n_rows", [5000, 200_000])
+@pytest.mark.parametrize("seed", range(2))
+def test_two_tight_groups_stay_whole_amid_scatter(method, n_rows, seed):
+    rng = np.random.default_rng(seed)
+    groups, scattered = rng.integers(2, size=n_rows), rng.random(n_rows) < 0.01
+    rows = rng.normal(0, 0.1, (n_rows, 2)) + groups[:, None] * [10, 0]
+    rows[scattered] = rng.uniform(-30, 40, (scattered.sum(), 2))
+    labels = Birch(**needs(method, 1), max_entries=1000).fit_predict(rows)
+    assert agreement(labels[~scattered], groups[~scattered]) > 0.9999
+
+
 @pytest.mark.parametrize("method", ["optics", "hdbscan"])
 @pytest.mark.parametrize("steps", [1, 4])
 def test_rounded_values_are_not_clusters_by_default(method, steps):
@@ -175,11 +187,14 @@ def test_a_coarse_summary_is_refused_and_the_budget_named_will_do(width, eps, op
 
 
 @pytest.mark.filterwarnings("ignore:.*condensed")
-def test_the_memory_named_will_do_after_condensing(tmp_path):
+def test_the_memory_named_will_do_after_condensing():
     rows = shapes(20_000)
     model = streamclust.fit(rows, method="dbscan", eps=0.02, max_entries=20_000)
-    with pytest.raises(OptionError, match="too coarse") as raised:
-        model.recluster(memory="14MB")
+    for megabytes in range(1, 100):  # the least with which phase 2 starts
+        with pytest.raises(OptionError) as raised:
+            model.recluster(memory=f"{megabytes}MB")
+        if "too little" not in str(raised.value):
+            break
     budget, memory = re.search(r"entries (\d+) --memory (\w+)", str(raised.value)).groups()
     again = streamclust.fit(rows, method="dbscan", eps=0.02, max_entries=budget, memory=memory)
     assert not any("condensed" in warning for warning in again.warnings)

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from scipy.special import logsumexp
 from scipy.stats import multivariate_normal
+from sklearn.datasets import load_iris
 from sklearn.metrics import adjusted_rand_score
 from sklearn.mixture import GaussianMixture
 
@@ -94,6 +95,23 @@ def test_thin_slanted_groups_survive_the_summary_and_refinement_is_exact():
     cost = measured(better, rows, space).costs.sum()
     assert cost <= better.cost * (1 + 1e-9)
     assert (cost, better.cost) == pytest.approx((best, best), rel=1e-4)
+
+
+def test_a_few_foreign_rows_in_an_entry_thicken_a_flat_group_little():
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(2, 50_000, 4)) * [[[3, 3, 3, 0.01]], [[3, 3, 1, 1]]]
+    rows[1, :, 3] += 4.5
+    turn = np.linalg.qr(rng.normal(size=(4, 4)))[0]
+    found = fitted(summarised(as_rows(rng.permutation(np.vstack(rows)) @ turn), 1000), 2)[0]
+    thinnest = 1 / np.linalg.svd(found.whiteners, compute_uv=False).max()
+    assert 0.008 < thinnest < 0.035  # the entries' means alone make it 0.06
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_spike_on_a_few_rows_does_not_win(seed):
+    rows, species = load_iris(return_X_y=True)
+    labels = Birch(3, method="gmm", random_state=seed).fit_predict(rows)
+    assert adjusted_rand_score(species, labels) > 0.9
 
 
 @shapes

@@ -20,6 +20,7 @@ LEAST_ROWS = 5  # scikit-learn's default for all these sizes
 _DEFAULT_SHARE = 1 / 800  # of the rows: five of the default budget's entries
 _RESOLUTION = 8  # times an entry's weight: the fewest rows over which its density is measured
 _SEAM = 1.3  # pads grow by this factor, or the seams between entries would pass for gaps
+_TAIL = 10  # standard deviations past its radius, to which an entry at a group's edge holds rows
 _FEW_VALUES = 20  # distinct rows; more of them with many copies are taken for rounded data
 
 
@@ -39,8 +40,9 @@ class Levels(NamedTuple):
         """Of equally reachable entries, the one with the earlier row joins first."""
         reach = Reach(bubbles.pads, cores, summary.row_numbers, is_mutual)
         pairs, lengths = span_points(bubbles.points, space.p == 2, reach)
+        spans = bubbles.radii * (1 + _TAIL / np.sqrt(bubbles.n_dimensions))
         # A row that has been moved to the sphere twice is a rounding error away from itself.
-        spans = np.maximum(4 * bubbles.radii, 1e-12 * space.is_spherical)
+        spans = np.maximum(spans, 1e-12 * space.is_spherical)
         return cls(
             as_distances(cores, space),
             Merges(pairs, as_distances(lengths, space)),
@@ -85,12 +87,13 @@ def checked_cores(bubbles: Bubbles, min_samples: float | Floats) -> Floats:
 
 
 def default_size(summary: Summary) -> float:
-    """Five rows of a few thousand, and the same share of more."""
-    size = max(LEAST_ROWS, np.floor(summary.weights.sum() * _DEFAULT_SHARE))
+    """Five rows of a few thousand, the same share of more, and never just an entry or two."""
+    share = max(_DEFAULT_SHARE, 0 if summary.is_exact else min(4 / summary.size, 0.05))
+    size = max(LEAST_ROWS, np.floor(summary.weights.sum() * share))
     if size > LEAST_ROWS:
         listener().note(
-            f"Taking a dense group for a cluster if it has 1 in {1 / _DEFAULT_SHARE:g} of the "
-            "rows; --min-cluster-size sets another number."
+            f"Taking a dense group for a cluster if it has 1 in {1 / share:.0f} of the rows; "
+            "--min-cluster-size sets another number."
         )
     return float(size)
 

@@ -7,12 +7,17 @@ its spread. The sum is a lower bound on the rows' log-likelihood, and equals it 
 import numpy as np
 
 from streamclust.arrays import Floats, Ints, read_only
+from streamclust.kernels.distances import squared_distances_to
 from streamclust.kernels.gaussians import to_probabilities
+from streamclust.kernels.nearest import nearest_centers
 from streamclust.methods.mixtures.components import Components, Family, owned, second_moments
 from streamclust.methods.mixtures.within import within_covariances
 from streamclust.summary import Summary
 
 _MOST_STEPS = 500
+_STRAY_SHARE = 0.05  # of the mean component's weight
+_BLEND_GAIN = 1.5  # of log-likelihood, from an entry's mean to its exemplar
+_BORDER = 4  # radii, within which another entry's mean is a neighbour's
 
 
 class Entries:
@@ -23,6 +28,7 @@ class Entries:
         self.means, self.shares = read_only(summary.means), summary.weights / summary.weights.sum()
         self.variances = summary.squared_deviations / summary.weights[:, None]
         self.squared_radii = summary.squared_errors(family.scale) / summary.weights
+        self.n_distinct = np.where(self.squared_radii > 0, np.maximum(summary.weights, 2), 1)
         self.offsets = (summary.exemplars - summary.means) * family.scale
 
     def start(self, labels: Ints, centers: Floats) -> "Mixture":
@@ -71,6 +77,14 @@ class Mixture:
             self.ownership -= self._spread_penalties(within) @ entries.variances.T
         self.log_likelihood = float((to_probabilities(self.ownership) * entries.shares).sum())
 
+    @property
+    def n_strays(self) -> int:
+        """Components that only gather scatter, or so few rows that they fit them at will."""
+        entries, weights = self.entries, self.components.weights
+        width = np.count_nonzero(entries.family.scale) if self.components.is_full else 1
+        is_spike = self.ownership @ entries.n_distinct < 2 * (width + 1)
+        return int((is_spike | (weights < _STRAY_SHARE * weights.mean())).sum())
+
     def run(self, least_gain: float, most_steps: int = _MOST_STEPS) -> "Mixture":
         """Step until the log-likelihood gains less than `least_gain`."""
         last = self
@@ -95,3 +109,31 @@ class Mixture:
         )
         penalties: Floats = np.divide(terms, variances, out=alone, where=variances > 0)
         return np.maximum(penalties, 0) / 2
+
+
+def without_blends(mixture: Mixture, summary: Summary) -> Mixture:
+    """Fit again, with each entry that blends two flat components moved to its exemplar.
+
+    A few foreign rows pull an entry's mean off the plane of its component, which then seems many
+    times too thick. Such a mean is less likely than the exemplar, and borders on another component.
+    """
+    entries, scale = mixture.entries, mixture.entries.family.scale
+    if entries.is_exact or not mixture.components.is_full or len(mixture.ownership) == 1:
+        return mixture
+    for _ in range(3):  # each round makes the components thinner, and so shows more blends
+        gains = to_probabilities(mixture.gaussians.scores(read_only(summary.exemplars)))
+        gains -= to_probabilities(mixture.gaussians.scores(entries.means))
+        is_blend, labels = gains > _BLEND_GAIN, mixture.ownership.argmax(axis=0)
+        for label in np.unique(labels[is_blend]):
+            own, others = is_blend & (labels == label), summary.means[labels != label]
+            if len(others):
+                means = read_only(summary.means[own])
+                nearest = nearest_centers(means, others, scale)
+                squared = squared_distances_to(means, others, nearest, scale)
+                is_blend[own] = squared <= _BORDER**2 * entries.squared_radii[own]
+        if not is_blend.any():
+            break
+        moved = np.where(is_blend[:, None], summary.exemplars, summary.means)
+        tidied = Entries(summary._replace(means=moved), entries.family)
+        mixture = tidied.maximise(mixture.ownership, mixture.components.means).run(1e-3, 3)
+    return mixture
