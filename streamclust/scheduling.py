@@ -65,6 +65,12 @@ def this_worker() -> Any:
     return None
 
 
+def worker_name() -> str:
+    """The subject of a task's message."""
+    worker = this_worker()
+    return "A task" if worker is None else f"The dask worker at {worker.address}"
+
+
 @contextlib.contextmanager
 def _connected(address: Any, timeout: float) -> Iterator[Any]:
     try:

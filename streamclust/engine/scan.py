@@ -100,9 +100,12 @@ class Scanner:
     first_row: int = 0  # the number of the source's first row
     scans: int = 0
 
-    def reading_bytes(self, keep: Sequence[str] = ()) -> Callable[[int], int]:
-        """The memory that reading takes, given the rows in a batch. A shard gets one thread."""
-        threads = 1 if self.source.is_sharded else None
+    def reading_bytes(self, keep: Sequence[str] = (), here: bool = False) -> Callable[[int], int]:
+        """The memory that reading takes, given the rows in a batch.
+
+        A sharded source is taken to be read by tasks of one thread, unless it is read `here`.
+        """
+        threads = 1 if self.source.is_sharded and not here else None
         return functools.partial(
             reading_bytes, self.source, self.layout, keep=keep, threads=threads
         )

@@ -93,7 +93,7 @@ def scanner_for(
     if layout.weight is not None and layout.weight not in source.schema.names:
         layout = replace(layout, weight=None)
     scanner = Scanner(source, layout, options, state.fill if options.missing == "mean" else None)
-    reading = scanner.reading_bytes(keep)
+    reading = scanner.reading_bytes(keep, here=True)
     scanner.batch_rows = plan_reading(options, state.summary.width, reading, state.held_bytes)
     return scanner
 

@@ -125,3 +125,12 @@ def test_a_worker_with_too_little_memory_says_how_much_it_needs(client, path):
             streamclust.fit(path + ".npy", 1, max_entries=30_000, memory="9GB", scheduler=client)
     finally:
         client.run(set_limit, usual)
+
+
+def test_a_task_that_fits_files_of_its_own_does_not_wait_for_the_cluster(cluster, path):
+    def fit_inside():
+        return streamclust.fit(path, 4, max_entries=256).summary.weights.sum()
+
+    with Client(cluster) as client:
+        tasks = [client.submit(fit_inside, pure=False) for _ in range(2)]
+        assert client.gather(tasks) == [len(ROWS)] * 2

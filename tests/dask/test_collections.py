@@ -73,7 +73,7 @@ def test_what_cannot_be_done_is_refused(tmp_path):
     for data, message in [
         (array[array[:, 0] > 1e9], "holds no rows"),
         (frame[frame.a > 1e9], "holds no rows"),
-        (da.ones(5), "expected .rows, columns"),
+        (da.ones(5), r"expected \(rows, columns"),
         (frame.a, "to_frame"),
     ]:
         with pytest.raises(InputError, match=message):

@@ -12,7 +12,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from streamclust.arrays import Floats, Ints
-from streamclust.engine.memory import entries_bytes, plan_memory, spare_bytes
+from streamclust.engine.memory import entries_bytes, plan_memory
 from streamclust.engine.scan import ColumnMeans, Counts, Scanner
 from streamclust.io import Source, fetch_rows
 from streamclust.io.survey import Tally, survey
@@ -103,8 +103,7 @@ def growing_bytes(scanner: Scanner, tree: CFTree) -> int:
     """What a task holds as it scans or merges."""
     budget, width = tree.settings.max_entries, tree.settings.width
     options, reading = replace(scanner.options, max_entries=budget), scanner.reading_bytes()
-    scanning = spare_bytes(options, 0) - plan_memory(options, width, reading).method_bytes
-    return scanning + FAN_IN * entries_bytes(budget, width)
+    return plan_memory(options, width, reading).scan_bytes + FAN_IN * entries_bytes(budget, width)
 
 
 def from_row_zero(scanner: Scanner, shard: Source) -> Scanner:

@@ -5,24 +5,17 @@ again finds its arguments unchanged.
 """
 
 import contextlib
-import ctypes
 import functools
-import os
 import pickle
-import platform
-import threading
 from collections.abc import Hashable, Iterator
 from typing import Any, NamedTuple
 
 import streamclust
 from streamclust.errors import OptionError, StreamclustError
 from streamclust.feedback import Listener, listening, logged
+from streamclust.jobs.sharded.limits import within_limit
 from streamclust.kernels.threads import using_threads
-from streamclust.scheduling import this_worker
-
-_WORKER_BYTES = 300 * 10**6  # a worker with its libraries and compiled kernels
-_REUSED_BYTES = 16 << 20  # the largest array whose memory malloc keeps
-_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # from malloc.h
+from streamclust.scheduling import worker_name
 
 # A pickled `Report` or error, and a pickled value, which is empty after an error.
 Outcome = tuple[bytes, bytes]
@@ -45,7 +38,7 @@ class _Silence(Listener):
 def work_on(version: str, task_bytes: int, work: bytes, shard: bytes, *partition: Any) -> Outcome:
     """Call `work` with the shard as a source."""
     try:
-        with _admitted(version, task_bytes), listening(_Silence()), logged() as log:
+        with listening(_Silence()), logged() as log, _admitted(version, task_bytes):
             own = pickle.loads(shard)
             own.check_visible(worker_name())
             with own.opened(*partition) as source:
@@ -68,11 +61,6 @@ def join_all(version: str, task_bytes: int, join: bytes, *outcomes: Outcome) -> 
         return b"", pickle.dumps(joined, pickle.HIGHEST_PROTOCOL)
 
 
-def worker_name() -> str:
-    worker = this_worker()
-    return "A task" if worker is None else f"The dask worker at {worker.address}"
-
-
 @contextlib.contextmanager
 def _admitted(version: str, task_bytes: int) -> Iterator[None]:
     """Take one thread, as dask has counted, once the worker's memory has room for the task."""
@@ -81,39 +69,5 @@ def _admitted(version: str, task_bytes: int) -> Iterator[None]:
             f"{worker_name()} has streamclust {streamclust.__version__}, but this machine has "
             f"{version}. Install the same version on all of them."
         )
-    worker = this_worker()
-    limit = worker and worker.memory_manager.memory_limit
-    if limit and limit < _WORKER_BYTES + task_bytes:
-        raise OptionError(
-            f"{worker_name()} may use {limit / 1e6:,.0f}MB, which is too little for this job. "
-            f"Start it with at least --memory-limit {(_WORKER_BYTES + task_bytes) // 10**6 + 1}MB, "
-            "or lower --memory."
-        )
-    place = _places((limit - _WORKER_BYTES) // max(1, task_bytes)) if limit else None
-    with place or contextlib.nullcontext(), using_threads(1), _reusing_memory():
+    with within_limit(task_bytes), using_threads(1):
         yield
-
-
-@contextlib.contextmanager
-def _reusing_memory() -> Iterator[None]:
-    """dask has glibc hand back all memory at once, so each block's arrays would be new pages.
-
-    That takes a fifth of a scan's time. The worker has its own settings again after the task.
-    """
-    trim = os.environ.get("MALLOC_TRIM_THRESHOLD_", "")
-    if not trim.isdecimal() or this_worker() is None or platform.libc_ver()[0] != "glibc":
-        yield
-        return
-    mallopt = ctypes.CDLL(None).mallopt
-    mallopt(_TRIM_THRESHOLD, 2 * _REUSED_BYTES)
-    mallopt(_MMAP_THRESHOLD, _REUSED_BYTES)
-    try:
-        yield
-    finally:
-        mallopt(_TRIM_THRESHOLD, int(trim))
-        mallopt(_MMAP_THRESHOLD, int(os.environ.get("MALLOC_MMAP_THRESHOLD_", 128 << 10)))
-
-
-@functools.lru_cache
-def _places(count: int) -> threading.Semaphore:
-    return threading.Semaphore(count)

@@ -1,0 +1,81 @@
+"""Keep a worker under the memory at which dask would pause it, perhaps for ever."""
+
+import contextlib
+import ctypes
+import functools
+import math
+import os
+import platform
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+from streamclust.errors import OptionError
+from streamclust.feedback import Log, listener, listening
+from streamclust.scheduling import this_worker, worker_name
+
+_WORKER_BYTES = 230 * 10**6  # with its libraries and cached kernels
+_COMPILER_BYTES = 270 * 10**6  # which a worker that has compiled never gives back
+_REUSED_BYTES = 16 << 20  # the largest array whose memory malloc keeps
+_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # from malloc.h
+
+
+class _CompilerWatch(Log):
+    has_compiled = False
+
+    def compiling(self) -> None:
+        self.has_compiled = True
+
+
+@contextlib.contextmanager
+def within_limit(task_bytes: int) -> Iterator[None]:
+    """Wait until the worker has room for a task of this size."""
+    if (worker := this_worker()) is None:
+        yield
+        return
+    manager, watch = worker.memory_manager, _CompilerWatch(listener())
+    usable = (manager.memory_limit or math.inf) * (manager.memory_pause_fraction or 1)
+    if usable < _WORKER_BYTES + task_bytes:
+        raise _too_little(manager, task_bytes)
+    fitting = (usable - _WORKER_BYTES - _COMPILER_BYTES) / max(1, task_bytes)
+    with (
+        _places(int(max(1, min(fitting, worker.state.nthreads)))),
+        _reusing_memory(),
+        listening(watch),
+    ):
+        yield
+    if watch.has_compiled and worker.monitor.get_process_memory() > usable:
+        raise _too_little(manager, task_bytes)
+
+
+def _too_little(manager: Any, task_bytes: int) -> OptionError:
+    needed = (_WORKER_BYTES + _COMPILER_BYTES + task_bytes) / (manager.memory_pause_fraction or 1)
+    return OptionError(
+        f"{worker_name()} may use {manager.memory_limit / 1e6:,.0f}MB, which is too little for "
+        f"this job. Start it with at least --memory-limit {math.ceil(needed / 1e6)}MB."
+    )
+
+
+@contextlib.contextmanager
+def _reusing_memory() -> Iterator[None]:
+    """dask has glibc hand back all memory at once, so each block's arrays would be new pages.
+
+    That takes a fifth of a scan's time. The worker has its own settings again after the task.
+    """
+    trim = os.environ.get("MALLOC_TRIM_THRESHOLD_", "")
+    if not trim.isdecimal() or platform.libc_ver()[0] != "glibc":
+        yield
+        return
+    mallopt = ctypes.CDLL(None).mallopt
+    mallopt(_TRIM_THRESHOLD, 2 * _REUSED_BYTES)
+    mallopt(_MMAP_THRESHOLD, _REUSED_BYTES)
+    try:
+        yield
+    finally:
+        mallopt(_TRIM_THRESHOLD, int(trim))
+        mallopt(_MMAP_THRESHOLD, int(os.environ.get("MALLOC_MMAP_THRESHOLD_", 128 << 10)))
+
+
+@functools.lru_cache
+def _places(count: int) -> threading.Semaphore:
+    return threading.Semaphore(count)
