@@ -5,6 +5,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from sklearn.metrics import adjusted_rand_score
 
 from streamclust import Birch, InputError, StreamclustWarning
 from streamclust.options.engine import METHODS
@@ -71,8 +72,10 @@ def test_scatter_does_not_outweigh_two_tight_groups(n_rows, method):
     rows = rng.normal(0, 0.1, (n_rows, 2)) + groups[:, None] * [10, 0]
     scattered = rng.random(n_rows) < 0.01
     rows[scattered] = rng.uniform(-30, 40, (scattered.sum(), 2))
-    labels = Birch(2, method=method, max_entries=1000).fit_predict(rows)
-    assert same_partition(labels[~scattered], groups[~scattered])
+    options = {"dbscan": {"eps": 1}, "optics": {}, "hdbscan": {}}.get(method, {"n_clusters": 2})
+    labels = Birch(method=method, max_entries=1000, **options).fit_predict(rows)
+    # A mixture may give a group's farthest row to the component that holds the scatter.
+    assert adjusted_rand_score(labels[~scattered], groups[~scattered]) > 0.9999
 
 
 def test_far_rows_get_a_cluster_when_that_lowers_the_cost():
