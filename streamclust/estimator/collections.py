@@ -94,7 +94,7 @@ def _every_column(example: Any, names: list[str] | None) -> Layout:
     if names is not None and all(isinstance(label, str) for label in example.columns):
         places = {name: place for place, name in enumerate(names)}
         columns.sort(key=lambda column: places.get(column, places.get(f"{column}[0]", 0)))
-    return choose_columns(open_source(example), Options(columns=columns))
+    return choose_columns(open_source(example), Options(columns=tuple(columns)))
 
 
 def _with_weights(data: Any, weights: Any) -> Any:

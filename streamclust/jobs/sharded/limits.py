@@ -35,7 +35,7 @@ def within_limit(task_bytes: int) -> Iterator[None]:
         return
     manager, watch = worker.memory_manager, _CompilerWatch(listener())
     usable = (manager.memory_limit or math.inf) * (manager.memory_pause_fraction or 1)
-    if usable < _WORKER_BYTES + task_bytes:
+    if usable < _WORKER_BYTES + task_bytes // 2:  # an upper estimate, which few tasks reach
         raise _too_little(manager, task_bytes)
     fitting = (usable - _WORKER_BYTES - _COMPILER_BYTES) / max(1, task_bytes)
     with (
