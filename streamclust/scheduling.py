@@ -9,13 +9,13 @@ from typing import Any
 
 from streamclust.errors import OptionError
 
-TIMEOUT = 10  # seconds for a scheduler to answer, and to have a worker
+_TIMEOUT = 10  # seconds for a scheduler to answer, and to have a worker
 
 _connection: ContextVar[tuple[Any, Any] | None] = ContextVar("connection", default=None)
 
 
 @contextlib.contextmanager
-def opened(scheduler: Any, timeout: float = TIMEOUT) -> Iterator[Any]:
+def opened(scheduler: Any) -> Iterator[Any]:
     """The function of a local scheduler, or a client that has a worker.
 
     Inside the block, the same address opens as the same client.
@@ -35,12 +35,12 @@ def opened(scheduler: Any, timeout: float = TIMEOUT) -> Iterator[Any]:
     if name in named_schedulers or callable(scheduler):
         yield named_schedulers.get(name, scheduler)
     elif hasattr(scheduler, "scatter"):
-        yield _with_worker(scheduler, timeout)
+        yield _with_worker(scheduler)
     elif (connection := _connection.get()) and connection[0] == scheduler:
         yield connection[1]
     elif ":" in name or hasattr(scheduler, "scheduler_address"):
-        with _connected(scheduler, timeout) as client:
-            yield _with_worker(client, timeout)
+        with _connected(scheduler) as client:
+            yield _with_worker(client)
     else:
         raise OptionError(
             f"{scheduler!r} is not a dask scheduler. Give threads, processes, synchronous, an "
@@ -72,7 +72,7 @@ def worker_name() -> str:
 
 
 @contextlib.contextmanager
-def _connected(address: Any, timeout: float) -> Iterator[Any]:
+def _connected(address: Any) -> Iterator[Any]:
     try:
         distributed = importlib.import_module("distributed")
     except ImportError:
@@ -80,7 +80,7 @@ def _connected(address: Any, timeout: float) -> Iterator[Any]:
             "A scheduler's address needs another package. Install it: pip install distributed"
         ) from None
     try:
-        client = distributed.Client(address, timeout=timeout, set_as_default=False)
+        client = distributed.Client(address, timeout=_TIMEOUT, set_as_default=False)
     except (OSError, ValueError) as error:
         raise OptionError(
             f"The dask scheduler at {address} cannot be reached ({error}). Check that it is "
@@ -94,11 +94,11 @@ def _connected(address: Any, timeout: float) -> Iterator[Any]:
             _connection.reset(token)
 
 
-def _with_worker(client: Any, timeout: float) -> Any:
+def _with_worker(client: Any) -> Any:
     if client.status != "running":
         raise OptionError(f"The dask client is {client.status}. Pass one that is running.")
     try:
-        client.wait_for_workers(1, timeout=timeout)
+        client.wait_for_workers(1, timeout=_TIMEOUT)
     except TimeoutError:
         raise OptionError(
             f"The dask scheduler at {client.scheduler.address} has no workers. Start one with "

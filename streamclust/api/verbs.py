@@ -1,7 +1,7 @@
 """The verbs that make or open a model."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ from streamclust.api.calls import ClusterCount, Names, given, running, told, wit
 from streamclust.api.model import Model
 from streamclust.engine.planning import checked, scale_notes
 from streamclust.engine.scan import require_rescannable
-from streamclust.errors import OptionError, OutputError
+from streamclust.errors import InputError, OptionError, OutputError
 from streamclust.io import Inspection, Source, check_labels, inspect_source, open_source
 from streamclust.io.outputs import PathLike
 from streamclust.jobs.assign import assign, with_measured
@@ -85,7 +85,7 @@ def ingest(
                 opened = open_source(source, Options(**keywords)) if _are_names(source) else opened
             if labels is not None:
                 check_labels(labels, opened, keep)
-            living = Model(state or told(begin(opened, checked(chosen), keep, TREES_HELD)[0], log))
+            living = Model(state or told(_new_state(opened, checked(chosen), keep), log))
             living._extend(opened, keywords, log, lambda state: save_state(state, model))
         if labels is not None:
             assign(living.state, opened, labels, keep, living.options)
@@ -123,6 +123,16 @@ def inspect(source: Any, **options: Any) -> Inspection:
 def load(path: PathLike) -> Model:
     """Open a model that was saved."""
     return Model(load_state(path))
+
+
+def _new_state(source: Source, options: Options, keep: Sequence[str]) -> State:
+    try:
+        return begin(source, options, keep, TREES_HELD)[0]
+    except InputError:
+        if len(source.inputs) == 1:
+            raise
+        # A bad later file stops the ingest in its turn, after those before it have been counted.
+        return begin(Source([source.leader]), options, keep, TREES_HELD)[0]
 
 
 def _check_outputs(model: PathLike, labels: PathLike | None, source: Source) -> None:

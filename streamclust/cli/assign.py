@@ -31,7 +31,7 @@ def assign(
 
     loaded = streamclust.load(model)
     if labels != "-":
-        check_output(labels, [model])
+        check_output(labels, [model], as_folder="scheduler" in options)
     found = loaded.assign(sources, labels, keep=keep or (), **options)
     counts = found.counts
     # Without row weights, the rows that no cluster holds are the noise.

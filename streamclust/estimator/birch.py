@@ -2,7 +2,7 @@
 
 import numbers
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +23,7 @@ from streamclust.errors import InputError, NoRowsError, OptionError
 from streamclust.estimator.intake import Intake, checked_weights
 from streamclust.estimator.results import Result, bring_up_to_date
 from streamclust.estimator.stream import Stream
+from streamclust.io.collections import is_collection
 from streamclust.kernels.threads import using_threads
 from streamclust.methods import METHODS, lacks_k
 from streamclust.methods.pairwise import pairwise_distances
@@ -120,6 +121,8 @@ class Birch(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, Bas
     def fit(self, X: Any, y: None = None, sample_weight: Any = None) -> Self:
         """Learn from X alone, and cluster it."""
         options = self._options()
+        if is_collection(X):
+            return self._learn_partitions(X, sample_weight, options, None)
         with using_threads(options.n_jobs):
             stream, matrix, weights = _begin(X, sample_weight, options)
             if matrix.shape[0] == 0:
@@ -162,7 +165,12 @@ class Birch(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, Bas
                 raise OptionError(
                     "refine and missing='mean' need a second pass, which only fit can make."
                 )
+            if is_collection(X):
+                return self._learn_partitions(X, sample_weight, options, None)
             stream, matrix, weights = _begin(X, sample_weight, options)
+        elif is_collection(X):
+            options = replace(stream.options, scheduler=self.scheduler, refine=0)
+            return self._learn_partitions(X, sample_weight, options, stream)
         else:
             _, matrix, weights = _read(stream.intake, X, sample_weight)
         if matrix.shape[0]:
@@ -177,8 +185,8 @@ class Birch(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, Bas
         return self.labels_ if self.compute_labels else self.predict(X)
 
     def predict(self, X: Any) -> Ints:
-        """Each row's cluster id."""
-        return self._label(self._fitted.intake.read(X)[1])
+        """Each row's cluster id. For a dask collection, the result is a lazy one."""
+        return self._label(X if is_collection(X) else self._fitted.intake.read(X)[1])
 
     def transform(self, X: Any) -> Floats:
         """Each row's distance to each of `subcluster_centers_`, as in scikit-learn's Birch."""
@@ -304,6 +312,31 @@ class Birch(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, Bas
             check_is_fitted(self)
         return self._stream
 
+    def _learn_partitions(
+        self, data: Any, sample_weight: Any, options: Options, stream: Stream | None
+    ) -> Self:
+        """Add a dask collection to `stream`, or with none, start afresh."""
+        from streamclust.estimator.collections import Partitions
+
+        parts = Partitions(data, sample_weight, options, stream.intake if stream else None)
+        with using_threads(self.n_jobs), parts.connected():
+            intake = parts.read_columns()
+            if stream is not None:
+                stream.add_partitions(parts, data)
+                return self
+            if options.missing == "mean":
+                intake = replace(intake, fill=parts.column_means())
+            stream = Stream(intake, with_scale(options, is_table=intake.names is not None))
+            stream.add_partitions(parts, data)
+            _ = stream.tree  # which refuses a stream without a usable row
+            self._adopt(stream)
+            if options.refine:
+                result = self._result()
+                clustering = parts.refined(result.clusters.clustering, stream.summary, result.space)
+                clusters = replace(result.clusters, clustering=clustering)
+                self._memo.result = replace(result, clusters=clusters)
+        return self
+
     def _adopt(self, stream: Stream) -> None:
         self._stream, self._memo, self.n_features_in_ = stream, _Memo(), stream.intake.width
         self.__dict__.pop("feature_names_in_", None)
@@ -343,6 +376,10 @@ class Birch(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, Bas
 
     def _label(self, matrix: Any) -> Ints:
         stream, result, parts = self._fitted, self._result(), []
+        if is_collection(matrix):
+            from streamclust.estimator.collections import lazy_labels
+
+            return cast(Ints, lazy_labels(self, matrix))
         with using_threads(self.n_jobs):
             for start, rows in stream.intake.slices(matrix, not result.space.is_spherical):
                 points = to_points(stream.options.metric, rows, start)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,6 +17,9 @@ from streamclust.options import Options
 from streamclust.space import Space, point_width, to_points
 from streamclust.summary import Summary
 from streamclust.tree.cftree import CFTree
+
+if TYPE_CHECKING:
+    from streamclust.estimator.collections import Partitions
 
 _TINY_VALUES = 1 << 12  # batches up to this size are gathered before the tree sees them
 _MOST_TINY = 256
@@ -75,6 +78,14 @@ class Stream:
         is_small = matrix.shape[0] * matrix.shape[1] * 8 <= _SMALL_BYTES
         self._last, self._last_marks = (matrix.copy(), None) if is_small else (matrix, marks)
 
+    def add_partitions(self, partitions: "Partitions", data: Any) -> None:
+        """Learn from the dask collection `data`. An error changes nothing."""
+        grown = partitions.grow(CFTree(self._tree.settings))
+        self.pass_on_tiny()
+        self._tree = grown.after(self._tree.flushed(), self.rows_seen)
+        self.rows_seen += grown.counts.rows_read
+        self.recent, self._last, self._last_marks = None, data, []
+
     def blocks(
         self, matrix: Any, weights: Floats | None, first_row: int = 0, is_complete: bool = False
     ) -> Iterator[Block]:
@@ -125,7 +136,7 @@ class Stream:
 
     def last_batch(self) -> Any:
         """The last batch, or None if its owner has changed it since."""
-        if self._last_marks is not None and self._last is not None:
+        if self._last_marks and self._last is not None:
             marks = [fingerprint(rows) for _, rows in self.intake.slices(self._last)]
             if not np.array_equal(
                 np.concatenate(marks), np.concatenate(self._last_marks), equal_nan=True

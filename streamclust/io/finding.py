@@ -138,7 +138,7 @@ def _natural_order(file: File) -> tuple[list[list[str | int]], str]:
 
 def _add_partitions(files: list[File], depth: int) -> None:
     """Read `key=value` from the folders below the first `depth`, with one type for each key."""
-    spelled = [_keys(file.path.split("/")[depth:-1]) for file in files]
+    spelled = [partition_keys(file.path.split("/")[depth:-1]) for file in files]
     typed = {}
     for key in {key for values in spelled for key in values}:
         texts = sorted({values[key] for values in spelled if key in values} - {_HIVE_NULL})
@@ -149,7 +149,7 @@ def _add_partitions(files: list[File], depth: int) -> None:
         file.partitions = {key: typed[key][text] for key, text in values.items()}
 
 
-def _keys(folders: list[str]) -> dict[str, str]:
+def partition_keys(folders: list[str]) -> dict[str, str]:
     pairs = (folder.partition("=") for folder in folders)
     return {unquote(key): unquote(value) for key, equals, value in pairs if equals}
 

@@ -17,7 +17,7 @@ from streamclust.engine.identity import Changes
 from streamclust.engine.memory import entries_bytes, plan_memory, spare_bytes
 from streamclust.engine.scan import Scanner
 from streamclust.errors import NoRowsError, OptionError
-from streamclust.feedback import listener
+from streamclust.feedback import Log, listener, listening
 from streamclust.io import Input, Source
 from streamclust.jobs.cluster import with_clusters
 from streamclust.jobs.fit import conclude_scan
@@ -54,6 +54,28 @@ class IngestReport:
         }
 
 
+class _Overall(Log):
+    """Turns the progress within each file into that of the whole run."""
+
+    def __init__(self, source: Source) -> None:
+        super().__init__(listener())
+        self._bytes_left, self._bytes_done, self._size = source.size, 0, 0
+        self._rows_before = self._rows = 0
+
+    def pass_over(self, item: Input) -> None:
+        self._bytes_left = self._bytes_left and self._bytes_left - (item.size or 0)
+
+    def begin(self, item: Input) -> None:
+        self._bytes_done, self._size = self._bytes_done + self._size, item.size or 0
+        self._rows_before += self._rows
+
+    def advance(self, stage: str, rows: int | None = None, share: float | None = None) -> None:
+        self._rows = rows or 0
+        if share is not None and self._bytes_left:
+            share = (self._bytes_done + share * self._size) / self._bytes_left
+        super().advance(stage, self._rows_before + self._rows, share)
+
+
 class Ingest:
     """One run. `commit` is handed each state that must not be lost."""
 
@@ -67,19 +89,20 @@ class Ingest:
     def run(self, source: Source) -> tuple[State, IngestReport]:
         state, options = self._state, self._options
         before, ledger = state.clusters, Ledger(state.learned.ledger)
-        added, skipped = [], []
+        added, skipped, overall = [], [], _Overall(source)
         try:
             with source.connected(), _on_dask(source, state, ledger) as shards:
                 for item in source.inputs:
                     record = ledger.identify(item, shards.hashed.get(item) if shards else None)
                     if (known := ledger.with_contents_of(record)) is not None:
                         skipped.append(item.name)
+                        overall.pass_over(item)
                         if known.name != record.name and known.rows:
                             listener().note(f"Skipped {item.name}: it is a copy of {known.name}.")
                     elif learned := (
                         self._learn_shards(shards, item, record)
                         if shards
-                        else self._learn(item, record)
+                        else self._learn_locally(overall, item, record)
                     ):
                         self._state = replace(
                             self._state, learned=learned, ingesting=True, partial=None
@@ -120,20 +143,26 @@ class Ingest:
         self._lookout = shards.lookout
         return learned
 
+    def _learn_locally(self, overall: _Overall, item: Input, record: Record) -> Learned | None:
+        overall.begin(item)
+        with listening(overall):
+            return self._learn(item, record)
+
     def _learn(self, item: Input, record: Record) -> Learned | None:
         """What is learnt with this input too. None if it has no rows."""
         if not item.has_rows:
             return None
         state = self._state
+        first_row = state.learned.counts.rows_read
+        scanner = Scanner(
+            Source([item]), state.layout, self._options, state.fill, first_row=first_row
+        )
+        scanner.batch_rows = self._plan_batches(scanner, item.size or 0)
         if self._lookout is None and state.clusters is not None:
             self._lookout = Lookout(state.summary, state.space, state.clusters)
         resumes = state.partial is not None and state.partial.ledger[-1].has_contents_of(record)
         start = state.partial if state.partial and resumes else state.learned
-        tree, counts, first_row = (
-            copy.copy(start.tree),
-            start.counts,
-            state.learned.counts.rows_read,
-        )
+        tree, counts = copy.copy(start.tree), start.counts
         if resumes:
             listener().note(f"Resuming {item.name} at row {counts.rows_read - first_row:,}.")
 
@@ -141,13 +170,7 @@ class Ingest:
             counted_so_far = replace(record, rows=counts.rows_read - first_row)
             return Learned(tree, counts, (*state.learned.ledger, counted_so_far))
 
-        scanner = Scanner(
-            Source([item]), state.layout, self._options, state.fill, first_row=first_row
-        )
-        scanner.batch_rows = self._plan_batches(scanner, item.size or 0)
-        for portion in scanner.portions(
-            f"Ingesting {item.name}", start=counts.rows_read - first_row
-        ):
+        for portion in scanner.portions("Ingesting", start=counts.rows_read - first_row):
             block = portion.block
             if self._lookout is not None:
                 self._lookout.see(block)
@@ -198,20 +221,28 @@ def agreeing_options(state: State, keywords: Mapping[str, Any]) -> Options:
         "columns": tuple(state.layout.columns),
         "max_entries": state.learned.tree.settings.max_entries,
     }
+    if set(given.columns or ()) == set(state.layout.columns):  # they match by name
+        given = replace(given, columns=tuple(state.layout.columns))
     for name in STORED_OPTIONS:
         value = getattr(given, name)
         if keywords.get(name) is not None and value not in (stored[name], also_right.get(name)):
-            held = "its default" if stored[name] is None else repr(stored[name])
+            held = _spelled(also_right.get(name) if stored[name] is None else stored[name])
             way = (
                 "change it with `recluster`"
                 if name in option_names(MethodOptions)
                 else "start a new model"
             )
             raise OptionError(
-                f"{flag(name)} is {value!r}, but the model was built with {held}. "
+                f"{flag(name)} is {_spelled(value)}, but the model was built with {held}. "
                 f"Leave it out, or {way}."
             )
     return replace(given, **stored)
+
+
+def _spelled(value: Any) -> str:
+    if isinstance(value, tuple):
+        return ",".join(map(str, value)) or "none"
+    return "none" if value is None else str(value)
 
 
 def _on_dask(

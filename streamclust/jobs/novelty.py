@@ -18,9 +18,9 @@ from streamclust.kernels.nearest import nearest_centers
 from streamclust.space import Space
 from streamclust.summary import Summary
 from streamclust.tree.cftree import CFTree
-from streamclust.tree.settings import TreeSettings
 from streamclust.tree.condense import condense
 from streamclust.tree.nodes import evenly
+from streamclust.tree.settings import TreeSettings
 
 _ENTRY_RADII, _SPACINGS = 3.0, 2.0
 _TYPICAL_SHARE = 0.1  # of the mean cluster's weight: a lighter one is no measure of what is typical

@@ -64,7 +64,11 @@ class _Cache(FunctionCache):  # type: ignore[misc]
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         with contextlib.suppress(OSError):  # a full disk only means compiling again next time
-            super().save_overload(signature, compiled)
+            # Two processes that save different signatures at once would pick the same file name.
+            from filelock import FileLock
+
+            with FileLock(Path(self.cache_path, "lock")):
+                super().save_overload(signature, compiled)
 
 
 @functools.cache

@@ -1,5 +1,6 @@
 """The record of each input that a model has counted, by which a file is known again undecoded."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -7,8 +8,10 @@ from pathlib import Path
 import xxhash
 
 from streamclust.errors import InputError
+from streamclust.feedback import listener
 from streamclust.io import Input
 from streamclust.io.files import File, FileInput, reporting_faults
+from streamclust.io.finding import partition_keys
 
 _SAMPLES, _SAMPLE_BYTES = 256, 1 << 16
 
@@ -24,6 +27,10 @@ class Record:
 
     def has_contents_of(self, other: "Record") -> bool:
         if self.sample is None or self.sample != other.sample:
+            return False
+        # The same bytes in the folder of another Hive partition are other rows.
+        ours, theirs = (partition_keys(re.split(r"[/\\]", r.name)[:-1]) for r in (self, other))
+        if any(ours[key] != theirs[key] for key in ours.keys() & theirs.keys()):
             return False
         return self.digest is None or other.digest is None or self.digest == other.digest
 
@@ -63,6 +70,12 @@ class Ledger:
                 "model. If it holds only new rows, give it a new name. If it replaces the old "
                 "file, build a new model from all the files."
             )
+        is_sampled = known and known.digest is None and (known.size or 0) > _SAMPLES * _SAMPLE_BYTES
+        if known and is_sampled and known.stamp != record.stamp:
+            listener().warn(
+                f"{item.name} was written or touched after `fit` counted it. It is taken as "
+                "unchanged, since its size and samples of its bytes are. If not, build a new model."
+            )
         return record
 
 
@@ -91,9 +104,7 @@ def _name(item: Input) -> Record:
 
 def _hash(file: File, size: int, every: int) -> str:
     """Hash a run of bytes at regular places, and at the end, where Parquet describes itself."""
-    # The same bytes under another partition's folder are other rows.
-    partitions = sorted((key, str(value.to_pylist())) for key, value in file.partitions.items())
-    state = xxhash.xxh3_128(repr((size, partitions)).encode())
+    state = xxhash.xxh3_128(str(size).encode())
     length = _SAMPLE_BYTES
     if every == _SAMPLE_BYTES:
         every = length = 16 * _SAMPLE_BYTES  # all bytes, in fewer reads

@@ -233,7 +233,8 @@ class RunOptions(OptionGroup):
         None,
         lambda scheduler: scheduler,
         "NAME|ADDRESS",
-        "The dask scheduler for clara's runs. [default: the active client, or local threads]",
+        "Read the data, and run clara, on this dask scheduler: an address such as "
+        "tcp://host:8786, threads or processes. [default: the active client, or none]",
     )
 
 

@@ -20,7 +20,7 @@ from streamclust.tree.condense import NEIGHBOURHOOD, merge_cheapest, plan_merges
 from streamclust.tree.divide import Division
 from streamclust.tree.fading import fade_entries, fade_rows
 from streamclust.tree.insert import Misfits, insert
-from streamclust.tree.nodes import Level, build_levels
+from streamclust.tree.nodes import Level, build_levels, refreshed
 from streamclust.tree.ranges import check_range, check_weights
 from streamclust.tree.settings import TreeSettings
 from streamclust.tree.spread import Spread
@@ -191,7 +191,7 @@ class CFTree:
             parents[0] = np.concatenate([parents[0], self._divide(block, misfits, limit, room)])
             self._settle(parents, target)
         else:
-            self._index(parents)
+            self.levels = refreshed(self.levels, self.entries.weights, self.entries.means)
 
     def _start(self, block: Block, target: int) -> None:
         n_rows, budget, limit = len(block.rows), self.settings.max_entries, self._limit(self.scale)

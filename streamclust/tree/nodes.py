@@ -52,6 +52,15 @@ def build_levels(
     return levels
 
 
+def refreshed(levels: list[Level], weights: Floats, means: Floats) -> list[Level]:
+    """The same nodes, over entries that have grown."""
+    renewed = []
+    for level in levels:
+        weights, means = pool(weights, means, level.children)
+        renewed.append(Level(level.parents, level.children, weights, means))
+    return renewed
+
+
 def subdivide(weights: Floats, means: Floats, labels: Ints, most: int, scale: Floats) -> Ints:
     """Split each group of over `most` items into groups about half that size, by k-means."""
     labels = labels.copy()

@@ -71,12 +71,13 @@ def test_a_worker_s_death_changes_nothing(client, path, tmp_path):
     assert identical(model.summary, fit(path, "synchronous").summary)
 
 
-def test_an_unreachable_scheduler_is_refused(path):
+def test_an_unreachable_scheduler_is_refused(path, monkeypatch):
+    monkeypatch.setattr(scheduling, "_TIMEOUT", 0.3)
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{deaf.getsockname()[1]}"
-    with pytest.raises(OptionError, match="cannot be reached"), scheduling.opened(address, 0.3):
-        pass
+    with pytest.raises(OptionError, match="cannot be reached"):
+        fit(path, address)
     with pytest.raises(OptionError, match="not a dask scheduler"):
         fit(path, "thredz")
 

@@ -62,6 +62,26 @@ def test_the_same_bytes_in_another_partition_are_other_rows(tmp_path):
     )
 
 
+def test_a_partitioned_file_is_known_however_it_is_reached(tmp_path):
+    def add(store, seed):
+        (tmp_path / "table" / f"store={store}").mkdir(parents=True)
+        write(tmp_path / "table" / f"store={store}" / "part.parquet", blobs(seed=seed)[0])
+
+    add(1, 0)
+    model = streamclust.fit(tmp_path / "table", 4, columns="a,b")
+    add("web", 1)
+    moved = (tmp_path / "table").rename(tmp_path / "archive")
+    assert rows_read(model.ingest(moved).ingest(moved / "store=1")) == 10_000
+
+
+def test_a_first_ingest_keeps_the_files_before_a_corrupt_one(tmp_path):
+    good, bad = write(tmp_path / "a.parquet", blobs(500)[0]), tmp_path / "b.parquet"
+    bad.write_bytes(b"PAR1" * 50_000)
+    with pytest.raises(InputError, match=r"b\.parquet"):
+        streamclust.ingest(tmp_path / "model", [good, bad], 4)
+    assert streamclust.ingest(tmp_path / "model", good).last_ingest.skipped == [good]
+
+
 def test_a_first_ingest_of_one_file_equals_a_fit(tmp_path, days):
     ingested, fitted = (
         streamclust.ingest(tmp_path / "model", days[0], 6),

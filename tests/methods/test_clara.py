@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 from distributed import Client, LocalCluster, get_task_stream
 
+from streamclust import scheduling
 from streamclust.errors import OptionError
 from streamclust.kernels.threads import using_threads
 from streamclust.methods import clara, pam
-from streamclust.methods.medoids import scheduling
 from streamclust.methods.medoids.sampling import sample_entries
 from streamclust.options import Options
 from streamclust.space import Space

@@ -6,17 +6,15 @@ from typing import Any, TypeVar
 
 import dask
 
-from streamclust.scheduling import TIMEOUT, opened
+from streamclust.scheduling import opened
 
 Argument = TypeVar("Argument")
 Result = TypeVar("Result")
 
-_TIMEOUT = TIMEOUT
-
 
 def check_scheduler(scheduler: Any) -> None:
     """Refuse a scheduler that could not run tasks."""
-    with opened(scheduler, _TIMEOUT):
+    with opened(scheduler):
         pass
 
 
