@@ -4,11 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamclust.arrays import Block, Floats
-from streamclust.kernels.jit import kernel
+from streamclust.arrays import Block, Floats, Rows
+from streamclust.kernels.jit import inline, kernel
 from streamclust.kernels.threads import run_split
-from streamclust.kernels.vectors import CHUNK, if_less, load, padded, store
-from streamclust.tree.moments import ORIGIN, SQUARES, SUMS, measure_alone
+from streamclust.kernels.vectors import CHUNK, chunk_of, if_less, load, store
 
 _SLICE = 1024  # rows; fixed, so that the sums do not depend on the threads
 
@@ -58,22 +57,31 @@ class Spread(NamedTuple):
 
 @kernel
 def _measure_slices(block: Block, start: int, stop: int, out: Spread) -> None:
-    moments = np.empty((3, padded(block.rows.shape[1])))
-    all_ids = np.empty(_SLICE, np.int64)
     for part in range(start, stop):
-        ids = all_ids[: min(_SLICE, len(block.rows) - part * _SLICE)]
-        for place in range(len(ids)):
-            ids[place] = part * _SLICE + place
-        out.weights[part] = measure_alone(block, ids, moments)
-        for column in range(0, block.rows.shape[1], CHUNK):
-            sums = load(moments[SUMS], column)
-            shift = sums * (1 / out.weights[part])
-            deviations = load(moments[SQUARES], column) - shift * sums
-            store(out.squared_deviations[part], column, if_less(deviations, 0.0, 0.0, deviations))
-            store(out.means[part], column, load(moments[ORIGIN], column) + shift)
-            low = high = load(moments[ORIGIN], column)
-            for row in ids:
-                values = load(block.rows[np.uintp(row)], column)
-                low, high = if_less(values, low, values, low), if_less(high, values, values, high)
-            store(out.lows[part], column, low)
-            store(out.highs[part], column, high)
+        own = slice(part * _SLICE, (part + 1) * _SLICE)
+        _measure(block.rows[own], block.weights[own], out, part)
+
+
+@inline
+def _measure(rows: Rows, weights: Floats, out: Spread, part: int) -> None:
+    """Sums are taken about the heaviest row, so that a far origin loses no digits."""
+    heaviest, most, weight = 0, 0.0, 0.0
+    for row in range(len(rows)):
+        weight += weights[row]
+        if weights[row] > most:
+            heaviest, most = row, weights[row]
+    out.weights[part] = weight
+    for column in range(0, rows.shape[1], CHUNK):
+        origin = low = high = load(rows[heaviest], column)
+        sums = squares = chunk_of(0.0)
+        for row in range(len(rows)):
+            values = load(rows[row], column)
+            weighted = (values - origin) * weights[row]
+            sums, squares = sums + weighted, squares + weighted * (values - origin)
+            low, high = if_less(values, low, values, low), if_less(high, values, values, high)
+        shift = sums * (1 / weight)
+        deviations = squares - shift * sums
+        store(out.squared_deviations[part], column, if_less(deviations, 0.0, 0.0, deviations))
+        store(out.means[part], column, origin + shift)
+        store(out.lows[part], column, low)
+        store(out.highs[part], column, high)
