@@ -22,6 +22,9 @@ PARTS = [
     "mixtures",
     "density",
     "cluster",
+    "categories",
+    "commands",
+    "growth",
     "sweep",
 ]
 

@@ -1,9 +1,5 @@
-"""Hierarchies against fastcluster, against R's published answers, and on shapes of 2M rows.
+"""Hierarchies against fastcluster, against R's published answers, and on shapes of 2M rows."""
 
-Usage: python scripts/benchmarks/hierarchies.py [DATA_FOLDER]
-"""
-
-import sys
 import timeit
 from functools import partial
 from pathlib import Path
@@ -97,7 +93,3 @@ def read(path):
 
 def best_ms(function, *arguments):
     return 1000 * min(timeit.repeat(partial(function, *arguments), number=1, repeat=5))
-
-
-if __name__ == "__main__":
-    main(Path(sys.argv[1]) if len(sys.argv) > 1 else None)

@@ -1,10 +1,6 @@
-"""Medoids against kmedoids and onebatch, against published answers, and on dask workers.
-
-Usage: python scripts/benchmarks/medoids.py [DATA_FOLDER]
-"""
+"""Medoids against kmedoids and onebatch, against published answers, and on dask workers."""
 
 import csv
-import sys
 import time
 from pathlib import Path
 
@@ -143,7 +139,3 @@ def read(path, zscore=False):
 def timed(function, *args, **keywords):
     start = time.perf_counter()
     return function(*args, **keywords), time.perf_counter() - start
-
-
-if __name__ == "__main__":
-    main(Path(sys.argv[1]) if len(sys.argv) > 1 else None)
