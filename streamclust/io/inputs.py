@@ -15,7 +15,7 @@ Item = TypeVar("Item")
 
 # A chunk holds about this much once decoded, however wide its rows are.
 CHUNK_BYTES = 4 << 20
-_CHUNKS_IN_FLIGHT = 3
+CHUNKS_IN_FLIGHT = 3
 _POOL_WASTE = 2.5  # resident bytes for each that Arrow's allocator has handed out
 # Keys in a field's metadata.
 PANDAS_INDEX = b"streamclust.index"
@@ -91,7 +91,7 @@ class Input(abc.ABC):
             chunk = next(chunks, None)
             held = max(0, pa.total_allocated_bytes() - before)
         chunk_bytes = 0 if chunk is None else min(held, chunk.data.nbytes)
-        return int(_POOL_WASTE * (held + _CHUNKS_IN_FLIGHT * chunk_bytes))
+        return int(_POOL_WASTE * (held + CHUNKS_IN_FLIGHT * chunk_bytes))
 
 
 class Replay(Generic[Item]):
@@ -115,6 +115,15 @@ class Replay(Generic[Item]):
             while self._seen:
                 yield self._seen.popleft()
             yield from self._items
+
+
+def in_chunks(batch: pa.RecordBatch, rows: int) -> Iterator[pa.RecordBatch]:
+    """Views of a large batch. The last is a short copy, since its user holds on to that one
+    while the next batch is decoded."""
+    body = batch[: len(batch) - 1]
+    for start in range(0, len(body), rows):
+        yield body[start : start + rows]
+    yield pa.concat_batches([batch[len(body) :]])
 
 
 def distinct_names(names: Iterable[str]) -> list[str]:

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from streamclust.arrays import Flags, Floats
 from streamclust.io.buffers import to_arrow, to_flags, to_numpy
 from streamclust.io.inputs import UNTYPED
 from streamclust.io.values import plain, without_views
+from streamclust.wording import quote
 
 BLANKS = (
     *("", "-", "--", "?", ".", "\\N", "NA", "N/A", "n/a", "na", "<NA>", "NULL", "null", "None"),
@@ -24,6 +25,16 @@ _INFINITY = "(?i:[-+]?inf(?:inity)?)"
 _SPACES = " \t\r\n\u00a0\u202f"
 _GAPS = " '\u00a0\u202f\u2019"  # these part thousands whatever the decimal mark
 _THOUSANDS = {".": "," + _GAPS, ",": "." + _GAPS, "": _GAPS}  # "" is a mark not yet seen
+_ENOUGH_CLUES = 100
+
+
+class DoubtfulMarkError(Exception):
+    def __init__(self, cell: str) -> None:
+        super().__init__(
+            f"{quote(cell)} may hold a decimal mark or a thousands separator. "
+            "Name the decimal mark with --decimal . or --decimal ,"
+        )
+        self.cell = cell
 
 
 class Spelled(NamedTuple):
@@ -68,20 +79,39 @@ def looks_like_number(cell: str) -> bool:
     return _any_number().fullmatch(cell) is not None
 
 
-def marks_that_fit(cells: Iterable[str]) -> tuple[int, int, list[str]]:
-    """How many cells need a decimal point, how many a comma, and those that read both ways."""
+def is_plain(cell: str, mark: str) -> bool:
+    """Whether Arrow can parse it as a number or a blank."""
+    return cell in BLANKS or _plain_number(mark).fullmatch(cell) is not None
+
+
+def find_mark(columns: Sequence[Sequence[str]], delimiter: str) -> str:
+    """The decimal mark that the cells need, or "" if they hold none. 1.234 reads both ways."""
     with_point, with_comma = (re.compile(_number_pattern(mark)).fullmatch for mark in ".,")
-    points, commas, both = 0, 0, []
-    for cell in cells:
-        if "." in cell or "," in cell:
+    clues = {".": 0, ",": 0}
+    doubtful, shows_thousands = [], False  # a cell of each column that has no clue of its own
+    for cells in columns:
+        unclear = []
+        for cell in (cell for cell in cells if "." in cell or "," in cell):
             point, comma = with_point(cell.strip()), with_comma(cell.strip())
             if point and comma:
-                both.append(cell)
-            else:
-                points, commas = points + bool(point), commas + bool(comma)
-            if abs(points - commas) >= 100:  # the rest will not turn it
-                break
-    return points, commas, both
+                unclear.append(cell)
+            elif point or comma:
+                clues["." if point else ","] += 1
+                shows_thousands |= ("," if point else ".") in cell
+                if abs(clues["."] - clues[","]) >= _ENOUGH_CLUES:  # the rest will not turn it
+                    break
+        else:
+            if unclear:
+                doubtful.append((unclear[0], len(unclear) == sum(c not in BLANKS for c in cells)))
+    mark = max(clues, key=clues.__getitem__) if any(clues.values()) else ""
+    for cell, is_every_cell in doubtful:
+        if not mark and ("," in cell or delimiter == ";"):
+            raise DoubtfulMarkError(cell)
+        # Three decimals throughout may come from a program that writes the other mark.
+        is_foreign = mark not in cell and (mark == "," or delimiter == ";")
+        if is_foreign and is_every_cell and not shows_thousands:
+            raise DoubtfulMarkError(cell)
+    return mark or ("." if doubtful else "")
 
 
 def cell_text(cells: pa.Array, row: int) -> str:
@@ -92,6 +122,11 @@ def cell_text(cells: pa.Array, row: int) -> str:
 @functools.cache
 def _any_number() -> re.Pattern[str]:
     return re.compile("|".join([*map(_number_pattern, ".,"), _INFINITY, "(?i:true|false)"]))
+
+
+@functools.cache
+def _plain_number(mark: str) -> re.Pattern[str]:
+    return re.compile(f"[-+]?{_size_pattern('[0-9]+', mark)}")
 
 
 def _values(cells: pa.Array, mark: str) -> Floats:
@@ -110,8 +145,13 @@ def _values(cells: pa.Array, mark: str) -> Floats:
 
 def _number_pattern(mark: str) -> str:
     """For both Python's and Arrow's regular expressions. Accountants write -5 as (5) or 5-."""
-    point, sign, gap = re.escape(mark or "."), "[-+\u2212]", "[ \u00a0\u202f]?"
+    sign, gap = "[-+\u2212]", "[ \u00a0\u202f]?"
     whole = f"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[{_THOUSANDS[mark]}][0-9]{{3}})+)"
-    size = f"(?:{whole}(?:{point}[0-9]*)?|{point}[0-9]+)(?:[eE][-+]?[0-9]+)?"
+    size = _size_pattern(whole, mark)
     amount = f"(?:[{_CURRENCIES}]{gap}{size}|{size}(?:{gap}[{_CURRENCIES}%])?)"
     return rf"{sign}?{amount}|\({amount}\)|{amount}-|[{_CURRENCIES}]{gap}{sign}{size}"
+
+
+def _size_pattern(whole: str, mark: str) -> str:
+    point = re.escape(mark or ".")
+    return f"(?:{whole}(?:{point}[0-9]*)?|{point}[0-9]+)(?:[eE][-+]?[0-9]+)?"

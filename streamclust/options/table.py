@@ -42,6 +42,18 @@ class FormatOptions(OptionGroup):
     decimal: str | None = option(
         None, one_of(".", ","), ".|,", "The decimal mark in CSV numbers. [default: detected]"
     )
+    quote: str | None = option(
+        None,
+        one_of("double", "none"),
+        "double|none",
+        "Whether double quotes enclose CSV fields. [default: yes, but a stray one is an error]",
+    )
+    bad_numbers: str = option(
+        "error",
+        one_of("error", "missing"),
+        "error|missing",
+        "What to make of digits that are no number, like <0.5, in CSV or JSON Lines.",
+    )
     header: str | None = option(
         None, _yes_or_no, "yes|no", "Whether a CSV file names its columns. [default: detected]"
     )

@@ -103,8 +103,8 @@ def test_bad_format_options(scan, option):
         ("1,2,3\n", "row 300: '1,2,3' has 3 fields"),
         ('1,"2', "row 300: a quote is never closed"),
         ("12 kg,2\n", "row 300, column 'a': '12 kg' is not a number"),
-        ('1,"2,5"\n', "row 300, column 'b': '2,5' is not a number. Set --decimal"),
-        ('1,"2,500"\n', "'2,500' is not a number. Set --decimal"),
+        ('1,"2,500"\n', "row 300: '2,500' may hold a decimal mark"),
+        ('1,"2,5"\n1,"3,5"\n1,4.5\n', "row 302, column 'b': '4.5' is not a number. Set --decimal"),
     ],
 )
 def test_a_bad_row_is_named(scan, save, small_blocks, tail, message):

@@ -8,22 +8,28 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from streamclust.arrays import Flags
 from streamclust.errors import InputError
 from streamclust.io.buffers import to_arrow, to_flags
 from streamclust.io.formats.dialect import Dialect, find_dialect
-from streamclust.io.formats.text import Block, TextInput, as_batch, untyped_field
+from streamclust.io.formats.quotes import (
+    check_quotes,
+    end_of_quoted_rows,
+    ends_inside_quotes,
+    without_padding,
+)
+from streamclust.io.formats.text import Block, TextInput, as_chunk, untyped_field
 from streamclust.io.inputs import Chunk, Request
-from streamclust.io.spelling import BLANKS
+from streamclust.io.spelling import BLANKS, DoubtfulMarkError, find_mark
 from streamclust.io.values import CellError
-from streamclust.kernels.jit import kernel
+from streamclust.options.table import FormatOptions
 from streamclust.wording import counted, quote
 
 _HEAD_BYTES = 1 << 16
 _HEAD_LINES = 30
-_QUOTE, _LINE_FEED, _RETURN = b'"\n\r'
+_MARKED_CELLS = 200  # of a column, in which a late decimal mark is looked for
+_THREE_DECIMALS = re.compile(rb"\.[0-9]{3}(?![0-9])")
 _TOTALS = rb"(?i:(?:grand )?totals?|sum):?"
 
 
@@ -33,7 +39,14 @@ class CsvInput(TextInput):
     @functools.cached_property
     def _dialect(self) -> Dialect:
         head, is_whole = self.head(_HEAD_BYTES, _HEAD_LINES + (self.options.skip_rows or 0))
-        return find_dialect(head, is_whole, self.name, self.options)
+        dialect = find_dialect(head, is_whole, self.name, self.options)
+        if dialect.has_quotes and b'"' in (top := head[: dialect.first_row_offset]):
+            stated = top.splitlines(keepends=True)[self.options.skip_rows or 0 :]
+            try:
+                check_quotes(memoryview(b"".join(stated)), dialect)
+            except CellError as error:
+                raise InputError(f"{self.name}, at its header: {error.problem}") from None
+        return dialect
 
     def dialect(self) -> dict[str, str]:
         with self.reporting():
@@ -56,7 +69,7 @@ class CsvInput(TextInput):
                 last = deque(self._blocks(peek=False), maxlen=1)
             except InputError:  # a quote that seems to go on for ever
                 return False
-        return not last or not _ends_inside_quotes(bytes(last[0].data), self._dialect)
+        return not last or not ends_inside_quotes(bytes(last[0].data), self._dialect)
 
     def _stored_schema(self) -> pa.Schema:
         return pa.schema(untyped_field(name, self._dialect.decimal) for name in self._dialect.names)
@@ -68,21 +81,23 @@ class CsvInput(TextInput):
         """The last row that holds anything stays behind, so that the last block has it."""
         delimiter, tail = self._dialect.delimiter, data[-_HEAD_BYTES:]
         stop = len(data) - len(tail) + len(tail.rstrip(f"{delimiter} \t\r\n".encode()))
-        if data.find(b'"', 0, stop) >= 0:
-            return _scan_quotes(np.frombuffer(data, np.uint8, stop), ord(delimiter), False)
+        if self._dialect.has_quotes and data.find(b'"', 0, stop) >= 0:
+            return end_of_quoted_rows(data, stop, self._dialect)
         line_feed = data.rfind(b"\n", 0, stop)
         return max(line_feed, data.rfind(b"\r", line_feed + 1, stop)) + 1
 
     def _parser(self, request: Request) -> Callable[[Block], Chunk]:
-        return _Parser(self.name, self._dialect, request, self.options.filler_rows == "drop").parse
+        return _Parser(self.name, self._dialect, request, self.options).parse
 
 
 class _Parser:
     """Arrow parses a block straight into numbers. If it cannot, the block is read as text."""
 
-    def __init__(self, name: str, dialect: Dialect, request: Request, drop_filler: bool) -> None:
+    def __init__(
+        self, name: str, dialect: Dialect, request: Request, options: FormatOptions
+    ) -> None:
         self._name, self._dialect, self._request = name, dialect, request
-        self._drop_filler = drop_filler
+        self._options, self._drop_filler = options, options.filler_rows == "drop"
         self._filler = f'{dialect.delimiter} \t"'.encode()
         self._filler_row = re.compile(b"[\r\n][%s]+[\r\n]" % re.escape(self._filler))
         wanted = set(request.names)
@@ -93,21 +108,56 @@ class _Parser:
         data, warning = block.data, None
         if not self._names:
             return Chunk(pa.record_batch([]), block.done)
+        if self._dialect.is_aligned:
+            data = without_padding(data, self._dialect)
         if block.is_last and self._drop_filler:
             data, warning = self._without_totals(data)
         try:
-            table = self._read(data, self._names, self._direct)
+            table = self._read(
+                data, self._names, set() if self._is_doubtful(data) else self._direct
+            )
             is_clean = not self._may_hold_filler(table, data)
         except pa.ArrowInvalid:
             is_clean = False
+        if self._has_quotes(data) and (block.is_last or not is_clean or _lines(data) > len(table)):
+            check_quotes(data, self._dialect)
         table, dropped = (table, 0) if is_clean else self._read_with_care(data)
-        if block.is_last and _ends_inside_quotes(bytes(data), self._dialect):
-            raise CellError(max(0, len(table) - 1), "a quote is never closed. Is it truncated?")
         fields = [
-            untyped_field(f.name, self._dialect.decimal) if f.type == pa.string() else f
+            untyped_field(f.name, self._mark(table, f.name)) if f.type == pa.string() else f
             for f in table.schema
         ]
-        return Chunk(as_batch(table, fields, self._request), block.done, dropped, warning)
+        chunk = as_chunk(table, fields, self._request, self._options)
+        return Chunk(chunk.data, block.done, dropped, warning or chunk.warning)
+
+    def _has_quotes(self, data: memoryview) -> bool:
+        text = data.obj  # the block is its start, and a view cannot be searched as quickly
+        return self._dialect.has_quotes and isinstance(text, bytes) and b'"' in text
+
+    def _is_doubtful(self, data: memoryview) -> bool:
+        """Whether Arrow might take 1.234 for a fraction, where nothing has shown that it is."""
+        is_open = not self._dialect.decimal and self._dialect.delimiter == ";"
+        return is_open and _THREE_DECIMALS.search(data) is not None
+
+    def _mark(self, table: pa.Table, name: str) -> str:
+        """If the file's first rows hold no decimal mark, each block of a column shows its own."""
+        is_needed = name in self._request.numbers
+        if self._dialect.decimal or not (is_needed or self._request.peek) or not len(table):
+            return self._dialect.decimal
+        cells = table[name].combine_chunks()
+        if not any(mark in bytes(cells.buffers()[2] or b"") for mark in b".,"):
+            return ""
+        import pyarrow.compute as pc
+
+        rows = np.flatnonzero(to_flags(pc.match_substring_regex(cells, "[.,]")))
+        rows = rows[:: len(rows) // _MARKED_CELLS + 1]
+        sample = cells.take(to_arrow(rows)).view(pa.binary()).to_pylist()
+        texts = [cell.decode(errors="replace") for cell in sample]
+        try:
+            return find_mark([texts], self._dialect.delimiter)
+        except DoubtfulMarkError as error:
+            if is_needed:
+                raise CellError(int(rows[texts.index(error.cell)]), str(error)) from None
+            return ""
 
     def _read(
         self,
@@ -129,6 +179,7 @@ class _Parser:
             ),
             csv.ParseOptions(
                 delimiter=dialect.delimiter,
+                quote_char='"' if dialect.has_quotes else False,
                 ignore_empty_lines=len(dialect.names) > 1,  # else such a line is a missing value
                 invalid_row_handler=on_ragged_row,
             ),
@@ -176,10 +227,11 @@ class _Parser:
             if not ragged:
                 raise
             row = ragged[-1]
+            flags = "--delimiter and --quote" if '"' in row.text else "--delimiter"
             raise CellError(
                 row.number - len(ragged),
                 f"{quote(row.text)} has {counted(row.actual_columns, 'field')}; expected "
-                f"{row.expected_columns:,}. Correct the row, or check --delimiter.",
+                f"{row.expected_columns:,}. Correct the row, or check {flags}.",
             ) from None
         return self._read(data, self._dialect.names, set(), lambda _: "skip")
 
@@ -200,9 +252,9 @@ class _Parser:
         )
 
 
-def _ends_inside_quotes(data: bytes, dialect: Dialect) -> bool:
-    delimiter = ord(dialect.delimiter)
-    return b'"' in data and _scan_quotes(np.frombuffer(data, np.uint8), delimiter, True) < 0
+def _lines(data: memoryview) -> int:
+    text = np.frombuffer(data, np.uint8)[:-2]  # without the last line's end
+    return 1 + int(np.count_nonzero(text == ord("\n")) or np.count_nonzero(text == ord("\r")))
 
 
 def _empty_rows(table: pa.Table) -> Flags:
@@ -213,23 +265,3 @@ def _empty_rows(table: pa.Table) -> Flags:
         if empty.any():
             empty &= to_flags(pc.match_substring_regex(cells.combine_chunks(), r"^\s*$"))
     return empty
-
-
-@kernel
-def _scan_quotes(text: NDArray[np.uint8], delimiter: int, is_whole: bool) -> int:
-    """The position after the last line end outside quotes; -1 if a whole text ends inside them.
-
-    As in Arrow's parser, a quote opens only at the start of a field, so 5" is an inch.
-    """
-    end, quoted, may_open = 0, False, True
-    for position in range(len(text)):
-        letter = text[position]
-        if quoted:
-            quoted = letter != _QUOTE  # may_open still holds, so a doubled quote opens again
-        elif letter == _QUOTE:
-            quoted = may_open
-        else:
-            is_line_end = (letter == _LINE_FEED) | (letter == _RETURN)
-            may_open = is_line_end | (letter == delimiter)
-            end = position + 1 if is_line_end else end
-    return -1 if quoted and is_whole else end

@@ -1,6 +1,7 @@
 """Arrow IPC, as a file (Feather) or a stream."""
 
 import contextlib
+import math
 import mmap
 from collections.abc import Callable, Generator, Iterator
 from pathlib import Path
@@ -8,10 +9,25 @@ from typing import Any
 
 import pyarrow as pa
 
+from streamclust.errors import OptionError
 from streamclust.io.files import File, FileInput
-from streamclust.io.inputs import Chunk, Replay, Request, distinct_names, table_schema
+from streamclust.io.formats.footer import batch_headers, unpacking_bytes
+from streamclust.io.inputs import (
+    CHUNK_BYTES,
+    Chunk,
+    Replay,
+    Request,
+    distinct_names,
+    in_chunks,
+    table_schema,
+)
 from streamclust.io.objects import slices
+from streamclust.options.engine import ProcessCap, RunOptions
 from streamclust.options.table import FormatOptions
+
+_LARGE_BATCH_BYTES = 8 * CHUNK_BYTES
+# What the rest of a process takes: at the least, and as much as any usual job needs.
+_LEAST_OTHER_BYTES, _AMPLE_OTHER_BYTES = 220 * 10**6, 800 * 10**6
 
 # A batch, and the shares of the file that come before its start and its end.
 Stored = tuple[pa.RecordBatch, float | None, float | None]
@@ -24,13 +40,22 @@ class IpcInput(FileInput):
         super().__init__(file, options)
         self._piped = Replay(self._piped_batches(), self.name) if file.is_pipe else None
         self._piped_schema: pa.Schema | None = None
-        self._mappable: bool | None = None
+        memory = options.memory if isinstance(options, RunOptions) else None
+        self._cap = memory if isinstance(memory, ProcessCap) else math.inf
+
+    def buffer_bytes(self, request: Request) -> int:
+        if self.size and self._has_footer():
+            with self.reporting(), self._open() as (stored, _):
+                if (held := self._unpacking_bytes(stored, request)) > _LARGE_BATCH_BYTES:
+                    return held
+        return super().buffer_bytes(request)
 
     def _count_rows(self) -> int | None:
         if not self._has_footer():
             return None
         with self._open() as (stored, _):
-            return sum(len(batch) for batch, *_ in self._batches(stored, Request()))
+            self._reader(stored)  # which checks the footer
+            return sum(header.n_rows for header in batch_headers(stored))
 
     def _stored_schema(self) -> pa.Schema:
         if self._piped is not None:
@@ -48,30 +73,46 @@ class IpcInput(FileInput):
                 stored, release = stack.enter_context(self._open())
                 batches = self._batches(stored, request)
             for batch, before, after in batches:
-                for rows, share in slices(len(batch), request.rows):
+                for rows, share in slices(len(batch), _chunk_rows(batch, request)):
                     part = batch[rows]
                     part.validate(full=True)  # the format has no checks, and kernels trust it
                     done = None if after is None else after - (after - (before or 0)) * (1 - share)
                     yield Chunk(part, done)
                     if release:
                         release()
+                batch = part = None  # so that it is freed before the next is unpacked
 
     def _batches(self, stored: Any, request: Request) -> Generator[Stored]:
         from pyarrow import ipc
 
-        names, wanted = distinct_names(self._stored_schema().names), set(request.names)
-        fields = [place for place, name in enumerate(names) if name in wanted] or [0]
+        names, fields = distinct_names(self._stored_schema().names), self._fields(request)
         names = [names[place] for place in fields]
+        held = self._unpacking_bytes(stored, request) if self._has_footer() else 0
+        if held > max(_LARGE_BATCH_BYTES, self._cap - _LEAST_OTHER_BYTES):
+            raise OptionError(
+                f"--memory is too little for {self.name}: a compressed batch of it takes "
+                f"{held / 1e6:.0f}MB to unpack. Write it in shorter batches or uncompressed, or "
+                f"give --memory {math.ceil((held + _AMPLE_OTHER_BYTES) / 1e6)}MB."
+            )
         # Asked for some fields, the file reader copies them. It is better only if it must unpack.
-        is_mapped = self._has_footer() and self._is_mappable(stored)
+        is_mapped = self._has_footer() and isinstance(stored, pa.BufferReader) and not held
         options = ipc.IpcReadOptions(included_fields=[] if is_mapped else fields, use_threads=False)
-        reader = self._reader(stored, options)
+        # Arrow's own pool would hoard what a large batch has freed.
+        pool = pa.system_memory_pool() if held > _LARGE_BATCH_BYTES else None
+        reader = self._reader(stored, options, pool)
         if isinstance(reader, ipc.RecordBatchFileReader):
             count = reader.num_record_batches
             for index in range(count):
                 batch = reader.get_batch(index)
-                batch = batch.select(fields) if is_mapped else batch
-                yield batch.rename_columns(names), index / count, (index + 1) / count
+                batch = (batch.select(fields) if is_mapped else batch).rename_columns(names)
+                done = 0
+                for part in in_chunks(batch, len(batch)) if pool and len(batch) else [batch]:
+                    shares = [
+                        (index + n / max(1, len(batch))) / count for n in (done, done + len(part))
+                    ]
+                    yield part, shares[0], shares[1]
+                    done += len(part)
+                del batch, part
             return
         before: float | None = 0.0
         for batch in reader:
@@ -79,17 +120,17 @@ class IpcInput(FileInput):
             yield batch.rename_columns(names), before, after
             before = after
 
-    def _is_mappable(self, stored: Any) -> bool:
-        """Whether batches are views of the file. pyarrow does not say if they are compressed."""
-        if self._mappable is None:
-            self._mappable = False
-            if isinstance(stored, pa.BufferReader):
-                stored.seek(0)
-                whole, reader = stored.read_buffer(), self._reader(stored)
-                columns = reader.get_batch(0).columns if reader.num_record_batches else []
-                buffers = [buffer for column in columns for buffer in column.buffers() if buffer]
-                self._mappable = all(0 <= b.address - whole.address < whole.size for b in buffers)
-        return self._mappable
+    def _fields(self, request: Request) -> list[int]:
+        names, wanted = distinct_names(self._stored_schema().names), set(request.names)
+        return [place for place, name in enumerate(names) if name in wanted] or [0]
+
+    def _unpacking_bytes(self, stored: Any, request: Request) -> int:
+        """For the longest batch of a file with a footer; 0 if it is not compressed."""
+        schema, headers = self._reader(stored).schema, batch_headers(stored)
+        if (first := next(headers, None)) is None or not first.is_compressed:
+            return 0
+        longest = max([first, *headers], key=lambda header: (header.n_rows, header.body_bytes))
+        return max(1, unpacking_bytes(stored, longest, schema, self._fields(request)))
 
     def _piped_batches(self) -> Iterator[Stored]:
         from pyarrow import ipc
@@ -108,10 +149,11 @@ class IpcInput(FileInput):
     def _has_footer(self) -> bool:
         return not self.file.is_pipe and self._starts_like_a_file()
 
-    def _reader(self, stored: Any, options: Any = None) -> Any:
+    def _reader(self, stored: Any, options: Any = None, pool: Any = None) -> Any:
         from pyarrow import ipc
 
-        return (ipc.open_file if self._has_footer() else ipc.open_stream)(stored, options=options)
+        start = ipc.open_file if self._has_footer() else ipc.open_stream
+        return start(stored, options=options, memory_pool=pool)
 
     @contextlib.contextmanager
     def _open(self) -> Iterator[tuple[Any, Callable[[], None] | None]]:
@@ -126,3 +168,11 @@ class IpcInput(FileInput):
         else:
             with self.file.open_stream() as (stream, _):
                 yield stream, None
+
+
+def _chunk_rows(batch: pa.RecordBatch, request: Request) -> int:
+    """Fewer than were asked for if the kept values are long, since checking them reads them."""
+    names = batch.schema.names
+    kept = [] if request.peek else [name for name in request.verbatim if name in names]
+    kept_bytes = sum(batch[name].nbytes for name in kept)
+    return max(1, min(request.rows, CHUNK_BYTES * len(batch) // max(1, kept_bytes)))

@@ -1,5 +1,6 @@
 """JSON Lines: one object on each line. A key that a line lacks is null there."""
 
+import contextlib
 import functools
 import json
 import math
@@ -7,34 +8,86 @@ from collections import defaultdict
 from collections.abc import Callable, Generator, Iterable
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from streamclust.errors import InputError
+from streamclust.io.files import File
 from streamclust.io.formats.text import (
     BLOCK_BYTES,
     Block,
     TextInput,
-    as_batch,
+    as_chunk,
     untyped_field,
 )
 from streamclust.io.inputs import Chunk, Request
 from streamclust.io.values import CellError
+from streamclust.options.table import ColumnOptions, FormatOptions
 from streamclust.wording import listing, quote, wrong_encoding
 
 _HEAD_LINES = 2000  # the keys and their types are taken from these
+_SPOT_CHECKS = 8  # lines of a block that are searched for new keys; a rare key would not be used
 
 
 class JsonLinesInput(TextInput):
     format, title = "jsonl", "JSON Lines"
 
+    def __init__(self, file: File, options: FormatOptions) -> None:
+        super().__init__(file, options)
+        self._choice = ColumnOptions()
+        if isinstance(options, ColumnOptions):
+            self._choice = ColumnOptions(
+                columns=options.columns, exclude=options.exclude, weight=options.weight
+            )
+
     @functools.cached_property
     def _fields(self) -> dict[str, pa.Field]:
+        """The keys of the first lines, and any later ones that the options name."""
         head, is_whole = self.head(BLOCK_BYTES, 1)
         lines = head.splitlines()[: None if is_whole else -1][:_HEAD_LINES]
         try:
-            return _infer_fields(self._records(lines))
+            fields = _infer_fields(self._records(lines))
         except CellError as error:
             raise InputError(f"{self.name}, row {error.row:,}: {error.problem}") from None
+        choice = self._choice
+        for name in filter(None, (*(choice.columns or ()), *choice.exclude, choice.weight)):
+            is_late = name not in fields and name not in self.file.partitions
+            if is_late and (field := self._late_field(name)) is not None:
+                fields[name] = field
+        return fields
+
+    def _late_field(self, name: str) -> pa.Field | None:
+        if not self.rescannable:
+            return untyped_field(name)
+        spellings = {json.dumps(name, ensure_ascii=escaped).encode() for escaped in (True, False)}
+        with contextlib.closing(self._blocks(peek=True)) as blocks:
+            for text in (bytes(block.data) for block in blocks):
+                for key in filter(text.__contains__, spellings):
+                    lines = [line for line in text.splitlines() if key in line]
+                    if (field := self._sound_fields(lines).get(name)) is not None:
+                        return field
+        return None
+
+    def _sound_fields(self, lines: list[bytes]) -> dict[str, pa.Field]:
+        try:
+            return _infer_fields(self._records(lines))
+        except CellError:  # the scan reports it, with its row
+            return {}
+
+    def _new_keys_warning(self, block: memoryview) -> str | None:
+        if self._choice.columns is not None:
+            return None
+        ends = np.flatnonzero(np.frombuffer(block, np.uint8) == ord("\n"))
+        checked = range(len(ends) - 1, 0, -(len(ends) // _SPOT_CHECKS + 1))
+        lines = [bytes(block[ends[line - 1] : ends[line]]) for line in checked]
+        found = self._sound_fields(lines)
+        new = [k for k, field in found.items() if k not in self._fields and not field.metadata]
+        if not new:
+            return None
+        return (
+            f"Keys that the first lines of {self.name} lack are not chosen as columns: "
+            f"{listing(new)}. Name them in --columns or --exclude."
+        )
 
     def _stored_schema(self) -> pa.Schema:
         return pa.schema(self._fields.values())
@@ -77,7 +130,9 @@ class JsonLinesInput(TextInput):
             fields = [found.get(field.name, field) for field in fields]
             lines = (json.dumps({f.name: _fit(r.get(f.name), f) for f in fields}) for r in records)
             table = _read(memoryview("\n".join(lines).encode()), fields)
-        return Chunk(as_batch(table, fields, request), block.done)
+        chunk = as_chunk(table, fields, request, self.options)
+        warning = chunk.warning or self._new_keys_warning(block.data)
+        return Chunk(chunk.data, block.done, warning=warning)
 
     def _records(self, lines: Iterable[bytes]) -> list[dict[str, Any]]:
         records: list[dict[str, Any]] = []

@@ -2,7 +2,6 @@
 
 from pathlib import PurePosixPath
 
-from streamclust.errors import InputError
 from streamclust.io.files import CODECS, File, FileInput, reporting_faults
 from streamclust.io.formats.delimited import CsvInput
 from streamclust.io.formats.ipc import IpcInput
@@ -26,11 +25,6 @@ _EXTENSIONS = {
     ".npy": "npy",
 }
 _SIGNATURES = {b"PAR1": "parquet", b"ARROW1": "arrow", b"\xff" * 4: "arrow", b"\x93NUMPY": "npy"}
-_UNSUPPORTED = {
-    b"PK\x03\x04": "a zip archive or a workbook. Unpack it, or save the sheet as CSV",
-    b"\xd0\xcf\x11\xe0": "a workbook. Save the sheet as CSV",
-    b"\x1f\x8b": "compressed. Give it the extension .gz, or pipe it through zcat",
-}
 
 
 def open_file(file: File, options: FormatOptions) -> FileInput:
@@ -51,15 +45,13 @@ def format_in_folder(file: File) -> str | None:
     """The format of a file that is surely data. Hive writes Parquet with no extension."""
     if extension(file.name) or not file.size:
         return format_by_name(file.name)
-    return _by_signature(_first_bytes(file), _SIGNATURES)
+    return _by_signature(_first_bytes(file))
 
 
 def _by_content(file: File) -> str:
     head = _first_bytes(file)
-    if problem := _by_signature(head, _UNSUPPORTED):
-        raise InputError(f"{file.name} is {problem}.")
     is_json = extension(file.name) == ".json" or head.lstrip(b"\xef\xbb\xbf \r\n").startswith(b"{")
-    return _by_signature(head, _SIGNATURES) or ("jsonl" if is_json else "csv")
+    return _by_signature(head) or ("jsonl" if is_json else "csv")
 
 
 def _first_bytes(file: File) -> bytes:
@@ -67,5 +59,5 @@ def _first_bytes(file: File) -> bytes:
         return file.first_bytes(8)
 
 
-def _by_signature(head: bytes, table: dict[bytes, str]) -> str | None:
-    return next((found for start, found in table.items() if head.startswith(start)), None)
+def _by_signature(head: bytes) -> str | None:
+    return next((found for start, found in _SIGNATURES.items() if head.startswith(start)), None)

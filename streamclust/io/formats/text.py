@@ -20,16 +20,28 @@ from streamclust.io.background import ordered_map
 from streamclust.io.buffers import to_arrow
 from streamclust.io.files import File, FileInput
 from streamclust.io.inputs import UNTYPED, Chunk, Replay, Request
-from streamclust.io.spelling import decimal_mark, read_spelled
+from streamclust.io.spelling import cell_text, decimal_mark, read_spelled
 from streamclust.io.values import CellError
 from streamclust.options.table import FormatOptions
-from streamclust.wording import wrong_encoding
+from streamclust.wording import quote, wrong_encoding
 
 BLOCK_BYTES = 2 << 20
 MAX_LINE_BYTES = 16 << 20
 _MOST_BLOCKS_AHEAD = 16
 _SEARCH_BYTES = 1 << 16
 _PARSING_BYTES = 8 * BLOCK_BYTES  # the text, Arrow's copy, its offsets, and the columns
+_NOT_TEXT = {
+    b"PK\x03\x04": "a zip archive or a workbook. Unpack it, or save the sheet as CSV",
+    b"\xd0\xcf\x11\xe0": "a workbook. Save the sheet as CSV",
+    b"\x1f\x8b": "compressed. Give it the extension .gz, or pipe it through zcat",
+    b"BZh91AY&SY": "compressed. Give it the extension .bz2, or pipe it through bzcat",
+    b"\x28\xb5\x2f\xfd": "compressed. Give it the extension .zst, or pipe it through zstdcat",
+    b"\x04\x22\x4d\x18": "compressed. Give it the extension .lz4, or pipe it through lz4cat",
+    b"\xfd7zXZ": "compressed. Give it the extension .xz, or pipe it through xzcat",
+    b"PAR1\x15": "Parquet. Give --format parquet",
+    b"ARROW1\0": "Arrow IPC. Give --format arrow",
+    b"\x93NUMPY": "a NumPy array. Give --format npy",
+}
 
 
 class Text(NamedTuple):
@@ -138,6 +150,9 @@ class TextInput(FileInput):
     def _decoded(self, step: int) -> Iterator[Text]:
         with self.file.open_stream() as (stream, stored):
             data = stream.read(step)
+            for signature, problem in _NOT_TEXT.items():
+                if data.startswith(signature):
+                    raise InputError(f"{self.name} is {problem}.")
             encoding = self._encoding(data)
             decoder = None if "utf-8" in encoding else codecs.getincrementaldecoder(encoding)()
             data, is_last = data.removeprefix(codecs.BOM_UTF8), False
@@ -154,7 +169,7 @@ class TextInput(FileInput):
     def _line_too_long(self) -> InputError:
         return InputError(
             f"{self.name} has a row longer than the limit of {MAX_LINE_BYTES >> 20} MB. Look for a "
-            "quote that is never closed, or name the right format with --format."
+            "quote that is never closed (--quote none), or name the right format with --format."
         )
 
     def _first_row_offset(self) -> int:
@@ -173,18 +188,26 @@ def untyped_field(name: str, mark: str = "") -> pa.Field:
     return pa.field(name, pa.string(), metadata={UNTYPED: mark})
 
 
-def as_batch(table: pa.Table, fields: list[pa.Field], request: Request) -> pa.RecordBatch:
+def as_chunk(
+    table: pa.Table, fields: list[pa.Field], request: Request, options: FormatOptions
+) -> Chunk:
     """Parse the text that is wanted as numbers here, on a worker, unless it needs a message."""
-    columns, fields = [], list(fields)
+    columns, fields, warning = [], list(fields), None
     for place, (field, chunks) in enumerate(zip(fields, table.columns, strict=True)):
         column = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
         is_spelled = field.metadata and column.null_count < len(column)
         if is_spelled and field.name in request.numbers and field.name not in request.verbatim:
-            spelled = read_spelled(column, decimal_mark(field))
-            if not (spelled.words.any() or spelled.garbled.any()):
-                column, fields[place] = to_arrow(spelled.numbers), pa.field(field.name, "float64")
+            numbers, words, garbled = read_spelled(column, decimal_mark(field))
+            if is_excused := options.bad_numbers == "missing" and garbled.any():
+                warning = warning or (
+                    f"Values that are not numbers, such as "
+                    f"{quote(cell_text(column, int(garbled.argmax())))} in column "
+                    f"{quote(field.name)}, count as missing (--bad-numbers)."
+                )
+            if is_excused or not (words.any() or garbled.any()):
+                column, fields[place] = to_arrow(numbers), pa.field(field.name, "float64")
         columns.append(column)
-    return pa.RecordBatch.from_arrays(columns, schema=pa.schema(fields))
+    return Chunk(pa.RecordBatch.from_arrays(columns, schema=pa.schema(fields)), warning=warning)
 
 
 def _line_start(stored: pa.NativeFile, offset: int) -> int:

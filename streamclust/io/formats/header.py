@@ -1,0 +1,102 @@
+"""Which of a CSV file's first rows names its columns: the one with words over the numbers."""
+
+import re
+from itertools import pairwise
+from typing import NamedTuple
+
+from streamclust.errors import InputError
+from streamclust.io.spelling import BLANKS, looks_like_number
+from streamclust.options.table import FormatOptions
+from streamclust.wording import quote
+
+_TOP_ROWS = 20
+_FRACTION = re.compile("[0-9][.,][0-9]")
+
+
+class Row(NamedTuple):
+    cells: list[str]
+    first_line: int
+    next_line: int
+
+    def values(self, places: list[int]) -> list[str]:
+        return [self.cells[place] for place in places if self.cells[place] not in BLANKS]
+
+    def words(self, places: list[int]) -> list[str]:
+        return [cell for cell in self.values(places) if not looks_like_number(cell)]
+
+    @property
+    def is_filled(self) -> bool:
+        """Unlike a title that a spreadsheet has padded."""
+        return 2 * sum(map(bool, self.cells)) > len(self.cells)
+
+
+def find_header(
+    rows: list[Row], numeric: list[int], name: str, options: FormatOptions
+) -> Row | None:
+    """`numeric` has the places of the columns of numbers. A doubtful case is refused."""
+    if options.header == "no":
+        return None
+    above = []  # the first row of plain data
+    for row in rows[: _TOP_ROWS if options.skip_rows is None else 1]:
+        values, words = row.values(numeric), row.words(numeric)
+        if values and not words and (row.is_filled or len(values) > 1):
+            break
+        above += [row] if words or not numeric else []
+    best = max(above, key=lambda row: (row.is_filled, len(set(row.words(numeric)))), default=None)
+    header = best or rows[0]
+    if options.skip_rows is None and numeric:
+        _refuse_a_rival(header, rows[:_TOP_ROWS], numeric, name)
+    is_header = options.header == "yes" or not numeric or _holds_names(header, rows, numeric)
+    if is_header is None:
+        raise InputError(
+            f"{name}: line {header.first_line + 1}, {quote(', '.join(header.cells))}, may be names "
+            "or data. Say which with --header yes or --header no."
+        )
+    return header if is_header else None
+
+
+def _refuse_a_rival(header: Row, rows: list[Row], numeric: list[int], name: str) -> None:
+    """A row of words under a header may be units. After a gap, or after that, it may be names."""
+    rows, n_wordy = rows[rows.index(header) :], 0
+    for before, row, after in zip(rows, rows[1:], rows[2:], strict=False):
+        is_wordy = len(set(row.words(numeric))) == len(numeric)
+        n_wordy = n_wordy + 1 if is_wordy and len(numeric) > 1 else 0
+        opens_a_table = before.next_line < row.first_line and row.next_line == after.first_line
+        if is_wordy and (opens_a_table or n_wordy > 1) and not after.words(numeric):
+            raise InputError(
+                f"{name}: the header may be line {header.first_line + 1} or line "
+                f"{row.first_line + 1}, {quote(', '.join(row.cells))}. Say which with "
+                f"--skip-rows {header.first_line} or --skip-rows {row.first_line}."
+            )
+
+
+def _holds_names(row: Row, rows: list[Row], numeric: list[int]) -> bool | None:
+    """None if it cannot be told. Numbers are names too: years, wavelengths, or 0, 1, 2."""
+    words = row.words(numeric)
+    numbers = [cell for cell in row.values(numeric) if cell not in words]
+    below = [other.values(numeric) for other in rows if other.first_line > row.first_line]
+    if words:
+        is_wordy = len(words) > len(numbers) and not any(map(_FRACTION.search, numbers))
+        return is_wordy or _is_series(numbers) or None
+    if len(set(numbers)) < max(2, len(numbers)):
+        return False
+    is_series = _is_series(numbers) and not (below and all(map(_is_series, below[:_TOP_ROWS])))
+    if not all(map(str.isdecimal, numbers)):
+        return None if is_series else False
+    fractions = [bool(_FRACTION.search(cell)) for cells in below for cell in cells]
+    if is_series:
+        return any(fractions) or None
+    stands_out = len(below) >= 5 and sum(fractions) > 0.8 * len(fractions)
+    return None if stands_out else False
+
+
+def _is_series(cells: list[str]) -> bool:
+    """Whether these are distinct years, or 0, 1, or three or more numbers in equal steps."""
+    if all(re.fullmatch("19[0-9]{2}|20[0-9]{2}|2100", cell) for cell in cells):
+        return len(set(cells)) == len(cells)
+    try:
+        numbers = [float(cell.replace(",", ".")) for cell in cells]
+    except ValueError:
+        return False
+    steps = {round(second - first, 6) for first, second in pairwise(numbers)}
+    return cells == ["0", "1"] or (len(cells) > 2 and len(steps) == 1 and steps != {0})
