@@ -75,7 +75,7 @@ def newest_python(folder):
 
 
 def processors(folder):
-    """AVX2 alone with bounds checks; then no vector extension, which takes the same paths as Arm."""
+    """AVX2 alone with bounds checks; then no vector extension, which takes Arm's paths."""
     pytest = install(folder, "--editable", ".[test]") / "pytest"
     avx2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+bmi2,+sse4.2"}
     run(pytest, *KERNEL_TESTS, NUMBA_BOUNDSCHECK="1", **avx2)

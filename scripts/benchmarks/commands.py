@@ -30,7 +30,8 @@ def start_up(folder):
     )
     print(f"--help {helped.seconds:.2f} s; the first run ever {first.seconds:.1f} s")
     print(
-        f"a fit of 1,000 rows {small.seconds:.2f} s; importing sklearn.cluster {imported.seconds:.2f} s"
+        f"a fit of 1,000 rows {small.seconds:.2f} s; "
+        f"importing sklearn.cluster {imported.seconds:.2f} s"
     )
 
 
@@ -74,7 +75,8 @@ def larger_than_memory(folder):
     )
     print(
         f"{pq.read_metadata(folder / 'huge-labels.parquet').num_rows:,} rows in "
-        f"{path.stat().st_size / 1e9:.1f} GB, on a machine with {psutil.virtual_memory().total / 1e9:.1f} GB: "
+        f"{path.stat().st_size / 1e9:.1f} GB, "
+        f"on a machine with {psutil.virtual_memory().total / 1e9:.1f} GB: "
         f"fitted and labelled in {run.seconds:.0f} s and {run.peak_mb:.0f} MB"
     )
 

@@ -14,7 +14,8 @@ CHANGES = [
 FIT = """
 import time, numpy as np, streamclust
 rng = np.random.default_rng(0)
-chunk = rng.normal(size=(50_000, {columns})) + rng.normal(0, 5, (50, {columns}))[np.arange(50_000) % 50]
+chunk = rng.normal(size=(50_000, {columns}))
+chunk += rng.normal(0, 5, (50, {columns}))[np.arange(50_000) % 50]
 def fit(n_rows, entries):
     batches = (chunk + rng.normal(0, 0.2, {columns}) for _ in range(n_rows // len(chunk)))
     streamclust.fit(batches, {k}, max_entries=entries, memory="2GB")

@@ -34,7 +34,8 @@ def ten_nights(path, folder):
                 for e in report.novelty.events[:3]
             ]
             print(
-                f"{day.stem}: {np.mean(before == ids):.1%} of day 1 keep their id; born {report.ids.born}; "
+                f"{day.stem}: {np.mean(before == ids):.1%} of day 1 keep their id; "
+                f"born {report.ids.born}; "
                 f"{report.novelty.share:.1%} new: {', '.join(events)}"
             )
     print(f"{again.to_dict()['rows_read']:,} rows counted")
@@ -52,7 +53,8 @@ def merge_eighths(name, rows, k):
     errors = [squared_error(rows * scale, model.centers * scale) for model in (merged, whole)]
     lost = len(rows) - merged.summary.weights.sum()
     print(
-        f"eighths of sorted {name}, k={k}: error {errors[0] / errors[1]:.4f} of one scan's; weight off by {lost:g}"
+        f"eighths of sorted {name}, k={k}: error {errors[0] / errors[1]:.4f} of one scan's; "
+        f"weight off by {lost:g}"
     )
 
 
@@ -86,7 +88,8 @@ def kill_often(folder, n_kills):
         finished += 1
         equal += (model.read_bytes(), labels.read_bytes()) == expected
     print(
-        f"{kills} kills, {unfinished} in mid-ingest: {equal} of {finished} results equal the unbroken run's"
+        f"{kills} kills, {unfinished} in mid-ingest: "
+        f"{equal} of {finished} results equal the unbroken run's"
     )
 
 
@@ -105,8 +108,9 @@ def drift(n_rows, half_life):
     pace, memory = np.divide(tenths[-1], tenths[1])
     lag = np.sqrt(squared_error(centers + shift, birch.cluster_centers_) / 20)
     print(
-        f"{n_rows:,} drifting rows, half-life {half_life}: {tenths[-1][0] / 1e6:.0f}M rows/s; last tenth over "
-        f"second: pace {pace:.2f}, memory {memory:.2f}; centres {lag:.2f} from the truth, which moved 400"
+        f"{n_rows:,} drifting rows, half-life {half_life}: {tenths[-1][0] / 1e6:.0f}M rows/s; "
+        f"last tenth over second: pace {pace:.2f}, memory {memory:.2f}; "
+        f"centres {lag:.2f} from the truth, which moved 400"
     )
 
 

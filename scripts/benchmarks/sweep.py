@@ -25,7 +25,8 @@ class Case(NamedTuple):
 
     def __str__(self):
         twist = f"chunks of {int(self.twist):,}" if self.twist.isdigit() else self.twist
-        return f"{self.rows:,} x {self.columns:,} {self.dtype}, {self.shape}, k={self.k:,} {twist}".strip()
+        size = f"{self.rows:,} x {self.columns:,} {self.dtype}"
+        return f"{size}, {self.shape}, k={self.k:,} {twist}".strip()
 
 
 CASES = [
@@ -163,7 +164,8 @@ def compare(case):
     )
     ratio, worse = results[peer][0] / seconds, results[peer][1] / error
     print(
-        f"| {case} | {seconds:.3f} s | {peer}{'' if equals else ' (none equal)'} | {worse:.3f} | {ratio:.1f}x |"
+        f"| {case} | {seconds:.3f} s | {peer}{'' if equals else ' (none equal)'} "
+        f"| {worse:.3f} | {ratio:.1f}x |"
     )
     return ratio if equals else None
 
@@ -172,5 +174,6 @@ def main(data_folder):
     print("| input | ours | peer | its error over ours | speed-up |\n|---|--:|---|--:|--:|")
     ratios = [ratio for ratio in map(compare, CASES) if ratio is not None]
     print(
-        f"over the {len(ratios)} inputs with an equal peer: geometric mean {gmean(ratios):.1f}x, worst {min(ratios):.2f}x"
+        f"over the {len(ratios)} inputs with an equal peer: "
+        f"geometric mean {gmean(ratios):.1f}x, worst {min(ratios):.2f}x"
     )

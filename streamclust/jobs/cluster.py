@@ -58,7 +58,9 @@ def with_clusters(
     return replace(state, clusters=clusters, ingesting=False, partial=None)
 
 
-def recluster(state: State, changes: Mapping[str, Any], rescale: bool) -> State:
+def recluster(
+    state: State, changes: Mapping[str, Any], rescale: bool, afresh: bool = False
+) -> State:
     """Cluster again with some options changed. At the same k, clusters keep their ids."""
     options = checked(_changed(state.options, changes))
     check_starts(options, state.layout.width)
@@ -82,7 +84,9 @@ def recluster(state: State, changes: Mapping[str, Any], rescale: bool) -> State:
     if rescale or changes.keys() - option_names(RunOptions):
         changed = replace(changed, choice=None)  # the scores were those of other options
     steady = options.values_of(_DECIDING) == state.options.values_of(_DECIDING)
-    return with_clusters(changed, spare_bytes(options, state.held_bytes), before, steady)
+    return with_clusters(
+        changed, spare_bytes(options, state.held_bytes), before, steady and not afresh
+    )
 
 
 def _changed(options: Options, changes: Mapping[str, Any]) -> Options:

@@ -58,7 +58,9 @@ def merge_states(named_states: Iterable[tuple[str, State]], changes: Mapping[str
     tree.clock = counts.rows_read - 1
     for doubt in doubts_about_tree(tree):
         listener().warn(doubt)
-    return recluster(replace(first, learned=Learned(tree, counts, records)), changes, rescale=True)
+    return recluster(
+        replace(first, learned=Learned(tree, counts, records)), changes, rescale=True, afresh=True
+    )
 
 
 def _check_compatible(first_name: str, first: State, name: str, state: State) -> None:

@@ -16,6 +16,7 @@ from streamclust.errors import OptionError
 from streamclust.kernels.nearest import nearest_centers
 from streamclust.kernels.threads import thread_count, using_threads
 from streamclust.methods.medians import in_standard_order
+from streamclust.methods.medians import resume as resume
 from streamclust.methods.medoids.nearby import recentered, recentering_bytes
 from streamclust.methods.medoids.refine import refine, refining_bytes
 from streamclust.methods.medoids.sampling import sample_entries

@@ -9,6 +9,7 @@ import numpy as np
 from streamclust.arrays import Ints
 from streamclust.clustering import Clustering
 from streamclust.methods.medians import in_standard_order
+from streamclust.methods.medians import resume as resume
 from streamclust.methods.medoids.nearby import recentered, recentering_bytes
 from streamclust.methods.medoids.refine import refine, refining_bytes
 from streamclust.methods.medoids.search import first_least, shuffled_by

@@ -20,6 +20,7 @@ from streamclust.methods.medians import (
     in_standard_order,
     nearest_leaving_none_empty,
 )
+from streamclust.methods.medians import resume as resume
 from streamclust.methods.medoids.search import first_least, shuffled_by
 from streamclust.methods.medoids.sites import Sites, strip_bytes
 from streamclust.methods.medoids.swaps import ROUNDING, Assignment

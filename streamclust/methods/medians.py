@@ -12,6 +12,7 @@ from streamclust.kernels.groups import group_by, pool
 from streamclust.kernels.jit import kernel
 from streamclust.kernels.threads import run_split
 from streamclust.kernels.vectors import CHUNK, fma, load, store
+from streamclust.options import Options
 from streamclust.space import Space
 from streamclust.summary import Summary
 
@@ -23,6 +24,11 @@ def in_standard_order(summary: Summary, space: Space) -> Summary:
     """The entries in an order that the rows' order cannot change, so a weight acts as copies."""
     direction = space.scale * np.random.default_rng(0).uniform(1, 2, summary.width)
     return summary.take(np.argsort(np.einsum("ij,j->i", summary.means, direction), kind="stable"))
+
+
+def resume(clustering: Clustering, summary: Summary, space: Space, options: Options) -> Clustering:
+    """The same centres on a summary that has grown."""
+    return describe_centers(summary, space, clustering.centers, clustering.medoid_rows)
 
 
 def describe_centers(

@@ -16,6 +16,7 @@ from streamclust.errors import InputError, OptionError, StreamclustWarning
 from streamclust.kernels.threads import using_threads
 from streamclust.methods.dissimilarities import as_dissimilarities
 from streamclust.methods.medians import in_standard_order
+from streamclust.methods.medians import resume as resume
 from streamclust.methods.medoids.refine import refine, refining_bytes
 from streamclust.methods.medoids.search import best_medoids, search_bytes
 from streamclust.methods.medoids.sites import Sites, describe_medoids, strip_bytes

@@ -220,6 +220,14 @@ def test_recluster_without_a_change_keeps_the_clusters_and_says_so():
     np.testing.assert_allclose(again.centers, model.centers)
 
 
+@pytest.mark.parametrize("method", ["kmedians", "pam", "clara", "clarans"])
+def test_more_of_the_same_rows_leave_other_centres_alone_too(method):
+    rows = np.random.default_rng(0).random((1200, 2))
+    model = streamclust.fit(rows[:1000], 9, method=method)
+    centers = model.centers
+    assert np.array_equal(model.ingest(rows[1000:]).centers, centers)
+
+
 def test_a_new_group_takes_one_centre_and_leaves_the_others_in_place():
     rows = np.random.default_rng(0).random((40_000, 6))
     model = streamclust.fit(rows, 20)
