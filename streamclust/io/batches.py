@@ -17,7 +17,7 @@ from streamclust.io.buffers import Recycler
 from streamclust.io.choose import fit_to_source
 from streamclust.io.extract import Extract, extract
 from streamclust.io.gather import all_in_range, find_missing
-from streamclust.io.inputs import CHUNK_BYTES, Request
+from streamclust.io.inputs import CHUNK_BYTES, Request, bytes_per_row
 from streamclust.io.labels import WRITING_BYTES
 from streamclust.io.layout import Layout
 from streamclust.io.source import Piece, Source
@@ -152,7 +152,7 @@ class _Draft:
         """Take the rows from `start` for which there is room. Returns the first row left."""
         count = min(len(piece.data) - start, self._capacity - self.length)
         if found.kept is not None:
-            row_bytes = max(1, found.kept.nbytes) / len(found.kept)
+            row_bytes = bytes_per_row(found.kept)
             count = min(count, math.ceil(self._kept_room / row_bytes))
             self._kept_room -= count * row_bytes
         stop, features = start + count, found.features

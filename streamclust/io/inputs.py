@@ -10,6 +10,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import pyarrow as pa
 
 from streamclust.errors import InputError
+from streamclust.io.values import plain, without_views
 
 Item = TypeVar("Item")
 
@@ -17,6 +18,8 @@ Item = TypeVar("Item")
 CHUNK_BYTES = 4 << 20
 CHUNKS_IN_FLIGHT = 3
 _POOL_WASTE = 2.5  # resident bytes for each that Arrow's allocator has handed out
+_MEASURED_ROWS = 64
+_SHARING_TESTS = (pa.types.is_dictionary, pa.types.is_string_view, pa.types.is_binary_view)
 # Keys in a field's metadata.
 PANDAS_INDEX = b"streamclust.index"
 UNTYPED = b"streamclust.untyped"  # text that may spell numbers; the value is the decimal mark
@@ -115,6 +118,16 @@ class Replay(Generic[Item]):
             while self._seen:
                 yield self._seen.popleft()
             yield from self._items
+
+
+def bytes_per_row(batch: pa.RecordBatch) -> float:
+    """Once decoded. A slice of a dictionary or of views would count all that it shares."""
+    total = 0.0
+    for cells in batch.columns:
+        is_shared = any(test(cells.type) for test in _SHARING_TESTS)
+        own = without_views(plain(cells[:_MEASURED_ROWS])) if is_shared else cells
+        total += own.nbytes / max(1, len(own))
+    return max(1.0, total)
 
 
 def in_chunks(batch: pa.RecordBatch, rows: int) -> Iterator[pa.RecordBatch]:
