@@ -44,8 +44,11 @@ def plan_memory(options: Options, width: int, reading_bytes: ReadingBytes, trees
     budget = wanted
     while True:
         held = _overhead(options) + (trees - 1) * entries_bytes(budget, width)
-        for batch_rows in _batch_sizes(width):
-            scan = readings(batch_rows) + _growing_tree_bytes(budget, width)
+        sizes, growing = _batch_sizes(width), _growing_tree_bytes(budget, width)
+        # Small batches are slow, so a tree that takes more than reading does gives way first.
+        is_tree_larger = budget > fewest and growing > readings(sizes[0])
+        for batch_rows in sizes[:1] if is_tree_larger else sizes:
+            scan = readings(batch_rows) + growing
             # Allocators keep some of what the readers have freed.
             after_scan = held + entries_bytes(budget, width) + readings(batch_rows) // 2
             needed = max(held + scan, after_scan + _least_method_bytes(options, budget, width))
