@@ -26,7 +26,7 @@ def test_wide_parquet_is_read_in_windows(scan, save, monkeypatch):
     found = scan(path, keep=["name"], batch_rows=256)
     assert_array_equal(found.rows, ROWS)
     assert found.kept["name"] == list(map(str, range(2500)))
-    assert found.source.leader.buffer_bytes(Request(tuple(WIDE))) < paged / 10
+    assert found.source.leader.buffer_bytes(Request(tuple(WIDE))) < paged / 5
 
 
 def test_repeated_long_text_comes_in_short_chunks(save):
@@ -52,4 +52,11 @@ def test_a_large_compressed_batch_is_read_or_refused_unread(scan, tmp_path, monk
     monkeypatch.setattr(ipc, "_LARGE_BATCH_BYTES", 1000)
     assert_array_equal(scan(path).rows, ROWS)
     with pytest.raises(OptionError, match="shorter batches"):
-        choose_columns(open_source(path, Options(memory=ProcessCap(221 * 10**6))))
+        choose_columns(open_source(path, Options(memory=ProcessCap(301 * 10**6))))
+
+
+@pytest.mark.parametrize("kind", [pa.string_view(), pa.dictionary(pa.int32(), pa.string())])
+def test_shared_text_does_not_shorten_batches(scan, kind):
+    texts = pa.array([f"{row:0100}" for row in range(60_000)]).cast(kind)
+    found = scan(pa.table({"a": np.zeros(60_000), "t": texts}), keep=["t"], batch_rows=6000)
+    assert len(found.batches) == 10

@@ -59,7 +59,7 @@ def _refuse_a_rival(header: Row, rows: list[Row], numeric: list[int], name: str)
     """A row of words under a header may be units. After a gap, or after that, it may be names."""
     rows, n_wordy = rows[rows.index(header) :], 0
     for before, row, after in zip(rows, rows[1:], rows[2:], strict=False):
-        is_wordy = len(set(row.words(numeric))) == len(numeric)
+        is_wordy = bool(row.words(numeric[:1])) and len(set(row.words(numeric))) == len(numeric)
         n_wordy = n_wordy + 1 if is_wordy and len(numeric) > 1 else 0
         opens_a_table = before.next_line < row.first_line and row.next_line == after.first_line
         if is_wordy and (opens_a_table or n_wordy > 1) and not after.words(numeric):
@@ -74,26 +74,28 @@ def _holds_names(row: Row, rows: list[Row], numeric: list[int]) -> bool | None:
     """None if it cannot be told. Numbers are names too: years, wavelengths, or 0, 1, 2."""
     words = row.words(numeric)
     numbers = [cell for cell in row.values(numeric) if cell not in words]
-    below = [other.values(numeric) for other in rows if other.first_line > row.first_line]
     if words:
         is_wordy = len(words) > len(numbers) and not any(map(_FRACTION.search, numbers))
-        return is_wordy or _is_series(numbers) or None
+        return is_wordy or _are_years(numbers) or _is_series(numbers) or None
     if len(set(numbers)) < max(2, len(numbers)):
         return False
-    is_series = _is_series(numbers) and not (below and all(map(_is_series, below[:_TOP_ROWS])))
-    if not all(map(str.isdecimal, numbers)):
-        return None if is_series else False
+    below = [other.values(numeric) for other in rows if other.first_line > row.first_line]
     fractions = [bool(_FRACTION.search(cell)) for cells in below for cell in cells]
-    if is_series:
+    if _are_years(numbers) or numbers == [str(place) for place in range(len(numbers))]:
         return any(fractions) or None
+    is_series = _is_series(numbers) and not all(map(_is_series, below[:_TOP_ROWS]))
     stands_out = len(below) >= 5 and sum(fractions) > 0.8 * len(fractions)
-    return None if stands_out else False
+    stands_out &= all(map(str.isdecimal, numbers))
+    return is_series if is_series == stands_out else None
+
+
+def _are_years(cells: list[str]) -> bool:
+    is_year = re.compile("19[0-9]{2}|20[0-9]{2}|2100").fullmatch
+    return all(map(is_year, cells)) and len(set(cells)) == len(cells)
 
 
 def _is_series(cells: list[str]) -> bool:
-    """Whether these are distinct years, or 0, 1, or three or more numbers in equal steps."""
-    if all(re.fullmatch("19[0-9]{2}|20[0-9]{2}|2100", cell) for cell in cells):
-        return len(set(cells)) == len(cells)
+    """Whether these are 0, 1, or three or more numbers in equal steps."""
     try:
         numbers = [float(cell.replace(",", ".")) for cell in cells]
     except ValueError:

@@ -17,6 +17,7 @@ from streamclust.io.inputs import (
     Chunk,
     Replay,
     Request,
+    bytes_per_row,
     distinct_names,
     in_chunks,
     table_schema,
@@ -27,7 +28,7 @@ from streamclust.options.table import FormatOptions
 
 _LARGE_BATCH_BYTES = 8 * CHUNK_BYTES
 # What the rest of a process takes: at the least, and as much as any usual job needs.
-_LEAST_OTHER_BYTES, _AMPLE_OTHER_BYTES = 220 * 10**6, 800 * 10**6
+_LEAST_OTHER_BYTES, _AMPLE_OTHER_BYTES = 300 * 10**6, 800 * 10**6
 
 # A batch, and the shares of the file that come before its start and its end.
 Stored = tuple[pa.RecordBatch, float | None, float | None]
@@ -97,16 +98,16 @@ class IpcInput(FileInput):
         # Asked for some fields, the file reader copies them. It is better only if it must unpack.
         is_mapped = self._has_footer() and isinstance(stored, pa.BufferReader) and not held
         options = ipc.IpcReadOptions(included_fields=[] if is_mapped else fields, use_threads=False)
-        # Arrow's own pool would hoard what a large batch has freed.
-        pool = pa.system_memory_pool() if held > _LARGE_BATCH_BYTES else None
-        reader = self._reader(stored, options, pool)
+        reader, is_large = self._reader(stored, options), held > _LARGE_BATCH_BYTES
         if isinstance(reader, ipc.RecordBatchFileReader):
             count = reader.num_record_batches
             for index in range(count):
+                if is_large:
+                    pa.default_memory_pool().release_unused()  # or it hoards the one before
                 batch = reader.get_batch(index)
                 batch = (batch.select(fields) if is_mapped else batch).rename_columns(names)
                 done = 0
-                for part in in_chunks(batch, len(batch)) if pool and len(batch) else [batch]:
+                for part in in_chunks(batch, len(batch)) if is_large and len(batch) else [batch]:
                     shares = [
                         (index + n / max(1, len(batch))) / count for n in (done, done + len(part))
                     ]
@@ -149,11 +150,10 @@ class IpcInput(FileInput):
     def _has_footer(self) -> bool:
         return not self.file.is_pipe and self._starts_like_a_file()
 
-    def _reader(self, stored: Any, options: Any = None, pool: Any = None) -> Any:
+    def _reader(self, stored: Any, options: Any = None) -> Any:
         from pyarrow import ipc
 
-        start = ipc.open_file if self._has_footer() else ipc.open_stream
-        return start(stored, options=options, memory_pool=pool)
+        return (ipc.open_file if self._has_footer() else ipc.open_stream)(stored, options=options)
 
     @contextlib.contextmanager
     def _open(self) -> Iterator[tuple[Any, Callable[[], None] | None]]:
@@ -174,5 +174,5 @@ def _chunk_rows(batch: pa.RecordBatch, request: Request) -> int:
     """Fewer than were asked for if the kept values are long, since checking them reads them."""
     names = batch.schema.names
     kept = [] if request.peek else [name for name in request.verbatim if name in names]
-    kept_bytes = sum(batch[name].nbytes for name in kept)
-    return max(1, min(request.rows, CHUNK_BYTES * len(batch) // max(1, kept_bytes)))
+    row_bytes = bytes_per_row(batch.select(kept))
+    return max(1, min(request.rows, int(CHUNK_BYTES / row_bytes)))

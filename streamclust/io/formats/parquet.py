@@ -33,6 +33,7 @@ _REQUEST_BYTES = 2 << 20  # the same over a network, where each read has a delay
 _COLUMN_CHUNK_BYTES = 32 << 10  # with less, a wide table spends its time in Python
 _WIDE = 64  # stored columns. The pages of fewer are measured, since some writers make huge ones.
 _PAGES_BYTES, _PAGES_SHARE = 300 << 20, 0.3  # pages may take this much, or this share of --memory
+_MOST_WINDOW_THREADS = 4  # each holds the pages of a slab
 _PROBED_ROWS = 64
 
 Leaves = dict[str, list[int]]  # the stored columns under each name
@@ -54,7 +55,7 @@ class ParquetInput(FileInput):
             with self.reporting(), self._open() as reader:
                 size = self._footprint(reader, _leaves(reader, request))
             if size and self._needs_windows(size, request):
-                return size.window_bytes(request.threads)
+                return size.window_bytes(min(request.threads, _MOST_WINDOW_THREADS))
             if size:
                 return self._paged_bytes(size)
         return super().buffer_bytes(request)
@@ -136,12 +137,14 @@ class ParquetInput(FileInput):
     ) -> Generator[pa.RecordBatch]:
         rows = min(size.window_rows, request.rows) if request.peek else size.window_rows
         chunk_rows = self._chunk_rows(reader, leaves, request)
+        teams = min(request.threads, _MOST_WINDOW_THREADS)
         with contextlib.ExitStack() as stack:
-            others = (self._open(reader.metadata) for _ in range(request.threads - 1))
+            others = (self._open(reader.metadata) for _ in range(teams - 1))
             readers = [reader, *map(stack.enter_context, others)]
             for arrays in read_windows(readers, groups, list(leaves.values()), size, rows):
                 window = pa.RecordBatch.from_arrays(arrays, list(leaves))
-                yield from [window] if request.peek else in_chunks(window, chunk_rows)
+                is_short = request.peek or len(window) <= chunk_rows // 4
+                yield from [window] if is_short else in_chunks(window, chunk_rows)
                 del arrays, window
 
     def _footprint(self, reader: Any, leaves: Leaves) -> Footprint | None:
@@ -159,7 +162,8 @@ class ParquetInput(FileInput):
         return self._paged_bytes(size) > max(self._most_page_bytes, size.window_bytes(1))
 
     def _paged_bytes(self, size: Footprint) -> int:
-        return size.page_bytes + CHUNKS_IN_FLIGHT * _chunk_bytes(size.n_leaves)
+        all_rows = size.decoded_bytes * self._count_rows() // size.n_rows
+        return size.page_bytes + min(all_rows, CHUNKS_IN_FLIGHT * _chunk_bytes(size.n_leaves))
 
     @property
     def _buffer_bytes(self) -> int:

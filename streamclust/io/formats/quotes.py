@@ -97,7 +97,9 @@ def _find_stray_quote(
     may_open = lines_are_full = True
     for position in range(len(text) + 1):
         letter = text[position] if position < len(text) else _LINE_FEED
-        if letter == _QUOTE:
+        if (letter > _QUOTE) & (letter != delimiter) & (not field_breaks):  # most letters
+            may_open = quoted
+        elif letter == _QUOTE:
             quoted = may_open and not quoted
         elif (letter == _LINE_FEED) | (letter == _RETURN):
             lines_are_full &= (position == line_start) | (delimiters + 1 == width)
