@@ -40,4 +40,5 @@ class TreeSettings:
     @property
     def entries_with_room(self) -> int:
         """What a rebuild leaves if more rows are to come. Wide entries cost much for little."""
-        return max(self.min_entries, int((0.8 if self.width < 100 else 0.6) * self.max_entries))
+        share = 0.8 if self.width < 100 else 0.7 if self.width < 500 else 0.6
+        return max(self.min_entries, int(share * self.max_entries))
