@@ -55,11 +55,11 @@ def unpacking_bytes(
     if len(owners) == len(buffers):  # else a type has a varying number, so count them all
         wanted = set(fields)
         buffers = [buffer for buffer, owner in zip(buffers, owners, strict=True) if owner in wanted]
-    total = 0
+    total, packed_copies = 0, 1 if len(fields) == len(schema) else 2  # pyarrow copies a choice
     for offset, length in buffers:
         if length:  # it opens with its unpacked length, or -1 if it was not worth packing
             opening = stored.read_at(8, header.body_offset + offset)
-            total += length + max(0, int.from_bytes(opening, "little", signed=True))
+            total += packed_copies * length + max(0, int.from_bytes(opening, "little", signed=True))
     return total
 
 

@@ -47,7 +47,7 @@ class IpcInput(FileInput):
     def buffer_bytes(self, request: Request) -> int:
         if self.size and self._has_footer():
             with self.reporting(), self._open() as (stored, _):
-                if (held := self._unpacking_bytes(stored, request)) > _LARGE_BATCH_BYTES:
+                if (held := self._unpacking(stored, request)[0]) > _LARGE_BATCH_BYTES:
                     return held
         return super().buffer_bytes(request)
 
@@ -88,16 +88,14 @@ class IpcInput(FileInput):
 
         names, fields = distinct_names(self._stored_schema().names), self._fields(request)
         names = [names[place] for place in fields]
-        held = self._unpacking_bytes(stored, request) if self._has_footer() else 0
+        held, is_whole = self._unpacking(stored, request) if self._has_footer() else (0, False)
         if held > max(_LARGE_BATCH_BYTES, self._cap - _LEAST_OTHER_BYTES):
             raise OptionError(
                 f"--memory is too little for {self.name}: a compressed batch of it takes "
                 f"{held / 1e6:.0f}MB to unpack. Write it in shorter batches or uncompressed, or "
                 f"give --memory {math.ceil((held + _AMPLE_OTHER_BYTES) / 1e6)}MB."
             )
-        # Asked for some fields, the file reader copies them. It is better only if it must unpack.
-        is_mapped = self._has_footer() and isinstance(stored, pa.BufferReader) and not held
-        options = ipc.IpcReadOptions(included_fields=[] if is_mapped else fields, use_threads=False)
+        options = ipc.IpcReadOptions(included_fields=[] if is_whole else fields, use_threads=False)
         reader, is_large = self._reader(stored, options), held > _LARGE_BATCH_BYTES
         if isinstance(reader, ipc.RecordBatchFileReader):
             count = reader.num_record_batches
@@ -105,7 +103,7 @@ class IpcInput(FileInput):
                 if is_large:
                     pa.default_memory_pool().release_unused()  # or it hoards the one before
                 batch = reader.get_batch(index)
-                batch = (batch.select(fields) if is_mapped else batch).rename_columns(names)
+                batch = (batch.select(fields) if is_whole else batch).rename_columns(names)
                 done = 0
                 for part in in_chunks(batch, len(batch)) if is_large and len(batch) else [batch]:
                     shares = [
@@ -125,13 +123,20 @@ class IpcInput(FileInput):
         names, wanted = distinct_names(self._stored_schema().names), set(request.names)
         return [place for place, name in enumerate(names) if name in wanted] or [0]
 
-    def _unpacking_bytes(self, stored: Any, request: Request) -> int:
-        """For the longest batch of a file with a footer; 0 if it is not compressed."""
+    def _unpacking(self, stored: Any, request: Request) -> tuple[int, bool]:
+        """What the longest batch of a file with a footer takes, and whether to read all fields.
+
+        Asked for some fields, pyarrow copies them, so it may take less to read them all.
+        """
         schema, headers = self._reader(stored).schema, batch_headers(stored)
         if (first := next(headers, None)) is None or not first.is_compressed:
-            return 0
+            return 0, isinstance(stored, pa.BufferReader)  # then batches are views of the file
         longest = max([first, *headers], key=lambda header: (header.n_rows, header.body_bytes))
-        return max(1, unpacking_bytes(stored, longest, schema, self._fields(request)))
+        some = unpacking_bytes(stored, longest, schema, self._fields(request))
+        if some <= _LARGE_BATCH_BYTES:
+            return some, False
+        whole = unpacking_bytes(stored, longest, schema, list(range(len(schema))))
+        return min(some, whole), whole <= some
 
     def _piped_batches(self) -> Iterator[Stored]:
         from pyarrow import ipc
