@@ -1,0 +1,182 @@
+"""Categories as dimensions: an indicator for each known value, and one more for all the others.
+
+A point is a row's numbers, then each categorical column's indicator of other values, then the
+indicators of the known values in the order in which they came. A new value therefore only appends
+a dimension that has been zero so far. An entry's mean is its share of each value, and two values
+that differ are a squared distance of 2 apart. No centre is ever "other", so such a value
+mismatches them all, as it should.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamclust.arrays import Block, Floats, Ints, Rows, read_only
+
+Value = str | bool | int | float | None  # None is the missing value, a category like any other
+Legend = Sequence[Sequence[Any]]  # for each categorical column, what each of its codes stands for
+
+TEXTS, FLAGS, CODES = "text", "flags", "codes"
+_FLAGS = {"true": True, "false": False}
+
+
+class Coded(Block):
+    """A block whose categorical columns, which come last, hold positions in its own `legend`."""
+
+    legend: Legend
+
+    @classmethod
+    def of(cls, block: Block, legend: Legend) -> "Coded":
+        coded = cls(*block)
+        coded.legend = legend
+        return coded
+
+
+@dataclass(frozen=True)
+class Categories:
+    numbers: tuple[str, ...]  # the names of the numeric dimensions
+    columns: tuple[str, ...]  # the categorical columns
+    kinds: tuple[str, ...]  # of each one's values
+    most_values: int  # that a column may have known
+    room: int  # the width at which no more values are taken in
+    known: tuple[tuple[int, Value], ...] = ()  # a column's position, and a value
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> "Categories":
+        lists = {name: tuple(stored[name]) for name in ("numbers", "columns", "kinds")}
+        known = tuple(map(tuple, stored["known"]))
+        return cls(**{**stored, **lists, "known": known})
+
+    @property
+    def n_columns(self) -> int:
+        """Those of a coded row. The known values' dimensions start here."""
+        return len(self.numbers) + len(self.columns)
+
+    @property
+    def width(self) -> int:
+        return self.n_columns + len(self.known)
+
+    @cached_property
+    def owners(self) -> Ints:
+        """(width,) the column of a coded row that each dimension belongs to."""
+        known = [len(self.numbers) + column for column, _ in self.known]
+        return np.array([*range(self.n_columns), *known], np.int64)
+
+    @property
+    def names(self) -> list[str]:
+        """A name for each dimension, such as "colour=red"."""
+        known = [f"{self.columns[column]}={spelled(value)}" for column, value in self.known]
+        return [*self.numbers, *(f"{name}=(other)" for name in self.columns), *known]
+
+    def admitting(self, offered: Sequence[tuple[int, Value]]) -> "Categories":
+        """These categories, and those of the `offered` ones for which there is room, in turn."""
+        known, counts = dict.fromkeys(self.known), Counter(column for column, _ in self.known)
+        for column, value in offered:
+            has_room = counts[column] < self.most_values and self.n_columns + len(known) < self.room
+            if (has_room or not counts[column]) and (column, value) not in known:
+                known[column, value] = None
+                counts[column] += 1
+        return self if len(known) == len(self.known) else replace(self, known=tuple(known))
+
+    def having_seen(self, rows: Rows, legend: Legend) -> "Categories":
+        """Admit the values of coded rows, row by row, so that the cut into blocks plays no part."""
+        firsts = []
+        for column, (places, values) in enumerate(zip(self._places, legend, strict=True)):
+            if len(places) >= self.most_values or (places and self.width >= self.room):
+                continue
+            values = [canonical(value, self.kinds[column]) for value in values]
+            if any(value not in places for value in values):
+                codes, at = np.unique(rows[:, len(self.numbers) + column], return_index=True)
+                firsts += [(row, column, values[int(c)]) for c, row in zip(codes, at, strict=True)]
+        firsts.sort(key=lambda first: first[:2])
+        return self.admitting([(column, value) for _, column, value in firsts])
+
+    def place_of(self, column: int, value: Value) -> int:
+        return self._places[column].get(value, len(self.numbers) + column)
+
+    def placed(self, rows: Rows, legend: Legend) -> Rows:
+        """Coded rows, with each code replaced by its value's dimension."""
+        placed = np.array(rows)
+        for column, (kind, values) in enumerate(zip(self.kinds, legend, strict=True)):
+            places = np.array([self.place_of(column, canonical(value, kind)) for value in values])
+            own = placed[:, len(self.numbers) + column]
+            own[:] = places.take(own.astype(np.intp))
+        return read_only(placed)
+
+    def spread_out(self, placed: Rows, width: int) -> Rows:
+        """Placed rows as points."""
+        points, n_numbers = np.zeros((len(placed), width), placed.dtype), len(self.numbers)
+        points[:, :n_numbers] = placed[:, :n_numbers]
+        places = placed[:, n_numbers:].astype(np.intp)
+        places += width * np.arange(len(placed))[:, None]
+        points.reshape(-1)[places] = 1
+        return read_only(points)
+
+    def points(self, rows: Rows, legend: Legend) -> Rows:
+        """Coded rows as points."""
+        return self.spread_out(self.placed(rows, legend), self.width)
+
+    def prototypes(self, means: Floats) -> Floats:
+        """The same numbers, with each column's commonest known value in place of the shares."""
+        placed = np.array(means[:, : self.n_columns])
+        placed[:, len(self.numbers) :] = self._modes(means)
+        return np.array(self.spread_out(placed, self.width))
+
+    def by_name(self, means: Floats) -> NDArray[Any]:
+        """Prototypes as users know them: objects, one for each column."""
+        values = np.array([value for _, value in self.known], object)
+        modes = values[self._modes(means) - self.n_columns]
+        return np.concatenate([means[:, : len(self.numbers)].astype(object), modes], axis=1)
+
+    def _modes(self, means: Floats) -> Ints:
+        """(n, columns) dimensions. Of equally common values, the first that came wins."""
+        return self._choices[np.arange(len(self.columns)), means[:, self._choices].argmax(axis=2)]
+
+    @cached_property
+    def _choices(self) -> Ints:
+        """Each column's known dimensions, repeated to one length."""
+        most = max(map(len, self._places))
+        return np.array([np.resize(list(places.values()), most) for places in self._places])
+
+    @cached_property
+    def _places(self) -> list[dict[Value, int]]:
+        places: list[dict[Value, int]] = [{} for _ in self.columns]
+        for place, (column, value) in enumerate(self.known, self.n_columns):
+            places[column][value] = place
+        return places
+
+
+def canonical(value: Any, kind: str) -> Value:
+    """One form for a value, whether a file stores it as text, an integer, a float or a flag."""
+    if isinstance(value, str):
+        if kind == TEXTS or not value:
+            return value or None
+        return _FLAGS.get(value.lower(), value) if kind == FLAGS else _as_code(value)
+    if value is None or (isinstance(value, float) and not math.isfinite(value)):
+        return None
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    if isinstance(value, int | float):
+        return spelled(value) if kind == TEXTS else value
+    return canonical(str(value), kind)
+
+
+def spelled(value: Value) -> str:
+    if value is None:
+        return "(missing)"
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _as_code(text: str) -> Value:
+    for parse in (int, float):
+        try:
+            return canonical(parse(text), CODES)
+        except ValueError:
+            continue
+    return text

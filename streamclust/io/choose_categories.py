@@ -1,0 +1,168 @@
+"""Decide which columns are categories, from their types and a fixed number of first rows."""
+
+import contextlib
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from streamclust.categories import CODES, FLAGS, TEXTS, Categories, Value, canonical
+from streamclust.errors import InputError, OptionError
+from streamclust.io.categories import encoded
+from streamclust.io.choose import by_reason, choose, role_of
+from streamclust.io.extract import kept_columns
+from streamclust.io.inputs import Request, is_bare
+from streamclust.io.layout import Layout
+from streamclust.io.source import Source
+from streamclust.io.survey import Tally, is_untyped, survey
+from streamclust.io.values import EMPTY, NUMBER, TEXT, kind_of, plain_type
+from streamclust.options import Options
+from streamclust.wording import listing, no_such_column, quote
+
+_SAMPLE_ROWS, _SAMPLE_VALUES = 8192, 1 << 19
+_MOST_WIDTH = 16_384
+# Room for values that the first rows lack: for some in each column, and for two whole columns.
+_LATE_PER_COLUMN, _LATE_COLUMNS = 4, 2
+_UNREPEATED = "few values repeat"
+
+
+def choose_categories(source: Source, options: Options) -> tuple[Layout, Categories]:
+    """The layout, with its categorical columns last, and the categories that a tree starts with."""
+    schema, named = source.schema, {*(options.columns or ()), *options.categorical}
+    names, skipped = _candidates(source, options)
+    n_rows = min(_SAMPLE_ROWS, max(256, _SAMPLE_VALUES // len(schema)))
+    kinds = {}
+    for name, tally in survey(source, names, n_rows).items():
+        is_forced = name in options.categorical or (name in named and options.method == "kmodes")
+        if kind := _kind(schema.field(name), tally, is_forced, options.method == "kmodes"):
+            kinds[name] = kind
+        elif options.method == "kmodes":
+            skipped[name] = "fractions, which --method kprototypes takes"
+    counts = _count_values(source, kinds, n_rows)
+    for name, own in counts.items():
+        n_single = sum(count == 1 for count in own.values())
+        if name not in named and len(own) > options.max_categories and 2 * n_single > own.total():
+            skipped[name] = _UNREPEATED
+            del kinds[name]
+    if not kinds:
+        reasons = f" Skipped {'; '.join(by_reason(skipped))}." if skipped else ""
+        raise InputError(
+            f"{source.name} has no column of categories.{reasons} Name some with --categorical, "
+            "or use --method kmeans."
+        )
+
+    numeric = _numeric_layout(source, options, list(kinds), skipped)
+    notes = [
+        *numeric.notes,
+        f"Taking {listing(list(kinds))} as categories, of which a missing value is one.",
+    ]
+    if skipped:
+        notes.append(f"Skipped {'; '.join(by_reason(skipped))}. Choose with --columns.")
+    layout = replace(
+        numeric,
+        columns=[*numeric.columns, *kinds],
+        lengths=[*numeric.lengths, *[None] * len(kinds)],
+        n_categorical=len(kinds),
+        notes=notes,
+    )
+    return layout, _first_categories(layout, kinds, counts, options.max_categories)
+
+
+def _candidates(source: Source, options: Options) -> tuple[list[str], dict[str, str]]:
+    """The columns that may be categories, and why some others are left out."""
+    schema, asked = source.schema, options.columns
+    weight = () if options.weight is None else (options.weight,)
+    for name in (*(asked or ()), *options.categorical, *options.exclude, *weight):
+        if name not in schema.names:
+            raise no_such_column(name, schema.names, source.name)
+    if asked is not None and not 0 < len(set(asked)) == len(asked):
+        raise OptionError("columns (--columns) must name at least one column, and each only once.")
+    names, skipped = [], {}
+    for name in dict.fromkeys([*(asked or schema.names), *options.categorical]):
+        column, is_named = schema.field(name), asked is not None or name in options.categorical
+        kind = kind_of(column.type)
+        if name in options.exclude or (name in weight and not is_named):
+            continue
+        if not is_named and (role := role_of(column)):
+            skipped[name] = role
+        elif is_named or kind in (NUMBER, TEXT, EMPTY):
+            names.append(name)
+        elif options.method == "kmodes":
+            skipped[name] = kind
+    return names, skipped
+
+
+def _kind(column: pa.Field, tally: Tally, is_forced: bool, takes_codes: bool) -> str | None:
+    """What kind of categories a column holds. None leaves it to be taken as numbers."""
+    holds = kind_of(column.type)
+    if pa.types.is_boolean(plain_type(column.type)):
+        return FLAGS
+    if holds == TEXT and (not is_untyped(column) or tally.other > tally.usable or tally.padded):
+        return FLAGS if is_untyped(column) and str(tally.example).lower() in _TRUTHS else TEXTS
+    numbers = np.concatenate(tally.numbers)
+    numbers = numbers[np.isfinite(numbers)]
+    is_whole = bool((numbers == np.round(numbers)).all())
+    if is_forced or pa.types.is_dictionary(column.type) or (takes_codes and is_whole):
+        return CODES if len(numbers) or holds == NUMBER else TEXTS
+    return None
+
+
+_TRUTHS = ("true", "false")
+
+
+def _count_values(source: Source, kinds: dict[str, str], n_rows: int) -> dict[str, Counter[Value]]:
+    counts = {name: Counter[Value]() for name in kinds}
+    if not kinds:
+        return counts
+    request = Request(verbatim=tuple(kinds), rows=n_rows, peek=True)
+    with contextlib.closing(source.read(request)) as pieces:
+        for piece in pieces:
+            cells = kept_columns(piece, request.verbatim)[:n_rows]
+            for name, kind in kinds.items():
+                codes, values = encoded([cells.column(name)], name)
+                for value, count in zip(values, np.bincount(codes).tolist(), strict=False):
+                    counts[name][canonical(value, kind)] += count
+            if (n_rows := n_rows - len(cells)) == 0:
+                break
+    return counts
+
+
+def _numeric_layout(
+    source: Source, options: Options, categorical: Sequence[str], skipped: dict[str, str]
+) -> Layout:
+    """The other columns, as any method would choose them. Adds to `skipped` if none will do."""
+    taken = (*options.exclude, *categorical, *skipped)
+    if options.method == "kmodes":
+        taken = tuple(source.schema.names)
+    layout, others = choose(source, replace(options, exclude=taken))
+    if layout is not None:
+        return layout
+    if options.columns is None:
+        skipped |= {n: why for n, why in others.items() if n not in (*taken, options.weight)}
+    array_width = len(source.schema) if is_bare(source.leader.schema()) else None
+    return Layout([], [], options.weight, array_width, list(source.notes))
+
+
+def _first_categories(
+    layout: Layout, kinds: dict[str, str], counts: dict[str, Counter[Value]], most: int
+) -> Categories:
+    """A column that has too many values already keeps its commonest. Others take them in turn."""
+    n_seen = sum(min(most, len(counts[name])) for name in kinds)
+    n_late = _LATE_PER_COLUMN * len(kinds) + _LATE_COLUMNS * most
+    if layout.width + n_seen > _MOST_WIDTH:
+        widest = max(kinds, key=lambda name: len(counts[name]))
+        raise InputError(
+            f"The columns have {n_seen:,} categories; the limit is {_MOST_WIDTH:,}. Lower "
+            f"--max-categories, or leave out columns such as {quote(widest)}."
+        )
+    room = min(layout.width + min(n_seen + n_late, most * len(kinds)), _MOST_WIDTH)
+    known = [
+        (column, value)
+        for column, name in enumerate(kinds)
+        if len(counts[name]) > most
+        for value, _ in counts[name].most_common(most)
+    ]
+    numbers = tuple(layout.numeric.feature_names)
+    return Categories(numbers, tuple(kinds), tuple(kinds.values()), most, room, tuple(known))

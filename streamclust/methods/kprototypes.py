@@ -1,0 +1,61 @@
+"""k-prototypes (Huang, 1998) on the weighted entries, with a search by random swaps.
+
+An entry's mean holds its share of each category, so a cluster's modes and its cost follow exactly
+from its entries. Lloyd's iteration alone stalls early, since a mode moves only when another value
+overtakes it. So it starts from k-means on the indicators, which has no such steps, and then tries
+one centre at a time in another place. A Lloyd step costs m k d, for d indicators and numbers.
+"""
+
+import numpy as np
+
+from streamclust.arrays import read_only
+from streamclust.clustering import Clustering
+from streamclust.kernels.distances import squared_distances_to
+from streamclust.methods import kmeans
+from streamclust.methods.lloyd import Lloyd
+from streamclust.methods.seeding import draw
+from streamclust.options import Options
+from streamclust.space import Space
+from streamclust.summary import Summary
+
+_FEWEST_SWAPS, _SWAPS_PER_CLUSTER, _MOST_SWAPS = 40, 10, 400
+_TOLERANCE = 3e-4  # the share of the cost that a step of a trial must gain
+
+
+def cluster(summary: Summary, space: Space, options: Options) -> Clustering:
+    rng = np.random.default_rng(options.random_state)
+
+    def attempt() -> Lloyd:
+        seeded = Options(n_clusters=options.n_clusters, random_state=int(rng.integers(2**62)))
+        means = kmeans.cluster(summary, Space(space.scale), seeded).centers
+        return _swapped(Lloyd(summary.means, summary.weights, space, space.projected(means)), rng)
+
+    best = min((attempt() for _ in range(options.n_init or 1)), key=lambda state: state.cost)
+    return kmeans.describe_centers(summary, space, best.centers)
+
+
+def bytes_needed(n_entries: int, width: int, options: Options) -> int:
+    return kmeans.bytes_needed(n_entries, width, options) + 32 * n_entries * width
+
+
+def resume(clustering: Clustering, summary: Summary, space: Space, options: Options) -> Clustering:
+    return kmeans.resume(clustering, summary, space, options)
+
+
+def _swapped(best: Lloyd, rng: np.random.Generator) -> Lloyd:
+    """Put a centre on an entry that is served badly, and keep the move if the cost falls."""
+    space, count, each = best.space, len(best.centers), np.arange(len(best.points))
+    # An entry of mixed values is some way even from its own prototype.
+    own = np.concatenate([space.projected(part) for part in np.array_split(best.points, 64)])
+    least = squared_distances_to(read_only(best.points), own, each, space.scale)
+    best.run(0.0)
+    for _ in range(min(_FEWEST_SWAPS + _SWAPS_PER_CLUSTER * count, _MOST_SWAPS)):
+        odds = best.weights * np.maximum(best.squared - least, 0)
+        if count == 1 or not odds.any():
+            break
+        sizes = np.bincount(best.labels, minlength=count)
+        leaving = rng.integers(count) if sizes.all() else sizes.argmin()
+        trial = best.changed(np.arange(count) != leaving, own[[draw(odds, rng)]])
+        if trial.run(_TOLERANCE * best.cost).cost < best.cost:
+            best = trial.run(0.0)
+    return best

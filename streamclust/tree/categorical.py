@@ -1,0 +1,78 @@
+"""A CF-tree that widens as categories appear.
+
+Rows wait for their block in short form, and become indicators only as it is inserted. So the tree
+widens at the same rows for any chunk sizes. `settings.width` is the width that memory was planned
+for, and `settings.stretch` has a factor for each column of a coded row.
+"""
+
+import numpy as np
+
+from streamclust.arrays import Block, Floats, as_rows
+from streamclust.categories import Categories, Coded
+from streamclust.summary import Summary
+from streamclust.tree.cftree import CFTree
+from streamclust.tree.settings import TreeSettings
+from streamclust.tree.spread import Spread
+
+
+class CategoryTree(CFTree):
+    categories: Categories
+
+    def __init__(self, settings: TreeSettings, categories: Categories) -> None:
+        super().__init__(settings)
+        self.categories = categories
+        self.entries = self._reserve = Summary.empty(0, categories.width)
+        self.spread = Spread.empty(0, len(categories.numbers))
+        self.fixed_scale = np.zeros(categories.width)
+        no_rows = np.empty((0, categories.n_columns), np.float32)
+        self.buffer.hold(self.buffer.pending._replace(rows=no_rows))
+
+    @property
+    def running_scale(self) -> Floats:
+        """Only numbers are scaled: a mismatch counts the same, however rare the values."""
+        factors = np.array(self.settings.stretch, np.float64)
+        if len(self.spread.weights):
+            factors[: len(self.categories.numbers)] *= self.spread.scale(self.settings.scaling)
+        return factors[self.categories.owners[: self.entries.width]]
+
+    def add(self, chunk: Block) -> None:
+        assert isinstance(chunk, Coded)
+        self.categories = self.categories.having_seen(chunk.rows, chunk.legend)
+        placed = self.categories.placed(chunk.rows, chunk.legend)
+        super().add(Block(placed, chunk.weights, chunk.numbers))
+
+    def adopted(self, entries: Summary, theirs: Categories) -> Summary:
+        """Another tree's entries in this one's dimensions, which widen to take its values."""
+        totals = (entries.weights @ entries.means)[theirs.n_columns :]
+        commonest_first = [theirs.known[place] for place in np.argsort(-totals, kind="stable")]
+        ours = self.categories = self.categories.admitting(commonest_first)
+        self._widen(ours.width)
+        places = [*range(ours.n_columns), *(ours.place_of(*value) for value in theirs.known)]
+        means, exemplars = np.zeros((2, entries.size, ours.width))
+        for source, target in enumerate(places):  # values without room add up as "other"
+            means[:, target] += entries.means[:, source]
+            exemplars[:, target] += entries.exemplars[:, source]
+        deviations, n_numbers = np.zeros_like(means), len(ours.numbers)
+        shares = means[:, n_numbers:].clip(0, 1)
+        deviations[:, :n_numbers] = entries.squared_deviations[:, :n_numbers]
+        deviations[:, n_numbers:] = entries.weights[:, None] * shares * (1 - shares)
+        return Summary(entries.weights, means, deviations, exemplars, entries.row_numbers)
+
+    def _insert(self, block: Block, target: int) -> None:
+        self._widen(int(block.rows[:, len(self.categories.numbers) :].max()) + 1)
+        points = self.categories.spread_out(block.rows, self.entries.width)
+        super()._insert(block._replace(rows=points), target)
+
+    def _measure(self, block: Block) -> None:
+        if n_numbers := len(self.categories.numbers):
+            super()._measure(block._replace(rows=as_rows(block.rows[:, :n_numbers])))
+
+    def _widen(self, width: int) -> None:
+        if (added := width - self.entries.width) > 0:
+            self.fixed_scale = np.pad(self.fixed_scale, (0, added))
+            self.entries = self._reserve = Summary._make(
+                np.pad(array, ((0, 0), (0, added))) if array.ndim == 2 else array.copy()
+                for array in self.entries
+            )
+            if self.levels:
+                self._index(self.parents)
