@@ -2,14 +2,18 @@
 
 For cosine and haversine, rows become points on the unit sphere before anything else sees them.
 Both distances rise with the straight line between such points, so the Euclidean tree and search
-serve them unchanged. For the other metrics a point is the row itself.
+serve them unchanged. For the other metrics a point is the row itself. Under the matching
+metric, categories become indicators, and the distance is half the squared one between such points.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamclust.arrays import Floats, Ints, Rows, as_rows
+from streamclust.categories import Categories
 from streamclust.errors import InputError
 from streamclust.kernels.distances import squared_distances_to
 from streamclust.kernels.jit import inline, kernel
@@ -27,6 +31,7 @@ class Space:
     scale: Floats  # (d,) each column's differences are multiplied by it
     metric: str = "euclidean"
     p: float = 2.0  # the Minkowski power: 1 for manhattan, 2 for euclidean and on the sphere
+    categories: Categories | None = None  # for the matching metric
 
     @property
     def is_spherical(self) -> bool:
@@ -46,7 +51,7 @@ class Space:
 
     def from_squared(self, squared: Floats) -> Floats:
         """Turn squared straight-line distances into the metric's own, where p is 2."""
-        if self.metric == "cosine":
+        if self.metric in ("cosine", "matching"):
             return squared / 2
         if self.metric == "haversine":
             return 2 * EARTH_RADIUS_KM * np.arcsin(np.minimum(np.sqrt(squared) / 2, 1))
@@ -54,6 +59,8 @@ class Space:
 
     def projected(self, means: Floats) -> Floats:
         """Means as centres: on the sphere, they are moved out to its surface."""
+        if self.categories is not None:
+            return self.categories.prototypes(means)
         if not self.is_spherical:
             return means
         centers = _unit_length(as_rows(means))
@@ -67,6 +74,12 @@ class Space:
         x, y, z = points.T
         angles: Floats = np.column_stack([np.arctan2(z, np.hypot(x, y)), np.arctan2(y, x)])
         return np.degrees(angles)
+
+    def for_users(self, centers: Floats) -> NDArray[Any]:
+        """A copy of the centres in their own units, and with their modes by name."""
+        if self.categories is not None:
+            return self.categories.by_name(centers)
+        return np.array(self.in_own_units(centers))
 
 
 def point_width(metric: str, n_columns: int) -> int:

@@ -21,6 +21,7 @@ PARTS = [
     "explain",
     "mixtures",
     "density",
+    "categories",
     "cluster",
     "categories",
     "commands",

@@ -4,11 +4,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
+from numpy.typing import NDArray
 
 from streamclust.api.answers import Answers
 from streamclust.api.calls import ClusterCount, Names, given, running, told, with_text_options
 from streamclust.arrays import LARGEST_VALUE, Floats, Ints
+from streamclust.engine.categories import keep_off_dask
 from streamclust.engine.choice import Choice
 from streamclust.engine.identity import Changes
 from streamclust.errors import ModelFileError
@@ -112,9 +113,9 @@ class Model(Answers):
         return self.state.identified.ids.copy()
 
     @property
-    def centers(self) -> Floats:
-        """In the data's own units."""
-        return np.array(self.state.space.in_own_units(self.state.clustering.centers))
+    def centers(self) -> NDArray[Any]:
+        """In the data's own units. With categories they are objects, and hold the modes."""
+        return self.state.space.for_users(self.state.clustering.centers)
 
     @property
     def weights(self) -> Floats:
@@ -188,6 +189,7 @@ class Model(Answers):
             keywords = {**keywords, "n_clusters": None}
             listener().note(f"Keeping k = {held:,}; `recluster -k {asked}` picks it anew.")
         options = agreeing_options(before, keywords)
+        keep_off_dask(source, options)
         state, self.last_ingest = Ingest(before, options, commit).run(source)
         self.id_changes = self.last_ingest.ids
         self.scans = int(bool(self.last_ingest.added))

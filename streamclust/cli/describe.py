@@ -44,6 +44,8 @@ def describe(
     result, more = loaded.to_dict(), described.to_dict()
     for cluster, further in zip(result["clusters"], more.pop("clusters"), strict=True):
         cluster |= further
+    if loaded.state.layout.n_categorical:
+        more["dimensions"] = more.pop("columns")
     result["noise"] |= more.pop("noise")
     ledger = [{"name": r.name, "rows": r.rows, "bytes": r.size} for r in loaded.ledger]
     terminal.show(
@@ -67,7 +69,13 @@ def _render(
 ) -> Iterator["RenderableType"]:
     import numpy as np
 
-    from streamclust.cli.tables import line, render_choice, render_grid, render_ledger
+    from streamclust.cli.tables import (
+        line,
+        render_centers,
+        render_choice,
+        render_grid,
+        render_ledger,
+    )
     from streamclust.explain import grids
     from streamclust.model.overview import headline
 
@@ -77,6 +85,8 @@ def _render(
     yield from render_grid(grids.cluster_grid(described, shown))
     if len(shown) < len(described.ids):
         yield line("--clusters picks others, and --json has all.")
+    if model.state.layout.n_categorical:
+        yield from render_centers(model, width, shown)
     if described.weights.any():
         yield from render_grid(grids.profile_grid(described, shown, width))
     for grid in grids.data_grids(described, shown):

@@ -9,6 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from streamclust.api import Model
+from streamclust.categories import spelled
 from streamclust.jobs.ingest import IngestReport
 from streamclust.model.overview import headline, weight_name
 from streamclust.notation import Grid, column_of, number, share, shortened
@@ -46,7 +47,7 @@ def render_model(model: Model, width: int) -> Iterator[RenderableType]:
     yield line(headline(model.state))
     if model.last_ingest is None or model.last_ingest.novelty is None:  # or else it is old news
         yield from render_choice(model)
-    yield from _render_centers(model, width)
+    yield from render_centers(model, width)
     if model.id_changes is not None:
         changes = {kind: ids for kind, ids in model.id_changes._asdict().items() if ids}
         yield line("")
@@ -65,15 +66,22 @@ def render_choice(model: Model) -> Iterator[RenderableType]:
         yield line(verdict(choice, model.summary.weights.sum()))
 
 
-def _render_centers(model: Model, width: int) -> Iterator[RenderableType]:
+def render_centers(
+    model: Model, width: int, shown: np.ndarray | None = None
+) -> Iterator[RenderableType]:
     yield line("")
-    shown = np.sort(np.argsort(-model.weights, kind="stable")[:_MOST_CLUSTERS])
+    which = f"the {_MOST_CLUSTERS} largest" if shown is None else len(shown)
+    if shown is None:
+        shown = np.sort(np.argsort(-model.weights, kind="stable")[:_MOST_CLUSTERS])
     columns = _leading_columns(model, shown)
     n_leading, room = len(columns), width - sum(map(_width, columns))
     chosen: dict[int, list[str]] = {}
     centers, names = model.centers, model.columns
+    n_numeric = model.state.layout.numeric.width
     for place in _most_telling(model):
-        column = [shortened(names[place]), *column_of(centers[shown, place])]
+        values = centers[shown, place]
+        cells = column_of(values) if place < n_numeric else map(shortened, map(spelled, values))
+        column = [shortened(names[place]), *cells]
         if (room := room - _width(column)) < 0 and chosen:
             break
         chosen[place] = column
@@ -86,7 +94,7 @@ def _render_centers(model: Model, width: int) -> Iterator[RenderableType]:
 
     hidden = []
     if len(shown) < len(model.ids):
-        hidden.append(f"the {len(shown)} largest of {len(model.ids):,} clusters")
+        hidden.append(f"{which} of {len(model.ids):,} clusters")
     if len(chosen) < len(names):
         hidden.append(f"the {len(chosen)} of {len(names):,} columns that separate them most")
     if hidden:
@@ -110,13 +118,15 @@ def _leading_columns(model: Model, shown: np.ndarray) -> list[list[str]]:
 
 
 def _most_telling(model: Model) -> list[int]:
-    space, centers, shares = model.state.space, model.centers, model.weights / model.weights.sum()
+    space, shares = model.state.space, model.weights / model.weights.sum()
+    centers = space.in_own_units(model.state.clustering.centers)
     gaps = (centers - (shares[:, None] * centers).sum(axis=0)) * (
         1.0 if space.is_spherical else space.scale
     )
-    return [
-        int(place) for place in np.argsort(-(shares[:, None] * gaps**2).sum(axis=0), kind="stable")
-    ]
+    between = (shares[:, None] * gaps**2).sum(axis=0)
+    if space.categories is not None:
+        between = np.bincount(space.categories.owners, between)
+    return [int(place) for place in np.argsort(-between, kind="stable")]
 
 
 def _width(column: Sequence[str]) -> int:

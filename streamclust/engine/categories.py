@@ -33,8 +33,10 @@ def with_matching(options: Options) -> Options:
         raise OptionError(
             f"The method {name} cannot pick k. Give one number, and try others with `recluster`."
         )
+    if options.scheduler is not None:
+        raise no_dask(options)
     numeric = ("category_weight",) if name == "kmodes" else ()
-    for own in ("remove_outliers", "threshold", "scheduler", *numeric):
+    for own in ("remove_outliers", "threshold", *numeric):
         if getattr(options, own) != getattr(defaults, own):
             raise OptionError(f"The method {name} does not take {flag(own)}. Leave it out.")
     return replace(options, metric=MATCHING) if options.metric == "euclidean" else options
@@ -56,12 +58,19 @@ def check_served(method: str, categories: Categories | None) -> None:
         )
 
 
-def refuse_dask(source: Source, options: Options) -> None:
-    if source.is_sharded and options.metric == MATCHING:
-        raise OptionError(
-            f"The method {options.method} does not run on dask. Give it files, without "
-            "--scheduler; models that were built apart can be joined with `merge`."
-        )
+def keep_off_dask(source: Source, options: Options) -> None:
+    """Categories are read on this machine, even beside an active client."""
+    if options.metric == MATCHING:
+        if options.scheduler is not None:
+            raise no_dask(options)
+        source.is_sharded = False
+
+
+def no_dask(options: Options) -> OptionError:
+    return OptionError(
+        f"The method {options.method} does not run on dask. Read the data on one machine, or "
+        "`merge` models of its parts."
+    )
 
 
 def refuse_categories(space: Space, what: str) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from streamclust.clustering import Clustering
+from streamclust.engine.categories import doubts_about_categories
 from streamclust.engine.scan import NO_DIRECTION, Counts
 from streamclust.space import Space
 from streamclust.summary import Summary
@@ -40,6 +41,8 @@ def doubts_about_rows(counts: Counts) -> Iterator[str]:
 
 
 def doubts_about_tree(tree: CFTree) -> Iterator[str]:
+    if tree.categories is not None:
+        yield from doubts_about_categories(tree.entries, tree.categories)
     asked, reached = tree.settings.threshold, tree.threshold
     if asked is not None and reached is not None and reached > asked:
         cause = f"to keep within {tree.settings.max_entries:,} entries"

@@ -5,11 +5,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from streamclust.arrays import Floats
+from streamclust.categories import Categories
+from streamclust.engine.categories import matching_stretch, with_matching
 from streamclust.errors import OptionError
 from streamclust.methods import METHODS, check_method_options, load_method
 from streamclust.options import Options
 from streamclust.options.candidates import Candidates
 from streamclust.space import SPHERICAL_METRICS, Space, point_width
+from streamclust.tree.categorical import CategoryTree
 from streamclust.tree.cftree import CFTree
 from streamclust.tree.settings import TreeSettings
 from streamclust.wording import printable
@@ -17,6 +20,7 @@ from streamclust.wording import printable
 
 def checked(options: Options) -> Options:
     """The options with the metric settled, if they make sense together."""
+    options = with_matching(options)
     if options.method == "kmedians" and options.metric == "euclidean":
         options = replace(options, metric="manhattan")
     if (options.metric == "minkowski") != (options.p is not None):
@@ -62,7 +66,9 @@ def scale_notes(options: Options, is_table: bool) -> list[str]:
     return ["Leaving the dimensions in their own unit; --scale zscore evens them out."]
 
 
-def new_tree(options: Options, names: Sequence[str], max_entries: int) -> CFTree:
+def new_tree(
+    options: Options, names: Sequence[str], max_entries: int, categories: Categories | None = None
+) -> CFTree:
     """An empty tree for columns with these names."""
     if options.metric == "haversine" and len(names) != 2:
         raise OptionError(
@@ -90,7 +96,10 @@ def new_tree(options: Options, names: Sequence[str], max_entries: int) -> CFTree
         stretch=_stretch(options.column_weights, names),
         half_life=options.half_life,
     )
-    return CFTree(settings)
+    if categories is None:
+        return CFTree(settings)
+    stretch = matching_stretch(settings.stretch, categories, options.category_weight)
+    return CategoryTree(replace(settings, width=categories.room, stretch=stretch), categories)
 
 
 def check_starts(options: Options, n_columns: int) -> None:
@@ -101,7 +110,7 @@ def check_starts(options: Options, n_columns: int) -> None:
 
 
 def space_of(options: Options, tree: CFTree) -> Space:
-    return space_for(options, tree.scale)
+    return replace(space_for(options, tree.scale), categories=tree.categories)
 
 
 def space_for(options: Options, scale: Floats) -> Space:

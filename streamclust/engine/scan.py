@@ -9,11 +9,13 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from streamclust.arrays import Block, Flags, Floats, Rows, as_rows
+from streamclust.categories import Categories, Coded
 from streamclust.errors import InputError
 from streamclust.feedback import listener
 from streamclust.io import Batch, Layout, Source, read_batches, reading_bytes
 from streamclust.io.background import read_ahead
 from streamclust.io.batches import portions_ahead
+from streamclust.io.categories import coded_reading_bytes, read_coded_batches
 from streamclust.kernels.threads import thread_count, using_threads
 from streamclust.options import Options
 from streamclust.space import to_points
@@ -21,6 +23,8 @@ from streamclust.tree.cftree import CFTree
 from streamclust.wording import quote
 
 NO_DIRECTION = "(all zeros)"  # counted among the missing, under the cosine metric
+# Batches are planned for points. Coded rows are far narrower, so this many times more are read.
+_CODED_PER_POINT = 8
 
 
 @dataclass(frozen=True)
@@ -51,11 +55,9 @@ class Portion:
     @property
     def block(self) -> Block:
         """The points that have influence."""
-        return (
-            self.usable
-            if self.batch.weights is None
-            else select(self.usable, self.usable.weights > 0)
-        )
+        block = self.usable
+        block = block if self.batch.weights is None else select(block, block.weights > 0)
+        return Coded.of(block, self.batch.legend) if self.batch.legend else block
 
 
 class ColumnMeans:
@@ -99,12 +101,17 @@ class Scanner:
     batch_rows: int = 1 << 16
     first_row: int = 0  # the number of the source's first row
     scans: int = 0
+    categories: Categories | None = None  # without them, categorical columns stay coded
 
     def reading_bytes(self, keep: Sequence[str] = (), here: bool = False) -> Callable[[int], int]:
         """The memory that reading takes, given the rows in a batch.
 
         A sharded source is taken to be read by tasks of one thread, unless it is read `here`.
         """
+        if self.layout.n_categorical:
+            return lambda rows: coded_reading_bytes(
+                self.source, self.layout, self._rows_to_read(rows), keep
+            )
         threads = 1 if self.source.is_sharded and not here else None
         return functools.partial(
             reading_bytes, self.source, self.layout, keep=keep, threads=threads
@@ -114,10 +121,10 @@ class Scanner:
         """One pass, from row `start` of the source. `stage` names it to the listener."""
         self.scans += 1
         listener().advance(stage, 0)
-        batches = read_batches(
+        batches = (read_coded_batches if self.layout.n_categorical else read_batches)(
             self.source,
             self.layout,
-            batch_rows=self.batch_rows,
+            batch_rows=self._rows_to_read(self.batch_rows),
             missing=self.options.missing,
             fill=self.fill,
             keep=keep,
@@ -162,12 +169,18 @@ class Scanner:
         self.scans += 1
         return means
 
+    def _rows_to_read(self, planned: int) -> int:
+        stays_coded = self.layout.n_categorical and self.categories is None
+        return min(1 << 16, _CODED_PER_POINT * planned) if stays_coded else planned
+
     def _portion(self, batch: Batch) -> Portion:
         n_rows, metric = len(batch.rows), self.options.metric
         missing = dict(zip(self.layout.columns, batch.missing_counts.tolist(), strict=True))
         if batch.missing_weights:
             missing[str(self.layout.weight)] = batch.missing_weights
         points = to_points(metric, batch.rows, batch.first_row)
+        if self.categories is not None:
+            points, batch = self.categories.points(points, batch.legend), replace(batch, legend=())
         if metric == "cosine":
             usable = np.ones(n_rows, np.bool_) if batch.usable is None else batch.usable
             if (zeros := usable & np.isnan(points[:, 0])).any():

@@ -16,6 +16,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, check_random_state
 
 from streamclust.arrays import Floats, Ints, read_only
+from streamclust.engine.categories import check_served, no_dask
 from streamclust.engine.choice import Choice
 from streamclust.engine.phase_two import refined
 from streamclust.engine.planning import checked, with_scale
@@ -28,8 +29,7 @@ from streamclust.kernels.threads import using_threads
 from streamclust.methods import METHODS, lacks_k
 from streamclust.methods.pairwise import pairwise_distances
 from streamclust.options import STORED_OPTIONS, Options, option_names
-from streamclust.options.engine import MethodOptions, RunOptions
-from streamclust.space import to_points
+from streamclust.options.engine import MATCHING, MethodOptions, RunOptions
 from streamclust.summary import Summary
 
 _DEFAULT = Options()
@@ -91,6 +91,9 @@ class Birch(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, Bas
         p: float | None = None,
         scale: str = "none",
         column_weights: Any = None,
+        categorical: Any = None,
+        category_weight: float | None = None,
+        max_categories: int = _DEFAULT.max_categories,
         half_life: float | None = None,
         columns: Any = None,
         exclude: Any = None,
@@ -245,9 +248,9 @@ class Birch(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, Bas
         return known[1]
 
     @property
-    def cluster_centers_(self) -> Floats:
+    def cluster_centers_(self) -> NDArray[Any]:
         result = self._result()
-        return np.array(result.space.in_own_units(result.clusters.clustering.centers))
+        return result.space.for_users(result.clusters.clustering.centers)
 
     @property
     def cluster_ids_(self) -> Ints:
@@ -277,8 +280,8 @@ class Birch(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, Bas
             return Summary._make(map(read_only, self._fitted.summary))
 
     @property
-    def subcluster_centers_(self) -> Floats:
-        return np.array(self._fitted.space.in_own_units(self.summary_.means))
+    def subcluster_centers_(self) -> NDArray[Any]:
+        return self._fitted.space.for_users(self.summary_.means)
 
     @property
     def subcluster_weights_(self) -> Floats:
@@ -318,6 +321,8 @@ class Birch(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, Bas
         """Add a dask collection to `stream`, or with none, start afresh."""
         from streamclust.estimator.collections import Partitions
 
+        if options.metric == MATCHING:
+            raise no_dask(options)
         parts = Partitions(data, sample_weight, options, stream.intake if stream else None)
         with using_threads(self.n_jobs), parts.connected():
             intake = parts.read_columns()
@@ -356,6 +361,7 @@ class Birch(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, Bas
             keywords["random_state"] = int(check_random_state(self.random_state).randint(2**31))
         options = Options(**keywords)
         if shaped_by is not None:
+            check_served(options.method, self._fitted.intake.categories)
             options = replace(
                 shaped_by, **options.values_of([*_METHOD_OPTIONS, "refine", "scheduler"])
             )
@@ -382,7 +388,7 @@ class Birch(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, Bas
             return cast(Ints, lazy_labels(self, matrix))
         with using_threads(self.n_jobs):
             for start, rows in stream.intake.slices(matrix, not result.space.is_spherical):
-                points = to_points(stream.options.metric, rows, start)
+                points = stream.points(matrix, rows, start)
                 labels = result.clusters.clustering.label(points, result.space)
                 if labels.min() < 0:  # the search doubles as the check of the values
                     stream.refuse_unusable(rows, start)

@@ -49,12 +49,11 @@ def first_layout(data: Any, options: Options) -> tuple[Layout, Categories]:
 def read_coded(data: Any, layout: Layout) -> tuple[CodedMatrix, Floats | None]:
     """X, and the table's own weights."""
     source, first = _opened(data), layout.numeric.width
-    if layout.array_width is not None and not _is_table(data) and source.has_rows:
-        if len(source.schema) != layout.array_width:
-            raise InputError(
-                f"X has {len(source.schema)} features, "
-                f"but Birch is expecting {layout.array_width} features as input."
-            )
+    expected = None if _is_table(data) or not source.has_rows else layout.array_width
+    if expected not in (None, n_columns := len(source.inputs[0].schema())):
+        raise InputError(
+            f"X has {n_columns} features, but Birch is expecting {expected} features as input."
+        )
     parts, weights = [np.empty((0, layout.width))], [np.empty(0)]
     legend: list[list[Any]] = [[] for _ in layout.categorical]
     for batch in read_coded_batches(source, replace(layout, array_width=None), batch_rows=1 << 16):

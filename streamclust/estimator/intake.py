@@ -9,10 +9,13 @@ import scipy.sparse
 from sklearn.utils import check_array
 
 from streamclust.arrays import LARGEST_VALUE, Floats, Rows, as_rows
+from streamclust.categories import Categories
 from streamclust.engine.scan import ColumnMeans
 from streamclust.errors import InputError
+from streamclust.estimator.categories import first_layout, read_coded
 from streamclust.io import Layout, choose_columns, open_source, read_batches, to_rows
 from streamclust.options import Options
+from streamclust.options.engine import MATCHING
 from streamclust.wording import quote
 
 _SLICE_VALUES = 1 << 23
@@ -26,9 +29,14 @@ class Intake:
     names: list[str] | None = None  # if its columns had any
     layout: Layout | None = None  # if the options choose among them
     fill: Floats | None = None
+    categories: Categories | None = None  # those that the tree starts with
 
     @classmethod
     def of(cls, data: Any, options: Options) -> "Intake":
+        if options.metric == MATCHING:
+            layout, categories = first_layout(data, options)
+            names = layout.feature_names if layout.array_width is None else None
+            return cls(layout.width, names, layout, categories=categories)
         if options.columns is None and not options.exclude and options.weight is None:
             return cls(0)
         layout = choose_columns(open_source(data), options)
@@ -36,6 +44,8 @@ class Intake:
 
     @property
     def labels(self) -> list[str]:
+        if self.layout is not None:
+            return self.layout.feature_names
         return self.names or [f"x{column}" for column in range(self.width)]
 
     def read(self, data: Any, weighted: bool = False) -> tuple["Intake", Any, Floats | None]:
@@ -43,6 +53,8 @@ class Intake:
         names, weights = None, None
         if self.layout is not None:
             layout = self.layout if weighted else replace(self.layout, weight=None)
+            if layout.n_categorical:
+                return self, *read_coded(data, layout)
             batches = list(read_batches(open_source(data), layout, batch_rows=1 << 16))
             matrix = np.concatenate([batch.rows for batch in batches])
             if layout.weight is not None:
@@ -74,7 +86,8 @@ class Intake:
 
     def slices(self, matrix: Any, whole_if_ready: bool = False) -> Iterator[tuple[int, Rows]]:
         """Each slice's first row number and its rows. Only one slice is converted at a time."""
-        step = 1 << max(1, min(20, (_SLICE_VALUES // self.width).bit_length()))
+        width = self.categories.room if self.categories else self.width
+        step = 1 << max(1, min(20, (_SLICE_VALUES // width).bit_length()))
         if whole_if_ready and self.fill is None and _is_ready(matrix):
             step = max(1, len(matrix))
         for start in range(0, matrix.shape[0], step):

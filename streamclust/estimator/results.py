@@ -13,6 +13,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from streamclust.arrays import Block, Ints, as_rows, read_only
 from streamclust.clustering import Clustering
+from streamclust.engine.categories import widened
 from streamclust.engine.choice import Choice
 from streamclust.engine.diagnosis import doubts_about_tree
 from streamclust.engine.identity import Identified, identify
@@ -84,6 +85,7 @@ def _run_in_full(
     before = (
         last.clusters if last and (steady or len(last.clusters.ids) == options.n_clusters) else None
     )
+    before = before and widened(before, space)
     start = before.clustering if before and steady else None
     clustering = cluster_summary(summary, space, options, stream.method_bytes, start)
     labels, points = clustering.entry_labels.clip(0), read_only(summary.means)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from streamclust.arrays import Block, Floats, Ints, Rows, as_rows
+from streamclust.categories import Coded
 from streamclust.engine.memory import plan_memory
 from streamclust.engine.planning import new_tree, space_of
 from streamclust.engine.scan import no_direction, select
@@ -30,13 +31,14 @@ _RECENT_BYTES = 8 << 20
 class Stream:
     def __init__(self, intake: Intake, options: Options) -> None:
         self.intake, self.options = intake, options
-        width = point_width(options.metric, intake.width)
+        categories = intake.categories
+        width = categories.room if categories else point_width(options.metric, intake.width)
         plan = plan_memory(options, width, lambda rows: 8 * width * rows, trees=2)
         self.method_bytes = plan.method_bytes
         self.rows_seen = 0
         # The points since `watch`, while they are few enough to keep.
         self.recent: list[Block] | None = None
-        self._tree = new_tree(options, intake.labels, plan.max_entries)
+        self._tree = new_tree(options, intake.labels, plan.max_entries, categories)
         self._flushed: tuple[int, CFTree] | None = None
         self._tiny: list[Rows] = []
         self._takes_tiny = not space_of(options, self._tree).is_spherical and intake.layout is None
@@ -98,12 +100,19 @@ class Stream:
                 block = select(block, np.isfinite(points).sum(axis=1) == points.shape[1])
             elif self.options.metric == "cosine":
                 block = select(block, np.isfinite(points[:, 0]))
-            yield block if weights is None else select(block, block.weights > 0)
+            block = block if weights is None else select(block, block.weights > 0)
+            yield Coded.of(block, matrix.legend) if self.intake.categories else block
+
+    def points(self, matrix: Any, rows: Rows, start: int) -> Rows:
+        """The slice `rows` of `matrix` in the space of the summary."""
+        if self.intake.categories and (categories := self.tree.categories):
+            return categories.points(rows, matrix.legend)
+        return to_points(self.options.metric, rows, start)
 
     def checked_points(self, matrix: Any) -> Iterator[tuple[int, Rows]]:
         """Each slice's first row number and its points. One that is missing stays, as NaN."""
         for start, rows in self.intake.slices(matrix):
-            points = to_points(self.options.metric, rows, start)
+            points = self.points(matrix, rows, start)
             if np.isnan(fingerprint(points)).any():
                 self.refuse_unusable(rows, start)
             yield start, points

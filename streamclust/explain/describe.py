@@ -78,7 +78,7 @@ def _described(state: State, moments: Moments, noise_weight: float, is_exact: bo
     means, variances = moments.result()
     return Description(
         ids=state.identified.ids.copy(),
-        columns=state.layout.feature_names,
+        columns=state.dimensions,
         weights=moments.weights,
         means=means,
         spreads=np.sqrt(variances),

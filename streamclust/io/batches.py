@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from streamclust.arrays import LARGEST_VALUE, Flags, Floats, Ints, Rows, as_rows
+from streamclust.categories import Legend
 from streamclust.errors import InputError
 from streamclust.io.background import read_ahead
 from streamclust.io.buffers import Recycler
@@ -37,6 +38,7 @@ class Batch:
     missing_weights: int
     kept: pa.Table | None
     progress: float | None  # the share of the source read so far
+    legend: Legend = ()  # only from `read_coded_batches`
 
 
 def read_batches(

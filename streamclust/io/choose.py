@@ -52,9 +52,10 @@ def choose_columns(
     """`survey_all` tallies columns over the whole source, in place of a scan on this machine."""
     layout, skipped = choose(source, options or ColumnOptions(), survey_all)
     if layout is None:
-        reasons = "; ".join(_by_reason(skipped))
+        reasons = "; ".join(by_reason(skipped))
         is_undivided = source.leader.format == "csv" and len(source.schema) == 1
         remedy = "Check --delimiter." if is_undivided else "Name one with --columns."
+        remedy += " For categories, use --method kmodes."
         raise InputError(
             f"{source.name} has no column of numbers to cluster. Skipped {reasons}. {remedy}"
         )
@@ -91,7 +92,7 @@ def choose(source: Source, options: ColumnOptions, survey_all: SurveyAll | None 
 
     unasked = {name: why for name, why in skipped.items() if why not in _USERS_REASONS}
     if unasked:
-        notes.append(f"Skipped {'; '.join(_by_reason(unasked))}. Choose with --columns.")
+        notes.append(f"Skipped {'; '.join(by_reason(unasked))}. Choose with --columns.")
     scalars = {n: np.concatenate(tallies[n].numbers) for n in names if not tallies[n].lengths}
     warnings += suspect_columns(scalars, look_for_codes=options.columns is None)
     lengths = [max(tallies[name].lengths, default=None) for name in names]
@@ -148,12 +149,12 @@ def _ruled_out(source: Source, schema: pa.Schema, options: ColumnOptions) -> dic
             skipped[name] = _NOT_ASKED
         elif kind not in (NUMBER, VECTOR, EMPTY) and not is_untyped(column):
             skipped[name] = kind
-        elif role := _role(column):
+        elif role := role_of(column):
             skipped[name] = role
     return skipped
 
 
-def _role(column: pa.Field) -> str | None:
+def role_of(column: pa.Field) -> str | None:
     words = name_words(column.name)
     if PANDAS_INDEX in (column.metadata or {}) or _UNNAMED.fullmatch(column.name):
         return "an index or unnamed"
@@ -220,11 +221,12 @@ def _unusable(source: Source, name: str, fault: str, tally: Tally) -> InputError
     example = "" if tally.example is None else f", such as {quote(tally.example)}"
     return InputError(
         f"Column {quote(name)} of {source.name} holds {fault}{example}; expected numbers, or "
-        "lists of one length. Leave it out of --columns."
+        "lists of one length. Leave it out of --columns"
+        + (", or use --method kprototypes or kmodes." if fault == TEXT else ".")
     )
 
 
-def _by_reason(skipped: dict[str, str]) -> list[str]:
+def by_reason(skipped: dict[str, str]) -> list[str]:
     grouped = defaultdict(list)
     for name, why in skipped.items():
         grouped[why].append(name)

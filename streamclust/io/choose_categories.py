@@ -25,6 +25,7 @@ _SAMPLE_ROWS, _SAMPLE_VALUES = 8192, 1 << 19
 _MOST_WIDTH = 16_384
 # Room for values that the first rows lack: for some in each column, and for two whole columns.
 _LATE_PER_COLUMN, _LATE_COLUMNS = 4, 2
+_TRUTHS = ("true", "false")
 _UNREPEATED = "few values repeat"
 
 
@@ -107,9 +108,6 @@ def _kind(column: pa.Field, tally: Tally, is_forced: bool, takes_codes: bool) ->
     if is_forced or pa.types.is_dictionary(column.type) or (takes_codes and is_whole):
         return CODES if len(numbers) or holds == NUMBER else TEXTS
     return None
-
-
-_TRUTHS = ("true", "false")
 
 
 def _count_values(source: Source, kinds: dict[str, str], n_rows: int) -> dict[str, Counter[Value]]:

@@ -16,6 +16,17 @@ class Layout:
     array_width: int | None = None  # of the bare array that the columns were chosen from
     notes: list[str] = field(default_factory=list, compare=False)
     warnings: list[str] = field(default_factory=list, compare=False)
+    n_categorical: int = 0  # that many of the last columns hold categories
+
+    @property
+    def categorical(self) -> list[str]:
+        return self.columns[len(self.columns) - self.n_categorical :]
+
+    @property
+    def numeric(self) -> "Layout":
+        """The layout without its categorical columns."""
+        stop = len(self.columns) - self.n_categorical
+        return Layout(self.columns[:stop], self.lengths[:stop], self.weight, self.array_width)
 
     @property
     def spans(self) -> list[int]:

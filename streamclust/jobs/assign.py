@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from streamclust.arrays import Floats, Ints, Rows
 from streamclust.clustering import Clustering, Measures
+from streamclust.engine.categories import keep_off_dask
 from streamclust.engine.diagnosis import doubts_about_rows
 from streamclust.engine.memory import plan_reading
 from streamclust.engine.scan import Counts, Scanner
@@ -70,6 +71,7 @@ class Labeller:
 def assign(
     state: State, source: Source, labels: PathLike | None, keep: Sequence[str], options: Options
 ) -> Assignment:
+    keep_off_dask(source, options)
     labeller = Labeller(state.clustering, state.space, state.identified.ids)
     with source.connected():
         check_labels(labels, source, keep)
@@ -93,6 +95,7 @@ def scanner_for(
     if layout.weight is not None and layout.weight not in source.schema.names:
         layout = replace(layout, weight=None)
     scanner = Scanner(source, layout, options, state.fill if options.missing == "mean" else None)
+    scanner.categories = state.learned.tree.categories
     reading = scanner.reading_bytes(keep, here=True)
     scanner.batch_rows = plan_reading(options, state.summary.width, reading, state.held_bytes)
     return scanner

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from streamclust.arrays import Block
+from streamclust.engine.categories import check_served, widened
 from streamclust.engine.diagnosis import (
     doubts_about_clusters,
     doubts_about_removal,
@@ -36,6 +37,7 @@ def with_clusters(
 ) -> State:
     """Cluster the summary, carrying ids over from `before`, and staying near it if `steady`."""
     summary, space = state.summary, state.space
+    before = before and widened(before, space)
     options, choice = with_k_chosen(summary, space, state.options, method_bytes)
     if choice is not None:
         # From here on the model has this k, as if it had been asked for.
@@ -45,10 +47,9 @@ def with_clusters(
     clustering = cluster_summary(summary, space, options, method_bytes, start)
     if one_pass is not None:
         clustering = refined(clustering, summary, space, options, one_pass)
-    names = state.layout.feature_names
     doubts = [
-        *doubts_about_scale(summary, options.scale, names),
-        *doubts_about_clusters(clustering, space, names),
+        *doubts_about_scale(summary, options.scale, state.layout.numeric.feature_names),
+        *doubts_about_clusters(clustering, space, state.dimensions),
     ]
     if options.remove_outliers:
         doubts += doubts_about_removal(clustering, summary)
@@ -62,7 +63,9 @@ def recluster(
     state: State, changes: Mapping[str, Any], rescale: bool, afresh: bool = False
 ) -> State:
     """Cluster again with some options changed. At the same k, clusters keep their ids."""
-    options = checked(_changed(state.options, changes))
+    options = _changed(state.options, changes)
+    check_served(options.method, state.learned.tree.categories)
+    options = checked(options)
     check_starts(options, state.layout.width)
     if (options.metric != state.options.metric) and {options.metric, state.options.metric} & {
         *SPHERICAL_METRICS

@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import replace
 
+from streamclust.engine.categories import keep_off_dask
 from streamclust.engine.diagnosis import describe_missing, doubts_about_rows, doubts_about_tree
 from streamclust.engine.memory import Plan, plan_memory
 from streamclust.engine.planning import checked, new_tree, scale_notes, with_scale
@@ -11,11 +12,13 @@ from streamclust.engine.scan import Scanner, require_rescannable
 from streamclust.errors import InputError, NoRowsError, OptionError
 from streamclust.feedback import listener
 from streamclust.io import Source, check_labels, choose_columns
+from streamclust.io.choose_categories import choose_categories
 from streamclust.io.outputs import PathLike
 from streamclust.jobs.steps import Steps
 from streamclust.methods import METHODS
 from streamclust.model.state import Learned, State
 from streamclust.options import Options
+from streamclust.options.engine import MATCHING
 from streamclust.space import point_width
 
 
@@ -27,6 +30,7 @@ def fit_source(
     `keep` names columns to report for medoids, and to write to `labels`, which follow later.
     """
     options = checked(options)
+    keep_off_dask(source, options)
     require_rescannable(source, labels=labels, refine=options.refine, keep=keep)
     if keep and labels is None and not METHODS[options.method].has_medoids:
         raise OptionError("--keep copies columns to the labels. Say where those go, with -o.")
@@ -56,21 +60,26 @@ def begin(
 ) -> tuple[State, Scanner, Plan]:
     """Choose columns, scale and sizes, say so, and return a state that has learnt nothing."""
     require_rescannable(source, mean=options.missing == "mean")
+    keep_off_dask(source, options)
     steps = _steps_for(source, options)
-    layout = choose_columns(source, options, steps.survey)
-    for note in (*layout.notes, *scale_notes(options, layout.is_table)):
+    if options.metric == MATCHING:
+        layout, categories = choose_categories(source, options)
+    else:
+        layout, categories = choose_columns(source, options, steps.survey), None
+    scaling = scale_notes(options, layout.is_table) if layout.numeric.columns else []
+    for note in (*layout.notes, *scaling):
         listener().note(note)
     for warning in layout.warnings:
         listener().warn(warning)
     options = with_scale(options, layout.is_table)
 
     scanner = Scanner(source, layout, options)
-    width = point_width(options.metric, layout.width)
+    width = categories.room if categories else point_width(options.metric, layout.width)
     plan = plan_memory(options, width, scanner.reading_bytes(keep), trees=trees)
     if plan.note:
         listener().note(plan.note)
     tree, scanner.batch_rows = (
-        new_tree(options, layout.feature_names, plan.max_entries),
+        new_tree(options, layout.feature_names, plan.max_entries, categories),
         plan.batch_rows,
     )
     if options.missing == "mean":

@@ -17,10 +17,11 @@ from streamclust.model.state import Learned, State
 from streamclust.options import Options
 from streamclust.options.declare import flag
 from streamclust.summary import Summary
+from streamclust.tree.categorical import CategoryTree
 from streamclust.tree.spread import Spread
 from streamclust.wording import listing
 
-_MUST_AGREE = ("metric", "p", "scale", "column_weights", "weight", "half_life")
+_MUST_AGREE = ("metric", "p", "scale", "column_weights", "weight", "half_life", "category_weight")
 
 
 def merge_states(named_states: Iterable[tuple[str, State]], changes: Mapping[str, Any]) -> State:
@@ -28,7 +29,7 @@ def merge_states(named_states: Iterable[tuple[str, State]], changes: Mapping[str
     states, options = iter(named_states), Options(memory=changes.get("memory", Options.memory))
     first_name, first = next(states)
     # The first model, the growing tree and its copy, and the next model as it is loaded.
-    budget, width = first.learned.tree.settings.max_entries, first.summary.width
+    budget, width = first.learned.tree.settings.max_entries, first.learned.tree.settings.width
     held = first.held_bytes + entries_bytes(3 * budget, width)
     require_memory(options, held + first.held_bytes)
     tree, counts, records = (
@@ -50,6 +51,8 @@ def merge_states(named_states: Iterable[tuple[str, State]], changes: Mapping[str
         for record in state.learned.ledger:
             ledger.add(record)
         entries, spread = _in_column_order(state, first.layout.feature_names)
+        if isinstance(tree, CategoryTree) and (theirs := state.learned.tree.categories):
+            entries = tree.adopted(entries, theirs)
         entries = entries._replace(row_numbers=entries.row_numbers + counts.rows_read)
         if tree.threshold is not None:
             tree.threshold = max(tree.threshold, state.learned.tree.threshold or 0)
@@ -65,7 +68,13 @@ def merge_states(named_states: Iterable[tuple[str, State]], changes: Mapping[str
 
 def _check_compatible(first_name: str, first: State, name: str, state: State) -> None:
     ours, theirs = first.layout.feature_names, state.layout.feature_names
-    if sorted(ours) != sorted(theirs) or (first.options.metric == "haversine" and ours != theirs):
+    if (own_names := first.layout.categorical) != (other_names := state.layout.categorical):
+        raise InputError(
+            f"{name} has categories in {listing(other_names) or 'no column'}, but {first_name} in "
+            f"{listing(own_names) or 'none'}. Build both with the same --method and --columns."
+        )
+    is_ordered = first.options.metric in ("haversine", "matching")
+    if sorted(ours) != sorted(theirs) or (is_ordered and ours != theirs):
         raise InputError(
             f"{name} has the columns {listing(theirs)}, but {first_name} has {listing(ours)}. "
             "Build both with the same --columns."

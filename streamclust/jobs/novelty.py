@@ -11,6 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from streamclust.arrays import Block, Floats, Ints, Rows, read_only
+from streamclust.categories import Coded
+from streamclust.engine.categories import widened
 from streamclust.engine.identity import Identified
 from streamclust.engine.scan import select
 from streamclust.kernels.distances import squared_distances_to
@@ -26,6 +28,7 @@ _ENTRY_RADII, _SPACINGS = 3.0, 2.0
 _TYPICAL_SHARE = 0.1  # of the mean cluster's weight: a lighter one is no measure of what is typical
 _SPACED = 1024  # entries whose spacing is measured
 _LANDMARKS = 96
+_POINT_VALUES = 1 << 19  # coded rows become points a few at a time
 _EVENT_ENTRIES, _MOST_EVENTS, _MOST_COLUMNS = 256, 5, 6
 
 
@@ -59,6 +62,7 @@ class Lookout:
     """Scores rows against a model as it was before them."""
 
     def __init__(self, summary: Summary, space: Space, clusters: Identified) -> None:
+        clusters = widened(clusters, space)
         self._summary, self._space, self._clusters = summary, space, clusters
         scale, centers = space.scale, clusters.clustering.centers
         points, errors = read_only(summary.means), summary.squared_errors(scale)
@@ -82,6 +86,18 @@ class Lookout:
         self._rows_scored = self._rows_far = 0
 
     def see(self, block: Block) -> None:
+        if (categories := self._space.categories) is None:
+            self._see(block)
+            return
+        assert isinstance(block, Coded)
+        placed = categories.placed(block.rows, block.legend)
+        step = max(1, _POINT_VALUES // categories.width)
+        for start in range(0, len(placed), step):
+            part = slice(start, start + step)
+            points = categories.spread_out(placed[part], categories.width)
+            self._see(Block(points, block.weights[part], block.numbers[part]))
+
+    def _see(self, block: Block) -> None:
         changed = (block.rows[:, self._constant] != self._summary.means[0, self._constant]).any(
             axis=1
         )
@@ -96,6 +112,8 @@ class Lookout:
 
     def report(self, scale: Floats, names: Sequence[str]) -> Novelty:
         """`scale` is that of all rows, old and new, by which columns compare most fairly."""
+        if (categories := self._space.categories) is not None:  # values new to it are "other"
+            scale, names = scale[: categories.width], categories.names
         far = self._far.flushed().entries
         if far.size == 0:
             return Novelty(self._rows_scored, 0, [])

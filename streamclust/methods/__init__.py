@@ -17,7 +17,7 @@ from typing import NamedTuple
 from streamclust.errors import OptionError
 from streamclust.options import Options
 from streamclust.options.declare import flag
-from streamclust.options.engine import METRICS
+from streamclust.options.engine import MATCHING, METRICS
 
 _WITH_MEANS = ("euclidean", "cosine", "haversine")  # the metrics under which a mean is a centre
 _WITH_DENSITY = (*_WITH_MEANS, "manhattan")
@@ -43,6 +43,8 @@ METHODS = {
     "dbscan": Method(_WITH_DENSITY, ("eps", "min_samples"), finds_k=True),
     "optics": Method(_WITH_DENSITY, ("eps", "min_samples", "min_cluster_size"), finds_k=True),
     "hdbscan": Method(_WITH_DENSITY, ("min_samples", "min_cluster_size"), finds_k=True),
+    "kmodes": Method((MATCHING,), ("n_init",)),
+    "kprototypes": Method((MATCHING,), ("n_init",)),
 }
 OWN_OPTIONS = sorted({name for method in METHODS.values() for name in method.own_options})
 

@@ -65,7 +65,7 @@ class Lloyd:
     def _step(self) -> None:
         moved, self._stale = self._stale, np.zeros_like(self._stale)
         none_empty = _move(self.points, self.weights, self.labels, moved, self.centers)
-        if self.space.is_spherical:
+        if self.space.is_spherical or self.space.categories is not None:
             self.centers[moved] = self.space.projected(self.centers[moved])
         self._assign(moved)
         if not none_empty:

@@ -21,7 +21,7 @@ _STRIP_VALUES = 1 << 18  # what a call reads and writes, where that allows more 
 _CACHED_VALUES = 1 << 14  # of the other points, at a time
 _MIRRORED_WIDTH = 48  # from here on, copying half of a symmetric matrix beats computing it
 _ROOT_OF_SQUARES, _HALF_OF_SQUARES, _SQUARES, _GAPS = range(4)  # what a kernel call sums up
-_FORMULAS = {"cosine": _HALF_OF_SQUARES, "haversine": _SQUARES}
+_FORMULAS = {"cosine": _HALF_OF_SQUARES, "matching": _HALF_OF_SQUARES, "haversine": _SQUARES}
 
 
 def pairwise_distances(

@@ -34,7 +34,7 @@ def weight_name(state: State) -> str:
 
 def overview(state: State, scans: int) -> dict[str, Any]:
     counts, clustering, options = state.learned.counts, state.clustering, state.options
-    centers = state.space.in_own_units(clustering.centers)
+    centers = state.space.for_users(clustering.centers)
     clusters: list[dict[str, Any]] = [
         {"id": id_, "weight": weight, "center": center}
         for id_, weight, center in zip(

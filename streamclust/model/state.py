@@ -52,6 +52,12 @@ class State:
         return space_of(self.options, self.learned.tree)
 
     @property
+    def dimensions(self) -> list[str]:
+        """The columns' names; a categorical column has one for each of its values."""
+        categories = self.learned.tree.categories
+        return self.layout.feature_names if categories is None else categories.names
+
+    @property
     def identified(self) -> Identified:
         assert self.clusters is not None
         assert not self.ingesting

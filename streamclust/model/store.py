@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from streamclust.arrays import Block
+from streamclust.categories import Categories
 from streamclust.clustering import Clustering
 from streamclust.engine.choice import Choice
 from streamclust.engine.identity import Identified
@@ -23,6 +24,7 @@ from streamclust.model.state import Learned, State
 from streamclust.options import STORED_OPTIONS, TEXT_OPTIONS, Options
 from streamclust.options.candidates import Candidates
 from streamclust.summary import Summary
+from streamclust.tree.categorical import CategoryTree
 from streamclust.tree.cftree import CFTree
 from streamclust.tree.settings import TreeSettings
 from streamclust.tree.spread import Spread
@@ -89,6 +91,7 @@ def _pack_learned(learned: Learned, prefix: str, arrays: Arrays) -> dict[str, An
         arrays.update({f"{prefix}{group}.{name}": array for name, array in members.items()})
     return {
         "settings": dataclasses.asdict(tree.settings),
+        "categories": tree.categories and dataclasses.asdict(tree.categories),
         "threshold": tree.threshold,
         "clock": tree.clock,
         "rows_passed": tree.buffer.rows_passed,
@@ -98,7 +101,8 @@ def _pack_learned(learned: Learned, prefix: str, arrays: Arrays) -> dict[str, An
 
 
 def _unpack_learned(header: Mapping[str, Any], prefix: str, arrays: Arrays) -> Learned:
-    tree = CFTree(TreeSettings(**_with_tuples(header["settings"])))
+    settings, known = TreeSettings(**_with_tuples(header["settings"])), header.get("categories")
+    tree = CategoryTree(settings, Categories.from_json(known)) if known else CFTree(settings)
     tree.threshold, tree.clock = header["threshold"], header["clock"]
     tree.spread = Spread(**_copied(_group(arrays, f"{prefix}spread")))
     tree.fixed_scale = np.array(arrays[f"{prefix}scale.fixed"])

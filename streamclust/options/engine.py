@@ -8,6 +8,7 @@ from typing import Any
 from streamclust.options.candidates import cluster_count
 from streamclust.options.declare import (
     OptionGroup,
+    names,
     one_of,
     option,
     real_number,
@@ -19,7 +20,10 @@ from streamclust.options.declare import (
 TIGHT_MEMORY = 10**9  # a command's cap below this has no room for the compiler
 MOST_ENTRIES = 10_000_000
 OUTLIER_FACTOR = 1.6
+CATEGORY_WEIGHT = 0.5
 
+CATEGORY_METHODS = ("kmodes", "kprototypes")
+MATCHING = "matching"  # their metric
 METHODS = (
     "kmeans",
     "kmedians",
@@ -32,6 +36,7 @@ METHODS = (
     "dbscan",
     "optics",
     "hdbscan",
+    *CATEGORY_METHODS,
 )
 COVARIANCES = ("full", "diagonal", "spherical")
 LINKAGES = ("ward", "single", "complete", "average", "weighted", "centroid", "median")
@@ -102,12 +107,28 @@ class SummaryOptions(OptionGroup):
     )
     metric: str = option(
         "euclidean",
-        one_of(*METRICS),
+        one_of(*METRICS, MATCHING),
         "NAME",
         f"The distance: {', '.join(METRICS)} (latitude and longitude in degrees; km). "
-        "kmedians always takes manhattan.",
+        f"kmedians always takes manhattan, and kmodes and kprototypes {MATCHING}.",
     )
     p: float | None = option(None, real_number(1, 100), "P", "The power of the minkowski metric.")
+    categorical: tuple[str, ...] = option(
+        (), names, "A,B", "Columns of numbers that kmodes and kprototypes take as categories."
+    )
+    category_weight: float | None = option(
+        None,
+        real_number(1e-30, 1e30),
+        "W",
+        "What a mismatch adds to the squared distance in kprototypes, after scaling. "
+        f"[default: {CATEGORY_WEIGHT}]",
+    )
+    max_categories: int = option(
+        100,
+        whole_number(1, 10_000),
+        "N",
+        "The most values that are counted in a categorical column. Others match no centre.",
+    )
     max_entries: int | None = option(
         None,
         whole_number(1, MOST_ENTRIES),

@@ -8,7 +8,7 @@ for, and `settings.stretch` has a factor for each column of a coded row.
 import numpy as np
 
 from streamclust.arrays import Block, Floats, as_rows
-from streamclust.categories import Categories, Coded
+from streamclust.categories import Categories, Coded, canonical
 from streamclust.summary import Summary
 from streamclust.tree.cftree import CFTree
 from streamclust.tree.settings import TreeSettings
@@ -44,10 +44,12 @@ class CategoryTree(CFTree):
     def adopted(self, entries: Summary, theirs: Categories) -> Summary:
         """Another tree's entries in this one's dimensions, which widen to take its values."""
         totals = (entries.weights @ entries.means)[theirs.n_columns :]
-        commonest_first = [theirs.known[place] for place in np.argsort(-totals, kind="stable")]
+        kinds = self.categories.kinds
+        known = [(column, canonical(value, kinds[column])) for column, value in theirs.known]
+        commonest_first = [known[place] for place in np.argsort(-totals, kind="stable")]
         ours = self.categories = self.categories.admitting(commonest_first)
         self._widen(ours.width)
-        places = [*range(ours.n_columns), *(ours.place_of(*value) for value in theirs.known)]
+        places = [*range(ours.n_columns), *(ours.place_of(*value) for value in known)]
         means, exemplars = np.zeros((2, entries.size, ours.width))
         for source, target in enumerate(places):  # values without room add up as "other"
             means[:, target] += entries.means[:, source]

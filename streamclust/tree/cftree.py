@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from streamclust.arrays import Block, Floats, Ints, Rows
+from streamclust.categories import Categories
 from streamclust.errors import InputError
 from streamclust.kernels.distances import squared_distances_to
 from streamclust.summary import Summary, merge_in_place
@@ -27,6 +28,8 @@ from streamclust.tree.spread import Spread
 
 
 class CFTree:
+    categories: Categories | None = None  # only a `CategoryTree` has them
+
     def __init__(self, settings: TreeSettings) -> None:
         self.settings = settings
         self.entries = self._reserve = Summary.empty(0, settings.width)
@@ -105,7 +108,7 @@ class CFTree:
 
     def restore(self, entries: Summary, parents: list[Ints]) -> None:
         """Take a copy of these entries, under the nodes `parents`."""
-        self.entries, self._reserve = entries, Summary.empty(0, self.settings.width)
+        self.entries, self._reserve = entries, Summary.empty(0, entries.width)
         self._extend(0)
         self.levels = []
         if parents:
@@ -173,7 +176,7 @@ class CFTree:
         if self.entries.size == 0:
             check_weights(block.weights)
         if self.settings.scaling != "none":
-            self.spread = self.spread.joined(Spread.of_block(block))
+            self._measure(block)
         if self.settings.half_life is not None:
             now = int(block.numbers[-1])
             self.advance_clock(now)
@@ -192,6 +195,9 @@ class CFTree:
             self._settle(parents, target)
         else:
             self.levels = refreshed(self.levels, self.entries.weights, self.entries.means)
+
+    def _measure(self, block: Block) -> None:
+        self.spread = self.spread.joined(Spread.of_block(block))
 
     def _start(self, block: Block, target: int) -> None:
         n_rows, budget, limit = len(block.rows), self.settings.max_entries, self._limit(self.scale)
@@ -239,7 +245,7 @@ class CFTree:
             self.threshold = max(self.threshold, float(self.extents().max()))
         if self.entries.is_exact:
             # An order that the rows' order cannot change, so that a weight acts just as copies do.
-            direction = self.scale * np.random.default_rng(0).uniform(1, 2, self.settings.width)
+            direction = self.scale * np.random.default_rng(0).uniform(1, 2, self.entries.width)
             self._keep(
                 np.argsort(np.einsum("ij,j->i", self.entries.means, direction), kind="stable")
             )
@@ -256,7 +262,7 @@ class CFTree:
         if size + count > self._reserve.size:
             # Pages that are never written take no memory, and fresh ones are slow to come by.
             capacity = min(4 * (size + count), 5 * self.settings.max_entries // 2 + 1)
-            self._reserve = Summary.empty(max(capacity, size + count), self.settings.width)
+            self._reserve = Summary.empty(max(capacity, size + count), self.entries.width)
             for target, source in zip(self._reserve, self.entries, strict=True):
                 target[:size] = source
         self.entries = self._reserve.take(slice(size + count))

@@ -8,7 +8,7 @@ import pytest
 from sklearn.metrics import adjusted_rand_score
 
 from streamclust import Birch, InputError, StreamclustWarning
-from streamclust.options.engine import METHODS
+from streamclust.options.engine import CATEGORY_METHODS, METHODS
 from tests.support import as_table, blobs, identical, same_partition, squared_error
 
 sizes = pytest.mark.parametrize("n_rows", [5000, 200_000])
@@ -73,6 +73,10 @@ def test_scatter_does_not_outweigh_two_tight_groups(n_rows, method):
     scattered = rng.random(n_rows) < 0.01
     rows[scattered] = rng.uniform(-30, 40, (scattered.sum(), 2))
     options = {"dbscan": {"eps": 1}, "optics": {}, "hdbscan": {}}.get(method, {"n_clusters": 2})
+    if method in CATEGORY_METHODS:  # each row's cells on a grid, and for kprototypes its place too
+        cells = np.round(rows / 2)
+        rows = cells if method == "kmodes" else np.column_stack([rows, cells])
+        options["categorical"] = ["x0", "x1"] if method == "kmodes" else ["x2", "x3"]
     labels = Birch(method=method, max_entries=1000, **options).fit_predict(rows)
     # A mixture may give a group's farthest row to the component that holds the scatter.
     assert adjusted_rand_score(labels[~scattered], groups[~scattered]) > 0.9999
