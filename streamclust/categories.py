@@ -136,13 +136,18 @@ class Categories:
 
     def _modes(self, means: Floats) -> Ints:
         """(n, columns) dimensions. Of equally common values, the first that came wins."""
-        return self._choices[np.arange(len(self.columns)), means[:, self._choices].argmax(axis=2)]
+        places, starts, columns = self._by_column
+        shares = means[:, places]
+        is_commonest = shares == np.maximum.reduceat(shares, starts, axis=1)[:, columns]
+        return np.minimum.reduceat(np.where(is_commonest, places, self.width), starts, axis=1)
 
     @cached_property
-    def _choices(self) -> Ints:
-        """Each column's known dimensions, repeated to one length."""
-        most = max(map(len, self._places))
-        return np.array([np.resize(list(places.values()), most) for places in self._places])
+    def _by_column(self) -> tuple[Ints, Ints, Ints]:
+        """The known dimensions by column, where each column's start, and each one's column."""
+        columns = self.owners[self.n_columns :] - len(self.numbers)
+        order = np.argsort(columns, kind="stable")
+        starts = columns[order].searchsorted(np.arange(len(self.columns)))
+        return self.n_columns + order, starts, columns[order]
 
     @cached_property
     def _places(self) -> list[dict[Value, int]]:

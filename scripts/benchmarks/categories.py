@@ -18,7 +18,7 @@ PEER_RESULTS = Path(tempfile.gettempdir(), "streamclust-kmodes-peer.json")  # it
 
 
 def read(folder, name):
-    """The table, and the same as z-scores and as codes, of which a missing value is one."""
+    """The table, its numbers, and its categories, of which a missing value is one."""
     table = pq.read_table(folder / f"{name}.parquet").drop_columns("label")
     frame = table.to_pandas()
     numbers = frame.select_dtypes("number").astype(float)
@@ -26,11 +26,14 @@ def read(folder, name):
     return table, numbers, texts
 
 
-def cost(numbers, texts, center_numbers, center_texts):
-    """By plain NumPy, so that neither marks its own work."""
+def cost(numbers, texts, centers):
+    """By plain NumPy, so that streamclust does not mark its own work."""
+    centers = np.array(centers, object)
+    centers[np.equal(centers, None)] = "(missing)"
+    center_numbers, center_texts = np.hsplit(centers, [numbers.shape[1]])
     spread, weight = numbers.std(ddof=0).to_numpy(), CATEGORY_WEIGHT if numbers.shape[1] else 1
     distances = [
-        (((numbers.to_numpy() - own) / spread) ** 2).sum(axis=1)
+        (((numbers.to_numpy() - own.astype(float)) / spread) ** 2).sum(axis=1)
         + weight * (texts.to_numpy() != modes).sum(axis=1)
         for own, modes in zip(center_numbers, center_texts, strict=True)
     ]
@@ -69,9 +72,7 @@ def compare(folder, name):
         method = "kprototypes" if n_numbers else "kmodes"
         return streamclust.fit(table, CLUSTERS[name], method=method, columns=table.column_names)
 
-    centers = fit().centers
-    modes = np.where(np.equal(centers, None), "(missing)", centers)[:, n_numbers:]
-    ours = cost(numbers, texts, centers[:, :n_numbers].astype(float), modes)
+    ours = cost(numbers, texts, fit().centers)
     [seconds], (their_seconds, theirs) = best_seconds(fit), peer(name, numbers, texts)
     print(
         f"{name}, k = {CLUSTERS[name]}: cost {ours:,.0f} against {theirs:,.0f} "
@@ -81,7 +82,7 @@ def compare(folder, name):
 
 
 def repeated(folder, n_rows=20_000_000):
-    table = pq.read_table(folder / "adult.parquet")
+    table, numbers, texts = read(folder, "adult")
     group = pa.concat_tables([table] * 10)
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch, "adult.parquet")
@@ -92,9 +93,10 @@ def repeated(folder, n_rows=20_000_000):
         run_python(*cli("fit", folder / "adult.parquet", *options))  # which compiles
         run = run_python(*cli("fit", path, *options))
     found = json.loads(run.output)
+    ours = cost(numbers, texts, [cluster["center"] for cluster in found["clusters"]])
     print(
         f"adult repeated to {found['rows_used']:,} rows, --memory 512MB: {run.seconds:.1f} s, "
-        f"{run.peak_mb:.0f} MB, {found['cost'] / n_rows:.3f} a row by the summary"
+        f"{run.peak_mb:.0f} MB, cost on adult itself {ours:,.0f}"
     )
 
 

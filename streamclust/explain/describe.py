@@ -85,6 +85,7 @@ def _described(state: State, moments: Moments, noise_weight: float, is_exact: bo
         noise_weight=noise_weight,
         weight_name=weight_name(state),
         is_exact=is_exact,
+        n_numeric=state.layout.numeric.width,
     )
 
 

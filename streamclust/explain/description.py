@@ -34,6 +34,7 @@ class Description:
     noise_weight: float
     weight_name: str  # "rows", where weights are plain counts
     is_exact: bool
+    n_numeric: int  # further columns, such as "colour=red", are 1 for that value and else 0
     # The rest needs the data.
     rows_described: int | None = None
     examples: list[list[Example]] | None = None  # each cluster's rows nearest its centre
@@ -65,14 +66,16 @@ class Description:
         """What sets each cluster apart from the others, such as "dep_delay high"."""
         others = 1 - self.weights / (self.weights.sum() or 1.0)
         gaps = self.contrasts / np.maximum(others, 1e-12)[:, None] * (others > 1e-12)[:, None]
+        gaps[:, self.n_numeric :] = gaps[:, self.n_numeric :].clip(0)  # values that it has
         strongest = np.argsort(-np.abs(gaps), axis=1, kind="stable")[:, :_MOST_TRAITS]
         return [
             [
-                f"{self.columns[column]} {_in_words(own[column])}"
+                f"{self.columns[column]} "
+                + (_in_words(own[column]) if column < self.n_numeric else f"({means[column]:.0%})")
                 for column in columns
                 if abs(own[column]) >= max(_NOTABLE, _WORTH_NAMING * abs(own[columns[0]]))
             ]
-            for own, columns in zip(gaps, strongest.tolist(), strict=True)
+            for own, means, columns in zip(gaps, self.means, strongest.tolist(), strict=True)
         ]
 
     @property

@@ -25,7 +25,7 @@ _SAMPLE_ROWS, _SAMPLE_VALUES = 8192, 1 << 19
 _MOST_WIDTH = 16_384
 # Room for values that the first rows lack: for some in each column, and for two whole columns.
 _LATE_PER_COLUMN, _LATE_COLUMNS = 4, 2
-_TRUTHS = ("true", "false")
+_STRAY_WORDS = 0.1  # for each number in a column of a text file; with more, it is text
 _UNREPEATED = "few values repeat"
 
 
@@ -35,9 +35,13 @@ def choose_categories(source: Source, options: Options) -> tuple[Layout, Categor
     names, skipped = _candidates(source, options)
     n_rows = min(_SAMPLE_ROWS, max(256, _SAMPLE_VALUES // len(schema)))
     kinds = {}
-    for name, tally in survey(source, names, n_rows).items():
+    tallies = survey(source, names, n_rows)
+    flags = _spelled_flags(source, tallies, n_rows)
+    for name, tally in tallies.items():
         is_forced = name in options.categorical or (name in named and options.method == "kmodes")
-        if kind := _kind(schema.field(name), tally, is_forced, options.method == "kmodes"):
+        if name in flags:
+            kinds[name] = FLAGS
+        elif kind := _kind(schema.field(name), tally, is_forced, options.method == "kmodes"):
             kinds[name] = kind
         elif options.method == "kmodes":
             skipped[name] = "fractions, which --method kprototypes takes"
@@ -97,17 +101,29 @@ def _candidates(source: Source, options: Options) -> tuple[list[str], dict[str, 
 
 def _kind(column: pa.Field, tally: Tally, is_forced: bool, takes_codes: bool) -> str | None:
     """What kind of categories a column holds. None leaves it to be taken as numbers."""
-    holds = kind_of(column.type)
+    holds, has_words = kind_of(column.type), tally.other > _STRAY_WORDS * tally.usable
     if pa.types.is_boolean(plain_type(column.type)):
         return FLAGS
-    if holds == TEXT and (not is_untyped(column) or tally.other > tally.usable or tally.padded):
-        return FLAGS if is_untyped(column) and str(tally.example).lower() in _TRUTHS else TEXTS
+    if holds == TEXT and (not is_untyped(column) or has_words or tally.padded):
+        return TEXTS
     numbers = np.concatenate(tally.numbers)
     numbers = numbers[np.isfinite(numbers)]
     is_whole = bool((numbers == np.round(numbers)).all())
     if is_forced or pa.types.is_dictionary(column.type) or (takes_codes and is_whole):
         return CODES if len(numbers) or holds == NUMBER else TEXTS
     return None
+
+
+def _spelled_flags(source: Source, tallies: dict[str, Tally], n_rows: int) -> set[str]:
+    """A text file's columns of true and false, which a survey takes for 1 and 0."""
+    kinds = {
+        name: FLAGS
+        for name, tally in tallies.items()
+        if is_untyped(source.schema.field(name))
+        and 0 < tally.usable == np.isin(np.concatenate(tally.numbers), (0, 1)).sum()
+    }
+    counts = _count_values(source, kinds, n_rows)
+    return {name for name, own in counts.items() if own.keys() & {True, False}}
 
 
 def _count_values(source: Source, kinds: dict[str, str], n_rows: int) -> dict[str, Counter[Value]]:

@@ -2,7 +2,8 @@
 
 A row is far if no entry is near it. Near is the greatest of: three times the entry's radius, twice
 the usual distance from a row to an entry, and the radius that the model's clusters have overall.
-A row is also far if it differs in a column that has been constant. Far rows go into a small tree.
+A row is also far if it differs in a column that has been constant, or has a new category.
+Far rows go into a small tree.
 """
 
 from collections.abc import Sequence
@@ -80,7 +81,10 @@ class Lookout:
         )
         self._landmarks = condense(summary, _LANDMARKS, scale).exemplars.copy()
         unvarying = ~summary.squared_deviations.any(axis=0) & (np.ptp(summary.means, axis=0) == 0)
-        self._constant = np.flatnonzero(unvarying & (scale == 0))
+        is_telling = scale == 0
+        if space.categories is not None:
+            is_telling[len(space.categories.numbers) :] = True
+        self._constant = np.flatnonzero(unvarying & is_telling)
         stretch = np.where(scale > 0, scale, 1.0)
         self._far = CFTree(TreeSettings(summary.width, _EVENT_ENTRIES, stretch=tuple(stretch)))
         self._rows_scored = self._rows_far = 0

@@ -20,6 +20,7 @@ from streamclust.summary import Summary
 
 _FEWEST_SWAPS, _SWAPS_PER_CLUSTER, _MOST_SWAPS = 40, 10, 400
 _TOLERANCE = 3e-4  # the share of the cost that a step of a trial must gain
+_ANY_GAIN = 1e-12
 
 
 def cluster(summary: Summary, space: Space, options: Options) -> Clustering:
@@ -48,7 +49,7 @@ def _swapped(best: Lloyd, rng: np.random.Generator) -> Lloyd:
     # An entry of mixed values is some way even from its own prototype.
     own = np.concatenate([space.projected(part) for part in np.array_split(best.points, 64)])
     least = squared_distances_to(read_only(best.points), own, each, space.scale)
-    best.run(0.0)
+    best.run(_ANY_GAIN * best.cost)
     for _ in range(min(_FEWEST_SWAPS + _SWAPS_PER_CLUSTER * count, _MOST_SWAPS)):
         odds = best.weights * np.maximum(best.squared - least, 0)
         if count == 1 or not odds.any():
@@ -57,5 +58,5 @@ def _swapped(best: Lloyd, rng: np.random.Generator) -> Lloyd:
         leaving = rng.integers(count) if sizes.all() else sizes.argmin()
         trial = best.changed(np.arange(count) != leaving, own[[draw(odds, rng)]])
         if trial.run(_TOLERANCE * best.cost).cost < best.cost:
-            best = trial.run(0.0)
+            best = trial.run(_ANY_GAIN * best.cost)
     return best

@@ -22,7 +22,7 @@ class CategoryTree(CFTree):
         super().__init__(settings)
         self.categories = categories
         self.entries = self._reserve = Summary.empty(0, categories.width)
-        self.spread = Spread.empty(0, len(categories.numbers))
+        self.spread = Spread.empty(0, len(categories.numbers) or 1)  # a file holds no width of 0
         self.fixed_scale = np.zeros(categories.width)
         no_rows = np.empty((0, categories.n_columns), np.float32)
         self.buffer.hold(self.buffer.pending._replace(rows=no_rows))

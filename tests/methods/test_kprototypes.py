@@ -3,6 +3,7 @@
 import itertools
 import json
 import pickle
+import re
 
 import numpy as np
 import pandas as pd
@@ -131,6 +132,8 @@ def test_formats_and_encodings_agree(tmp_path):
     for source in sources:
         assert streamclust.fit(source, 3, method="kmodes").centers.tolist() == model.centers.tolist()
         assert model.assign(source).cost == model.cost
+    mixed = streamclust.fit(tmp_path / "pandas.csv", 3, missing="mean", **MIXED)
+    assert mixed.state.layout.categorical == [*TEXTS, "member"]
 
 
 def test_a_column_with_very_many_values():
@@ -145,6 +148,12 @@ def test_a_column_with_very_many_values():
     assert sorted(model.centers[:, -1]) == ["city0", "city1", "city2"]
     assert same_partition(check_assignment(model, table), truth)
     assert model.cost == pytest.approx(10_000)
+
+
+def test_modes_follow_the_recent_rows_under_a_half_life():
+    table = pa.table({"a": ["old"] * 5000 + ["new"] * 1000})
+    assert streamclust.fit(table, 1, method="kmodes").centers.tolist() == [["old"]]
+    assert streamclust.fit(table, 1, method="kmodes", half_life=200).centers.tolist() == [["new"]]
 
 
 def test_numbers_as_categories_and_missing_numbers():
@@ -287,7 +296,7 @@ def test_commands_show_the_modes(tmp_path):
     data, model = tmp_path / "t.parquet", tmp_path / "m"
     pq.write_table(people(900)[0], data)
     assert "colour1" in run("fit", data, "-k", 3, "--method", "kprototypes", "-m", model)
-    assert "=colour1 high" in run("describe", model)
+    assert re.search(r"=[a-z]+1 \(\d+%\)", run("describe", model))
     found = json.loads(run("describe", model, data, "--keep", "colour", "--json"))
     assert found["columns"] == ["height", *TEXTS, "member"]
     for cluster in found["clusters"]:
