@@ -80,8 +80,8 @@ def render_centers(
     n_numeric = model.state.layout.numeric.width
     for place in _most_telling(model):
         values = centers[shown, place]
-        cells = column_of(values) if place < n_numeric else map(shortened, map(spelled, values))
-        column = [shortened(names[place]), *cells]
+        texts = column_of(values) if place < n_numeric else map(shortened, map(spelled, values))
+        column = [shortened(names[place]), *texts]
         if (room := room - _width(column)) < 0 and chosen:
             break
         chosen[place] = column

@@ -170,7 +170,10 @@ class Birch(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, Bas
                 )
             if is_collection(X):
                 return self._learn_partitions(X, sample_weight, options, None)
-            stream, matrix, weights = _begin(X, sample_weight, options)
+            try:
+                stream, matrix, weights = _begin(X, sample_weight, options)
+            except NoRowsError:  # the columns are chosen by the first batch that has rows
+                return self
         elif is_collection(X):
             options = replace(stream.options, scheduler=self.scheduler, refine=0)
             return self._learn_partitions(X, sample_weight, options, stream)

@@ -12,10 +12,11 @@ from streamclust.arrays import as_rows
 from streamclust.errors import InputError
 from streamclust.io.batches import Batch, read_batches, reading_bytes
 from streamclust.io.buffers import to_numpy
+from streamclust.io.inputs import is_bare
 from streamclust.io.layout import Layout
 from streamclust.io.source import Source
 from streamclust.io.values import plain, without_views
-from streamclust.wording import quote
+from streamclust.wording import counted, quote
 
 _CELL_BYTES = 128  # a value as Arrow holds it in a few batches, and at worst as a Python object
 
@@ -25,6 +26,10 @@ def read_coded_batches(
 ) -> Generator[Batch]:
     """As `read_batches`. In `rows`, each categorical column holds positions in `legend`."""
     numeric, names = layout.numeric, layout.categorical
+    for item in source.inputs if layout.array_width else ():
+        if is_bare(schema := item.schema()) and len(schema) != layout.array_width:
+            found = counted(len(schema), "column")
+            raise InputError(f"{item.name} has {found}; expected {layout.array_width:,}.")
     if (fill := settings.get("fill")) is not None:
         settings["fill"] = fill[: numeric.width]
     with contextlib.closing(

@@ -111,7 +111,7 @@ def test_late_values_for_any_chunks_and_threads():
     whole = streamclust.fit(table, 4, n_jobs=1, **options)
     assert {*whole.centers[:, 1]} == {f"colour{group}" for group in range(4)}
     cut = streamclust.fit(iter(table.to_batches(777)), 4, n_jobs=3, **options)
-    birch = Birch(4, scale="zscore", **options)
+    birch = Birch(4, scale="zscore", **options).partial_fit(table[:0])
     for batch in table.to_batches(9001):
         birch.partial_fit(batch).predict(batch)
     for summary in (cut.summary, birch.summary_):
@@ -130,7 +130,9 @@ def test_formats_and_encodings_agree(tmp_path):
     model = streamclust.fit(table, 3, method="kmodes")
     assert model.centers[0, -1] == 12
     for source in sources:
-        assert streamclust.fit(source, 3, method="kmodes").centers.tolist() == model.centers.tolist()
+        assert (
+            streamclust.fit(source, 3, method="kmodes").centers.tolist() == model.centers.tolist()
+        )
         assert model.assign(source).cost == model.cost
     mixed = streamclust.fit(tmp_path / "pandas.csv", 3, missing="mean", **MIXED)
     assert mixed.state.layout.categorical == [*TEXTS, "member"]
@@ -164,7 +166,10 @@ def test_numbers_as_categories_and_missing_numbers():
     model = streamclust.fit(table, 1, categorical="zip", missing="mean", **MIXED)
     assert (model.centers.tolist(), model.weights.tolist()) == ([[1.0, 20]], [4])
     codes = np.array([[1, 2], [1, 2], [3, 4]])
-    assert streamclust.fit(codes, 2, method="kmodes").centers.tolist() == [[1, 2], [3, 4]]
+    model = streamclust.fit(codes, 2, method="kmodes")
+    assert model.centers.tolist() == [[1, 2], [3, 4]]
+    with pytest.raises(InputError, match="1 column; expected 2"):
+        model.assign(codes[:, :1])
 
 
 @pytest.mark.parametrize("method", ["kmodes", "kprototypes"])
