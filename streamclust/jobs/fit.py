@@ -12,7 +12,6 @@ from streamclust.engine.scan import Scanner, require_rescannable
 from streamclust.errors import InputError, NoRowsError, OptionError
 from streamclust.feedback import listener
 from streamclust.io import Source, check_labels, choose_columns
-from streamclust.io.choose_categories import choose_categories
 from streamclust.io.outputs import PathLike
 from streamclust.jobs.steps import Steps
 from streamclust.methods import METHODS
@@ -63,6 +62,8 @@ def begin(
     keep_off_dask(source, options)
     steps = _steps_for(source, options)
     if options.metric == MATCHING:
+        from streamclust.io.choose_categories import choose_categories
+
         layout, categories = choose_categories(source, options)
     else:
         layout, categories = choose_columns(source, options, steps.survey), None
