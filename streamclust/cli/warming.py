@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from streamclust.options import Options
-from streamclust.options.engine import TIGHT_MEMORY
+from streamclust.options.engine import CATEGORY_METHODS, TIGHT_MEMORY
 
 _LEAST_MEMORY = 250 * 10**6  # less will be refused anyway
 _SHAPING = ("method", "metric", "p", "linkage", "covariance", "remove_outliers")
@@ -50,6 +50,10 @@ def _rehearse(wishes: str, dtype: str) -> None:
     rows = (np.sort(rng.integers(1, 9, 60_000)) * 8 + rng.normal(size=(2, 60_000))).astype(dtype)
     rows[0, -1] = np.nan
     table = pa.table({"a": to_arrow(rows[0]), "b": to_arrow(rows[1])})
+    if options["method"] in CATEGORY_METHODS:
+        table = table.append_column("c", to_arrow(rng.integers(40, size=60_000)))
+        table = table.append_column("d", to_arrow(rng.integers(40, size=60_000)))
+        options["categorical"] = "c,d"
     options |= {"eps": 0.3} if options["method"] == "dbscan" else {}
     options |= {} if METHODS[options["method"]].finds_k else {"n_clusters": 8}
     with tempfile.TemporaryDirectory() as folder:
