@@ -7,6 +7,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import repeat, takewhile
 from typing import Any, TypeVar
 
+from streamclust.kernels.threads import holding_a_core
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -27,7 +29,7 @@ def ordered_map(
     pending: deque[Future[Result]] = deque()
     try:
         for item in items:
-            pending.append(pool.submit(function, item))
+            pending.append(pool.submit(holding_a_core()(function), item))
             if len(pending) > ahead:
                 yield pending.popleft().result()
         while pending:

@@ -94,9 +94,10 @@ def find_nearest(
     n_terms = float(n_columns if exact else 1)
     rounded = HAS_PAIRED_MULTIPLY and _INTEGER_WIDTHS[0] <= n_columns <= _INTEGER_WIDTHS[1]
     rounded = rounded and n_centers > 2 * PANEL and len(barred) == 0
+    terms = np.empty((3, n_padded), np.float32)
     integers = np.empty((n_padded if rounded else 0, width), np.int16)
     if rounded:
-        round_centers(panel, squares, integers)
+        round_centers(panel, squares, n_terms, integers, terms)
     paired_panel, zeros = integers.view(np.int32), np.zeros(n_padded, np.int32)
 
     scratch = np.empty((2 + n_padded + width + 1) * LANES, np.float32)
@@ -111,7 +112,7 @@ def find_nearest(
         row_squares = pack_rows(rows, own, frame, tile)
         if rounded:
             score_integers(tile, row_squares, pairs, paired_panel, zeros, products, rows, upcoming)
-            best, cutoff = integer_cutoff(products, squares, row_squares, n_terms, scores)
+            best, cutoff = integer_cutoff(products, squares, terms, row_squares, scores)
         else:
             score_floats(tile, panel, squares, scores, rows, upcoming)
             for lane in range(len(bars)):

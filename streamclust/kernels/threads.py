@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextvars import ContextVar
@@ -17,6 +18,7 @@ from numpy.typing import NDArray
 _WORK_PER_THREAD = 2_000_000
 
 _n_jobs: ContextVar[int | None] = ContextVar("n_jobs", default=None)
+_in_background: set[int] = set()  # the threads that are busy with other work
 
 
 @contextlib.contextmanager
@@ -37,7 +39,19 @@ def thread_count() -> int:
 
 def threads_for(work: float) -> int:
     """How many threads are worth waking for about `work` multiply-adds."""
-    return max(1, min(thread_count(), int(work // _WORK_PER_THREAD)))
+    free_cores = numba.config.NUMBA_NUM_THREADS - len(_in_background - {threading.get_ident()})
+    limit = min(thread_count(), free_cores) if _in_background else thread_count()
+    return max(1, min(limit, int(work // _WORK_PER_THREAD)))
+
+
+@contextlib.contextmanager
+def holding_a_core() -> Iterator[None]:
+    """Mark background work, such as decoding: threads that queue for a core slow each other."""
+    _in_background.add(threading.get_ident())
+    try:
+        yield
+    finally:
+        _in_background.discard(threading.get_ident())
 
 
 def run_ranges(task: Callable[[int, int], object], bounds: Sequence[int]) -> None:

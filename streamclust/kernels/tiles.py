@@ -34,6 +34,7 @@ from streamclust.kernels.vectors import (
 )
 
 PANEL = 6  # centres that are scored at once
+_UNIT, _ERROR_PER_NORM, _LEAST_ERROR = range(3)  # rows of the `terms` of rounded centres
 _INTEGER_NORM = 32000.0  # rows and centres are scaled to this length before they are rounded
 
 
@@ -73,11 +74,21 @@ def pack_centers(
 
 
 @inline
-def round_centers(panel: Rows, squares: Rows, integers: NDArray[np.int16]) -> None:
+def round_centers(
+    panel: Rows, squares: Rows, n_terms: float, integers: NDArray[np.int16], terms: Rows
+) -> None:
+    """Fill `integers`, and `terms` with what turns a product into a score and its error."""
+    # Rounding moves a vector by at most half a step in each column.
+    rounding, relative = 0.52 * np.sqrt(n_terms) / _INTEGER_NORM, _float_error(n_terms)
     for place in range(len(panel)):
-        factor = _INTEGER_NORM / (2 * np.sqrt(squares[place] + 1e-36))
+        norm = np.sqrt(squares[place] + 1e-36)
         for column in range(0, panel.shape[1], CHUNK):
-            store(integers[place], column, load(panel[place], column) * factor)
+            store(
+                integers[place], column, load(panel[place], column) * (_INTEGER_NORM / (2 * norm))
+            )
+        terms[_UNIT, place] = 2 * norm / _INTEGER_NORM**2
+        terms[_ERROR_PER_NORM, place] = norm * (4 * rounding + 2 * relative)
+        terms[_LEAST_ERROR, place] = squares[place] * relative + 1e-30
 
 
 @inline
@@ -141,20 +152,14 @@ def score_integers(
 
 @inline
 def integer_cutoff(
-    products: NDArray[np.int32], squares: Rows, row_squares: Any, n_terms: float, scores: Rows
+    products: NDArray[np.int32], squares: Rows, terms: Rows, row_squares: Any, scores: Rows
 ) -> tuple[Any, Any]:
     """Turn products into the least that each score can be. Return the best, and the cutoff."""
     row_norms, best, cutoff = sqrt(row_squares + 1e-36), lanes_of(np.inf), lanes_of(np.inf)
-    # Rounding moves a vector by at most half a step in each column.
-    rounding = 0.52 * np.sqrt(n_terms) / _INTEGER_NORM
-    relative = _float_error(n_terms)
     for place in range(len(squares)):
-        norm = np.sqrt(squares[place] + np.float32(1e-36))
         product = as_floats(load_lanes(products, place * LANES)) * row_norms
-        score = fma(product, norm * (2 / _INTEGER_NORM**2), squares[place])
-        error = fma(
-            row_norms, norm * (4 * rounding + 2 * relative), squares[place] * relative + 1e-30
-        )
+        score = fma(product, terms[_UNIT, place], squares[place])
+        error = fma(row_norms, terms[_ERROR_PER_NORM, place], terms[_LEAST_ERROR, place])
         store_whole(scores, place * LANES, score - error)
         cutoff = if_less(score + error, cutoff, score + error, cutoff)
         best = if_less(score - error, best, score - error, best)

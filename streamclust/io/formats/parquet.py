@@ -28,6 +28,7 @@ from streamclust.io.inputs import (
 from streamclust.options.engine import RunOptions
 from streamclust.options.table import FormatOptions
 
+_QUICK_CODECS = ("UNCOMPRESSED", "SNAPPY", "LZ4", "LZ4_RAW")
 _READ_BUFFER_BYTES = 1 << 16  # for each column; a larger page bypasses it
 _REQUEST_BYTES = 2 << 20  # the same over a network, where each read has a delay
 _COLUMN_CHUNK_BYTES = 32 << 10  # with less, a wide table spends its time in Python
@@ -120,8 +121,12 @@ class ParquetInput(FileInput):
         self, reader: Any, groups: list[int], leaves: Leaves, request: Request
     ) -> Generator[pa.RecordBatch]:
         names, rows = list(leaves), self._chunk_rows(reader, leaves, request)
-        is_shared = request.threads > 1 and self._count_rows() > rows
-        teams, streams = max(1, min(request.threads, len(names))) if is_shared else 1, []
+        # Under a quick codec, whoever takes the rows has more use for half of the cores.
+        first = reader.metadata.row_group(groups[0])
+        is_quick = first.num_columns == 0 or first.column(0).compression in _QUICK_CODECS
+        threads = request.threads // 2 if is_quick else request.threads
+        is_shared = threads > 1 and self._count_rows() > rows
+        teams, streams = max(1, min(threads, len(names))) if is_shared else 1, []
         with contextlib.ExitStack() as stack:
             for team in range(teams):
                 share = names[len(names) * team // teams : len(names) * (team + 1) // teams]
