@@ -8,6 +8,7 @@ about 0.2% of the cost. On the sphere, centres stay on its surface. A Lloyd step
 
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -90,16 +91,38 @@ def refine(
     clustering: Clustering, summary: Summary, space: Space, blocks: Iterable[Block]
 ) -> Clustering:
     """One Lloyd step over the real rows."""
-    old, count = clustering.centers, clustering.n_clusters
-    weights, means, cost = np.zeros(count), np.zeros_like(old), 0.0
-    for rows, row_weights, _ in blocks:
-        labels = space.nearest(rows, old)
-        cost += float(
-            (row_weights * space.distances_to(rows, old, labels) ** clustering.cost_power).sum()
-        )
-        added, block_means = pool(row_weights, rows, group_by(labels, count))
-        weights += added
-        means += (block_means - means) * (added / np.maximum(weights, 1e-300))[:, None]
+    return moved_to_means(clustering, summary, space, pool_nearest(clustering, space, blocks))
+
+
+class Pooled(NamedTuple):
+    """The rows nearest each of some centres."""
+
+    weights: Floats  # (k,)
+    means: Floats  # (k, d)
+    cost: float
+
+    def joined(self, later: "Pooled") -> "Pooled":
+        weights = self.weights + later.weights
+        shares = (later.weights / np.maximum(weights, 1e-300))[:, None]
+        means = self.means + (later.means - self.means) * shares
+        return Pooled(weights, means, self.cost + later.cost)
+
+
+def pool_nearest(clustering: Clustering, space: Space, blocks: Iterable[Block]) -> Pooled:
+    centers = clustering.centers
+    pooled = Pooled(np.zeros(len(centers)), np.zeros_like(centers), 0.0)
+    for rows, weights, _ in blocks:
+        labels = space.nearest(rows, centers)
+        costs = space.distances_to(rows, centers, labels) ** clustering.cost_power
+        added, means = pool(weights, rows, group_by(labels, len(centers)))
+        pooled = pooled.joined(Pooled(added, means, float((weights * costs).sum())))
+    return pooled
+
+
+def moved_to_means(
+    clustering: Clustering, summary: Summary, space: Space, pooled: Pooled
+) -> Clustering:
+    old, (weights, means, cost) = clustering.centers, pooled
     centers = np.where(weights[:, None] > 0, space.projected(means), old)
     if not space.is_spherical:  # moving a centre to its rows' mean gains exactly this
         cost = max(

@@ -7,11 +7,10 @@ methods keep more than sums, so one task makes their passes from end to end.
 import functools
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
-from streamclust.arrays import Block, Floats, read_only
+from streamclust.arrays import Block
 from streamclust.clustering import Clustering
 from streamclust.engine.identity import identify
 from streamclust.engine.phase_two import refined
@@ -23,27 +22,11 @@ from streamclust.io import Source
 from streamclust.io.shards import Shard, portable
 from streamclust.jobs.sharded.graph import Fold
 from streamclust.jobs.sharded.passes import Passes, detached, pass_bytes
-from streamclust.kernels.groups import group_by, pool
-from streamclust.methods import load_method
+from streamclust.methods.kmeans import Pooled, moved_to_means, pool_nearest
 from streamclust.model.state import State
 from streamclust.options import Options
 from streamclust.space import Space
 from streamclust.summary import Summary
-
-
-class Pooled(NamedTuple):
-    """The rows nearest each of some centres."""
-
-    weights: Floats  # (k,)
-    means: Floats  # (k, d)
-    cost: float
-
-    def joined(self, later: "Pooled") -> "Pooled":
-        weights = self.weights + later.weights
-        shares = (later.weights / np.maximum(weights, 1e-300))[:, None]
-        means = self.means + (later.means - self.means) * shares
-        return Pooled(weights, means, self.cost + later.cost)
-
 
 Pool = Callable[[Iterable[Block]], Pooled]
 # Given a stage's name, it applies a `Pool` to each shard's rows and joins the results.
@@ -98,31 +81,11 @@ def lloyd_steps(
         return Screened.around(inner, screened.entry_points, screened.squared_entry_reaches)
     for done in range(n_steps):
         before, stage = clustering, f"Refining {done + 1}/{n_steps}"
-        pooled = one_pass(stage, functools.partial(_pool_rows, before, space))
-        clustering = _lloyd_step(before, summary, space, pooled)
+        pooled = one_pass(stage, functools.partial(pool_nearest, before, space))
+        clustering = moved_to_means(before, summary, space, pooled)
         if np.array_equal(before.centers, clustering.centers):
             break
     return clustering
-
-
-def _lloyd_step(before: Clustering, summary: Summary, space: Space, pooled: Pooled) -> Clustering:
-    """A cluster's mean is nearest the same centre as its rows, so it can stand in for them."""
-    used = np.flatnonzero(pooled.weights)
-    means = [Block(read_only(pooled.means[used]), pooled.weights[used], used)]
-    after: Clustering = load_method("kmeans").refine(before, summary, space, means)
-    about_means = pooled.cost - _pool_rows(before, space, means).cost
-    return replace(after, cost=max(0.0, after.cost + about_means))
-
-
-def _pool_rows(clustering: Clustering, space: Space, blocks: Iterable[Block]) -> Pooled:
-    centers = clustering.centers
-    pooled = Pooled(np.zeros(len(centers)), np.zeros_like(centers), 0.0)
-    for rows, weights, _ in blocks:
-        labels = space.nearest(rows, centers)
-        costs = space.distances_to(rows, centers, labels) ** clustering.cost_power
-        added, means = pool(weights, rows, group_by(labels, len(centers)))
-        pooled = pooled.joined(Pooled(added, means, float((weights * costs).sum())))
-    return pooled
 
 
 def _pool_admitted(
