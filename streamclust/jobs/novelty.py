@@ -59,6 +59,15 @@ class Novelty:
         return self.rows_far / max(1, self.rows_scored)
 
 
+@dataclass
+class Sightings:
+    """What a lookout has seen."""
+
+    far: CFTree
+    rows_scored: int = 0
+    rows_far: int = 0
+
+
 class Lookout:
     """Scores rows against a model as it was before them."""
 
@@ -86,8 +95,8 @@ class Lookout:
             is_telling[len(space.categories.numbers) :] = True
         self._constant = np.flatnonzero(unvarying & is_telling)
         stretch = np.where(scale > 0, scale, 1.0)
-        self._far = CFTree(TreeSettings(summary.width, _EVENT_ENTRIES, stretch=tuple(stretch)))
-        self._rows_scored = self._rows_far = 0
+        settings = TreeSettings(summary.width, _EVENT_ENTRIES, stretch=tuple(stretch))
+        self.seen = Sightings(CFTree(settings))
 
     def see(self, block: Block) -> None:
         if (categories := self._space.categories) is None:
@@ -110,17 +119,17 @@ class Lookout:
         entry, squared = self._nearest(select(block, far).rows, self._summary.means)
         far[far] = squared > self._squared_nearness[entry]
         found = select(block, far | changed)
-        self._far.add(found)
-        self._rows_scored += len(block.rows)
-        self._rows_far += len(found.rows)
+        self.seen.far.add(found)
+        self.seen.rows_scored += len(block.rows)
+        self.seen.rows_far += len(found.rows)
 
     def report(self, scale: Floats, names: Sequence[str]) -> Novelty:
         """`scale` is that of all rows, old and new, by which columns compare most fairly."""
         if (categories := self._space.categories) is not None:  # values new to it are "other"
             scale, names = scale[: categories.width], categories.names
-        far = self._far.flushed().entries
+        far = self.seen.far.flushed().entries
         if far.size == 0:
-            return Novelty(self._rows_scored, 0, [])
+            return Novelty(self.seen.rows_scored, 0, [])
         events = far.merged(self._group(far, scale), scale)
         events = events.take(np.argsort(-events.weights, kind="stable")[:_MOST_EVENTS])
         centers, weights = self._clusters.clustering.centers, self._clusters.clustering.weights
@@ -145,7 +154,7 @@ class Lookout:
                     float(events.weights[place]), int(events.row_numbers[place]), cluster, columns
                 )
             )
-        return Novelty(self._rows_scored, self._rows_far, described)
+        return Novelty(self.seen.rows_scored, self.seen.rows_far, described)
 
     def _group(self, far: Summary, scale: Floats) -> Ints:
         """The heaviest entry left leads an event, with those far nearer to it than to the model."""

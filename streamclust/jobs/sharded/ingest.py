@@ -16,7 +16,7 @@ from streamclust.feedback import listener
 from streamclust.io import Input, Source
 from streamclust.io.files import FileInput
 from streamclust.io.shards import Shard
-from streamclust.jobs.novelty import Lookout
+from streamclust.jobs.novelty import Lookout, Sightings
 from streamclust.jobs.sharded.graph import Fold
 from streamclust.jobs.sharded.learn import Grown, from_row_zero, growing_bytes
 from streamclust.jobs.sharded.passes import Passes, detached
@@ -25,37 +25,14 @@ from streamclust.model.state import Learned, State
 from streamclust.tree.cftree import CFTree
 
 
-class _Sightings(NamedTuple):
-    """What a lookout has seen of some rows."""
-
-    far: Grown
-    rows_scored: int
-    rows_far: int
-
-
 class _Scanned(NamedTuple):
     grown: Grown
-    seen: _Sightings | None
+    seen: Sightings | None
 
     def followed_by(self, later: "_Scanned") -> "_Scanned":
-        ours, theirs = self.seen, later.seen
-        if ours is not None and theirs is not None:
-            ours = _Sightings(
-                ours.far.followed_by(theirs.far),
-                ours.rows_scored + theirs.rows_scored,
-                ours.rows_far + theirs.rows_far,
-            )
-        return _Scanned(self.grown.followed_by(later.grown), ours)
-
-
-class _SharedLookout(Lookout):
-    def sightings(self, counts: Counts) -> _Sightings:
-        return _Sightings(Grown(self._far.flushed(), counts), self._rows_scored, self._rows_far)
-
-    def take_in(self, seen: _Sightings, before: Counts) -> None:
-        seen.far.after(self._far, before.rows_read)
-        self._rows_scored += seen.rows_scored
-        self._rows_far += seen.rows_far
+        if self.seen is not None and later.seen is not None:
+            _append_sightings(self.seen, later.seen, self.grown.counts.rows_read)
+        return _Scanned(self.grown.followed_by(later.grown), self.seen)
 
 
 class ShardedIngest:
@@ -63,7 +40,7 @@ class ShardedIngest:
 
     def __init__(self, source: Source, state: State, ledger: Ledger) -> None:
         self._passes, self._state = Passes(source, state.options), state
-        self.lookout: _SharedLookout | None = None
+        self.lookout: Lookout | None = None
         files = [item for item in self._passes.files if ledger.unchanged(item) is None]
         found = self._passes.each_file("Hashing", functools.partial(record_of, whole=True), files)
         self.hashed: dict[Input, Record] = dict(zip(files, found, strict=True))
@@ -84,7 +61,7 @@ class ShardedIngest:
         if scanned is None or not scanned.grown.counts.rows_read:
             return None
         if self.lookout is not None and scanned.seen is not None:
-            self.lookout.take_in(scanned.seen, before.counts)
+            _append_sightings(self.lookout.seen, scanned.seen, before.counts.rows_read)
         grown = Grown(copy.copy(before.tree), before.counts).followed_by(scanned.grown)
         counted = replace(record, rows=scanned.grown.counts.rows_read)
         return Learned(*grown, (*before.ledger, counted))
@@ -120,14 +97,19 @@ class ShardedIngest:
         empty = CFTree(tree.settings)
         empty.fixed_scale = tree.fixed_scale
         if state.clusters is not None:
-            self.lookout = _SharedLookout(state.summary, state.space, state.clusters)
+            self.lookout = Lookout(state.summary, state.space, state.clusters)
         work = functools.partial(_scan, detached(scanner), empty, copy.deepcopy(self.lookout))
         task_bytes = growing_bytes(scanner, empty) + state.held_bytes
         return Fold("ingest", work, _Scanned.followed_by, task_bytes)
 
 
-def _scan(
-    scanner: Scanner, tree: CFTree, lookout: _SharedLookout | None, shard: Source
-) -> _Scanned:
+def _scan(scanner: Scanner, tree: CFTree, lookout: Lookout | None, shard: Source) -> _Scanned:
     counts = from_row_zero(scanner, shard).grow(tree, lookout.see if lookout else None)
-    return _Scanned(Grown(tree, counts), lookout.sightings(counts) if lookout else None)
+    seen = replace(lookout.seen, far=lookout.seen.far.flushed()) if lookout else None
+    return _Scanned(Grown(tree, counts), seen)
+
+
+def _append_sightings(seen: Sightings, later: Sightings, n_rows: int) -> None:
+    Grown(later.far, Counts()).after(seen.far, n_rows)
+    seen.rows_scored += later.rows_scored
+    seen.rows_far += later.rows_far
