@@ -4,6 +4,7 @@ The choice rests on names, types and the values in a fixed number of first rows,
 for every format and every cut into files. A column that looks empty there is counted in full.
 """
 
+import contextlib
 import dataclasses
 import re
 from collections import defaultdict
@@ -28,6 +29,7 @@ from streamclust.wording import counted, listing, no_such_column, quote
 _SAMPLE_ROWS = 8192
 _SAMPLE_VALUES = 1 << 19  # fewer rows of a wide table
 _FEWEST_SAMPLE_ROWS = 256  # and all that is looked at of a list column
+_COMPARED_FILES = 8  # a look at every file's columns would slow a source of many
 _STRAY_SHARE = 0.1  # more words than this make a column text
 
 _IDENTIFIER_ENDINGS = {"id", "ids", "uuid", "guid"}
@@ -95,6 +97,8 @@ def choose(source: Source, options: ColumnOptions, survey_all: SurveyAll | None 
         notes.append(f"Skipped {'; '.join(by_reason(unasked))}. Choose with --columns.")
     scalars = {n: np.concatenate(tallies[n].numbers) for n in names if not tallies[n].lengths}
     warnings += suspect_columns(scalars, look_for_codes=options.columns is None)
+    if options.columns is None and not vectors:
+        warnings += _late_columns_warnings(source)
     lengths = [max(tallies[name].lengths, default=None) for name in names]
     layout = Layout(names, lengths, options.weight, None, notes, warnings)
     if layout.width > MAX_WIDTH:
@@ -214,6 +218,26 @@ def _skipping_warnings(source: Source, name: str, fault: str, tally: Tally) -> l
             f"Column {quote(name)} was skipped as mostly empty, judged by the first "
             f"{tally.rows:,} rows of the stream. Name it in --columns to use it."
         ]
+    return []
+
+
+def _late_columns_warnings(source: Source) -> list[str]:
+    """For the first file with further columns of numbers, among a few that include the last."""
+    known, step = set(source.schema.names), len(source.inputs) // _COMPARED_FILES + 1
+    for item in reversed(source.inputs[:0:-step] if source.rescannable else []):
+        with contextlib.suppress(InputError):  # the scan reports it, when the file's turn has come
+            later, schema = Source([item]), item.schema()
+            if is_bare(schema) or known.issuperset(schema.names):
+                continue
+            unfit = known.union(_ruled_out(later, schema, ColumnOptions()))
+            names = [name for name in schema.names if name not in unfit]
+            tallies = survey(later, names, _FEWEST_SAMPLE_ROWS)
+            if new := [name for name in names if not _fault(tallies[name], asked_for=False)]:
+                return [
+                    f"{item.name} has columns of numbers that {source.leader.name} lacks, so they "
+                    f"are not used: {listing(new)}. Name the wanted ones in --columns to go on "
+                    "without this warning."
+                ]
     return []
 
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from streamclust.arrays import Floats
 from streamclust.errors import InputError
 from streamclust.io.buffers import to_arrow, to_numpy
+from streamclust.io.formats.text import TextInput, excuse
 from streamclust.io.gather import Columns
 from streamclust.io.layout import Layout
 from streamclust.io.source import Piece, Source
@@ -108,10 +109,15 @@ def _parse(source: Source, piece: Piece, name: str, cells: pa.Array) -> pa.Array
     if spelled.garbled.any():
         row = int(spelled.garbled.argmax())
         text = cell_text(cells, row)
-        remedy = "Set --decimal, correct it" if looks_like_number(text) else "Correct it"
-        raise CellError(
-            row, f"{quote(text)} is not a number. {remedy}, or leave the column out with --exclude."
-        )
+        options = piece.input.options if isinstance(piece.input, TextInput) else None
+        if options is None or options.bad_numbers != "missing":
+            remedy = "Set --decimal, correct it" if looks_like_number(text) else "Correct it"
+            remedy += ", give --bad-numbers missing" if options else ""
+            raise CellError(
+                row,
+                f"{quote(text)} is not a number. {remedy}, or leave the column out with --exclude.",
+            )
+        source.warn_of_reading(excuse(name, text))
     if spelled.words.any():
         row = int(spelled.words.argmax())
         source.warn(

@@ -110,6 +110,9 @@ class Source:
     def warn(self, topic: Hashable, message: str) -> None:
         self.warnings_by_topic.setdefault(topic, message)
 
+    def warn_of_reading(self, message: str) -> None:
+        self.warn(message[:_TOPIC_LETTERS], message)
+
     @property
     def has_rows(self) -> bool:
         return self._leader is not None
@@ -149,7 +152,7 @@ class Source:
                     for chunk in chain(head, rest):
                         empty_rows += chunk.empty_rows
                         if chunk.warning:
-                            self.warn(chunk.warning[:_TOPIC_LETTERS], chunk.warning)
+                            self.warn_of_reading(chunk.warning)
                         if len(chunk.data):
                             span = self._span(bytes_before, item, done, chunk.done)
                             row += chunk.passed_over

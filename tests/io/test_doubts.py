@@ -138,3 +138,36 @@ def test_json_keys_that_come_late(scan, save):
     options = Options(columns=["x", "z"])
     with pytest.raises(InputError, match="no column 'z'"):
         choose_columns(open_source(path, options), options)
+
+
+def test_totals_above_many_blocks_of_empty_rows(scan, save, monkeypatch):
+    monkeypatch.setattr("streamclust.io.formats.text.BLOCK_BYTES", 1 << 14)
+    found = scan(save("t.csv", f"x,y,z\n{BODY}\nTotal,9,9\n" + ",,\n" * 40_000))
+    assert len(found.rows) == 30
+    assert "holds totals" in found.said
+
+
+@pytest.mark.parametrize("keep", [(), ["x"]])
+@pytest.mark.parametrize("name", ["t.csv", "t.jsonl"])
+def test_bad_numbers_in_a_column_that_may_be_kept_too(scan, save, name, keep):
+    cells = [f"{row}.5" for row in range(30)] + ["12 kg"]
+    path = save(name, {"x": cells, "y": [0.5] * 31})
+    with pytest.raises(InputError, match=r"row 30.*'12 kg' is not.*--bad-numbers missing"):
+        scan(path, keep=keep)
+    found = scan(path, keep=keep, bad_numbers="missing")
+    assert found.usable.tolist() == [True] * 30 + [False]
+    assert found.said.count("--bad-numbers") == 1
+    assert found.kept == ({"x": cells} if keep else None)
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "csv", "jsonl"])
+def test_numbers_that_only_later_files_have_are_told_of_once(scan, save, tmp_path, suffix):
+    first = {"x": [0.5, 1.5], "y": [2.5, 0.5]}
+    save(f"1.{suffix}", first)
+    save(f"2.{suffix}", first | {"user_id": [1, 2], "town": ["Oslo", "Rome"]})
+    assert "lacks" not in scan(tmp_path).said
+    for place in (3, 4):
+        save(f"{place}.{suffix}", first | {"z": [0.25, 4.0]})
+    found = scan(tmp_path)
+    assert (found.names, found.said.count("lacks, so they are not used: 'z'")) == (["x", "y"], 1)
+    assert "lacks" not in scan(tmp_path, columns=("x", "y")).said

@@ -28,6 +28,7 @@ from streamclust.wording import counted, quote
 
 _HEAD_BYTES = 1 << 16
 _HEAD_LINES = 30
+_FILLER_BYTES = 2 << 20  # of empty rows, that may follow a row of totals
 _MARKED_CELLS = 200  # of a column, in which a late decimal mark is looked for
 _THREE_DECIMALS = re.compile(rb"\.[0-9]{3}(?![0-9])")
 _TOTALS = rb"(?i:(?:grand )?totals?|sum):?"
@@ -79,8 +80,9 @@ class CsvInput(TextInput):
 
     def _end_of_rows(self, data: bytes) -> int:
         """The last row that holds anything stays behind, so that the last block has it."""
-        delimiter, tail = self._dialect.delimiter, data[-_HEAD_BYTES:]
-        stop = len(data) - len(tail) + len(tail.rstrip(f"{delimiter} \t\r\n".encode()))
+        filler, tail = f"{self._dialect.delimiter} \t\r\n".encode(), data[-_HEAD_BYTES:]
+        tail = tail if tail.rstrip(filler) else data[-_FILLER_BYTES:]
+        stop = len(data) - len(tail) + len(tail.rstrip(filler))
         if self._dialect.has_quotes and data.find(b'"', 0, stop) >= 0:
             return end_of_quoted_rows(data, stop, self._dialect)
         line_feed = data.rfind(b"\n", 0, stop)

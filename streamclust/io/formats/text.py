@@ -199,15 +199,18 @@ def as_chunk(
         if is_spelled and field.name in request.numbers and field.name not in request.verbatim:
             numbers, words, garbled = read_spelled(column, decimal_mark(field))
             if is_excused := options.bad_numbers == "missing" and garbled.any():
-                warning = warning or (
-                    f"Values that are not numbers, such as "
-                    f"{quote(cell_text(column, int(garbled.argmax())))} in column "
-                    f"{quote(field.name)}, count as missing (--bad-numbers)."
-                )
+                warning = warning or excuse(field.name, cell_text(column, int(garbled.argmax())))
             if is_excused or not (words.any() or garbled.any()):
                 column, fields[place] = to_arrow(numbers), pa.field(field.name, "float64")
         columns.append(column)
     return Chunk(pa.RecordBatch.from_arrays(columns, schema=pa.schema(fields)), warning=warning)
+
+
+def excuse(name: str, cell: str) -> str:
+    return (
+        f"Values that are not numbers, such as {quote(cell)} in column {quote(name)}, count as "
+        "missing (--bad-numbers)."
+    )
 
 
 def _line_start(stored: pa.NativeFile, offset: int) -> int:
