@@ -78,3 +78,12 @@ def test_what_cannot_be_done_is_refused(tmp_path):
     ]:
         with pytest.raises(InputError, match=message):
             streamclust.fit(data, 2)
+
+
+def test_partitions_that_trade_rows_between_scans_are_refused(tmp_path):
+    lengths = [iter([100, 150]), iter([150, 100])]
+    parts = [dask.delayed(lambda own=own: ROWS[: next(own)])() for own in lengths]
+    rows = da.concatenate([da.from_delayed(part, (np.nan, 2), float) for part in parts])
+    with pytest.raises(InputError, match="changed between scans"):
+        streamclust.fit(rows, 2, labels=tmp_path / "labels", scheduler="synchronous")
+    assert not any(tmp_path.iterdir())

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from streamclust.engine.memory import spare_bytes
 from streamclust.engine.scan import Scanner
+from streamclust.errors import InputError
 from streamclust.feedback import listener
 from streamclust.io import Source
 from streamclust.io.choose import fit_to_source
@@ -67,6 +68,11 @@ class Passes:
 
     def number_rows(self, lengths: Sequence[int]) -> None:
         for shard, first_row in zip(self.shards, accumulate(lengths, initial=0), strict=False):
+            if shard.first_row not in (None, first_row):
+                raise InputError(
+                    f"{self.source.name} changed between scans: rows moved from one shard to "
+                    "another. Run again on a copy that stays as it is, or persist() a collection."
+                )
             shard.first_row = first_row
 
     def each(
