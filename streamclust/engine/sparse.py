@@ -24,6 +24,7 @@ _FEWEST_ROWS, _MEAN_ENTRIES = 10, 2  # a neighbourhood holds the greater of thes
 _NEIGHBOURS = 64  # the entries that are looked at
 _STRIP_VALUES = 1 << 18
 _ENTRY_RADII = 3.0  # a dense entry reaches at least this far
+_NEIGHBOURHOODS = 1.5  # and this many times its own neighbourhood
 _CLUSTER_RADII = 2.0
 _RIM = 3.0  # times the limit: a wider neighbourhood is noise, however near a cluster
 _WIDENINGS = 4
@@ -54,6 +55,8 @@ class Sparseness(NamedTuple):
     def squared_reaches(self, kept: Flags) -> Floats:
         """How far a row may be from each entry; -1, which admits no row, if it is not `kept`."""
         reaches = np.maximum(self.squared_limit, _ENTRY_RADII**2 * self.squared_radii)
+        # A new row of a wide cluster is as far from its nearest entry as the old ones are apart.
+        reaches = np.maximum(reaches, _NEIGHBOURHOODS**2 * self.squared_neighbourhoods)
         return np.where(kept, reaches, -1.0)
 
 
