@@ -7,6 +7,7 @@ from typing import Any
 
 from streamclust.feedback import Log, listener, logged
 from streamclust.kernels.threads import using_threads
+from streamclust.methods import SIZE_NOTE
 from streamclust.model.state import State
 from streamclust.options import (
     TEXT_OPTIONS,
@@ -20,8 +21,16 @@ ClusterCount = int | str | Iterable[int] | None  # 8, "2..12", range(2, 13) or "
 
 def told(state: State, log: Log) -> State:
     """The state with the notes so far, and the warnings of the call that made it."""
-    notes = tuple(dict.fromkeys([*state.notes, *log.notes]))
+    lasting = [note for note in state.notes if not note.startswith(SIZE_NOTE)]
+    notes = tuple(dict.fromkeys([*lasting, *log.notes]))
     return replace(state, notes=notes, warnings=tuple(log.warnings))
+
+
+def told_of_ingest(state: State, log: Log) -> State:
+    """Of an ingest's notes only the method's are kept. The others tell of that one run."""
+    own = [note for note in log.notes if note.startswith(SIZE_NOTE)]
+    notes = [note for note in state.notes if not note.startswith(SIZE_NOTE)]
+    return replace(state, notes=(*notes, *own), warnings=tuple(log.warnings))
 
 
 def given(keywords: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,13 +1,20 @@
 """A fitted model, and the verbs that use or change it."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from typing import Any
 
 from numpy.typing import NDArray
 
 from streamclust.api.answers import Answers
-from streamclust.api.calls import ClusterCount, Names, given, running, told, with_text_options
+from streamclust.api.calls import (
+    ClusterCount,
+    Names,
+    given,
+    running,
+    told,
+    told_of_ingest,
+    with_text_options,
+)
 from streamclust.arrays import LARGEST_VALUE, Floats, Ints
 from streamclust.engine.categories import keep_off_dask
 from streamclust.engine.choice import Choice
@@ -18,7 +25,13 @@ from streamclust.io import Source, open_source
 from streamclust.io.outputs import PathLike
 from streamclust.jobs.assign import Assignment, assign
 from streamclust.jobs.cluster import recluster
-from streamclust.jobs.ingest import Ingest, IngestReport, agreeing_options, as_far_as_it_got
+from streamclust.jobs.ingest import (
+    Ingest,
+    IngestReport,
+    agreeing_options,
+    as_far_as_it_got,
+    may_be_refused,
+)
 from streamclust.model.ledger import Record
 from streamclust.model.locking import locked_if_shared
 from streamclust.model.overview import overview
@@ -61,9 +74,10 @@ class Model(Answers):
         """
         changes = given({"n_clusters": n_clusters, **options})
         with running(Options.of(changes, RECLUSTER_OPTIONS)) as log:
-            before = self._finished("The model")
+            stored = self._stored
+            before = stored if may_be_refused(stored) else self._finished("The model")
             changed = Model(told(recluster(before, changes, rescale), log))
-        if len(changed.ids) == len(self.ids):
+        if before.clusters is not None and len(changed.ids) == len(before.clusters.ids):
             changed.id_changes = Changes.between(before.clusters, changed.state.identified)
         return changed
 
@@ -193,10 +207,6 @@ class Model(Answers):
         state, self.last_ingest = Ingest(before, options, commit).run(source)
         self.id_changes = self.last_ingest.ids
         self.scans = int(bool(self.last_ingest.added))
-        self._hold(
-            replace(state, warnings=tuple(log.warnings))
-            if state.clusters is not before.clusters
-            else state
-        )
+        self._hold(state if state.clusters is before.clusters else told_of_ingest(state, log))
         if state.clusters is not before.clusters:
             commit(self._stored)

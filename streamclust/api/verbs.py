@@ -2,20 +2,20 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from streamclust.api.calls import ClusterCount, Names, given, running, told, with_text_options
 from streamclust.api.model import Model
-from streamclust.engine.planning import checked, scale_notes
+from streamclust.engine.planning import checked
 from streamclust.engine.scan import require_rescannable
 from streamclust.errors import InputError, OptionError, OutputError
-from streamclust.io import Inspection, Source, check_labels, inspect_source, open_source
+from streamclust.io import Inspection, Source, check_labels, open_source
 from streamclust.io.outputs import PathLike
 from streamclust.jobs.assign import assign, with_measured
 from streamclust.jobs.fit import begin, fit_source
 from streamclust.jobs.ingest import TREES_HELD
+from streamclust.jobs.inspect import inspect_for_fit
 from streamclust.jobs.merge import merge_states
 from streamclust.model.locking import locked
 from streamclust.model.state import State
@@ -49,7 +49,7 @@ def fit(
         opened = open_source(source, chosen)
         if model is not None:
             _check_outputs(model, labels, opened)
-        state, scans = fit_source(opened, chosen, keep, labels)
+        state, scans = fit_source(opened, chosen, keep, labels, to_save=model is not None)
         if labels is not None:
             if model is not None:
                 Model(told(state, log)).save(model)  # so that a full disk does not cost the scan
@@ -115,9 +115,7 @@ def merge(
 def inspect(source: Any, **options: Any) -> Inspection:
     """What `fit` would make of the source's columns, found without fitting."""
     chosen = Options.of(options, INSPECT_OPTIONS)
-    opened = open_source(source, chosen)
-    found = inspect_source(opened, chosen)
-    return replace(found, notes=[*found.notes, *scale_notes(chosen, found.is_table)])
+    return inspect_for_fit(open_source(source, chosen), chosen)
 
 
 def load(path: PathLike) -> Model:

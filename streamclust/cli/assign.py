@@ -33,16 +33,14 @@ def assign(
     if labels != "-":
         check_output(labels, [model], as_folder="scheduler" in options)
     found = loaded.assign(sources, labels, keep=keep or (), **options)
-    counts = found.counts
-    # Without row weights, the rows that no cluster holds are the noise.
-    noise = counts.rows_used - int(found.weights.sum()) if loaded.options.weight is None else None
+    counts, noise = found.counts, found.noise_weight
     result = {
         "rows_read": counts.rows_read,
         "rows_used": counts.rows_used,
         "rows_skipped": counts.rows_skipped,
         "missing": counts.missing,
         "cost": found.cost,
-        **({} if noise is None else {"noise": {"weight": noise}}),
+        "noise": {"weight": noise},
         "clusters": [
             {"id": id_, "weight": weight}
             for id_, weight in zip(loaded.ids.tolist(), found.weights.tolist(), strict=True)
@@ -53,6 +51,7 @@ def assign(
         if counts.rows_skipped
         else ""
     )
-    labelled = counted(counts.rows_used, "row") + (f" ({noise:,} as noise)" if noise else "")
+    amount = f"{noise:,.0f}" if loaded.options.weight is None else f"a weight of {number(noise)}"
+    labelled = counted(counts.rows_used, "row") + (f" ({amount} as noise)" if noise else "")
     summary = f"Labelled {labelled}{skipped}. Cost: {number(found.cost, 7)}."
     terminal.show(result, lambda: [line(summary)])

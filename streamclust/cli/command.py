@@ -12,11 +12,14 @@ import click
 
 from streamclust.errors import StreamclustError
 from streamclust.feedback import listening
-from streamclust.options import Options
+from streamclust.options import ASSIGN_OPTIONS, Options
 from streamclust.options.declare import flag
 from streamclust.options.engine import ProcessCap
 
 Handler = Callable[..., None]
+
+# The commands that explain a model read their files on this machine.
+EXPLAINING_OPTIONS = [name for name in ASSIGN_OPTIONS if name != "scheduler"]
 
 sources = click.argument("sources", metavar="SOURCE...", nargs=-1, required=True)
 model_argument = click.argument("model")

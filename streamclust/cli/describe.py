@@ -6,9 +6,14 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import streamclust
-from streamclust.cli.command import command, keep_option, model_argument, optional_sources
+from streamclust.cli.command import (
+    EXPLAINING_OPTIONS,
+    command,
+    keep_option,
+    model_argument,
+    optional_sources,
+)
 from streamclust.errors import OptionError
-from streamclust.options import ASSIGN_OPTIONS
 from streamclust.options.declare import parsed, whole_number
 
 if TYPE_CHECKING:
@@ -19,7 +24,7 @@ if TYPE_CHECKING:
     from streamclust.explain.description import Description
 
 
-@command(ASSIGN_OPTIONS)
+@command(EXPLAINING_OPTIONS)
 @model_argument
 @optional_sources
 @keep_option("Columns to show for the example rows. Text columns' commonest values are counted.")

@@ -5,14 +5,19 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import streamclust
-from streamclust.cli.command import command, keep_option, model_argument, optional_sources
-from streamclust.options import ASSIGN_OPTIONS
+from streamclust.cli.command import (
+    EXPLAINING_OPTIONS,
+    command,
+    keep_option,
+    model_argument,
+    optional_sources,
+)
 
 if TYPE_CHECKING:
     from streamclust.cli.terminal import Terminal
 
 
-@command(ASSIGN_OPTIONS)
+@command(EXPLAINING_OPTIONS)
 @model_argument
 @optional_sources
 @click.option("-o", "--output", metavar="FILE.html", required=True, help="Write the report here.")

@@ -30,6 +30,7 @@ class Assignment:
 
     counts: Counts
     weights: Floats  # (k,) of each cluster, in the order of the model's ids
+    noise_weight: float  # of the rows that were labelled -1
     cost: float
     table: pa.Table | None  # the labels, where they were given no destination
 
@@ -54,7 +55,7 @@ class Labeller:
                     "distance": measures.distances,
                 }
                 if measures.probabilities is not None:
-                    columns["probability"] = measures.probabilities
+                    columns["probability"] = measures.probabilities * (found >= 0)
                 if (usable := portion.batch.usable) is not None:
                     for name, values in columns.items():
                         columns[name] = np.zeros(len(usable), values.dtype)
@@ -65,7 +66,7 @@ class Labeller:
                 cost += float((row_weights * measures.costs).sum())
         for note in writer.notes:
             listener().note(note)
-        return Assignment(counts, weights[1:], cost, writer.table)
+        return Assignment(counts, weights[1:], float(weights[0]), cost, writer.table)
 
 
 def assign(

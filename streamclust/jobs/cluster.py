@@ -80,9 +80,10 @@ def recluster(
     tree.settings = replace(tree.settings, min_entries=least)
     if rescale:
         tree.fixed_scale = 0 * tree.fixed_scale
+    if rescale or state.ingesting:
         tree.fix_scale()
     is_open = isinstance(options.n_clusters, Candidates)
-    before = state.identified if is_open or options.n_clusters == state.options.n_clusters else None
+    before = state.clusters if is_open or options.n_clusters == state.options.n_clusters else None
     changed = replace(state, options=options, learned=replace(state.learned, tree=tree))
     if rescale or changes.keys() - option_names(RunOptions):
         changed = replace(changed, choice=None)  # the scores were those of other options

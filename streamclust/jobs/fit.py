@@ -22,7 +22,11 @@ from streamclust.space import point_width
 
 
 def fit_source(
-    source: Source, options: Options, keep: Sequence[str] = (), labels: PathLike | None = None
+    source: Source,
+    options: Options,
+    keep: Sequence[str] = (),
+    labels: PathLike | None = None,
+    to_save: bool = False,
 ) -> tuple[State, int]:
     """The model, and the number of scans that it took.
 
@@ -45,7 +49,12 @@ def fit_source(
         conclude_scan(state, source)
         tree.fix_scale()
 
-        state = steps.with_clusters(state, plan.method_bytes, scanner)
+        try:
+            state = steps.with_clusters(state, plan.method_bytes, scanner)
+        except OptionError as error:
+            if to_save:  # or else the user would try `recluster` on a model that is not this one
+                raise OptionError(f"{error} Nothing was saved.") from None
+            raise
         if keep and (rows := state.clustering.medoid_rows) is not None:
             values = steps.fetch_rows(rows, keep)
             # Through JSON, so that they are the same before and after the model is saved.
@@ -100,17 +109,29 @@ def conclude_scan(state: State, source: Source) -> None:
             f"Every row of {source.name} lacks a value ({describe_missing(counts)}). Leave such "
             "columns out with --exclude, or fill them with --missing mean."
         )
-    if counts.missing and state.fill is not None:
-        listener().note(
-            f"Filled missing values with their column's mean ({describe_missing(counts)})."
-        )
-    elif counts.missing:
-        listener().note(
-            f"Skipped {counts.rows_skipped:,} of {counts.rows_read:,} rows for missing values "
-            f"({describe_missing(counts)}); --missing mean fills them in."
-        )
+    for note in _missing_notes(state):
+        listener().note(note)
     for doubt in (*doubts_about_rows(counts), *doubts_about_tree(state.learned.tree)):
         listener().warn(doubt)
+
+
+def with_notes_renewed(state: State, earlier: State) -> State:
+    """The note on missing values counts all rows, and not only those of the `earlier` state."""
+    stale = _missing_notes(earlier)
+    lasting = [note for note in state.notes if note not in stale]
+    return replace(state, notes=(*lasting, *_missing_notes(state)))
+
+
+def _missing_notes(state: State) -> list[str]:
+    counts = state.learned.counts
+    if not counts.missing:
+        return []
+    if state.fill is not None:
+        return [f"Filled missing values with their column's mean ({describe_missing(counts)})."]
+    return [
+        f"Skipped {counts.rows_skipped:,} of {counts.rows_read:,} rows for missing values "
+        f"({describe_missing(counts)}); --missing mean fills them in."
+    ]
 
 
 def _steps_for(source: Source, options: Options) -> Steps:

@@ -20,8 +20,9 @@ from streamclust.errors import NoRowsError, OptionError
 from streamclust.feedback import Log, listener, listening
 from streamclust.io import Input, Source
 from streamclust.jobs.cluster import with_clusters
-from streamclust.jobs.fit import conclude_scan
+from streamclust.jobs.fit import conclude_scan, with_notes_renewed
 from streamclust.jobs.novelty import Lookout, Novelty
+from streamclust.methods import METHODS
 from streamclust.model.ledger import Ledger, Record
 from streamclust.model.state import Learned, State
 from streamclust.options import STORED_OPTIONS, Options, option_names
@@ -81,6 +82,7 @@ class Ingest:
 
     def __init__(self, state: State, options: Options, commit: Callable[[State], None]) -> None:
         self._state = self._committed = replace(state, options=options)
+        self._original, self._has_saved = state, False
         self._options, self._commit = options, commit
         self._lookout: Lookout | None = None
         self._planned_size = self._batch_rows = 0
@@ -104,9 +106,8 @@ class Ingest:
                         if shards
                         else self._learn_locally(overall, item, record)
                     ):
-                        self._state = replace(
-                            self._state, learned=learned, ingesting=True, partial=None
-                        )
+                        grown = replace(self._state, learned=learned, ingesting=True, partial=None)
+                        self._state = with_notes_renewed(grown, self._state)
                         if time.monotonic() >= self._due:
                             self._checkpoint(self._state)
                         ledger.add(learned.ledger[-1])
@@ -124,12 +125,13 @@ class Ingest:
             state.learned.tree.fix_scale()
             _warn_of_drift(state)
             state = replace(state, options=replace(options, refine=0))
-            state = with_clusters(
-                state,
-                spare_bytes(options, TREES_HELD * entries_bytes(*state.summary.means.shape)),
-                before,
-                steady=True,
-            )
+            spare = spare_bytes(options, TREES_HELD * entries_bytes(*state.summary.means.shape))
+            try:
+                state = with_clusters(state, spare, before, steady=True)
+            except OptionError as error:
+                if may_be_refused(state):
+                    raise OptionError(f"{error} {self._leave_usable(state)}") from None
+                raise
         names = state.layout.feature_names
         novelty = (
             self._lookout.report(state.learned.tree.running_scale, names) if self._lookout else None
@@ -137,6 +139,18 @@ class Ingest:
         return state, IngestReport(
             added, skipped, Changes.between(before, state.identified), novelty
         )
+
+    def _leave_usable(self, refused: State) -> str:
+        """A checkpoint must not be left that no run could finish. Says what is left instead."""
+        original = self._original
+        if original.clusters is not None and not original.ingesting:
+            if self._has_saved:
+                self._commit(original)
+            return "The model is as it was; `recluster` changes its options."
+        if self._has_saved or original.ingesting:
+            self._commit(refused)
+            return "The rows are counted, and `recluster` with other options finishes the model."
+        return "Nothing was saved."
 
     def _learn_shards(self, shards: "ShardedIngest", item: Input, record: Record) -> Learned | None:
         learned = shards.learn(item, record, self._state.learned)
@@ -195,8 +209,15 @@ class Ingest:
     def _checkpoint(self, state: State) -> None:
         started = time.monotonic()
         self._commit(state)
+        self._has_saved = True
         self._committed, now, every = self._state, time.monotonic(), self._options.checkpoint_every
         self._due = now + (every and max(every, _WORK_PER_SAVE * (now - started)))
+
+
+def may_be_refused(state: State) -> bool:
+    """Whether all that is left is a density method, which only other options may get past."""
+    is_scanned = state.partial is None and state.summary.size > 0
+    return is_scanned and METHODS[state.options.method].finds_k
 
 
 def as_far_as_it_got(state: State) -> State:

@@ -12,6 +12,7 @@ from streamclust.engine.memory import entries_bytes, require_memory
 from streamclust.errors import InputError
 from streamclust.feedback import listener
 from streamclust.jobs.cluster import recluster
+from streamclust.jobs.fit import with_notes_renewed
 from streamclust.model.ledger import Ledger
 from streamclust.model.state import Learned, State
 from streamclust.options import Options
@@ -61,9 +62,8 @@ def merge_states(named_states: Iterable[tuple[str, State]], changes: Mapping[str
     tree.clock = counts.rows_read - 1
     for doubt in doubts_about_tree(tree):
         listener().warn(doubt)
-    return recluster(
-        replace(first, learned=Learned(tree, counts, records)), changes, rescale=True, afresh=True
-    )
+    merged = with_notes_renewed(replace(first, learned=Learned(tree, counts, records)), first)
+    return recluster(merged, changes, rescale=True, afresh=True)
 
 
 def _check_compatible(first_name: str, first: State, name: str, state: State) -> None:

@@ -47,6 +47,8 @@ METHODS = {
     "kprototypes": Method((MATCHING,), ("n_init",)),
 }
 OWN_OPTIONS = sorted({name for method in METHODS.values() for name in method.own_options})
+# How a method's note begins. It holds only until the summary is clustered again.
+SIZE_NOTE = "Taking a dense group for a cluster"
 
 
 def load_method(name: str) -> ModuleType:

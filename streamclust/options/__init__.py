@@ -57,4 +57,8 @@ FIT_OPTIONS = STORED_OPTIONS + option_names(FormatOptions, RunOptions)
 INGEST_OPTIONS = [name for name in FIT_OPTIONS if name != "refine"] + option_names(IngestOptions)
 RECLUSTER_OPTIONS = [*option_names(MethodOptions), "metric", "p", *option_names(RunOptions)]
 ASSIGN_OPTIONS = ["missing", *option_names(FormatOptions, RunOptions)]
-INSPECT_OPTIONS = [*option_names(ColumnOptions), "scale", "metric", *option_names(FormatOptions)]
+INSPECT_OPTIONS = [
+    *option_names(ColumnOptions),
+    *("method", "scale", "metric", "categorical", "max_categories"),
+    *option_names(FormatOptions),
+]

@@ -39,6 +39,7 @@ class _Labelled(NamedTuple):
         found = Assignment(
             ours.counts + theirs.counts,
             ours.weights + theirs.weights,
+            ours.noise_weight + theirs.noise_weight,
             ours.cost + theirs.cost,
             None,
         )

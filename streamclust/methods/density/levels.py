@@ -8,6 +8,7 @@ from streamclust.arrays import Floats, Ints
 from streamclust.clustering import Clustering
 from streamclust.errors import OptionError
 from streamclust.feedback import listener
+from streamclust.methods import SIZE_NOTE
 from streamclust.methods.density.bubbles import Bubbles, as_distances
 from streamclust.methods.density.outcome import describe_dense
 from streamclust.methods.hierarchy.dendrogram import Merges
@@ -92,7 +93,7 @@ def default_size(summary: Summary) -> float:
     size = max(LEAST_ROWS, np.floor(summary.weights.sum() * share))
     if size > LEAST_ROWS:
         listener().note(
-            f"Taking a dense group for a cluster if it has 1 in {1 / share:.0f} of the rows; "
+            f"{SIZE_NOTE} if it has 1 in {1 / share:.0f} of the rows; "
             "--min-cluster-size sets another number."
         )
     return float(size)

@@ -1,0 +1,50 @@
+"""Inspect: the columns that a fit by the given method would use."""
+
+from dataclasses import replace
+
+from streamclust.engine.categories import with_matching
+from streamclust.engine.planning import scale_notes
+from streamclust.io import Inspection, Source, inspect_source
+from streamclust.io.choose import role_of
+from streamclust.options import Options
+from streamclust.options.engine import CATEGORY_METHODS
+
+
+def inspect_for_fit(source: Source, options: Options) -> Inspection:
+    options = with_matching(options)
+    if options.method in CATEGORY_METHODS:
+        return _with_categories(source, options)
+    found = inspect_source(source, options)
+    return replace(found, notes=[*found.notes, *scale_notes(options, found.is_table)])
+
+
+def _with_categories(source: Source, options: Options) -> Inspection:
+    from streamclust.io.choose_categories import choose_categories
+
+    layout, _ = choose_categories(source, options)
+    found = inspect_source(source, replace(options, columns=None))
+
+    def why_not(name: str) -> str:
+        if name in layout.columns:
+            return ""
+        if name == options.weight:
+            return "the row weights"
+        if name in options.exclude:
+            return "named in --exclude"
+        if options.columns is not None:
+            return "not named in --columns"
+        return role_of(source.schema.field(name)) or "see the notes"
+
+    columns = [
+        replace(column, used=column.name in layout.columns, reason=why_not(column.name))
+        for column in found.columns
+    ]
+    scaling = scale_notes(options, layout.is_table) if layout.numeric.columns else []
+    return replace(
+        found,
+        columns=columns,
+        width=layout.width,
+        is_table=layout.is_table,
+        notes=[*layout.notes, *scaling],
+        warnings=layout.warnings + source.warnings,
+    )
