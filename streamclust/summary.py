@@ -103,6 +103,11 @@ class Summary(NamedTuple):
         _merge(self, groups, each, scale, merged, each)
         return merged
 
+    def standard_order(self, scale: Floats) -> Ints:
+        """An order that the rows' order cannot change, so that a weight acts just as copies do."""
+        direction = scale * np.random.default_rng(0).uniform(1, 2, self.width)
+        return np.argsort(np.einsum("ij,j->i", self.means, direction), kind="stable")
+
     def label_repeats(self) -> Ints:
         """Labels from 0, which entries share if they have the same mean."""
         # Adding zero turns -0.0 into 0.0, which has other bytes.

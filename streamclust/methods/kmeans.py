@@ -2,8 +2,8 @@
 
 A breath adds centres where the error is greatest, runs Lloyd's iteration, removes as many where
 they are least useful, and runs it again. That moves centres between distant groups, which restarts
-seldom manage. Most breaths are taken on a coarser copy of the summary, which halves the time for
-about 0.2% of the cost. On the sphere, centres stay on its surface. A Lloyd step costs m k d.
+seldom manage. Most breaths are taken on a coarser copy of the summary, which saves up to half of
+the time. On the sphere, centres stay on its surface. A Lloyd step costs m k d.
 """
 
 from collections.abc import Iterable
@@ -27,7 +27,7 @@ from streamclust.summary import Summary
 
 _TOLERANCE = 3e-4  # the share of the whole cost that a step or a breath must gain
 _DEPTH = 5
-_FEWEST_COARSE, _COARSE_PER_CLUSTER = 512, 8  # entries
+_FEWEST_COARSE, _COARSE_PER_CLUSTER = 512, 10  # entries
 
 
 def cluster(summary: Summary, space: Space, options: Options) -> Clustering:
@@ -47,9 +47,8 @@ def cluster(summary: Summary, space: Space, options: Options) -> Clustering:
         if searching:
             state = _breathe(state, first, _DEPTH, rng)
         if in_stages:
-            state = _breathe(
-                Lloyd(summary.means, summary.weights, space, state.centers), summary, 1, rng
-            )
+            state = Lloyd(summary.means, summary.weights, space, state.centers)
+            state = _breathe(state, summary, min(_DEPTH, 1 + len(state.centers) // 20), rng)
         return state.run(0.0)
 
     best = min((attempt() for _ in range(options.n_init or 1)), key=lambda state: state.cost)

@@ -21,9 +21,7 @@ _EVEN = 1e-12  # weights that differ by a smaller share balance
 
 
 def in_standard_order(summary: Summary, space: Space) -> Summary:
-    """The entries in an order that the rows' order cannot change, so a weight acts as copies."""
-    direction = space.scale * np.random.default_rng(0).uniform(1, 2, summary.width)
-    return summary.take(np.argsort(np.einsum("ij,j->i", summary.means, direction), kind="stable"))
+    return summary.take(summary.standard_order(space.scale))
 
 
 def resume(clustering: Clustering, summary: Summary, space: Space, options: Options) -> Clustering:

@@ -244,11 +244,7 @@ class CFTree:
         if self.threshold is not None:  # the scale may have moved by more than its margin
             self.threshold = max(self.threshold, float(self.extents().max()))
         if self.entries.is_exact:
-            # An order that the rows' order cannot change, so that a weight acts just as copies do.
-            direction = self.scale * np.random.default_rng(0).uniform(1, 2, self.entries.width)
-            self._keep(
-                np.argsort(np.einsum("ij,j->i", self.entries.means, direction), kind="stable")
-            )
+            self._keep(self.entries.standard_order(self.scale))
 
     def _keep(self, which: Ints) -> None:
         """Keep these entries, in this order."""
