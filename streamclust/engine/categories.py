@@ -11,7 +11,6 @@ from streamclust.engine.identity import Identified
 from streamclust.errors import OptionError
 from streamclust.io import Source
 from streamclust.options import Options
-from streamclust.options.candidates import Candidates
 from streamclust.options.declare import flag
 from streamclust.options.engine import CATEGORY_METHODS, CATEGORY_WEIGHT, MATCHING
 from streamclust.space import Space
@@ -29,10 +28,6 @@ def with_matching(options: Options) -> Options:
             if getattr(options, own) != getattr(defaults, own):
                 raise OptionError(f"{flag(own)} needs --method kmodes or kprototypes.")
         return options
-    if isinstance(options.n_clusters, Candidates):
-        raise OptionError(
-            f"The method {name} cannot pick k. Give one number, and try others with `recluster`."
-        )
     if options.scheduler is not None:
         raise no_dask(options)
     numeric = ("category_weight",) if name == "kmodes" else ()

@@ -248,7 +248,6 @@ def test_birch_on_frames_arrays_and_lists():
 @pytest.mark.parametrize(
     "options",
     [
-        {"n_clusters": "auto"},
         {"refine": 1},
         {"remove_outliers": True},
         {"threshold": 1},
@@ -309,3 +308,10 @@ def test_commands_show_the_modes(tmp_path):
         commonest = cluster["commonest"]["colour"][0]
         assert commonest["value"] == cluster["center"][1]
         assert means[f"colour={commonest['value']}"] == pytest.approx(commonest["share"])
+
+
+def test_k_can_be_picked():
+    table, truth = people()
+    model = streamclust.fit(table, "2..6", **MIXED)
+    assert model.k_choice.picked == len(model.ids) == len(set(truth))
+    assert model.ingest(people(seed=1)[0]).to_dict()["k_choice"]["picked"] == 3
