@@ -1,6 +1,7 @@
 """Work that runs ahead of its consumer, in order and with a bounded backlog."""
 
 import contextlib
+import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -40,6 +41,18 @@ def ordered_map(
 
 def read_ahead(items: Generator[Item], ahead: int) -> Generator[Item]:
     """Run a generator on a thread of its own, and close it afterwards."""
-    results = ordered_map(lambda _: next(items, _END), repeat(None), 1, ahead)
-    with contextlib.closing(items), contextlib.closing(results):
+    # After Ctrl-C in the instant that the thread starts, the pool does not know to wait for it.
+    turn = threading.Lock()
+
+    def take(_: None) -> Item:
+        with turn:
+            return next(items, _END)
+
+    def close() -> None:
+        with turn:
+            items.close()
+
+    with contextlib.ExitStack() as stack:
+        stack.callback(close)
+        results = stack.enter_context(contextlib.closing(ordered_map(take, repeat(None), 1, ahead)))
         yield from takewhile(lambda item: item is not _END, results)

@@ -90,10 +90,10 @@ def test_a_newer_file_a_foreign_one_and_none(saved, days, monkeypatch):
 
 
 def test_a_model_of_format_1_opens_labels_and_goes_on_learning(days):
-    """The fixture is `fit` of `blobs(5000)` as the columns a and b, with k=4 and 40 entries."""
+    """The fixture is `fit` of `blobs(5000)` as the columns a and b, with k=4 and max_entries=40."""
     model = streamclust.load(Path(__file__).parents[1] / "fixtures" / "format-1.model")
     rows, groups = blobs(5000)
-    assert (model.columns, model.summary.size, model.weights.sum()) == (["a", "b"], 40, 5000)
+    assert (model.columns, model.summary.size, model.weights.sum()) == (["a", "b"], 32, 5000)
     np.testing.assert_allclose(model.state.space.scale, 1 / rows.std(axis=0))
     labels = model.assign(as_table(rows)).table["cluster"].to_numpy()
     assert same_partition(labels, groups)
