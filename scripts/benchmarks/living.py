@@ -1,10 +1,10 @@
 """Models that live long: nightly ingests, kills, merges and a billion drifting rows."""
 
 import json
+import pickle
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 
 import streamclust
 from datasets.generate import make_centers, make_groups, write_parquet
-from scripts.benchmarks.common import blobs, cli, run_python, squared_error
+from scripts.benchmarks.common import best_seconds, blobs, cli, run_python, squared_error
 from scripts.benchmarks.quality import read_rows
 
 
@@ -97,19 +97,25 @@ def drift(n_rows, half_life):
     chunk, centers = 1 << 16, make_centers("random", 20, 4) * 5
     noise = blobs(64 * chunk, 4, n_clusters=1) - make_centers("random", 1, 4)
     pool = np.split(noise + centers[np.arange(len(noise)) % 20], 64)
-    birch, tenths, n_chunks = streamclust.Birch(20, half_life=half_life), [], n_rows // chunk // 10
-    for tenth in range(10):
-        started = time.perf_counter()
+    birch, n_chunks = streamclust.Birch(20, half_life=half_life), n_rows // chunk // 10
+
+    def learn(model, tenth):
         for step in range(tenth * n_chunks, (tenth + 1) * n_chunks):
-            birch.partial_fit(pool[step % 64] + (shift := 200 * step / (10 * n_chunks)))
-        tenths.append(
-            (n_chunks * chunk / (time.perf_counter() - started), psutil.Process().memory_info().rss)
-        )
-    pace, memory = np.divide(tenths[-1], tenths[1])
-    lag = np.sqrt(squared_error(centers + shift, birch.cluster_centers_) / 20)
+            model.partial_fit(pool[step % 64] + 20 * step / n_chunks)
+
+    starts, memory = [], []
+    for tenth in range(10):
+        starts.append(pickle.dumps(birch) if tenth in (1, 9) else None)
+        learn(birch, tenth)
+        memory.append(psutil.Process().memory_info().rss)
+    # The two tenths are timed again in turns, since the machine's own pace drifts too.
+    second, last = best_seconds(
+        *(lambda tenth=tenth: learn(pickle.loads(starts[tenth]), tenth) for tenth in (1, 9))
+    )
+    lag = np.sqrt(squared_error(centers + 200, birch.cluster_centers_) / 20)
     print(
-        f"{n_rows:,} drifting rows, half-life {half_life}: {tenths[-1][0] / 1e6:.0f}M rows/s; "
-        f"last tenth over second: pace {pace:.2f}, memory {memory:.2f}; "
+        f"{n_rows:,} drifting rows, half-life {half_life}: {n_rows / last / 1e7:.0f}M rows/s; "
+        f"last tenth over second: pace {second / last:.2f}, memory {memory[9] / memory[1]:.2f}; "
         f"centres {lag:.2f} from the truth, which moved 400"
     )
 
