@@ -112,7 +112,7 @@ def test_ingests_at_once_lose_nothing():
 
 
 def test_the_memory_that_a_refusal_names_is_enough_even_for_one_huge_row_group():
-    write("large.parquet", np.random.default_rng(0).normal(size=(3_000_000, 16)), 3_000_000)
+    write("large.parquet", np.random.default_rng(0).normal(size=(4_000_000, 16)), 4_000_000)
     command = "fit large.parquet -k 20 -m model -o labels.parquet --quiet --memory "
     (needed,) = re.findall(r"at least --memory (\d+)MB", finish(start(command + "50MB"), 2)[1])
     assert int(needed) < Path("large.parquet").stat().st_size / 1e6
