@@ -16,7 +16,7 @@ from streamclust.options.engine import TIGHT_MEMORY, ProcessCap
 from streamclust.tree.blocks import block_sizes
 
 # Python, NumPy, Arrow and numba with its compiled kernels, as measured, with some slack.
-_INTERPRETER_BYTES = 240 * 10**6
+_INTERPRETER_BYTES = 230 * 10**6
 _THREAD_BYTES = 4 * 10**6
 # A run that compiles keeps this much more. Under a tight cap, another process compiles beforehand.
 _COMPILER_BYTES = 200 * 10**6
