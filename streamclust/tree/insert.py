@@ -30,6 +30,7 @@ from streamclust.tree.rule import AUTOMATIC, strain
 # While a mean moves little, it is enough to try a few rows of every few groups as its exemplar.
 _EXEMPLAR_TURN = 5
 _CANDIDATES = 16
+_TELLING = 16  # rows: the mean of fewer lies to one side by chance
 # Wide rows are routed without settling near ties, and so in slices that the threads have no say in.
 _WIDE, _WIDE_SLICE = 32, 4096
 
@@ -154,10 +155,15 @@ def _offer(
         if len(ids) == 0:
             continue
         set_origin(moments, entries.means[entry])
-        weight = entries.weights[entry] + measure(block, ids, moments)
+        group_weight = measure(block, ids, moments)
+        weight = entries.weights[entry] + group_weight
         added = error = added_error(moments, weight, scale)
         if rule != AUTOMATIC:
             error += scaled_sum(entries.squared_deviations[entry], scale)
+        elif len(ids) >= _TELLING and added_error(moments, group_weight, scale) < added / 2:
+            # The group lies to one side. In a long, slow drift each one adds little, so the
+            # entry's whole error counts; or it would follow the drift for ever.
+            added = max(added, scaled_sum(entries.squared_deviations[entry], scale) / 2)
         if strain(rule, weight, error, added) <= limit:
             doubled = weight >= 2 * entries.weights[entry]
             commit(entries, entry, moments, weight)

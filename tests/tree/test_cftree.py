@@ -192,3 +192,14 @@ def test_the_features_of_the_paper_can_be_read_from_an_entry():
     np.testing.assert_allclose(entry.radii(), np.sqrt((gaps**2).mean()))
     np.testing.assert_allclose(entry.diameters(), np.sqrt((pdist(rows) ** 2).mean()))
     assert entry.row_numbers[0] == gaps.argmin()
+
+
+def test_a_slow_drift_does_not_pile_up_in_the_entries_at_its_front():
+    # So many blocks pass that no single one adds much to the mean entry's error.
+    rows = (
+        np.random.default_rng(0).normal(size=(2_000_000, 2))
+        + np.linspace(0, 300, 2_000_000)[:, None]
+    )
+    errors = grow(rows, max_entries=32).flushed().entries.squared_errors()
+    evenly = 2_000_000 * (2 + 2 * (300 / 26) ** 2 / 12)
+    assert errors.sum() < 2 * evenly
