@@ -32,6 +32,32 @@ def test_auto_has_no_low_ceiling():
     assert len(model.k_choice.scores) < 60
 
 
+@pytest.mark.parametrize("method", ["kmedians", "pam", "clara", "clarans"])
+def test_a_scouted_method_finds_a_large_k_in_few_runs_with_its_own_scores(method):
+    rows = blobs(4000, 2 * make_centers("grid", 36, 2))[0]
+    model = streamclust.fit(rows, "auto", method=method, max_entries=600)
+    tried = {scores.k: scores for scores in model.k_choice.scores}
+    assert len(model.ids) == 36
+    assert {35, 37} < tried.keys()
+    assert len(tried) < 15
+    assert tried[36].silhouette == pytest.approx(model.scores().silhouette)
+
+
+def test_wild_rows_that_draw_the_scout_do_not_hide_the_clusters():
+    rows = blobs(4000, 2 * make_centers("grid", 36, 2))[0]
+    rows[0] = 40 * rows.std()
+    rows[1] = 90 * rows.std()
+    picks = [
+        streamclust.fit(rows, k, method="pam", max_entries=600).k_choice.picked
+        for k in ("auto", "2..45")
+    ]
+    assert picks[0] == picks[1] >= 36
+
+
+def test_auto_stays_within_clara_s_sample():
+    assert len(streamclust.fit(blobs(1500)[0], "auto", method="clara", sample_size=40).ids) == 4
+
+
 def test_auto_sees_the_clusters_inside_two_wide_groups():
     centers = np.array([[0, 0], [14, 0], [0, 14], [70, 70], [84, 70], [70, 84]])
     choice = streamclust.fit(blobs(1200, centers)[0], "auto").k_choice
