@@ -24,14 +24,10 @@ from streamclust.feedback import Log, listener, logged
 from streamclust.io import Source, open_source
 from streamclust.io.outputs import PathLike
 from streamclust.jobs.assign import Assignment, assign
+from streamclust.jobs.checkpoints import as_far_as_it_got, may_be_refused
 from streamclust.jobs.cluster import recluster
-from streamclust.jobs.ingest import (
-    Ingest,
-    IngestReport,
-    agreeing_options,
-    as_far_as_it_got,
-    may_be_refused,
-)
+from streamclust.jobs.ingest import IngestReport, ingest_source
+from streamclust.jobs.stored_options import agreeing_options
 from streamclust.model.ledger import Record
 from streamclust.model.locking import locked_if_shared
 from streamclust.model.overview import overview
@@ -204,7 +200,7 @@ class Model(Answers):
             listener().note(f"Keeping k = {held:,}; `recluster -k {asked}` picks it anew.")
         options = agreeing_options(before, keywords)
         keep_off_dask(source, options)
-        state, self.last_ingest = Ingest(before, options, commit).run(source)
+        state, self.last_ingest = ingest_source(before, source, options, commit)
         self.id_changes = self.last_ingest.ids
         self.scans = int(bool(self.last_ingest.added))
         self._hold(state if state.clusters is before.clusters else told_of_ingest(state, log))

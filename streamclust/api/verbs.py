@@ -9,12 +9,12 @@ from streamclust.api.calls import ClusterCount, Names, given, running, told, wit
 from streamclust.api.model import Model
 from streamclust.engine.planning import checked
 from streamclust.engine.scan import require_rescannable
-from streamclust.errors import InputError, OptionError, OutputError
+from streamclust.errors import InputError, OptionError
 from streamclust.io import Inspection, Source, check_labels, open_source
 from streamclust.io.outputs import PathLike
 from streamclust.jobs.assign import assign, with_measured
 from streamclust.jobs.fit import begin, fit_source
-from streamclust.jobs.ingest import TREES_HELD
+from streamclust.jobs.ingest_steps import TREES_HELD
 from streamclust.jobs.inspect import inspect_for_fit
 from streamclust.jobs.merge import merge_states
 from streamclust.model.locking import locked
@@ -48,7 +48,7 @@ def fit(
     with running(chosen) as log:
         opened = open_source(source, chosen)
         if model is not None:
-            _check_outputs(model, labels, opened)
+            check_model_output(model, opened.paths, labels)
         state, scans = fit_source(opened, chosen, keep, labels, to_save=model is not None)
         if labels is not None:
             if model is not None:
@@ -76,7 +76,7 @@ def ingest(
         raise OptionError("--keep copies columns to the labels. Say where those go, with -o.")
     with running(chosen) as log:
         opened = open_source(source, chosen)
-        _check_outputs(model, labels, opened)
+        check_model_output(model, opened.paths, labels)
         require_rescannable(opened, labels=labels)
         with locked(model):
             state = load_state(model) if Path(model).expanduser().exists() else None
@@ -131,12 +131,6 @@ def _new_state(source: Source, options: Options, keep: Sequence[str]) -> State:
             raise
         # A bad later file stops the ingest in its turn, after those before it have been counted.
         return begin(Source([source.leader]), options, keep, TREES_HELD)[0]
-
-
-def _check_outputs(model: PathLike, labels: PathLike | None, source: Source) -> None:
-    if labels is not None and os.path.realpath(labels) == os.path.realpath(model):
-        raise OutputError(f"The model and the labels would both go to {model}. Give each a name.")
-    check_model_output(model, source.paths)
 
 
 def _are_names(source: Any) -> bool:

@@ -1,5 +1,6 @@
 """Run a method on a summary, within memory, and refine its result on the real rows."""
 
+import functools
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
@@ -19,6 +20,8 @@ from streamclust.options.candidates import Candidates
 from streamclust.space import Space
 from streamclust.summary import Summary
 from streamclust.tree.condense import condense
+
+Sift = Callable[[Iterable[Block]], Iterable[Block]]  # drops the noise from a pass's rows
 
 
 class Rehearsal(Listener):
@@ -67,22 +70,46 @@ def refined(
     options: Options,
     one_pass: Callable[[str], Iterable[Block]],
 ) -> Clustering:
-    """Up to `options.refine` passes; fewer, if the centres come to rest. Noise takes no part."""
-    if isinstance(screened := clustering, Screened):
+    """The result of the method's refining passes. `one_pass` takes a stage's name."""
 
-        def admitted(stage: str) -> Iterable[Block]:
-            return (select(block, screened.admits(block.rows, space)) for block in one_pass(stage))
+    def step(before: Clustering, dense: Summary, stage: str, sift: Sift) -> Clustering:
+        refine = load_method(options.method).refine
+        after: Clustering = refine(before, dense, space, sift(one_pass(stage)))
+        return after
 
-        inner = refined(screened.inner, summary.take(screened.is_dense), space, options, admitted)
-        return Screened.around(inner, screened.entry_points, screened.squared_entry_reaches)
+    return refined_in_steps(clustering, summary, space, options, step)
+
+
+def refined_in_steps(
+    clustering: Clustering,
+    summary: Summary,
+    space: Space,
+    options: Options,
+    step: Callable[[Clustering, Summary, str, Sift], Clustering],
+) -> Clustering:
+    """Up to `options.refine` steps; fewer, if the centres come to rest. Noise takes no part."""
+    screened = clustering if isinstance(clustering, Screened) else None
+    if screened is not None:
+        clustering, summary = screened.inner, summary.take(screened.is_dense)
+    sift = functools.partial(_without_noise, screened, space)
     for done in range(options.refine):
-        before, blocks = clustering, one_pass(f"Refining {done + 1}/{options.refine}")
-        clustering = load_method(options.method).refine(before, summary, space, blocks)
+        before = clustering
+        clustering = step(before, summary, f"Refining {done + 1}/{options.refine}", sift)
         # Medoids try swaps with the rows that the pass before has kept, so one pass proves nothing.
         is_telling = done > 0 or not METHODS[options.method].has_medoids
         if is_telling and np.array_equal(before.centers, clustering.centers):
             break
-    return clustering
+    if screened is None:
+        return clustering
+    return Screened.around(clustering, screened.entry_points, screened.squared_entry_reaches)
+
+
+def _without_noise(
+    screened: Screened | None, space: Space, blocks: Iterable[Block]
+) -> Iterable[Block]:
+    if screened is None:
+        return blocks
+    return (select(block, screened.admits(block.rows, space)) for block in blocks)
 
 
 def within_memory(summary: Summary, space: Space, options: Options, spare_bytes: int) -> Summary:

@@ -17,9 +17,10 @@ from streamclust.estimator.intake import Intake
 from streamclust.io import Layout, choose_columns, open_source
 from streamclust.io.collections import CollectionInput, in_whole_rows
 from streamclust.io.objects import is_instance
-from streamclust.jobs.sharded.learn import Grown, ShardedSteps
+from streamclust.jobs.grown import Grown
+from streamclust.jobs.sharded.learn import ShardedSteps
 from streamclust.jobs.sharded.passes import Passes
-from streamclust.jobs.sharded.refine import lloyd_steps, pooling_pass
+from streamclust.jobs.sharded.refine import lloyd_steps
 from streamclust.options import Options
 from streamclust.space import Space
 from streamclust.summary import Summary
@@ -72,8 +73,8 @@ class Partitions:
         return self._steps.grow(self._scanner, empty)
 
     def refined(self, clustering: Clustering, summary: Summary, space: Space) -> Clustering:
-        one_pass = pooling_pass(Passes(self._source, self._options), self._scanner)
-        return lloyd_steps(clustering, summary, space, self._options.refine, one_pass)
+        passes = Passes(self._source, self._options)
+        return lloyd_steps(clustering, summary, space, passes, self._scanner)
 
 
 def lazy_labels(estimator: Any, data: Any) -> Any:

@@ -18,14 +18,14 @@ from streamclust.engine.phase_two import cluster_summary, refined, with_k_chosen
 from streamclust.engine.planning import check_starts, checked
 from streamclust.errors import OptionError
 from streamclust.feedback import listener
-from streamclust.methods import METHODS, OWN_OPTIONS
+from streamclust.jobs.stored_options import changed_options
 from streamclust.model.state import State
-from streamclust.options import Options, option_names
+from streamclust.options import option_names
 from streamclust.options.candidates import Candidates
 from streamclust.options.engine import MethodOptions, RunOptions
 from streamclust.space import SPHERICAL_METRICS
 
-_DECIDING = [*option_names(MethodOptions), "metric", "p"]
+_DECIDING = [*option_names(MethodOptions), "metric", "p"]  # what the clusters depend on
 
 
 def with_clusters(
@@ -63,53 +63,36 @@ def recluster(
     state: State, changes: Mapping[str, Any], rescale: bool, afresh: bool = False
 ) -> State:
     """Cluster again with some options changed. At the same k, clusters keep their ids."""
-    options = _changed(state.options, changes)
+    old = state.options
+    options = changed_options(old, changes)
     check_served(options.method, state.learned.tree.categories)
     options = checked(options)
     check_starts(options, state.layout.width)
-    if (options.metric != state.options.metric) and {options.metric, state.options.metric} & {
-        *SPHERICAL_METRICS
-    }:
-        raise OptionError(
-            f"A model's summary cannot go from the {state.options.metric} metric to "
-            f"{options.metric}. Fit the data again."
-        )
+    _check_metric(old.metric, options.metric)
     require_memory(options, state.held_bytes)
+
     tree = copy.copy(state.learned.tree)
     least = min(options.n_clusters or 1, tree.settings.max_entries)
     tree.settings = replace(tree.settings, min_entries=least)
     if rescale:
-        tree.fixed_scale = 0 * tree.fixed_scale
-    if rescale or state.ingesting:
+        tree.fixed_scale = tree.running_scale
+    elif state.ingesting:
         tree.fix_scale()
-    is_open = isinstance(options.n_clusters, Candidates)
-    before = state.clusters if is_open or options.n_clusters == state.options.n_clusters else None
     changed = replace(state, options=options, learned=replace(state.learned, tree=tree))
     if rescale or changes.keys() - option_names(RunOptions):
         changed = replace(changed, choice=None)  # the scores were those of other options
-    steady = options.values_of(_DECIDING) == state.options.values_of(_DECIDING)
+
+    may_keep_k = isinstance(options.n_clusters, Candidates) or options.n_clusters == old.n_clusters
     return with_clusters(
-        changed, spare_bytes(options, state.held_bytes), before, steady and not afresh
+        changed,
+        spare_bytes(options, state.held_bytes),
+        before=state.clusters if may_keep_k else None,
+        steady=not afresh and options.values_of(_DECIDING) == old.values_of(_DECIDING),
     )
 
 
-def _changed(options: Options, changes: Mapping[str, Any]) -> Options:
-    """Apply the changes, and let go of the old options that they make pointless."""
-    method = Options(method=changes.get("method", options.method)).method
-    dropped = {name for name in OWN_OPTIONS if name not in METHODS[method].own_options} | {"refine"}
-    if method != options.method:
-        dropped |= {"n_init", "linkage"} | ({"metric"} if options.method == "kmedians" else set())
-    if "n_clusters" in changes:
-        dropped |= {"distance_threshold"} | (set() if isinstance(options.init, str) else {"init"})
-    if "distance_threshold" in changes or METHODS[method].finds_k:
-        dropped.add("n_clusters")
-    keeps_outliers = not Options(
-        remove_outliers=changes.get("remove_outliers", True)
-    ).remove_outliers
-    if METHODS[method].finds_k or keeps_outliers:
-        dropped |= {"remove_outliers", "outlier_factor"}
-    if "metric" in changes:
-        dropped.add("p")
-    dropped.update(option_names(RunOptions))
-    defaults: dict[str, Any] = dict.fromkeys(dropped)
-    return replace(options, **defaults | dict(changes))
+def _check_metric(old: str, new: str) -> None:
+    if new != old and (old in SPHERICAL_METRICS or new in SPHERICAL_METRICS):
+        raise OptionError(
+            f"A model's summary cannot go from the {old} metric to {new}. Fit the data again."
+        )

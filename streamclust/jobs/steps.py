@@ -1,9 +1,11 @@
 """The steps of a fit that read its source, on this machine. `sharded.learn` has their twins."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from streamclust.arrays import Floats, Ints
+from streamclust.engine.memory import Plan, plan_memory
 from streamclust.engine.scan import Counts, Scanner
 from streamclust.io import Source, fetch_rows
 from streamclust.io.survey import Tally, survey
@@ -35,3 +37,9 @@ class Steps:
 
     def fetch_rows(self, numbers: Ints, keep: Sequence[str]) -> list[dict[str, Any]]:
         return fetch_rows(self.source, numbers, keep)
+
+
+def plan_for_tree(scanner: Scanner, tree: CFTree, trees: int = 1) -> Plan:
+    """The plan of a scan into a tree whose budget is settled. `trees` are held at once."""
+    options = replace(scanner.options, max_entries=tree.settings.max_entries)
+    return plan_memory(options, tree.settings.width, scanner.reading_bytes(), trees=trees)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from streamclust.feedback import listener
 from streamclust.io.outputs import PathLike, reporting_output
-from streamclust.model.store import check_model_output
+from streamclust.model.store import check_model_output, real_path
 
 
 @contextlib.contextmanager
@@ -15,7 +15,7 @@ def locked(path: PathLike) -> Iterator[None]:
     """Wait for the model's lock. The system frees it if its holder dies."""
     import filelock
 
-    target = Path(path).expanduser().resolve()
+    target = real_path(path)
     lock = filelock.FileLock(_lock_path(path), is_singleton=True)  # which its holder may take again
     listener().advance("Waiting for the model")
     with reporting_output(f"the lock of {path}"):
@@ -36,15 +36,15 @@ def locked_if_shared(path: PathLike) -> contextlib.AbstractContextManager[None]:
 @contextlib.contextmanager
 def writing_model(path: PathLike | None, made_from: Iterable[PathLike]) -> Iterator[None]:
     """Check an output. If it is also read, hold its lock, so that no ingest between is lost."""
-    if path is not None:
-        check_model_output(path)
-    in_place = path is not None and Path(path).resolve() in (
-        Path(other).resolve() for other in made_from
-    )
-    with locked(path) if path is not None and in_place else contextlib.nullcontext():
+    if path is None:
+        yield
+        return
+    check_model_output(path)
+    is_in_place = real_path(path) in map(real_path, made_from)
+    with locked(path) if is_in_place else contextlib.nullcontext():
         yield
 
 
 def _lock_path(path: PathLike) -> Path:
-    target = Path(path).expanduser().resolve()
+    target = real_path(path)
     return target.with_name(f".{target.name}.lock")

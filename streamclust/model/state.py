@@ -70,11 +70,15 @@ class State:
     @property
     def noise_weight(self) -> float:
         """The weight of the rows that are in no cluster."""
-        clustering, total = self.clustering, float(self.summary.weights.sum())
-        rest = total - float(clustering.weights.sum())
+        total = float(self.summary.weights.sum())
+        rest = total - float(self.clustering.weights.sum())
         return rest if rest > 1e-10 * total else 0.0  # the two sums are rounded apart
 
     @property
     def held_bytes(self) -> int:
-        """The entries, as much again while they are loaded, and a hierarchy's anchors."""
-        return 7 * entries_bytes(self.summary.size, self.summary.width) // 3
+        return loaded_bytes(self.summary)
+
+
+def loaded_bytes(summary: Summary) -> int:
+    """A model's entries, as much again while they are loaded, and a hierarchy's anchors."""
+    return 7 * entries_bytes(summary.size, summary.width) // 3

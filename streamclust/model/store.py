@@ -1,6 +1,7 @@
 """A model's state as named arrays and a JSON header, and back. docs/model-format.md lists them."""
 
 import dataclasses
+import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -30,8 +31,16 @@ from streamclust.tree.settings import TreeSettings
 from streamclust.tree.spread import Spread
 
 
-def check_model_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
+def check_model_output(
+    path: PathLike, inputs: Iterable[PathLike] = (), labels: PathLike | None = None
+) -> None:
     """Refuse a path that cannot be written, or that holds data, as in a mistyped `-m *.parquet`."""
+    if labels is not None and real_path(path) == real_path(labels):
+        raise OutputError(f"The model and the labels would both go to {path}. Give each a name.")
+    if labels is not None and real_path(path).is_relative_to(real_path(labels)):
+        raise OutputError(
+            f"The labels replace {labels} whole, so the model cannot go into it. Put it elsewhere."
+        )
     check_output(path, inputs)
     if format_by_name(Path(path).name) and Path(path).expanduser().exists():
         try:
@@ -40,6 +49,10 @@ def check_model_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
             raise OutputError(
                 f"{path} holds data, which a model would replace. Choose another name."
             ) from None
+
+
+def real_path(path: PathLike) -> Path:
+    return Path(os.path.realpath(Path(path).expanduser()))  # `resolve` may raise on a loop of links
 
 
 def save_state(state: State, path: PathLike) -> None:
@@ -81,13 +94,14 @@ def load_state(path: PathLike) -> State:
 
 def _pack_learned(learned: Learned, prefix: str, arrays: Arrays) -> dict[str, Any]:
     tree = learned.tree
-    for group, members in {
+    groups = {
         "entries": tree.entries._asdict(),
         "parents": {str(depth): parents for depth, parents in enumerate(tree.parents)},
         "spread": tree.spread._asdict(),
         "scale": {"factors": tree.scale, "fixed": tree.fixed_scale},
         "pending": tree.buffer.pending._asdict(),
-    }.items():
+    }
+    for group, members in groups.items():
         arrays.update({f"{prefix}{group}.{name}": array for name, array in members.items()})
     return {
         "settings": dataclasses.asdict(tree.settings),
@@ -101,16 +115,19 @@ def _pack_learned(learned: Learned, prefix: str, arrays: Arrays) -> dict[str, An
 
 
 def _unpack_learned(header: Mapping[str, Any], prefix: str, arrays: Arrays) -> Learned:
-    settings, known = TreeSettings(**_with_tuples(header["settings"])), header.get("categories")
+    settings = TreeSettings(**_with_tuples(header["settings"]))
+    known = header.get("categories")
     tree = CategoryTree(settings, Categories.from_json(known)) if known else CFTree(settings)
-    tree.threshold, tree.clock = header["threshold"], header["clock"]
+    tree.threshold = header["threshold"]
+    tree.clock = header["clock"]
     tree.spread = Spread(**_copied(_group(arrays, f"{prefix}spread")))
     tree.fixed_scale = np.array(arrays[f"{prefix}scale.fixed"])
     tree.buffer.rows_passed = header["rows_passed"]
     tree.buffer.hold(Block(**_group(arrays, f"{prefix}pending")))
     parents = list(_group(arrays, f"{prefix}parents").values())
     tree.restore(Summary(**_group(arrays, f"{prefix}entries")), parents)
-    return Learned(tree, Counts(**header["counts"]), tuple(Record(**r) for r in header["ledger"]))
+    ledger = tuple(Record(**record) for record in header["ledger"])
+    return Learned(tree, Counts(**header["counts"]), ledger)
 
 
 def _pack_clusters(clusters: Identified, arrays: Arrays) -> dict[str, Any]:
@@ -131,8 +148,8 @@ def _unpack_clusters(header: Mapping[str, Any], arrays: Arrays) -> Identified:
 
 
 def _group(arrays: Arrays, group: str) -> Arrays:
-    start = group + "."
-    return {name[len(start) :]: array for name, array in arrays.items() if name.startswith(start)}
+    dotted = group + "."
+    return {name.removeprefix(dotted): arrays[name] for name in arrays if name.startswith(dotted)}
 
 
 def _copied(arrays: Arrays) -> Arrays:

@@ -10,16 +10,19 @@ from collections.abc import Generator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from streamclust.engine.memory import plan_memory
 from streamclust.engine.scan import Counts, Scanner
 from streamclust.feedback import listener
 from streamclust.io import Input, Source
 from streamclust.io.files import FileInput
 from streamclust.io.shards import Shard
+from streamclust.jobs.checkpoints import Checkpoints
+from streamclust.jobs.grown import Grown
+from streamclust.jobs.ingest_steps import IngestSteps
 from streamclust.jobs.novelty import Lookout, Sightings
 from streamclust.jobs.sharded.graph import Fold
-from streamclust.jobs.sharded.learn import Grown, from_row_zero, growing_bytes
+from streamclust.jobs.sharded.learn import from_row_zero, growing_bytes
 from streamclust.jobs.sharded.passes import Passes, detached
+from streamclust.jobs.steps import plan_for_tree
 from streamclust.model.ledger import Ledger, Record, record_of
 from streamclust.model.state import Learned, State
 from streamclust.tree.cftree import CFTree
@@ -35,36 +38,34 @@ class _Scanned(NamedTuple):
         return _Scanned(self.grown.followed_by(later.grown), self.seen)
 
 
-class ShardedIngest:
-    """Ask `learn` for each input that the ledger lacks, in order, and `close` afterwards."""
-
-    def __init__(self, source: Source, state: State, ledger: Ledger) -> None:
-        self._passes, self._state = Passes(source, state.options), state
-        self.lookout: Lookout | None = None
+class ShardedIngestSteps(IngestSteps):
+    def __init__(self, source: Source, checkpoints: Checkpoints, state: State) -> None:
+        super().__init__(source, checkpoints)
+        self._state = state
+        self._passes = Passes(source, state.options)
+        ledger = Ledger(state.learned.ledger)
         files = [item for item in self._passes.files if ledger.unchanged(item) is None]
         found = self._passes.each_file("Hashing", functools.partial(record_of, whole=True), files)
-        self.hashed: dict[Input, Record] = dict(zip(files, found, strict=True))
+        self.hashed = dict(zip(files, found, strict=True))
 
-        self._new: dict[Input, None] = dict.fromkeys(
-            source.inputs if self._passes.collection else []
-        )
-        earlier = Ledger([])
+        new = [*source.inputs] if self._passes.collection else []
         for item, record in self.hashed.items():
-            if not (ledger.with_contents_of(record) or earlier.with_contents_of(record)):
-                earlier.add(record)
-                self._new[item] = None
-        self._results = self._scan_all(list(self._new))
+            if ledger.with_contents_of(record) is None:
+                ledger.add(record)  # so that a copy later in the source is not scanned
+                new.append(item)
+        self._new = set(new)
+        self._results = self._scan_all(new)
 
-    def learn(self, item: Input, record: Record, before: Learned) -> Learned | None:
-        """What is learnt with this input too. None if it has no rows."""
+    def learn(self, item: Input, record: Record, state: State) -> Learned | None:
         scanned = next(self._results, None) if item in self._new else None
         if scanned is None or not scanned.grown.counts.rows_read:
             return None
+        before = state.learned
         if self.lookout is not None and scanned.seen is not None:
             _append_sightings(self.lookout.seen, scanned.seen, before.counts.rows_read)
-        grown = Grown(copy.copy(before.tree), before.counts).followed_by(scanned.grown)
+        tree, counts = Grown(copy.copy(before.tree), before.counts).followed_by(scanned.grown)
         counted = replace(record, rows=scanned.grown.counts.rows_read)
-        return Learned(*grown, (*before.ledger, counted))
+        return Learned(tree, counts, (*before.ledger, counted))
 
     def close(self) -> None:
         self._results.close()
@@ -74,11 +75,10 @@ class ShardedIngest:
     def _scan_all(self, items: list[Input]) -> Generator[_Scanned]:
         if not (new := Source(items)).has_rows:
             return
-        fold, source = self._fold(new.leader), self._passes.source
-        folds = self._passes.fold_groups("Ingesting", fold, self._groups(items))
+        folds = self._passes.fold_groups("Ingesting", self._fold(new.leader), self._groups(items))
         with contextlib.closing(folds):
             for scanned, reports in folds:
-                source.empty_rows += sum(report.empty_rows for report in reports)
+                self._passes.source.empty_rows += sum(report.empty_rows for report in reports)
                 yield scanned
 
     def _groups(self, items: Sequence[Input]) -> list[list[Shard]]:
@@ -90,20 +90,18 @@ class ShardedIngest:
     def _fold(self, example: Input) -> Fold:
         state, tree = self._state, self._state.learned.tree
         scanner = Scanner(Source([example]), state.layout, state.options, state.fill)
-        scanner.source.is_sharded = True
-        options = replace(state.options, max_entries=tree.settings.max_entries)
-        plan = plan_memory(options, tree.settings.width, scanner.reading_bytes())
-        scanner.batch_rows = plan.batch_rows
+        scanner.source.is_sharded = True  # so that memory is planned for a task of one thread
+        scanner.batch_rows = plan_for_tree(scanner, tree).batch_rows
         empty = CFTree(tree.settings)
         empty.fixed_scale = tree.fixed_scale
         if state.clusters is not None:
             self.lookout = Lookout(state.summary, state.space, state.clusters)
-        work = functools.partial(_scan, detached(scanner), empty, copy.deepcopy(self.lookout))
+        work = functools.partial(_scan_shard, detached(scanner), empty, copy.deepcopy(self.lookout))
         task_bytes = growing_bytes(scanner, empty) + state.held_bytes
         return Fold("ingest", work, _Scanned.followed_by, task_bytes)
 
 
-def _scan(scanner: Scanner, tree: CFTree, lookout: Lookout | None, shard: Source) -> _Scanned:
+def _scan_shard(scanner: Scanner, tree: CFTree, lookout: Lookout | None, shard: Source) -> _Scanned:
     counts = from_row_zero(scanner, shard).grow(tree, lookout.see if lookout else None)
     seen = replace(lookout.seen, far=lookout.seen.far.flushed()) if lookout else None
     return _Scanned(Grown(tree, counts), seen)

@@ -9,45 +9,23 @@ import functools
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 from streamclust.arrays import Floats, Ints
-from streamclust.engine.memory import entries_bytes, plan_memory
-from streamclust.engine.scan import ColumnMeans, Counts, Scanner
+from streamclust.engine.memory import entries_bytes
+from streamclust.engine.scan import ColumnMeans, Scanner
 from streamclust.io import Source, fetch_rows
 from streamclust.io.survey import Tally, survey
 from streamclust.jobs.cluster import with_clusters
+from streamclust.jobs.grown import Grown
 from streamclust.jobs.sharded.graph import FAN_IN, Fold
 from streamclust.jobs.sharded.passes import Passes, detached, pass_bytes
 from streamclust.jobs.sharded.refine import check_refinable_in_partitions, with_refined
-from streamclust.jobs.steps import Steps
+from streamclust.jobs.steps import Steps, plan_for_tree
 from streamclust.model.ledger import Record, record_of
 from streamclust.model.state import State
 from streamclust.options import Options
 from streamclust.tree.cftree import CFTree
-
-
-class Grown(NamedTuple):
-    """A flushed tree, and the rows that it was offered."""
-
-    tree: CFTree
-    counts: Counts
-
-    def followed_by(self, later: "Grown") -> "Grown":
-        return Grown(later.after(self.tree, self.counts.rows_read), self.counts + later.counts)
-
-    def after(self, tree: CFTree, n_rows: int) -> CFTree:
-        """`tree`, a flushed one of the `n_rows` rows before these, having taken these in."""
-        own = self.tree
-        if own.entries.size:
-            if tree.settings.half_life is not None:
-                tree.advance_clock(n_rows + own.clock)
-            if tree.threshold is not None:
-                tree.threshold = max(tree.threshold, own.threshold or 0)
-            numbers = own.entries.row_numbers + n_rows
-            tree.absorb(own.entries._replace(row_numbers=numbers), own.spread)
-            tree.buffer.rows_passed += own.buffer.rows_passed
-        return tree
 
 
 class ShardedSteps(Steps):
@@ -79,7 +57,7 @@ class ShardedSteps(Steps):
     def records(self) -> list[Record]:
         if len(self.source.inputs) == 1:  # which is quicker than to ask a worker
             return super().records()
-        return self._passes.each_file("Recording", record_of, self._passes.files, samples=True)
+        return self._passes.each_file("Recording", record_of, self._passes.files, only_samples=True)
 
     def with_clusters(self, state: State, method_bytes: int, scanner: Scanner) -> State:
         state = with_clusters(state, method_bytes)
@@ -87,10 +65,10 @@ class ShardedSteps(Steps):
 
     def fetch_rows(self, numbers: Ints, keep: Sequence[str]) -> list[dict[str, Any]]:
         """Only the shards that hold the rows are read."""
-        shards = {
-            shard.first_row or 0: shard for shard in self._passes.shards
-        }  # the empty drop out
-        starts, wanted = list(shards), defaultdict(list)
+        # An empty shard has the first row of the next one, which takes its place here.
+        shards = {shard.first_row or 0: shard for shard in self._passes.shards}
+        starts = list(shards)
+        wanted = defaultdict(list)
         for number in numbers.tolist():
             wanted[starts[bisect.bisect_right(starts, number) - 1]].append(number)
         work = functools.partial(_fetch, wanted, keep)
@@ -102,8 +80,7 @@ class ShardedSteps(Steps):
 def growing_bytes(scanner: Scanner, tree: CFTree) -> int:
     """What a task holds as it scans or merges."""
     budget, width = tree.settings.max_entries, tree.settings.width
-    options, reading = replace(scanner.options, max_entries=budget), scanner.reading_bytes()
-    return plan_memory(options, width, reading).scan_bytes + FAN_IN * entries_bytes(budget, width)
+    return plan_for_tree(scanner, tree).scan_bytes + FAN_IN * entries_bytes(budget, width)
 
 
 def from_row_zero(scanner: Scanner, shard: Source) -> Scanner:

@@ -5,7 +5,7 @@ import functools
 import operator
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import replace
-from itertools import accumulate, islice
+from itertools import accumulate
 from typing import Any, TypeVar
 
 from streamclust.engine.memory import spare_bytes
@@ -32,7 +32,8 @@ class Passes:
     """Over one source, on the scheduler that it was opened for."""
 
     def __init__(self, source: Source, options: Options) -> None:
-        self.source, self._options = source, options
+        self.source = source
+        self._options = options
         first = source.inputs[0]
         self.collection = first if isinstance(first, CollectionInput) else None
 
@@ -81,7 +82,7 @@ class Passes:
         """A small result for each of some shards."""
         if not shards:
             return []
-        fold = Fold(stage.split()[0].lower(), functools.partial(_listed, work), operator.add)
+        fold = Fold(stage.lower(), functools.partial(_listed, work), operator.add)
         [(results, _)] = self.fold_groups(stage, fold, [shards])
         return list(results)
 
@@ -90,15 +91,16 @@ class Passes:
         stage: str,
         work: Callable[[Any], Result],
         files: Sequence[FileInput],
-        samples: bool = False,
+        only_samples: bool = False,
     ) -> list[Result]:
-        """A small result for each of some files or parts. `work` reads all of one, or `samples`."""
+        """A small result for each of some files or parts. `work` reads all of one, or samples."""
         own = [portable(item) for item in files]
-        if samples:
+        if only_samples:
             starts = range(0, len(own), _SAMPLED_FILES)
             shards = [Shard(own[start : start + _SAMPLED_FILES], []) for start in starts]
         else:
-            shards = pack([[item] for item in own], shard_bytes(sum(i.size or 0 for i in own)))
+            size = shard_bytes(sum(item.size or 0 for item in own))
+            shards = pack([[item] for item in own], size)
         found = self.each(stage, functools.partial(_for_inputs, work), shards)
         return [result for results in found for result in results]
 
@@ -107,9 +109,9 @@ class Passes:
         found = split_files(files, size)
         doubtful = [part for parts in found for part in parts if part.may_end_inside_a_row]
         check = operator.methodcaller("ends_between_rows")
-        answers = iter(self.each_file("Cutting", check, doubtful))
+        is_cut_well = dict(zip(doubtful, self.each_file("Cutting", check, doubtful), strict=True))
         for place, parts in enumerate(found):
-            if not all([*islice(answers, sum(part.may_end_inside_a_row for part in parts))]):
+            if not all(is_cut_well.get(part, True) for part in parts):
                 found[place] = [portable(files[place])]
                 listener().note(
                     f"One task reads all of {files[place].name}, since its quoted fields hold "
@@ -122,23 +124,25 @@ class Passes:
     ) -> Generator[tuple[Any, list[Report]]]:
         """Each group's result and its shards' reports, in order."""
         reports: dict[int, Report] = {}
-        total, done, n_rows = sum(shard.size for group in groups for shard in group), 0, 0
+        all_bytes = sum(shard.size for group in groups for shard in group)
+        bytes_done = rows_done = 0
 
         def heard(shard: Shard, report: Report) -> None:
-            nonlocal done, n_rows
+            nonlocal bytes_done, rows_done
             reports[id(shard)] = report
-            done, n_rows = done + shard.size, n_rows + sum(report.rows_by_input)
-            listener().advance(stage, n_rows, done / total)
+            bytes_done += shard.size
+            rows_done += sum(report.rows_by_input)
+            listener().advance(stage, rows_done, bytes_done / all_bytes)
 
         listener().advance(stage, 0)
-        fitting = spare_bytes(self._options, 0) // max(1, fold.task_bytes)
+        n_fitting = spare_bytes(self._options, 0) // max(1, fold.task_bytes)
+        n_local = max(1, min(thread_count(), n_fitting))
         with opened(self.source.scheduler) as scheduler:
             partitions = [
                 self.collection.partition(shard.partition, scheduler)
                 for shard in groups[0]
                 if self.collection is not None and shard.partition is not None
             ]
-            n_local = max(1, min(thread_count(), fitting))
             values = run_folds(scheduler, fold, groups, heard, n_local, partitions)
             with contextlib.closing(values):
                 for group, value in zip(groups, values, strict=True):

@@ -5,17 +5,12 @@ methods keep more than sums, so one task makes their passes from end to end.
 """
 
 import functools
-from collections.abc import Callable, Iterable
 from dataclasses import replace
 
-import numpy as np
-
-from streamclust.arrays import Block
 from streamclust.clustering import Clustering
 from streamclust.engine.identity import identify
-from streamclust.engine.phase_two import refined
-from streamclust.engine.scan import Scanner, select
-from streamclust.engine.screened import Screened
+from streamclust.engine.phase_two import Sift, refined, refined_in_steps
+from streamclust.engine.scan import Scanner
 from streamclust.errors import OptionError
 from streamclust.feedback import listener
 from streamclust.io import Source
@@ -23,14 +18,10 @@ from streamclust.io.shards import Shard, portable
 from streamclust.jobs.sharded.graph import Fold
 from streamclust.jobs.sharded.passes import Passes, detached, pass_bytes
 from streamclust.methods.kmeans import Pooled, moved_to_means, pool_nearest
-from streamclust.model.state import State
+from streamclust.model.state import State, loaded_bytes
 from streamclust.options import Options
 from streamclust.space import Space
 from streamclust.summary import Summary
-
-Pool = Callable[[Iterable[Block]], Pooled]
-# Given a stage's name, it applies a `Pool` to each shard's rows and joins the results.
-PoolingPass = Callable[[str, Pool], Pooled]
 
 
 def check_refinable_in_partitions(options: Options) -> None:
@@ -44,8 +35,7 @@ def check_refinable_in_partitions(options: Options) -> None:
 def with_refined(state: State, passes: Passes, scanner: Scanner) -> State:
     summary, space, options = state.summary, state.space, state.options
     if options.method == "kmeans":
-        one_pass = pooling_pass(passes, scanner, state.held_bytes)
-        clustering = lloyd_steps(state.clustering, summary, space, options.refine, one_pass)
+        clustering = lloyd_steps(state.clustering, summary, space, passes, scanner)
     else:
         listener().note(f"One task makes the refining passes of {options.method} over all shards.")
         own = detached(replace(scanner, options=options, scans=0))
@@ -56,46 +46,25 @@ def with_refined(state: State, passes: Passes, scanner: Scanner) -> State:
     return replace(state, clusters=identify(clustering, summary, space))
 
 
-def pooling_pass(passes: Passes, scanner: Scanner, held_bytes: int = 0) -> PoolingPass:
-    def one_pass(stage: str, pool_rows: Pool) -> Pooled:
-        work = functools.partial(_pool_shard, detached(scanner), pool_rows)
-        fold = Fold("refine", work, Pooled.joined, pass_bytes(scanner) + held_bytes)
-        pooled: Pooled = passes.scan(stage, fold)
-        scanner.scans += 1
-        return pooled
-
-    return one_pass
-
-
 def lloyd_steps(
-    clustering: Clustering, summary: Summary, space: Space, n_steps: int, one_pass: PoolingPass
+    clustering: Clustering, summary: Summary, space: Space, passes: Passes, scanner: Scanner
 ) -> Clustering:
-    """What `phase_two.refined` does for k-means, with sums in place of rows."""
-    if isinstance(screened := clustering, Screened):
+    task_bytes = pass_bytes(scanner) + loaded_bytes(summary)
 
-        def admitted(stage: str, pool_rows: Pool) -> Pooled:
-            return one_pass(stage, functools.partial(_pool_admitted, screened, space, pool_rows))
+    def step(before: Clustering, dense: Summary, stage: str, sift: Sift) -> Clustering:
+        work = functools.partial(_pool_shard, detached(scanner), sift, before, space)
+        pooled = passes.scan(stage, Fold("refine", work, Pooled.joined, task_bytes))
+        scanner.scans += 1
+        return moved_to_means(before, dense, space, pooled)
 
-        dense = summary.take(screened.is_dense)
-        inner = lloyd_steps(screened.inner, dense, space, n_steps, admitted)
-        return Screened.around(inner, screened.entry_points, screened.squared_entry_reaches)
-    for done in range(n_steps):
-        before, stage = clustering, f"Refining {done + 1}/{n_steps}"
-        pooled = one_pass(stage, functools.partial(pool_nearest, before, space))
-        clustering = moved_to_means(before, summary, space, pooled)
-        if np.array_equal(before.centers, clustering.centers):
-            break
-    return clustering
+    return refined_in_steps(clustering, summary, space, scanner.options, step)
 
 
-def _pool_admitted(
-    screened: Screened, space: Space, pool_rows: Pool, blocks: Iterable[Block]
+def _pool_shard(
+    scanner: Scanner, sift: Sift, clustering: Clustering, space: Space, shard: Source
 ) -> Pooled:
-    return pool_rows(select(block, screened.admits(block.rows, space)) for block in blocks)
-
-
-def _pool_shard(scanner: Scanner, pool_rows: Pool, shard: Source) -> Pooled:
-    return pool_rows(replace(scanner, source=shard).blocks("Refining"))
+    blocks = replace(scanner, source=shard).blocks("Refining")
+    return pool_nearest(clustering, space, sift(blocks))
 
 
 def _refine_whole(
