@@ -4,10 +4,11 @@ import math
 import statistics
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 from streamclust.wording import printable
 
+_GAP = "  "  # between columns
 _LONGEST_CELL = 28
 _PLAIN = (1e-4, 1e13)  # the sizes that are written without an exponent
 
@@ -21,12 +22,43 @@ class Grid(NamedTuple):
     title: str = ""
     remarks: Sequence[str] = ()  # they follow the table
 
+    @classmethod
+    def of_columns(cls, columns: Iterable[Sequence[str]], **others: Any) -> Self:
+        """Each column begins with its heading."""
+        headings, *rows = zip(*columns, strict=True)
+        return cls(headings, rows, **others)
+
+    def lines(self) -> list[str]:
+        """The table alone, as plain text."""
+        padded = []
+        for place, column in enumerate(zip(self.headings, *self.rows, strict=True)):
+            width = max(map(_width, column))
+            padded.append([_padded(cell, width, place in self.left) for cell in column])
+        return [_GAP.join(row).rstrip() for row in zip(*padded, strict=True)]
+
     def as_text(self) -> str:
-        cells = [list(map(printable, row)) for row in (self.headings, *self.rows)]
-        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-        forms = [f"{'<' if at in self.left else '>'}{width}" for at, width in enumerate(widths)]
-        lines = ["  ".join(map(format, row, forms)).rstrip() for row in cells]
-        return "\n".join([*lines, *map(printable, self.remarks)])
+        return "\n".join([*self.lines(), *map(printable, self.remarks)])
+
+
+def room_for(column: Sequence[str]) -> int:
+    """What a column adds to the width of a table."""
+    return len(_GAP) + max(map(_width, column))
+
+
+def as_many_as_fit(columns: Iterable[list[str]], room: int) -> list[list[str]]:
+    """The first columns, and at least one, that fit in `room` characters."""
+    fitting: list[list[str]] = []
+    for column in columns:
+        room -= room_for(column)
+        if room < 0 and fitting:
+            break
+        fitting.append(column)
+    return fitting
+
+
+def showing(what: str, advice: str = "") -> str:
+    """The remark under a table that is cut short."""
+    return f"\u2026 showing {what}{advice and '; '}{advice}."
 
 
 def number(value: float, digits: int = 4) -> str:
@@ -36,7 +68,7 @@ def number(value: float, digits: int = 4) -> str:
 
 def column_of(values: Iterable[float | None], digits: int = 4) -> list[str]:
     """The values with one number of decimals: enough to tell them apart, also far from zero."""
-    listed = [None if value is None or not math.isfinite(value) else value for value in values]
+    listed = [value if value is not None and math.isfinite(value) else None for value in values]
     form = common_form([value for value in listed if value is not None], digits)
     return ["-" if value is None else format(value, form) for value in listed]
 
@@ -63,6 +95,18 @@ def shortened(text: str, longest: int = _LONGEST_CELL) -> str:
 
 def share(part: float) -> str:
     return "<0.1%" if 0 < part < 0.0005 else f"{part:.1%}"
+
+
+def _width(cell: str) -> int:
+    """On a screen, where a Chinese character takes two places."""
+    from rich.cells import cell_len
+
+    return cell_len(printable(cell))
+
+
+def _padded(cell: str, width: int, is_left: bool) -> str:
+    spaces = " " * (width - _width(cell))
+    return printable(cell) + spaces if is_left else spaces + printable(cell)
 
 
 def _place(value: float) -> int:

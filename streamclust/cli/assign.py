@@ -3,55 +3,53 @@
 from typing import TYPE_CHECKING, Any
 
 import streamclust
-from streamclust.cli.command import command, keep, labels_option, model_argument, sources
+from streamclust.cli.command import command, keep_for_labels, labels_option, model_argument, sources
+from streamclust.cli.terminal import Terminal
 from streamclust.notation import number
 from streamclust.options import ASSIGN_OPTIONS
 from streamclust.wording import counted
 
 if TYPE_CHECKING:
-    from streamclust.cli.terminal import Terminal
+    from streamclust.api import Model
+    from streamclust.jobs.assign import Assignment
 
 
 @command(ASSIGN_OPTIONS)
 @model_argument
 @sources
 @labels_option(required=True)
-@keep
+@keep_for_labels
 def assign(
-    terminal: "Terminal",
-    model: str,
-    sources: tuple[str, ...],
-    labels: str,
-    keep: str | None,
-    **options: Any,
+    terminal: Terminal, model: str, sources: tuple[str, ...], labels: str, **options: Any
 ) -> None:
     """Label each row with its cluster in MODEL."""
-    from streamclust.cli.tables import line
     from streamclust.io import check_output
 
     loaded = streamclust.load(model)
     if labels != "-":
         check_output(labels, [model], as_folder="scheduler" in options)
-    found = loaded.assign(sources, labels, keep=keep or (), **options)
-    counts, noise = found.counts, found.noise_weight
-    result = {
-        "rows_read": counts.rows_read,
-        "rows_used": counts.rows_used,
-        "rows_skipped": counts.rows_skipped,
-        "missing": counts.missing,
+    found = loaded.assign(sources, labels, **options)
+    terminal.show(_as_json(loaded, found), [_in_words(loaded, found)])
+
+
+def _as_json(model: "Model", found: "Assignment") -> dict[str, Any]:
+    clusters = zip(model.ids.tolist(), found.weights.tolist(), strict=True)
+    return {
+        "rows_read": found.counts.rows_read,
+        "rows_used": found.counts.rows_used,
+        "rows_skipped": found.counts.rows_skipped,
+        "missing": found.counts.missing,
         "cost": found.cost,
-        "noise": {"weight": noise},
-        "clusters": [
-            {"id": id_, "weight": weight}
-            for id_, weight in zip(loaded.ids.tolist(), found.weights.tolist(), strict=True)
-        ],
+        "noise": {"weight": found.noise_weight},
+        "clusters": [{"id": id_, "weight": weight} for id_, weight in clusters],
     }
-    skipped = (
-        f", and left {counts.rows_skipped:,} with missing values null"
-        if counts.rows_skipped
-        else ""
-    )
-    amount = f"{noise:,.0f}" if loaded.options.weight is None else f"a weight of {number(noise)}"
-    labelled = counted(counts.rows_used, "row") + (f" ({amount} as noise)" if noise else "")
-    summary = f"Labelled {labelled}{skipped}. Cost: {number(found.cost, 7)}."
-    terminal.show(result, lambda: [line(summary)])
+
+
+def _in_words(model: "Model", found: "Assignment") -> str:
+    text = f"Labelled {counted(found.counts.rows_used, 'row')}"
+    if noise := found.noise_weight:
+        amount = f"{noise:,.0f}" if model.options.weight is None else f"a weight of {number(noise)}"
+        text += f" ({amount} as noise)"
+    if skipped := found.counts.rows_skipped:
+        text += f", and left {skipped:,} with missing values null"
+    return f"{text}. Cost: {number(found.cost, 7)}."

@@ -1,15 +1,17 @@
 """What all commands share: flags made from the options, and how a run starts and ends."""
 
+import contextlib
 import dataclasses
 import functools
 import os
 import signal
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import click
 
+from streamclust.cli.terminal import Terminal
 from streamclust.errors import StreamclustError
 from streamclust.feedback import listening
 from streamclust.options import ASSIGN_OPTIONS, Options
@@ -26,11 +28,13 @@ model_argument = click.argument("model")
 optional_sources = click.argument("sources", metavar="[SOURCE]...", nargs=-1)
 
 
-def keep_option(text: str) -> Callable[[Handler], Handler]:
-    return click.option("--keep", metavar="A,B", help=text)
+def columns_option(name: str, text: str) -> Callable[[Handler], Handler]:
+    return click.option(name, metavar="A,B", help=text, callback=lambda _, __, given: given or ())
 
 
-keep = keep_option("Columns to copy to the labels, and to show for medoids.")
+keep_for_labels = columns_option(
+    "--keep", "Columns to copy to the labels, and to show for medoids."
+)
 
 
 def model_option(required: bool = False) -> Callable[[Handler], Handler]:
@@ -55,29 +59,18 @@ def command(option_names: Sequence[str]) -> Callable[[Handler], click.Command]:
     def decorate(handler: Handler) -> click.Command:
         @functools.wraps(handler)
         def run(as_json: bool, quiet: bool, **parameters: Any) -> None:
-            from streamclust.cli.terminal import Terminal
             from streamclust.cli.warming import compile_ahead
 
-            if as_json and parameters.get("labels") == "-":
+            labels_on_stdout = parameters.get("labels") == "-"
+            if as_json and labels_on_stdout:
                 raise click.UsageError("--json and -o - would both write to standard output.")
-            given = {k: v for k, v in parameters.items() if v is not None or k not in option_names}
-            terminal = Terminal(as_json, quiet, labels_on_stdout=parameters.get("labels") == "-")
-            # A request to stop unwinds as Ctrl-C does, so that no partial output is left.
-            signal.signal(signal.SIGTERM, signal.default_int_handler)
-            try:
-                with terminal, listening(terminal):
-                    if "memory" in option_names:
-                        given["memory"] = ProcessCap(
-                            Options(memory=given.get("memory", Options.memory)).memory
-                        )
-                        compile_ahead({k: v for k, v in given.items() if k in option_names})
-                    handler(terminal, **given)
-            except StreamclustError as error:
-                terminal.fail(str(error))
-                _leave(2)
-            except KeyboardInterrupt:
-                terminal.fail("Interrupted.")
-                _leave(130)
+            options = {name: parameters.pop(name) for name in option_names}
+            given = {name: value for name, value in options.items() if value is not None}
+            with _attended(Terminal(as_json, quiet, labels_on_stdout)) as terminal:
+                if "memory" in option_names:
+                    given["memory"] = ProcessCap(Options(memory=options["memory"]).memory)
+                    compile_ahead(given)
+                handler(terminal, **parameters, **given)
 
         made = click.command()(run)
         made.params += [_as_flag(name) for name in option_names]
@@ -88,6 +81,24 @@ def command(option_names: Sequence[str]) -> Callable[[Handler], click.Command]:
         return made
 
     return decorate
+
+
+@contextlib.contextmanager
+def _attended(terminal: Terminal) -> Iterator[Terminal]:
+    """Let the terminal hear the run, and turn a failure into one line and an exit status."""
+    # A request to stop unwinds as Ctrl-C does, so that no partial output is left.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with listening(terminal):
+            yield terminal
+    except StreamclustError as error:
+        terminal.fail(str(error))
+        _leave(2)
+    except KeyboardInterrupt:
+        terminal.fail("Interrupted.")
+        _leave(130)
+    finally:
+        terminal.end_progress()
 
 
 def _as_flag(name: str) -> click.Option:

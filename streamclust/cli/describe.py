@@ -1,6 +1,5 @@
 """`streamclust describe`."""
 
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -8,36 +7,28 @@ import click
 import streamclust
 from streamclust.cli.command import (
     EXPLAINING_OPTIONS,
+    columns_option,
     command,
-    keep_option,
     model_argument,
     optional_sources,
 )
+from streamclust.cli.terminal import Parts, Terminal
 from streamclust.errors import OptionError
 from streamclust.options.declare import parsed, whole_number
 
 if TYPE_CHECKING:
-    from rich.console import RenderableType
-
     from streamclust.api import Model
-    from streamclust.cli.terminal import Terminal
     from streamclust.explain.description import Description
 
 
 @command(EXPLAINING_OPTIONS)
 @model_argument
 @optional_sources
-@keep_option("Columns to show for the example rows. Text columns' commonest values are counted.")
+@columns_option("--keep", "Columns to show for example rows, and whose commonest values to count.")
 @click.option("-n", "--n-examples", metavar="N", help="Rows nearest each centre. [default: 3]")
 @click.option("--clusters", metavar="3,7", help="Those to show. [default: the 40 largest]")
 def describe(
-    terminal: "Terminal",
-    model: str,
-    sources: tuple[str, ...],
-    keep: str | None,
-    n_examples: str | None,
-    clusters: str | None,
-    **options: Any,
+    terminal: Terminal, model: str, sources: tuple[str, ...], clusters: str | None, **options: Any
 ) -> None:
     """Tell what MODEL's clusters are, and which inputs it has counted.
 
@@ -45,18 +36,8 @@ def describe(
     """
     loaded = streamclust.load(model)
     places = None if clusters is None else _places(loaded, clusters)
-    described = loaded.describe(sources or None, keep=keep or (), n_examples=n_examples, **options)
-    result, more = loaded.to_dict(), described.to_dict()
-    for cluster, further in zip(result["clusters"], more.pop("clusters"), strict=True):
-        cluster |= further
-    if loaded.state.layout.n_categorical:
-        more["dimensions"] = more.pop("columns")
-    result["noise"] |= more.pop("noise")
-    ledger = [{"name": r.name, "rows": r.rows, "bytes": r.size} for r in loaded.ledger]
-    terminal.show(
-        {**result, **more, "ledger": ledger},
-        lambda: _render(loaded, described, places, terminal.width),
-    )
+    described = loaded.describe(sources or None, **options)
+    terminal.show(_as_json(loaded, described), _parts(loaded, described, places, terminal))
 
 
 def _places(model: "Model", text: str) -> list[int]:
@@ -69,32 +50,38 @@ def _places(model: "Model", text: str) -> list[int]:
     return [known[id_] for id_ in ids]
 
 
-def _render(
-    model: "Model", described: "Description", places: list[int] | None, width: int
-) -> Iterator["RenderableType"]:
+def _as_json(model: "Model", described: "Description") -> dict[str, Any]:
+    """What `fit` prints, with the description and the ledger worked in."""
+    result = model.to_dict()
+    more = described.to_dict()
+    for cluster, further in zip(result["clusters"], more.pop("clusters"), strict=True):
+        cluster |= further
+    if model.state.layout.n_categorical:
+        more["dimensions"] = more.pop("columns")
+    result["noise"] |= more.pop("noise")
+    ledger = [{"name": r.name, "rows": r.rows, "bytes": r.size} for r in model.ledger]
+    return {**result, **more, "ledger": ledger}
+
+
+def _parts(
+    model: "Model", described: "Description", places: list[int] | None, terminal: Terminal
+) -> Parts:
     import numpy as np
 
-    from streamclust.cli.tables import (
-        line,
-        render_centers,
-        render_choice,
-        render_grid,
-        render_ledger,
-    )
+    from streamclust.cli.tables import center_grid, choice_parts, ledger_grid
     from streamclust.explain import grids
     from streamclust.model.overview import headline
 
     shown = grids.largest(described) if places is None else np.array(places)
-    yield line(headline(model.state))
-    yield line(grids.basis(described))
-    yield from render_grid(grids.cluster_grid(described, shown))
+    yield headline(model.state)
+    yield grids.basis(described)
+    yield grids.cluster_grid(described, shown)
     if len(shown) < len(described.ids):
-        yield line("--clusters picks others, and --json has all.")
+        yield "--clusters picks others, and --json has all."
     if model.state.layout.n_categorical:
-        yield from render_centers(model, width, shown)
+        yield center_grid(model, terminal.width, shown)
     if described.weights.any():
-        yield from render_grid(grids.profile_grid(described, shown, width))
-    for grid in grids.data_grids(described, shown):
-        yield from render_grid(grid)
-    yield from render_choice(model)
-    yield from render_ledger(model)
+        yield grids.profile_grid(described, shown, terminal.width)
+    yield from grids.data_grids(described, shown)
+    yield from choice_parts(model)
+    yield ledger_grid(model)

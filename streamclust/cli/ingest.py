@@ -1,25 +1,21 @@
 """`streamclust ingest`."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import streamclust
-from streamclust.cli.command import command, keep, labels_option, model_argument, sources
+from streamclust.cli.command import command, keep_for_labels, labels_option, model_argument, sources
+from streamclust.cli.terminal import Terminal
 from streamclust.options import INGEST_OPTIONS
-
-if TYPE_CHECKING:
-    from streamclust.cli.terminal import Terminal
 
 
 @command(INGEST_OPTIONS)
 @model_argument
 @sources
 @labels_option()
-@keep
-def ingest(
-    terminal: "Terminal", model: str, sources: tuple[str, ...], keep: str | None, **options: Any
-) -> None:
+@keep_for_labels
+def ingest(terminal: Terminal, model: str, sources: tuple[str, ...], **options: Any) -> None:
     """Create or extend MODEL. Each file counts once.
 
     After a break, the same command resumes. The labels cover every SOURCE, counted before or not.
     """
-    terminal.show_model(streamclust.ingest(model, sources, keep=keep or (), **options))
+    terminal.show_model(streamclust.ingest(model, sources, **options))

@@ -1,21 +1,19 @@
 """`streamclust merge`."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 import streamclust
 from streamclust.cli.command import command, model_option
+from streamclust.cli.terminal import Terminal
 from streamclust.options import RECLUSTER_OPTIONS
-
-if TYPE_CHECKING:
-    from streamclust.cli.terminal import Terminal
 
 
 @command(RECLUSTER_OPTIONS)
 @click.argument("models", metavar="MODEL...", nargs=-1, required=True)
 @model_option(required=True)
-def merge(terminal: "Terminal", models: tuple[str, ...], output: str, **options: Any) -> None:
+def merge(terminal: Terminal, models: tuple[str, ...], output: str, **options: Any) -> None:
     """Combine models that were built on different data."""
     from streamclust.model.locking import writing_model
 

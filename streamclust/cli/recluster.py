@@ -1,15 +1,13 @@
 """`streamclust recluster`."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 import streamclust
 from streamclust.cli.command import command, model_argument, model_option
+from streamclust.cli.terminal import Terminal
 from streamclust.options import RECLUSTER_OPTIONS
-
-if TYPE_CHECKING:
-    from streamclust.cli.terminal import Terminal
 
 
 @command(RECLUSTER_OPTIONS)
@@ -18,7 +16,7 @@ if TYPE_CHECKING:
 @click.option(
     "--rescale", is_flag=True, help="Scale the columns by all rows so far, not the first ones."
 )
-def recluster(terminal: "Terminal", model: str, output: str | None, **options: Any) -> None:
+def recluster(terminal: Terminal, model: str, output: str | None, **options: Any) -> None:
     """Cluster MODEL's summary again. No data is read."""
     from streamclust.model.locking import writing_model
 

@@ -1,145 +1,137 @@
-"""A model as text for a terminal."""
+"""A model as lines and tables of text."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
-from rich import box
-from rich.console import RenderableType
-from rich.table import Table
-from rich.text import Text
 
 from streamclust.api import Model
+from streamclust.arrays import Ints
 from streamclust.categories import spelled
+from streamclust.cli.terminal import Parts
 from streamclust.jobs.ingest import IngestReport
 from streamclust.model.overview import headline, weight_name
-from streamclust.notation import Grid, column_of, number, share, shortened
-from streamclust.wording import counted, printable
+from streamclust.notation import (
+    Grid,
+    as_many_as_fit,
+    column_of,
+    number,
+    room_for,
+    share,
+    shortened,
+    showing,
+)
+from streamclust.wording import counted
 
-_MOST_CLUSTERS = 60
-
-
-def table(
-    headings: Sequence[str], rows: Iterable[Sequence[str]], left: Sequence[int] = ()
-) -> Table:
-    """Columns are aligned right, but for those at the places `left`."""
-    made = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for place, heading in enumerate(headings):
-        made.add_column(
-            line(heading), justify="left" if place in left else "right", overflow="fold"
-        )
-    for row in rows:
-        made.add_row(*map(line, row))
-    return made
+_MOST_ROWS = 60  # of a table
+_MOST_IDS = 20  # in a sentence
+_JSON_HAS_ALL = "--json has all"
 
 
-def line(text: str) -> Text:
-    return Text(printable(text))
-
-
-def render_grid(grid: Grid) -> Iterator[RenderableType]:
-    yield line("")
-    yield Text(printable(grid.title), "bold")
-    yield table(grid.headings, grid.rows, grid.left)
-    yield from map(line, grid.remarks)
-
-
-def render_model(model: Model, width: int) -> Iterator[RenderableType]:
-    yield line(headline(model.state))
-    if model.last_ingest is None or model.last_ingest.novelty is None:  # or else it is old news
-        yield from render_choice(model)
-    yield from render_centers(model, width)
+def model_parts(model: Model, width: int) -> Parts:
+    yield headline(model.state)
+    has_grown = model.last_ingest is not None and model.last_ingest.novelty is not None
+    if not has_grown:  # or else the choice of k is old news
+        yield from choice_parts(model)
+    yield center_grid(model, width)
     if model.id_changes is not None:
-        changes = {kind: ids for kind, ids in model.id_changes._asdict().items() if ids}
-        yield line("")
-        yield line(
-            "Ids " + "; ".join(f"{kind}: {_some(ids)}" for kind, ids in changes.items()) + "."
-        )
+        changes = model.id_changes._asdict().items()
+        yield ""
+        yield "Ids " + "; ".join(f"{kind}: {_some(ids)}" for kind, ids in changes if ids) + "."
     if model.last_ingest is not None:
-        yield from render_ingest(model.last_ingest)
+        yield from _ingest_parts(model.last_ingest)
 
 
-def render_choice(model: Model) -> Iterator[RenderableType]:
+def choice_parts(model: Model) -> Parts:
     if (choice := model.k_choice) is not None:
-        from streamclust.explain.grids import score_grid, verdict
+        from streamclust.explain.score_table import score_grid, verdict
 
-        yield from render_grid(score_grid(choice.scores, choice.picked))
-        yield line(verdict(choice, model.summary.weights.sum()))
+        yield score_grid(choice.scores, choice.picked)
+        yield verdict(choice, model.summary.weights.sum())
 
 
-def render_centers(
-    model: Model, width: int, shown: np.ndarray | None = None
-) -> Iterator[RenderableType]:
-    yield line("")
-    which = f"the {_MOST_CLUSTERS} largest" if shown is None else len(shown)
+def center_grid(model: Model, width: int, shown: Ints | None = None) -> Grid:
+    """The clusters at the places `shown`, or else the largest, in the columns that fit `width`."""
+    which = f"the {_MOST_ROWS} largest" if shown is None else str(len(shown))
     if shown is None:
-        shown = np.sort(np.argsort(-model.weights, kind="stable")[:_MOST_CLUSTERS])
-    columns = _leading_columns(model, shown)
-    n_leading, room = len(columns), width - sum(map(_width, columns))
-    chosen: dict[int, list[str]] = {}
-    centers, names = model.centers, model.columns
-    n_numeric = model.state.layout.numeric.width
-    for place in _most_telling(model):
-        values = centers[shown, place]
-        texts = column_of(values) if place < n_numeric else map(shortened, map(spelled, values))
-        column = [shortened(names[place]), *texts]
-        if (room := room - _width(column)) < 0 and chosen:
-            break
-        chosen[place] = column
-    columns += [chosen[place] for place in sorted(chosen)]
-    headings, *rows = zip(*columns, strict=True)
+        shown = np.sort(np.argsort(-model.weights, kind="stable")[:_MOST_ROWS])
+    centers = model.centers[shown]
+    names = model.columns
+
+    def center_column(place: int) -> list[str]:
+        if place < model.state.layout.numeric.width:
+            return [shortened(names[place]), *column_of(centers[:, place])]
+        return [shortened(names[place]), *map(shortened, map(spelled, centers[:, place]))]
+
+    sizes = _size_columns(model, shown)
+    kept = _kept_columns(model, shown)
+    order = _most_telling(model)
+    fitting = as_many_as_fit(map(center_column, order), width - sum(map(room_for, sizes + kept)))
+    in_own_order = [column for _, column in sorted(zip(order, fitting, strict=False))]
+    grid = Grid.of_columns(sizes + kept + in_own_order)
+
+    rows = list(grid.rows)
     if noise := model.noise_weight:
-        cells = ("-1", number(noise), share(noise / model.summary.weights.sum()), "noise")
-        rows.append(cells + ("",) * (len(headings) - len(cells)))
-    yield table(headings, rows, left=range(4, n_leading))
-
-    hidden = []
+        cells = ["-1", number(noise), share(noise / model.summary.weights.sum()), "noise"]
+        rows.append(cells + [""] * (len(grid.headings) - len(cells)))
+    cuts = []
     if len(shown) < len(model.ids):
-        hidden.append(f"{which} of {len(model.ids):,} clusters")
-    if len(chosen) < len(names):
-        hidden.append(f"the {len(chosen)} of {len(names):,} columns that separate them most")
-    if hidden:
-        yield line(f"\u2026 showing {' and '.join(hidden)}; --json has all.")
+        cuts.append(f"{which} of {len(model.ids):,} clusters")
+    if len(fitting) < len(names):
+        cuts.append(f"the {len(fitting)} of {len(names):,} columns that separate them most")
+    remarks = [showing(" and ".join(cuts), _JSON_HAS_ALL)] if cuts else []
+    return Grid(grid.headings, rows, range(len(sizes), len(sizes + kept)), remarks=remarks)
 
 
-def _leading_columns(model: Model, shown: np.ndarray) -> list[list[str]]:
-    weights, total = model.weights[shown], model.summary.weights.sum()
+def ledger_grid(model: Model) -> Grid:
+    records = model.ledger
+    rows = [(record.name, f"{record.rows:,}") for record in records[-_MOST_ROWS:]]
+    remarks = []
+    if len(rows) < len(records):
+        remarks.append(showing(f"the last {len(rows)} of {len(records):,} inputs", _JSON_HAS_ALL))
+    return Grid(["input", "rows"], rows, left=[0], remarks=remarks)
+
+
+def _size_columns(model: Model, shown: Ints) -> list[list[str]]:
+    """Each cluster's id and size, and its medoid's row."""
+    weights = model.weights[shown]
     columns = [
         ["cluster", *map(str, model.ids[shown])],
         [weight_name(model.state), *map(number, weights)],
-        ["share", *(share(weight / total) for weight in weights)],
+        ["share", *map(share, weights / model.summary.weights.sum())],
     ]
     if model.medoid_rows is not None:
-        rows = model.medoid_rows[shown].tolist()
-        kept = [model.state.medoid_values.get(row, {}) for row in rows]
-        columns.append(["row", *map(str, rows)])
-        for name in dict.fromkeys(name for values in kept for name in values):
-            columns.append([name, *(shortened(str(values.get(name, ""))) for values in kept)])
+        columns.append(["row", *map(str, model.medoid_rows[shown])])
     return columns
 
 
+def _kept_columns(model: Model, shown: Ints) -> list[list[str]]:
+    """The medoids' values in the `--keep` columns."""
+    if model.medoid_rows is None:
+        return []
+    kept = [model.state.medoid_values.get(row, {}) for row in model.medoid_rows[shown].tolist()]
+    names = dict.fromkeys(name for values in kept for name in values)
+    return [[name, *(shortened(str(values.get(name, ""))) for values in kept)] for name in names]
+
+
 def _most_telling(model: Model) -> list[int]:
-    space, shares = model.state.space, model.weights / model.weights.sum()
+    """The columns' places, by falling variance between the centres."""
+    space = model.state.space
+    shares = model.weights[:, None] / model.weights.sum()
     centers = space.in_own_units(model.state.clustering.centers)
-    gaps = (centers - (shares[:, None] * centers).sum(axis=0)) * (
-        1.0 if space.is_spherical else space.scale
-    )
-    between = (shares[:, None] * gaps**2).sum(axis=0)
+    gaps = centers - (shares * centers).sum(axis=0)
+    if not space.is_spherical:
+        gaps *= space.scale
+    between = (shares * gaps**2).sum(axis=0)
     if space.categories is not None:
         between = np.bincount(space.categories.owners, between)
     return [int(place) for place in np.argsort(-between, kind="stable")]
 
 
-def _width(column: Sequence[str]) -> int:
-    return 2 + max(line(cell).cell_len for cell in column)
-
-
-def render_ingest(report: IngestReport) -> Iterator[RenderableType]:
-    yield line(
-        f"Added {counted(len(report.added), 'input')}; {len(report.skipped):,} counted before."
-    )
+def _ingest_parts(report: IngestReport) -> Parts:
+    yield f"Added {counted(len(report.added), 'input')}; {len(report.skipped):,} counted before."
     if (novelty := report.novelty) is None:
         return
-    yield line(
+    yield (
         f"{novelty.share:.1%} of the new rows ({novelty.rows_far:,}) "
         "are far from anything seen before."
     )
@@ -155,21 +147,9 @@ def render_ingest(report: IngestReport) -> Iterator[RenderableType]:
         for event in novelty.events
     ]
     if rows:
-        yield line("")
-        yield table(["weight", "example row", "nearest cluster", "set apart by"], rows, left=[3])
-
-
-def render_ledger(model: Model) -> Iterator[RenderableType]:
-    records = model.ledger
-    yield line("")
-    yield table(
-        ["input", "rows"], [(r.name, f"{r.rows:,}") for r in records[-_MOST_CLUSTERS:]], left=[0]
-    )
-    if len(records) > _MOST_CLUSTERS:
-        yield line(
-            f"\u2026 showing the last {_MOST_CLUSTERS} of {len(records):,} inputs; --json has all."
-        )
+        yield Grid(["weight", "example row", "nearest cluster", "set apart by"], rows, left=[3])
 
 
 def _some(ids: Sequence[int]) -> str:
-    return ", ".join(map(str, ids[:20])) + (f" and {len(ids) - 20:,} more" if len(ids) > 20 else "")
+    listed = ", ".join(map(str, ids[:_MOST_IDS]))
+    return listed if len(ids) <= _MOST_IDS else f"{listed} and {len(ids) - _MOST_IDS:,} more"

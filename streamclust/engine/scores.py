@@ -38,18 +38,22 @@ class _Scorer:
     """Holds what all partitions of one summary share."""
 
     def __init__(self, summary: Summary, scale: Floats) -> None:
-        self._weights, self._points, self._scale = summary.weights, read_only(summary.means), scale
+        self._weights = summary.weights
+        self._points = read_only(summary.means)
+        self._scale = scale
         self._squared_radii = summary.squared_errors(scale) / summary.weights
         self._factor = mean_distance_factor(summary, scale)
-        self._n_rows = float(summary.weights.sum() / row_weight(summary))
         self._row_weight = row_weight(summary)
+        self._n_rows = float(summary.weights.sum() / self._row_weight)
 
     def scores(self, labels: Ints, silhouette: float, estimated: tuple[str, ...]) -> Scores:
-        count, scale = int(labels.max()) + 1, self._scale
+        count = int(labels.max()) + 1
+        scale = self._scale
         sizes, means = pool(self._weights, self._points, group_by(labels, count))
         squared = squared_distances_to(self._points, means, labels, scale)
         within = float((self._weights * (squared + self._squared_radii)).sum())
-        shares, offsets = sizes / sizes.sum(), (means - means[0]) * scale
+        shares = sizes / sizes.sum()
+        offsets = (means - means[0]) * scale  # so that a far origin costs no precision
         offsets -= (shares[:, None] * offsets).sum(axis=0)
         between = float((sizes[:, None] * offsets**2).sum())
 
@@ -77,9 +81,9 @@ def _compare_centers(
     means: Floats, scatters: Floats, scale: Floats
 ) -> tuple[float | None, float | None]:
     """The Davies-Bouldin index, and the mean distance between two centres."""
-    count, step = len(means), max(1, _STRIP_VALUES // len(means))
-    if count < 2:
+    if (count := len(means)) < 2:
         return None, None
+    step = max(1, _STRIP_VALUES // count)
     likeness = apart = 0.0
     for start in range(0, count, step):
         distances = pairwise_distances(means[start : start + step], means, Space(scale))

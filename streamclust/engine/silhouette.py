@@ -27,9 +27,11 @@ def silhouettes(summary: Summary, space: Space, partitions: Sequence[Ints]) -> t
     """Each partition's mean silhouette, NaN for one cluster; and whether they are exact."""
     is_exact = summary.is_exact and summary.size <= _MOST_EXACT
     probes, shares = _choose_probes(summary, summary.size if is_exact else _PROBES)
-    labels, unit = np.array(partitions, np.int64), row_weight(summary)
+    labels = np.array(partitions, np.int64)
+    unit = row_weight(summary)
     sizes = [np.asarray(np.bincount(own, summary.weights), np.float64) for own in labels]
-    points, spreads = read_only(summary.means), _spreads(summary, space)
+    points = read_only(summary.means)
+    spreads = _spreads(summary, space)
     widths = np.empty((len(labels), len(probes)))
 
     def measure(distances: Floats, part: slice, start: int, stop: int) -> None:
@@ -110,11 +112,13 @@ def _measure(
     widths: Floats,
 ) -> None:
     """Set the silhouette of each of the `probes`, which are the columns of `distances`."""
-    sums, nearest = np.zeros((len(sizes), len(probes))), np.full(len(probes), np.inf)
+    sums = np.zeros((len(sizes), len(probes)))
+    nearest = np.full(len(probes), np.inf)
     _add_up(distances, weights, labels, sums)
     for probe in range(len(probes)):
         own = labels[probes[probe]]
-        widths[probe], sums[own, probe] = sums[own, probe] / (sizes[own] - unit), np.inf
+        widths[probe] = sums[own, probe] / (sizes[own] - unit)  # for now, the mean distance inside
+        sums[own, probe] = np.inf
     for cluster in range(len(sizes)):
         for probe in range(len(probes)):
             nearest[probe] = min(nearest[probe], sums[cluster, probe] / sizes[cluster])

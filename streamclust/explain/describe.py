@@ -24,8 +24,8 @@ _COMMONEST = 3
 def describe_summary(state: State) -> Description:
     moments = Moments(state.clustering.centers, state.space)
     moments.add_entries(state.summary, state.clustering.entry_labels)
-    # After a labelling pass the model knows its clusters' sizes better than the entries do.
     described = _described(state, moments, state.noise_weight, state.summary.is_exact)
+    # After a labelling pass the model knows its clusters' sizes better than the entries do.
     sizes = np.where(moments.weights > 0, state.clustering.weights, 0)
     return replace(described, weights=sizes)
 
@@ -40,11 +40,9 @@ def describe_rows(
 ) -> Description:
     """`onlooker` is shown each portion with its labels, so that it needs no scan of its own."""
     check_labels(None, source, keep)
-    clustering, space = state.clustering, state.space
-    moments, nearest = (
-        Moments(clustering.centers, space),
-        Leaders[Example](clustering.n_clusters, n_examples),
-    )
+    clustering = state.clustering
+    moments = Moments(clustering.centers, state.space)
+    nearest = Leaders[Example](clustering.n_clusters, n_examples)
     tallies = {
         name: Tally(clustering.n_clusters)
         for name in keep

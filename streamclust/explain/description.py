@@ -64,19 +64,11 @@ class Description:
     @cached_property
     def traits(self) -> list[list[str]]:
         """What sets each cluster apart from the others, such as "dep_delay high"."""
-        others = 1 - self.weights / (self.weights.sum() or 1.0)
-        gaps = self.contrasts / np.maximum(others, 1e-12)[:, None] * (others > 1e-12)[:, None]
+        others = (1 - self.weights / (self.weights.sum() or 1.0))[:, None]  # their share
+        gaps = np.zeros_like(self.contrasts)
+        np.divide(self.contrasts, others, out=gaps, where=others > 1e-12)
         gaps[:, self.n_numeric :] = gaps[:, self.n_numeric :].clip(0)  # values that it has
-        strongest = np.argsort(-np.abs(gaps), axis=1, kind="stable")[:, :_MOST_TRAITS]
-        return [
-            [
-                f"{self.columns[column]} "
-                + (_in_words(own[column]) if column < self.n_numeric else f"({means[column]:.0%})")
-                for column in columns
-                if abs(own[column]) >= max(_NOTABLE, _WORTH_NAMING * abs(own[columns[0]]))
-            ]
-            for own, means, columns in zip(gaps, self.means, strongest.tolist(), strict=True)
-        ]
+        return [self._traits_of(place, own) for place, own in enumerate(gaps)]
 
     @property
     def table(self) -> pa.Table:
@@ -104,19 +96,18 @@ class Description:
         def listed(values: Floats) -> list[float] | None:
             return None if np.isnan(values[0]) else list(values.tolist())
 
+        shares = self.shares
         clusters = [
             {
                 "id": id_,
                 "weight": float(self.weights[place]),
-                "share": share,
+                "share": float(shares[place]),
                 "mean": listed(self.means[place]),
                 "spread": listed(self.spreads[place]),
                 "traits": self.traits[place],
                 **self._from_data(place),
             }
-            for place, (id_, share) in enumerate(
-                zip(self.ids.tolist(), self.shares.tolist(), strict=True)
-            )
+            for place, id_ in enumerate(self.ids.tolist())
         ]
         return {
             "columns": self.columns,
@@ -139,6 +130,18 @@ class Description:
 
         return fragment(table(cluster_grid(self)))
 
+    def _traits_of(self, place: int, gaps: Floats) -> list[str]:
+        def in_words(column: int) -> str:
+            if column >= self.n_numeric:
+                return f"({self.means[place, column]:.0%})"
+            degree = "very " if abs(gaps[column]) >= _STRIKING else ""
+            return degree + ("high" if gaps[column] > 0 else "low")
+
+        sizes = np.abs(gaps)
+        least = max(_NOTABLE, _WORTH_NAMING * sizes.max())
+        strongest = np.argsort(-sizes, kind="stable")[:_MOST_TRAITS]
+        return [f"{self.columns[c]} {in_words(c)}" for c in strongest if sizes[c] >= least]
+
     def _from_data(self, place: int) -> dict[str, Any]:
         found: dict[str, Any] = {}
         if self.examples is not None:
@@ -155,6 +158,7 @@ class Description:
 
     @cached_property
     def _analysis(self) -> tuple[Floats, Floats]:
+        """The analysis of variance: the separations and the contrasts."""
         filled = self.weights > 0
         shares = (self.weights[filled] / self.weights.sum())[:, None]
         gaps = self.means[filled] - self.means[filled][:1]  # exactly zero in a constant column
@@ -165,7 +169,3 @@ class Description:
         contrasts = np.zeros_like(self.means)
         contrasts[filled] = gaps / np.sqrt(total)
         return between / total, contrasts
-
-
-def _in_words(gap: float) -> str:
-    return ("very " if abs(gap) >= _STRIKING else "") + ("high" if gap > 0 else "low")

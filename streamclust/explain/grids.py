@@ -1,65 +1,28 @@
-"""Scores, descriptions and outliers as tables of text, for the terminal and the report."""
+"""Descriptions and outliers as tables of text, for the terminal and the report."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from streamclust.arrays import Ints
-from streamclust.engine.choice import Choice, Scores
-from streamclust.notation import Grid, column_of, common_form, number, share, shortened
+from streamclust.notation import (
+    Grid,
+    as_many_as_fit,
+    common_form,
+    number,
+    share,
+    shortened,
+    showing,
+)
 from streamclust.wording import counted
 
 if TYPE_CHECKING:
-    from streamclust.explain.description import Description
-    from streamclust.explain.outliers import Outliers
+    from streamclust.explain.description import Description, Example
+    from streamclust.explain.outliers import Outlier, Outliers
+    from streamclust.explain.tally import Common
 
-SCORE_NAMES = {
-    "bic": "BIC",
-    "sse": "SSE",
-    "silhouette": "silhouette",
-    "calinski_harabasz": "Calinski-Harabasz",
-    "davies_bouldin": "Davies-Bouldin",
-    "rmsstd": "RMSSTD",
-    "r_squared": "R-squared",
-    "bcv_wcv": "BCV/WCV",
-}
-_SHORT_NAMES = {"calinski_harabasz": "CH", "davies_bouldin": "DB", "r_squared": "R\u00b2"}
-_MOST_CLUSTERS, _MOST_COLUMNS, _MOST_SCORES = 40, 12, 40
-
-
-def verdict(choice: Choice, weight_now: float) -> str:
-    grown = " The model has grown since." if weight_now > 1.001 * choice.weight else ""
-    return f"Picked k = {choice.picked:,}: {choice.rule}.{grown}"
-
-
-def score_grid(every: Sequence[Scores], picked: int = 0, most: int = _MOST_SCORES) -> Grid:
-    """Of too many rows, those nearest the `picked` k are shown."""
-    nearest = sorted(every, key=lambda row: abs(np.log(row.k / max(1, picked))))
-    rows = sorted(nearest[:most], key=lambda row: row.k)
-    estimated = {name for row in rows for name in row.estimated}
-    columns = [["k", *(f"{'> ' if row.k == picked else ''}{row.k}" for row in rows)]]
-    for name, heading in SCORE_NAMES.items():
-        values = [getattr(row, name) for row in rows]
-        if name in ("silhouette", "davies_bouldin", "r_squared"):
-            cells = ["-" if value is None else f"{value:z.3f}" for value in values]
-        elif name == "bic":
-            cells = column_of(values)
-        else:  # these span orders of magnitude
-            cells = ["-" if value is None else _short(value) for value in values]
-        if name != "bic" or values[0] is not None:
-            columns.append([_SHORT_NAMES.get(name, heading) + "*" * (name in estimated), *cells])
-    columns.append(["smallest", *(share(row.smallest_share) for row in rows)])
-    exactness = (
-        "* marks an estimate; the others are exact for the clusters of entries."
-        if estimated
-        else "All are exact."
-    )
-    remarks = ["CH is Calinski-Harabasz, and DB Davies-Bouldin (lower is better).", exactness]
-    if len(rows) < len(every):
-        remarks.append(_showing(f"{len(rows)} of the {len(every):,} k that were tried"))
-    headings, *cells_by_row = zip(*columns, strict=True)
-    return Grid(headings, cells_by_row, title="Scores", remarks=remarks)
+_MOST_CLUSTERS, _MOST_COLUMNS = 40, 12
 
 
 def largest(described: "Description", most: int = _MOST_CLUSTERS) -> Ints:
@@ -68,94 +31,42 @@ def largest(described: "Description", most: int = _MOST_CLUSTERS) -> Ints:
 
 
 def cluster_grid(described: "Description", shown: Ints | None = None) -> Grid:
-    shown, shares = largest(described) if shown is None else shown, described.shares
-    rows = [
-        (
-            str(described.ids[place]),
-            number(described.weights[place]),
-            share(shares[place]),
-            ", ".join(described.traits[place])
-            or ("near the average" if described.weights[place] else ""),
-        )
-        for place in shown
-    ]
+    if shown is None:
+        shown = largest(described)
+    shares = described.shares
+    rows = []
+    for place in shown:
+        weight = described.weights[place]
+        traits = ", ".join(described.traits[place]) or ("near the average" if weight else "")
+        rows.append((str(described.ids[place]), number(weight), share(shares[place]), traits))
     if described.noise_weight:
         rows.append(("-1", number(described.noise_weight), share(1 - shares.sum()), "noise"))
     remarks = []
     if len(shown) < len(described.ids):
-        remarks.append(_showing(f"{len(shown):,} of {len(described.ids):,} clusters"))
+        remarks.append(showing(f"{len(shown):,} of {len(described.ids):,} clusters"))
     headings = ["cluster", described.weight_name, "share", "set apart by"]
     return Grid(headings, rows, [3], "Clusters", remarks)
 
 
 def profile_grid(described: "Description", shown: Ints, room: int) -> Grid:
     """Means and spreads of as many of the most separating columns as fit in `room` characters."""
-    columns = [["cluster", *map(str, described.ids[shown]), "separation"]]
-    room -= len("separation")
-    for place in described.most_separating[:_MOST_COLUMNS]:
-        means, spreads = described.means[shown, place], described.spreads[shown, place]
-        form = common_form([*means[np.isfinite(means)]], 3)
-        texts = [format(spread, form) for spread in spreads]
-        widest = max(map(len, texts), default=0)
-        cells = [
-            "-" if np.isnan(mean) else f"{mean:{form}} \u00b1 {text:>{widest}}"
-            for mean, text in zip(means, texts, strict=True)
-        ]
-        column = [
-            shortened(described.columns[place]),
-            *cells,
-            f"{described.separations[place]:.0%}",
-        ]
-        if (room := room - 2 - max(map(len, column))) < 0 and len(columns) > 1:
-            break
-        columns.append(column)
+    ids = ["cluster", *map(str, described.ids[shown]), "separation"]
+    places = described.most_separating[:_MOST_COLUMNS]
+    columns = (_profile_column(described, shown, place) for place in places)
+    fitting = as_many_as_fit(columns, room - len("separation"))
     remarks = ["Separation is the share of a column's variance that lies between the clusters."]
-    if len(columns) - 1 < len(described.columns):
-        remarks.append(
-            _showing(
-                f"the {len(columns) - 1} most separating of {len(described.columns):,} columns"
-            )
-        )
-    headings, *rows = zip(*columns, strict=True)
-    return Grid(headings, rows, (), "Mean \u00b1 standard deviation", remarks)
+    if len(fitting) < (width := len(described.columns)):
+        remarks.append(showing(f"the {len(fitting)} most separating of {width:,} columns"))
+    return Grid.of_columns([ids, *fitting], title="Mean \u00b1 standard deviation", remarks=remarks)
 
 
-def data_grids(described: "Description", shown: Ints) -> list[Grid]:
+def data_grids(described: "Description", shown: Ints) -> Iterator[Grid]:
     """What only the data can tell: example rows, and the commonest values of kept columns."""
-    grids, ids = [], described.ids
     if described.examples is not None and any(described.examples):
-        kept = list(dict.fromkeys(n for own in described.examples for e in own for n in e.keep))
-        rows = [
-            (
-                str(ids[place]),
-                ", ".join(str(example.row) for example in own),
-                *(", ".join(_cell(example.keep, name) for example in own) for name in kept),
-            )
-            for place in shown
-            if (own := described.examples[place])
-        ]
-        left = range(1, 2 + len(kept))
-        grids.append(Grid(["cluster", "row", *kept], rows, left, "Rows nearest the centre"))
+        yield _example_grid(described.ids, described.examples, shown)
     commonest = {name: lists for name, lists in (described.commonest or {}).items() if any(lists)}
     if commonest:
-        rows = [
-            (
-                str(ids[place]),
-                *(
-                    ", ".join(f"{_text(value)} ({_rough(part)})" for value, _, part in lists[place])
-                    for lists in commonest.values()
-                ),
-            )
-            for place in shown
-        ]
-        remarks = [
-            f"{name} has too many values to count exactly; its shares may be a little low."
-            for name in described.undercounted
-            if name in commonest
-        ]
-        left = range(1, 1 + len(commonest))
-        grids.append(Grid(["cluster", *commonest], rows, left, "Commonest values", remarks))
-    return grids
+        yield _commonest_grid(described, commonest, shown)
 
 
 def basis(described: "Description") -> str:
@@ -172,36 +83,74 @@ def outlier_grid(found: "Outliers") -> Grid:
     rows = [
         (
             str(outlier.row),
-            *(_cell(outlier.keep, name) for name in kept),
-            str(outlier.cluster)
-            + ("" if outlier.judged_by in (outlier.cluster, None) else f" ({outlier.judged_by})"),
+            *(_text(outlier.keep.get(name)) for name in kept),
+            str(outlier.cluster) + (f" ({outlier.judged_by})" if _is_guest(outlier) else ""),
             f"{outlier.score:.1f}" if outlier.score < 1e6 else f"{outlier.score:.2g}",
             outlier.reason,
         )
         for outlier in found.rows
     ]
     remarks = ["The score is the distance from the cluster's mean, in its standard deviations."]
-    if any(outlier.judged_by not in (outlier.cluster, None) for outlier in found.rows):
+    if any(map(_is_guest, found.rows)):
         remarks.append("Noise and rows of tiny clusters are judged by the cluster in brackets.")
-    left = [*range(1, 1 + len(kept)), 3 + len(kept)]
+    headings = ["row", *kept, "cluster", "score", "reason"]
+    left = [*range(1, 1 + len(kept)), len(headings) - 1]
     title = f"The {len(rows):,} strangest of {counted(found.counts.rows_used, 'row')}"
-    return Grid(["row", *kept, "cluster", "score", "reason"], rows, left, title, remarks)
+    return Grid(headings, rows, left, title, remarks)
 
 
-def _showing(what: str) -> str:
-    return f"\u2026 showing {what}."
+def _is_guest(outlier: "Outlier") -> bool:
+    """Whether it was judged by another cluster than its own."""
+    return outlier.judged_by not in (outlier.cluster, None)
 
 
-def _short(value: float) -> str:
-    return f"{value:#.4g}".rstrip(".") if not 1e3 <= value < 1e7 else f"{value:,.0f}"
+def _profile_column(described: "Description", shown: Ints, place: int) -> list[str]:
+    means = described.means[shown, place]
+    form = common_form(means[np.isfinite(means)], 3)
+    spreads = [format(spread, form) for spread in described.spreads[shown, place]]
+    widest = max(map(len, spreads), default=0)
+    cells = [
+        "-" if np.isnan(mean) else f"{mean:{form}} \u00b1 {spread:>{widest}}"
+        for mean, spread in zip(means, spreads, strict=True)
+    ]
+    return [shortened(described.columns[place]), *cells, f"{described.separations[place]:.0%}"]
+
+
+def _example_grid(ids: Ints, examples: Sequence[Sequence["Example"]], shown: Ints) -> Grid:
+    kept = list(next(own for own in examples if own)[0].keep)
+    rows = [
+        (
+            str(ids[place]),
+            ", ".join(str(example.row) for example in own),
+            *(", ".join(_text(example.keep.get(name)) for example in own) for name in kept),
+        )
+        for place in shown
+        if (own := examples[place])
+    ]
+    headings = ["cluster", "row", *kept]
+    return Grid(headings, rows, range(1, len(headings)), "Rows nearest the centre")
+
+
+def _commonest_grid(
+    described: "Description", commonest: Mapping[str, list[list["Common"]]], shown: Ints
+) -> Grid:
+    def listed(own: list["Common"]) -> str:
+        return ", ".join(f"{_text(common.value)} ({_rough(common.share)})" for common in own)
+
+    columns = [["cluster", *map(str, described.ids[shown])]]
+    for name, by_cluster in commonest.items():
+        columns.append([name, *(listed(by_cluster[place]) for place in shown)])
+    remarks = [
+        f"{name} has too many values to count exactly; its shares may be a little low."
+        for name in described.undercounted
+        if name in commonest
+    ]
+    left = range(1, len(columns))
+    return Grid.of_columns(columns, left=left, title="Commonest values", remarks=remarks)
 
 
 def _rough(part: float) -> str:
     return "<1%" if part < 0.005 else f"{part:.0%}"
-
-
-def _cell(values: Mapping[str, Any], name: str) -> str:
-    return _text(values.get(name))
 
 
 def _text(value: Any) -> str:

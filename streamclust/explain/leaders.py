@@ -16,8 +16,10 @@ class Leaders(Generic[Item]):
     """Keeps the `count` items with the lowest keys in each group; of equals, the earliest."""
 
     def __init__(self, n_groups: int, count: int) -> None:
-        self._count, self._cutoffs = count, np.full(n_groups, np.inf if count else -np.inf)
-        self._groups, self._keys = np.empty(0, np.int64), np.empty(0)
+        self._count = count
+        self._cutoffs = np.full(n_groups, np.inf if count else -np.inf)  # the keys to beat
+        self._groups = np.empty(0, np.int64)
+        self._keys = np.empty(0)
         self._items: list[Item] = []
 
     def offer(self, groups: Ints, keys: Floats, make: Callable[[int], Item]) -> None:
@@ -28,7 +30,8 @@ class Leaders(Generic[Item]):
         groups = np.concatenate([self._groups, groups[offered]])
         keys = np.concatenate([self._keys, keys[offered]])
         order, ranks = ranked(groups, keys)
-        leading, last = order[ranks < self._count], order[ranks == self._count - 1]
+        leading = order[ranks < self._count]
+        last = order[ranks == self._count - 1]
         held = self._items
         self._items = [
             held[place] if place < len(held) else make(int(offered[place - len(held)]))
@@ -55,6 +58,7 @@ def kept_values(batch: Batch, row: int) -> dict[str, Any]:
     if batch.kept is None or batch.kept.num_columns == 0:
         return {}
     values = batch.kept.slice(row - batch.first_row, 1).to_pylist()[0]
+    # Dates and the like become text, and NaN and infinity null.
     plain: dict[str, Any] = json.loads(
         json.dumps(values, default=str), parse_constant=lambda _: None
     )

@@ -13,7 +13,8 @@ class Moments:
     """Sums are taken about the clusters' centres, so that a far origin costs no precision."""
 
     def __init__(self, centers: Floats, space: Space) -> None:
-        self._space, self._origins = space, np.array(space.in_own_units(centers))
+        self._space = space
+        self._origins = np.array(space.in_own_units(centers))
         self.weights = np.zeros(len(centers))
         self._sums, self._square_sums = np.zeros((2, *self._origins.shape))
 
@@ -47,6 +48,7 @@ class Moments:
 
 
 def wrapped(degrees: Floats) -> Floats:
+    """The same angles, from -180 to 180."""
     return degrees - 360 * np.round(degrees / 360)
 
 

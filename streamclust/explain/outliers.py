@@ -18,7 +18,7 @@ from streamclust.engine.silhouette import row_weight
 from streamclust.explain.leaders import Leaders, kept_values
 from streamclust.explain.moments import wrapped
 from streamclust.explain.passes import labelled
-from streamclust.explain.shapes import shapes_of
+from streamclust.explain.shapes import Blame, shapes_of
 from streamclust.io import Source, check_labels
 from streamclust.model.state import State
 from streamclust.notation import common_form
@@ -28,6 +28,13 @@ _SLIGHT_SHARE, _SLIGHT_ROWS = 0.01, 3  # a cluster under this share of the mean 
 _MOST_REASONS, _WORTH_NAMING = 3, 0.25  # of the first reason's part in the strangeness
 _PLAINLY_FAR = 3.0  # standard deviations
 _MUCH_FARTHER = 1.3
+_TABLE_TYPES = {
+    "row": pa.int64(),
+    "cluster": pa.int64(),
+    "judged_by": pa.int64(),
+    "score": pa.float64(),
+    "reason": pa.string(),
+}
 
 
 @dataclass(frozen=True)
@@ -68,11 +75,7 @@ class Outliers:
     def table(self) -> pa.Table:
         columns = {
             name: pa.array([getattr(outlier, name) for outlier in self.rows], kind)
-            for name, kind in [
-                *((name, pa.int64()) for name in ("row", "cluster", "judged_by")),
-                ("score", pa.float64()),
-                ("reason", pa.string()),
-            ]
+            for name, kind in _TABLE_TYPES.items()
         }
         kept = [outlier.keep for outlier in self.rows]
         return pa.table(columns | ({"keep": kept} if any(kept) else {}))
@@ -110,30 +113,31 @@ def find_outliers(
 class _Verdicts(NamedTuple):
     labels: Ints
     judges: Ints  # positions among the shapes
-    squared: Floats
+    squared_scores: Floats
 
 
 class OutlierLookout:
     """Keeps the `count` strangest of the rows that it sees."""
 
     def __init__(self, state: State, count: int) -> None:
-        summary, labels = state.summary, state.clustering.entry_labels
-        self._space, self._names = state.space, state.layout.feature_names
-        self._ids, self._leaders = [*state.identified.ids.tolist(), -1], Leaders[Outlier](1, count)
+        self._space = state.space
+        self._names = state.layout.feature_names
+        self._ids = [*state.identified.ids.tolist(), -1]  # so that the label -1 finds its id
+        self._leaders = Leaders[Outlier](1, count)
         self._counts = Counts()
+
+        summary, labels = state.summary, state.clustering.entry_labels
         rows = summary.weights / row_weight(summary)
         sizes = np.bincount(labels + 1, rows, len(self._ids))[1:]
-        least = max(_SLIGHT_ROWS, _SLIGHT_SHARE * sizes.mean())
-        judges = np.flatnonzero(sizes > least)
+        judges = np.flatnonzero(sizes > max(_SLIGHT_ROWS, _SLIGHT_SHARE * sizes.mean()))
+        # Where no cluster is large enough to judge, all rows together have the one shape.
         self._judge_ids = [self._ids[place] for place in judges] or [None]
-        self._judge_of = np.full(len(self._ids), -1 if len(judges) else 0)  # or all rows together
+        self._judge_of = np.full(len(self._ids), -1 if len(judges) else 0)
         self._judge_of[judges] = np.arange(len(judges))
-        # A column that has never varied has no scale, but a row that differs in it is strange.
-        is_constant = ~summary.squared_deviations.any(axis=0) & (np.ptp(summary.means, axis=0) == 0)
-        scale = np.where(is_constant & (self._space.scale == 0), 1.0, self._space.scale)
+
         judged = self._judge_of[labels]
-        used = slice(None) if judged.min() >= 0 else judged >= 0
-        self._shapes = shapes_of(summary.take(used), judged[used], rows[used], scale)
+        used = slice(None) if judged.min() >= 0 else judged >= 0  # a slice copies nothing
+        self._shapes = shapes_of(summary.take(used), judged[used], rows[used], _scale_of(state))
 
     @property
     def found(self) -> Outliers:
@@ -141,7 +145,8 @@ class OutlierLookout:
 
     def see(self, portion: Portion, labels: Ints) -> None:
         self._counts += portion.counts
-        points, judges = portion.usable.rows, self._judge_of[labels]
+        points = portion.usable.rows
+        judges = self._judge_of[labels]
         if (lacking := judges < 0).any():
             centers = np.array(self._shapes.means)
             judges[lacking] = self._space.nearest(read_only(points[lacking]), centers).clip(0)
@@ -150,12 +155,13 @@ class OutlierLookout:
         self._leaders.offer(np.zeros_like(labels), -squared, make)
 
     def _outlier(self, portion: Portion, verdicts: _Verdicts, place: int) -> Outlier:
-        row, judge = int(portion.usable.numbers[place]), int(verdicts.judges[place])
+        row = int(portion.usable.numbers[place])
+        judge = int(verdicts.judges[place])
         return Outlier(
             row=row,
             cluster=self._ids[verdicts.labels[place]],
             judged_by=self._judge_ids[judge],
-            score=float(np.sqrt(verdicts.squared[place])),
+            score=float(np.sqrt(verdicts.squared_scores[place])),
             columns=self._reasons(portion.usable.rows[place], judge),
             keep=kept_values(portion.batch, row),
         )
@@ -164,21 +170,29 @@ class OutlierLookout:
         point = np.asarray(row, np.float64)
         values, typical = self._space.in_own_units(np.stack([point, self._shapes.means[judge]]))
         if self._space.metric == "haversine":
-            parts, expected, gaps = wrapped(values - typical) ** 2, typical, np.full(2, np.inf)
+            blame = Blame(wrapped(values - typical) ** 2, typical, np.full(2, np.inf))
         else:
             with np.errstate(over="ignore", invalid="ignore"):  # an infinite part still leads
-                parts, expected, gaps = self._shapes.blame(point, judge)
+                blame = self._shapes.blame(point, judge)
+        parts, expected, deviations = blame
         order = np.argsort(-parts, kind="stable")[:_MOST_REASONS]
         return [
             Reason(
                 self._names[column],
                 float(values[column]),
                 float(typical[column]),
-                _if_needed(values[column], typical[column], expected[column], gaps[column]),
+                _if_needed(values[column], typical[column], expected[column], deviations[column]),
             )
             for column in order
             if parts[column] >= _WORTH_NAMING * parts[order[0]]
         ]
+
+
+def _scale_of(state: State) -> Floats:
+    """A column that has never varied has no scale, but a row that differs in it is strange."""
+    summary, scale = state.summary, state.space.scale
+    is_constant = ~summary.squared_deviations.any(axis=0) & (np.ptp(summary.means, axis=0) == 0)
+    return np.where(is_constant & (scale == 0), 1.0, scale)
 
 
 def _if_needed(value: float, typical: float, expected: float, deviations: float) -> float | None:

@@ -12,17 +12,19 @@ from streamclust.explain.markup import element
 from streamclust.explain.outliers import OutlierLookout, Outliers
 from streamclust.explain.page import document, fragment, pictures, remark, section, table
 from streamclust.explain.pictures.gallery import Gallery
+from streamclust.explain.score_table import score_grid, verdict
 from streamclust.explain.scoring import model_scores
 from streamclust.io import Source
 from streamclust.methods import METHODS
 from streamclust.model.overview import headline
 from streamclust.model.state import State
-from streamclust.notation import Grid, shortened
+from streamclust.notation import Grid, shortened, showing
 from streamclust.options import STORED_OPTIONS, Options
 from streamclust.options.declare import flag
 from streamclust.wording import counted, listing
 
 _EXAMPLES, _OUTLIERS = 3, 10
+_ALWAYS_SHOWN = ("method", "metric", "scale", "missing")  # of the options
 _MOST_OPEN, _PREVIEW = 26, 9  # lines of a table
 _MOST_CLUSTERS, _MOST_INPUTS = 2000, 20
 
@@ -31,21 +33,26 @@ def report(
     state: State, source: Source | None, keep: Sequence[str], axes: Sequence[str], options: Options
 ) -> str:
     """With a `source`, one scan makes the figures exact, and adds examples and outliers."""
-    gallery, outliers = Gallery(state, axes), None
+    gallery = Gallery(state, axes)
+    outliers = None
     if source is not None:
         lookout = OutlierLookout(state, _OUTLIERS)
         gallery.described = describe_rows(state, source, keep, _EXAMPLES, options, lookout.see)
         outliers = lookout.found
-    names = [PurePath(record.name).name for record in state.learned.ledger]
-    more = f" and {counted(len(names) - 1, 'other input')}" if len(names) > 1 else ""
-    title = f"Clusters of {shortened(names[0], 60)}{more}" if names else "Clusters"
-    return document(title, *_opening(state), *_sections(state, gallery, outliers))
+    return document(_title(state), *_opening(state), *_sections(state, gallery, outliers))
 
 
 def notebook_display(state: State) -> str:
     gallery = Gallery(state)
     clusters = table(grids.cluster_grid(gallery.described), _keys(state, gallery))
     return fragment(*_opening(state), pictures(gallery.charts("map")), clusters)
+
+
+def _title(state: State) -> str:
+    if not (records := state.learned.ledger):
+        return "Clusters"
+    more = f" and {counted(len(records) - 1, 'other input')}" if len(records) > 1 else ""
+    return f"Clusters of {shortened(PurePath(records[0].name).name, 60)}{more}"
 
 
 def _opening(state: State) -> Iterator[Element]:
@@ -55,38 +62,42 @@ def _opening(state: State) -> Iterator[Element]:
 
 
 def _sections(state: State, gallery: Gallery, outliers: Outliers | None) -> Iterator[Element]:
-    described, keys = gallery.described, _keys(state, gallery)
+    described = gallery.described
+    keys = _keys(state, gallery)
+    shown = grids.largest(described, _MOST_CLUSTERS)
     yield section("Map", pictures(gallery.charts("map")))
-    listed = grids.cluster_grid(described, grids.largest(described, _MOST_CLUSTERS))
+    listed = grids.cluster_grid(described, shown)
     yield section(listed.title, _folded(listed, keys), remark(grids.basis(described)))
     if described.weights.any():
         yield section("Profiles", pictures(gallery.charts("profiles")))
-    for grid in grids.data_grids(described, grids.largest(described, _MOST_CLUSTERS)):
+    for grid in grids.data_grids(described, shown):
         yield section(grid.title, _folded(grid, keys))
     if outliers is not None and outliers.rows:
         grid = grids.outlier_grid(outliers)
         yield section(grid.title, table(grid))
-    if (choice := state.choice) is not None:
-        below = sum(scores.k < choice.picked for scores in choice.scores)
-        yield section(
-            "Choosing k",
-            element("p", grids.verdict(choice, state.summary.weights.sum())),
-            pictures(gallery.charts("scores")),
-            _folded(
-                grids.score_grid(choice.scores, choice.picked, len(choice.scores)),
-                first=below - _PREVIEW // 2,
-            ),
-        )
-    else:
-        hint = "To compare with other numbers of clusters, use recluster -k auto."
-        if METHODS[state.options.method].finds_k:
-            hint = "These scores favour round clusters, so other shapes can be good and score low."
-        yield section("Scores", table(grids.score_grid([model_scores(state)])), remark(hint))
+    yield _score_section(state, gallery)
     for kind in ("dendrogram", "reachability"):
         if gallery.has(kind):
             yield section(kind.capitalize(), pictures(gallery.charts(kind)))
     notes = element("ul", *(element("li", note) for note in state.notes))
     yield section("Choices of the fit", notes, table(_option_grid(state)))
+
+
+def _score_section(state: State, gallery: Gallery) -> Element:
+    if (choice := state.choice) is not None:
+        n_below = sum(scores.k < choice.picked for scores in choice.scores)
+        grid = score_grid(choice.scores, choice.picked, most=len(choice.scores))
+        return section(
+            "Choosing k",
+            element("p", verdict(choice, state.summary.weights.sum())),
+            pictures(gallery.charts("scores")),
+            _folded(grid, first=n_below - _PREVIEW // 2),
+        )
+    if METHODS[state.options.method].finds_k:
+        hint = "These scores favour round clusters, so other shapes can be good and score low."
+    else:
+        hint = "To compare with other numbers of clusters, use recluster -k auto."
+    return section("Scores", table(score_grid([model_scores(state)])), remark(hint))
 
 
 def _folded(grid: Grid, keys: dict[str, str] | None = None, first: int = 0) -> Element:
@@ -100,18 +111,21 @@ def _folded(grid: Grid, keys: dict[str, str] | None = None, first: int = 0) -> E
 
 
 def _keys(state: State, gallery: Gallery) -> dict[str, str]:
+    """Each cluster's colour, by its id as a table shows it."""
     return dict(zip(map(str, np.append(state.identified.ids, -1)), gallery.colours, strict=True))
 
 
 def _option_grid(state: State) -> Grid:
-    always, defaults = ("method", "metric", "scale", "missing"), Options()
+    defaults = Options()
     rows = [("columns", listing(state.layout.columns, 30))]
     for name, value in state.options.values_of(STORED_OPTIONS).items():
-        if name != "columns" and (name in always or value != getattr(defaults, name)):
+        if name != "columns" and (name in _ALWAYS_SHOWN or value != getattr(defaults, name)):
             text = ", ".join(map(str, value)) if isinstance(value, tuple) else str(value)
             rows.append((flag(name), shortened(text, 300)))
     records = state.learned.ledger
     for record in records[-_MOST_INPUTS:]:
         rows.append(("input", f"{PurePath(record.name).name} ({counted(record.rows, 'row')})"))
-    remarks = [f"These are the last {_MOST_INPUTS} of {len(records):,} inputs."]
-    return Grid(["setting", "value"], rows, [0, 1], remarks=remarks * (len(records) > _MOST_INPUTS))
+    remarks = []
+    if len(records) > _MOST_INPUTS:
+        remarks.append(showing(f"the last {_MOST_INPUTS} of {len(records):,} inputs"))
+    return Grid(["setting", "value"], rows, left=[0, 1], remarks=remarks)

@@ -29,7 +29,8 @@ def scores(
     The silhouette is in `metric`. The other scores are Euclidean by definition.
     """
     options = checked(Options(n_clusters=1, method="pam", metric=metric, p=p))
-    rows, given = _numbers(X, "X"), np.asarray(labels)
+    rows = _numbers(X, "X")
+    given = np.asarray(labels)
     if rows.ndim != 2 or rows.size == 0 or given.shape != rows.shape[:1]:
         raise InputError(
             f"X has the shape {rows.shape} and labels {given.shape}; expected (n, d) and (n,)."
@@ -63,6 +64,7 @@ def _numbers(values: ArrayLike, name: str) -> Floats:
         array = np.asarray(values, np.float64)
     except (TypeError, ValueError):
         raise InputError(f"{name} must hold only numbers.") from None
-    if len(bad := np.argwhere(~(np.abs(np.atleast_1d(array)) <= LARGEST_VALUE))):
+    is_usable = np.abs(np.atleast_1d(array)) <= LARGEST_VALUE
+    if len(bad := np.argwhere(~is_usable)):
         raise InputError(f"{name} has a NaN, an infinity or a huge value in row {bad[0, 0]:,}.")
     return array

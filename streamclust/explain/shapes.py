@@ -22,6 +22,14 @@ _MOST_DIRECTIONS, _MOST_VALUES = 16, 1 << 21  # for a cluster, and for all of th
 _FLOOR, _PRIOR_ROWS = 0.01, 3
 
 
+class Blame(NamedTuple):
+    """What each column has to do with one row's strangeness. All are (d,)."""
+
+    parts: Floats  # of the squared strangeness
+    expected: Floats  # the value that the other columns suggest
+    deviations: Floats  # its own gap from the mean, in standard deviations
+
+
 class Shapes(NamedTuple):
     means: Floats  # (k, d)
     factors: Floats  # (k, d) they turn a gap from the mean into z, of unit variance by itself
@@ -36,16 +44,14 @@ class Shapes(NamedTuple):
         run_split(measure, len(points), 8 * self.directions[0].size + 100)
         return squared
 
-    def blame(self, point: Floats, cluster: int) -> tuple[Floats, Floats, Floats]:
-        """For each column: its part in the squared strangeness, the value that the other columns
-        suggest for it, and its own gap from the mean in standard deviations."""
+    def blame(self, point: Floats, cluster: int) -> Blame:
         factors, directions = self.factors[cluster], self.directions[cluster]
         z = (point - self.means[cluster]) * factors
-        pull = z - directions.T @ (directions @ z)
-        stiffness = np.maximum(1 - (directions**2).sum(axis=0), 1e-15)
+        pull = z - directions.T @ (directions @ z)  # the inverse covariance, times z
+        stiffness = np.maximum(1 - (directions**2).sum(axis=0), 1e-15)  # and its diagonal
         expected = point - pull / stiffness / np.where(factors > 0, factors, np.inf)
         slack = np.maximum(1 - (directions**2).sum(axis=1, keepdims=True), 1e-15)
-        return z * pull, expected, z / np.sqrt(1 + (directions**2 / slack).sum(axis=0))
+        return Blame(z * pull, expected, z / np.sqrt(1 + (directions**2 / slack).sum(axis=0)))
 
 
 def shapes_of(summary: Summary, labels: Ints, rows: Floats, scale: Floats) -> Shapes:
@@ -58,12 +64,15 @@ def shapes_of(summary: Summary, labels: Ints, rows: Floats, scale: Floats) -> Sh
     shapes = Shapes(pooled.means, np.empty((count, width)), np.zeros((count, rank, width)))
     groups = group_by(labels, count)
     for cluster in range(count):
-        own, weight = groups.of(cluster), pooled.weights[cluster]
+        own = groups.of(cluster)
+        weight = pooled.weights[cluster]
         gaps = (summary.means[own] - pooled.means[cluster]) * scale
         gaps *= np.sqrt(summary.weights[own] / weight)[:, None]
+        # The covariance is diag(alone) + together.T @ together.
         alone = summary.squared_deviations[own].sum(axis=0) * scale * scale / weight
         alone += _FLOOR * usual + variances * _PRIOR_ROWS / rows[own].sum()
         together = _main_directions(gaps / np.sqrt(alone), rank) * np.sqrt(alone)
+        # What those directions leave out is taken to vary in each column by itself.
         alone += np.maximum((gaps**2).sum(axis=0) - (together**2).sum(axis=0), 0)
         together = _main_directions(together / np.sqrt(alone), rank)
         shapes.factors[cluster] = scale / np.sqrt(alone)

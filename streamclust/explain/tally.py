@@ -49,7 +49,8 @@ class Tally:
         # Cutting the distinct values is much cheaper than cutting all.
         cut = pc.utf8_slice_codeunits(coded.dictionary, 0, _LONGEST_VALUE)
         cut = cut.dictionary_encode(null_encoding="encode")
-        n_held, n_values = len(self._values), len(cut.dictionary)
+        n_held = len(self._values)
+        n_values = len(cut.dictionary)
         counted = np.concatenate([np.arange(n_held), n_held + places])
         codes = to_numpy(cut.indices)[to_numpy(coded.indices)[counted]]
         pairs = np.concatenate([self._clusters, clusters]) * n_values + codes
@@ -60,9 +61,11 @@ class Tally:
         credits[pair_of[:n_held]] += self._credits
         self._sizes += np.bincount(clusters, minlength=len(self._sizes))
 
+        # Where a cluster has too many values, all pay as much as the first that is left out has.
         clusters, codes = np.divmod(pairs, n_values)
         order, ranks = ranked(clusters, -credits)
-        first_left_out, dues = order[ranks == self._most], np.zeros_like(self._sizes)
+        first_left_out = order[ranks == self._most]
+        dues = np.zeros_like(self._sizes)
         dues[clusters[first_left_out]] = credits[first_left_out]
         self.is_exact &= len(first_left_out) == 0
         kept = np.flatnonzero(credits > dues[clusters])
@@ -75,8 +78,8 @@ class Tally:
         found: list[list[Common]] = [[] for _ in self._sizes]
         order, ranks = ranked(self._clusters, -self._counts)
         for place in order[ranks < count].tolist():
-            cluster, rows = self._clusters[place], int(self._counts[place])
-            if rows > 1:
+            cluster = self._clusters[place]
+            if (rows := int(self._counts[place])) > 1:
                 value = self._values[place].as_py()
                 found[cluster].append(Common(value, rows, rows / int(self._sizes[cluster])))
         return found

@@ -9,12 +9,15 @@ import numpy as np
 from streamclust.arrays import Floats, Ints
 from streamclust.notation import column_of
 
+WIDTH, LETTER = 840, 7  # in pixels: of a large chart, and about that of a letter
 INK, FAINT, NOISE, ACCENT = "#22262b", "#e3e5e8", "#a9adb3", "#2f6fb5"
+WARM, COOL = "#e8743b", "#4a90d9"
 PALETTE = (
     *("#2f6fb5", "#ee8422", "#3a9e4d", "#d63f3f", "#8d62c2"),
     *("#1fb0bd", "#dd6fb8", "#8c5a3c", "#b5b021", "#27406b"),
     *("#86b6e8", "#f5bd6e", "#8fd18a", "#8f1d3c", "#c3a8e6", "#146b5c"),
 )
+_MOST_COLOURED_APART = 5000  # clusters; further ones take the colours in turn
 
 
 class Axis(NamedTuple):
@@ -28,14 +31,17 @@ class Axis(NamedTuple):
     @classmethod
     def over(cls, label: str, low: float, high: float, margin: float = 0.04) -> Self:
         """An axis that covers the values, with ticks at round numbers."""
-        pad = margin * (high - low) if high - low > 1e-12 * abs(high) else abs(high) / 10 or 1.0
+        is_one_value = high - low <= 1e-12 * abs(high)
+        pad = (abs(high) / 10 or 1.0) if is_one_value else margin * (high - low)
         start, stop = low - pad, high + pad
         unit = 10.0 ** math.floor(math.log10((stop - start) / 3))
         step = next(unit * f for f in (1, 2, 5, 10) if (stop - start) / (unit * f) <= 7)
         places = [step * i for i in range(math.ceil(start / step), math.floor(stop / step) + 1)]
-        texts = [f"{p:g}" for p in places] if step >= 1e7 and low * high <= 0 else None
-        texts = texts or column_of([float(f"{place:.14g}") for place in places], 1)
-        return cls(label, start, stop, list(zip(places, texts, strict=True)), True)
+        if step >= 1e7 and low * high <= 0:
+            texts = [f"{place:g}" for place in places]
+        else:  # without the rounding noise of the multiples
+            texts = column_of([float(f"{place:.14g}") for place in places], 1)
+        return cls(label, start, stop, list(zip(places, texts, strict=True)), is_ruled=True)
 
     @classmethod
     def of_names(cls, label: str, names: Sequence[str], downward: bool = False) -> Self:
@@ -89,10 +95,11 @@ def colours_of(ids: Ints, places: Floats) -> list[str]:
         return [*(PALETTE[id_ % count] for id_ in ids), NOISE]  # they last as the ids do
     chosen = np.arange(len(ids)) % count
     # Each cluster takes the colour whose nearest wearer is farthest away.
-    nearest_wearers = np.full((count, min(len(ids), 5000)), np.inf)
-    for place in range(nearest_wearers.shape[1]):
+    places = places[:_MOST_COLOURED_APART]
+    nearest_wearers = np.full((count, len(places)), np.inf)
+    for place in range(len(places)):
         chosen[place] = nearest_wearers[:, place].argmax()
-        distances = np.hypot(*(places[: nearest_wearers.shape[1]] - places[place]).T)
+        distances = np.hypot(*(places - places[place]).T)
         nearest_wearers[chosen[place]] = np.minimum(nearest_wearers[chosen[place]], distances)
     return [*(PALETTE[place] for place in chosen), NOISE]
 

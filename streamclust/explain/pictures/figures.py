@@ -1,5 +1,6 @@
 """Draw charts as a matplotlib figure."""
 
+import math
 from collections.abc import Sequence
 
 from matplotlib import patheffects, pyplot
@@ -16,7 +17,7 @@ _MARGINS = (90, 70)  # around each chart, in pixels
 
 def figure(charts: Sequence[Chart]) -> Figure:
     n_across = min(2, len(charts))
-    n_down = -(-len(charts) // n_across)
+    n_down = math.ceil(len(charts) / n_across)
     width, height = (size + margin for size, margin in zip(charts[0].size, _MARGINS, strict=True))
     inches = (n_across * width / _PIXELS_PER_INCH, n_down * height / _PIXELS_PER_INCH)
     made = pyplot.figure(figsize=inches, layout="constrained")
@@ -29,7 +30,8 @@ def _draw(chart: Chart, axes: Axes) -> None:
     # Without parse_math, a name with two dollar signs would be read as a formula.
     axes.set_title(chart.title, loc="left", fontsize=10, parse_math=False)
     for axis, own in ((axes.xaxis, chart.x), (axes.yaxis, chart.y)):
-        places, texts = [place for place, _ in own.ticks], [printable(t) for _, t in own.ticks]
+        places = [place for place, _ in own.ticks]
+        texts = [printable(text) for _, text in own.ticks]
         axis.set_ticks(places, texts, parse_math=False)
         axis.set_label_text(printable(own.label), parse_math=False, fontsize=9)
         if own.is_ruled:
@@ -46,7 +48,8 @@ def _draw(chart: Chart, axes: Axes) -> None:
 
 def _draw_mark(mark: Mark, axes: Axes, depth: int) -> None:
     if isinstance(mark, Dots):
-        (x, y), areas = mark.places.T, (2 * _POINTS_PER_PIXEL * mark.radii) ** 2
+        x, y = mark.places.T
+        areas = (2 * _POINTS_PER_PIXEL * mark.radii) ** 2
         axes.scatter(x, y, areas, mark.colours, alpha=mark.opacity, linewidths=0, zorder=depth)
     elif isinstance(mark, Boxes):
         outlines = list(mark.corners[:, [[0, 1], [2, 1], [2, 3], [0, 3]]])

@@ -7,13 +7,10 @@ from streamclust.errors import OptionError
 from streamclust.explain.describe import describe_summary
 from streamclust.explain.description import Description
 from streamclust.explain.pictures.chart import Chart
-from streamclust.explain.pictures.clusters import (
-    cluster_colours,
-    map_chart,
-    profile_chart,
-    score_charts,
-)
+from streamclust.explain.pictures.curves import score_charts
+from streamclust.explain.pictures.map import cluster_colours, map_chart
 from streamclust.explain.pictures.plane import plane_of
+from streamclust.explain.pictures.profiles import profile_chart
 from streamclust.explain.pictures.structure import dendrogram_chart, reachability_chart
 from streamclust.model.state import State
 
@@ -28,7 +25,8 @@ _NEEDS = {
 
 class Gallery:
     def __init__(self, state: State, axes: Sequence[str] = ()) -> None:
-        self._state, self._plane = state, plane_of(state, axes)
+        self._state = state
+        self._plane = plane_of(state, axes)
         self.colours = cluster_colours(state, self._plane)  # by position, and that of noise last
 
     @cached_property

@@ -22,8 +22,10 @@ class Plane(NamedTuple):
 
 
 def plane_of(state: State, axes: Sequence[str] = ()) -> Plane:
-    names, space, clustering = state.layout.feature_names, state.space, state.clustering
-    entries, centers = map(space.in_own_units, (state.summary.means, clustering.centers))
+    space, clustering = state.space, state.clustering
+    names = state.layout.feature_names
+    entries = space.in_own_units(state.summary.means)
+    centers = space.in_own_units(clustering.centers)
     if not axes and len(names) == 1:
         ids = np.append(state.identified.ids, -1)
         return Plane(
@@ -41,9 +43,8 @@ def plane_of(state: State, axes: Sequence[str] = ()) -> Plane:
         if name not in names:
             raise no_such_column(name, names, "The model")
     pair = [names.index(name) for name in axes]
-    return Plane(
-        entries[:, pair], centers[:, pair], (shortened(axes[0], 60), shortened(axes[1], 60))
-    )
+    labels = (shortened(axes[0], 60), shortened(axes[1], 60))
+    return Plane(entries[:, pair], centers[:, pair], labels)
 
 
 def _principal_plane(state: State) -> Plane:
@@ -57,7 +58,8 @@ def _principal_plane(state: State) -> Plane:
         basis = np.linalg.qr(weighted.T @ (weighted @ basis))[0]
     projected = weighted @ basis
     variances, rotation = np.linalg.eigh(projected.T @ projected)
-    directions = (basis @ rotation)[:, :-3:-1]
+    directions = (basis @ rotation)[:, [-1, -2]]  # the variances rise
+    # A direction's sign is arbitrary, so its largest load is made positive.
     directions *= np.sign(directions[np.abs(directions).argmax(axis=0), [0, 1]])
     total = (weighted**2).sum() + summary.squared_errors(scale).sum() / summary.weights.sum()
 
@@ -65,12 +67,14 @@ def _principal_plane(state: State) -> Plane:
         text = f"component {place + 1}, {variances[-1 - place] / (total or 1):z.0%} of the variance"
         if summary.width > _MOST_NAMED_COLUMNS:
             return text
-        loads, names = directions[:, place], state.layout.feature_names
-        main = [
-            c for c in np.argsort(-np.abs(loads))[:3] if abs(loads[c]) > np.abs(loads).max() / 2
-        ]
-        signed = (f"{'+' if loads[c] > 0 else '-'}{shortened(names[c], 16)}" for c in main)
-        return f"{text} ({' '.join(signed)})"
+        return f"{text} ({_main_columns(directions[:, place], state.layout.feature_names)})"
 
     centers = (state.clustering.centers - middle) * scale @ directions
     return Plane(gaps @ directions, centers, (label(0), label(1)))
+
+
+def _main_columns(loads: Floats, names: Sequence[str]) -> str:
+    """Such as: +distance -air_time."""
+    sizes = np.abs(loads)
+    main = [column for column in np.argsort(-sizes)[:3] if sizes[column] > sizes.max() / 2]
+    return " ".join(("+" if loads[c] > 0 else "-") + shortened(names[c], 16) for c in main)

@@ -4,12 +4,12 @@ import numpy as np
 
 from streamclust.arrays import Floats, Ints, read_only
 from streamclust.engine.screened import Screened
-from streamclust.explain.pictures.chart import INK, Axis, Boxes, Chart, Dots, Lines
+from streamclust.explain.pictures.chart import INK, WIDTH, Axis, Boxes, Chart, Dots, Lines
 from streamclust.methods.hierarchy.dendrogram import branches
 from streamclust.model.state import State
 from streamclust.notation import number
 
-_SIZE = (840, 320)
+_SIZE = (WIDTH, 320)
 _FEWEST_BRANCHES, _MOST_BRANCHES, _MOST_NAMED = 48, 280, 24
 _MIXED = -2  # the label of a branch that spans several clusters
 _MOST_BARS = 5000
@@ -17,7 +17,8 @@ _MOST_BARS = 5000
 
 def dendrogram_chart(state: State, colours: list[str]) -> Chart:
     """The top of the hierarchy. Each tip stands for a whole branch."""
-    linkage, ids = state.clustering.linkage, state.identified.ids
+    ids = state.identified.ids
+    linkage = state.clustering.linkage
     assert linkage is not None
     leaf_labels, leaf_weights = _anchors(state)
     n_leaves = len(linkage) + 1
@@ -31,7 +32,8 @@ def dendrogram_chart(state: State, colours: list[str]) -> Chart:
     labels = {tip: _shared(leaf_labels[tops == tip]) for tip in tips}
     paths, path_labels = [], []
     for row in range(first_row, len(linkage)):
-        pair, height = linkage[row, :2].astype(int).tolist(), linkage[row, 2]
+        pair = linkage[row, :2].astype(int).tolist()
+        height = linkage[row, 2]
         middle = (places[pair[0]][0] + places[pair[1]][0]) / 2
         places[n_leaves + row] = (middle, height)
         labels[n_leaves + row] = _shared(np.array([labels[child] for child in pair]))
@@ -40,13 +42,15 @@ def dendrogram_chart(state: State, colours: list[str]) -> Chart:
             path_labels.append(labels[child])
 
     palette = dict(enumerate(colours[:-1])) | {-1: colours[-1], _MIXED: INK}
+    captions = {place: f"cluster {id_}" for place, id_ in enumerate(ids)}
+    captions |= {-1: "noise", _MIXED: "several clusters"}
     tip_labels = np.array([labels[tip] for tip in tips])
     dots = Dots(
         np.array([places[tip] for tip in tips]),
         (np.sqrt(weights / weights.max()) * min(8, _SIZE[0] / n_tips / 2)).clip(1.2),
         [palette[label] for label in tip_labels],
         [
-            f"{f'cluster {ids[label]}' if label >= 0 else 'several clusters'}: {number(weight)}"
+            f"{captions[label]}: {number(weight)}"
             for label, weight in zip(tip_labels, weights, strict=True)
         ],
     )
@@ -68,7 +72,8 @@ def reachability_chart(state: State, colours: list[str]) -> Chart:
     assert reachability is not None
     assert ordering is not None
     labels, weights = (values[ordering] for values in _anchors(state))
-    heights, edges = reachability[ordering], np.append(0, np.cumsum(weights))
+    heights = reachability[ordering]
+    edges = np.append(0, np.cumsum(weights))
     finite = np.isfinite(heights)
     top = 0.0
     if finite.any():  # a few far rows must not flatten the valleys
@@ -107,8 +112,10 @@ def _left_to_right(linkage: Floats, first_row: int) -> list[int]:
     n_leaves = len(linkage) + 1
     tips, waiting = [], [2 * n_leaves - 2]
     while waiting:
-        if (row := (node := waiting.pop()) - n_leaves) >= first_row:
-            waiting += linkage[row, 1::-1].astype(int).tolist()
+        node = waiting.pop()
+        if (row := node - n_leaves) >= first_row:
+            left, right = linkage[row, :2].astype(int).tolist()
+            waiting += [right, left]
         else:
             tips.append(node)
     return tips

@@ -7,16 +7,17 @@ import numpy as np
 
 from streamclust.arrays import Floats
 from streamclust.explain.markup import element
-from streamclust.explain.pictures.chart import FAINT, INK, Boxes, Chart, Dots, Lines, Mark
+from streamclust.explain.pictures.chart import FAINT, INK, LETTER, Boxes, Chart, Dots, Lines, Mark
 
-_LETTER, _LINE = 7, 20  # about the width of a letter and the height of a line, in pixels
+_LINE = 20  # about the height of a line, in pixels
 
 
 def draw(chart: Chart) -> Element:
-    (width, height), x, y = chart.size, chart.x, chart.y
-    left = _LINE * bool(y.label) + 12 + _LETTER * max((len(text) for _, text in y.ticks), default=0)
-    top, bottom = 8 + _LINE * bool(chart.title), 6 + _LINE * bool(x.label)
-    top, bottom = (top + _LINE, bottom) if x.is_on_top else (top, bottom + _LINE)
+    width, height = chart.size
+    x, y = chart.x, chart.y
+    left = _LINE * bool(y.label) + 12 + LETTER * max((len(text) for _, text in y.ticks), default=0)
+    top = 8 + _LINE * (bool(chart.title) + x.is_on_top)
+    bottom = 6 + _LINE * (bool(x.label) + (not x.is_on_top))
     whole = (left + width + 28, top + height + bottom)
     picture = element(
         "svg",
