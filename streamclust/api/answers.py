@@ -1,12 +1,12 @@
 """The questions that a model answers after the fit. Their code loads when one is asked."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from streamclust.api.calls import Names, running, with_text_options
+from streamclust.api.calls import Names, column_names, running, with_text_options
 from streamclust.engine.categories import refuse_categories
 from streamclust.engine.choice import Scores
 from streamclust.errors import OptionError, OutputError
@@ -14,7 +14,7 @@ from streamclust.io import Source, atomic_output, check_output, open_source
 from streamclust.io.outputs import PathLike
 from streamclust.model.state import State
 from streamclust.options import ASSIGN_OPTIONS, STORED_OPTIONS, Options
-from streamclust.options.declare import names, parsed, whole_number
+from streamclust.options.declare import parsed, whole_number
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -41,7 +41,12 @@ class Answers(ABC):
         return model_scores(self.state)
 
     def describe(
-        self, source: Any = None, *, keep: Names = (), n_examples: Any = _EXAMPLES, **options: Any
+        self,
+        source: Any = None,
+        *,
+        keep: Names = (),
+        n_examples: int | None = _EXAMPLES,
+        **options: Any,
     ) -> "Description":
         """Each cluster's size, means and spreads, and what sets it apart.
 
@@ -51,11 +56,12 @@ class Answers(ABC):
         from streamclust.explain.describe import describe_rows, describe_summary
 
         count = parsed("n_examples", n_examples, whole_number(0, _MOST_EXAMPLES), _EXAMPLES)
+        keep = column_names("keep", keep)
         chosen = self._scan_options(options)
         with running(chosen):
             if (opened := _opened(source, keep, chosen)) is None:
                 return describe_summary(self.state)
-            return describe_rows(self.state, opened, names(keep), count, chosen)
+            return describe_rows(self.state, opened, keep, count, chosen)
 
     def outliers(
         self, source: Any, n: int | None = _OUTLIERS, *, keep: Names = (), **options: Any
@@ -65,10 +71,11 @@ class Answers(ABC):
 
         refuse_categories(self.state.space, "`outliers`")
         count = parsed("n", n, whole_number(1, _MOST_OUTLIERS), _OUTLIERS, "-n")
+        keep = column_names("keep", keep)
         chosen = self._scan_options(options)
         with running(chosen):
             opened = open_source(source, chosen)
-            return find_outliers(self.state, opened, count, names(keep), chosen)
+            return find_outliers(self.state, opened, count, keep, chosen)
 
     def report(
         self,
@@ -89,11 +96,13 @@ class Answers(ABC):
         # Any other name may well be that of a model or of data, which would be lost.
         if Path(path).suffix.lower() not in (".html", ".htm"):
             raise OutputError(f"A report is a web page, so end its name in .html, unlike {path}.")
+        keep = column_names("keep", keep)
+        axes = column_names("axes", axes)
         chosen = self._scan_options(options)
         with running(chosen):
             opened = _opened(source, keep, chosen)
             check_output(path, opened.paths if opened else [])
-            page = report(self.state, opened, names(keep), names(axes), chosen)
+            page = report(self.state, opened, keep, axes, chosen)
         with atomic_output(path) as temporary:
             temporary.write_text(page, encoding="utf-8")
 
@@ -106,7 +115,7 @@ class Answers(ABC):
             from streamclust.explain.pictures.figures import figure
         except ModuleNotFoundError as error:
             raise ImportError("Plots need matplotlib: pip install 'streamclust[plot]'") from error
-        return figure(Gallery(self.state, names(axes)).charts(kind))
+        return figure(Gallery(self.state, column_names("axes", axes)).charts(kind))
 
     def _repr_html_(self) -> str:
         from streamclust.explain.report import notebook_display
@@ -125,8 +134,8 @@ class Answers(ABC):
         return chosen
 
 
-def _opened(source: Any, keep: Names, options: Options) -> Source | None:
-    if source is None and names(keep):
+def _opened(source: Any, keep: Sequence[str], options: Options) -> Source | None:
+    if source is None and keep:
         raise OptionError(
             "--keep shows columns of the data, which a model lacks. Give the data too."
         )

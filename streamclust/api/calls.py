@@ -5,32 +5,38 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from streamclust.errors import ModelFileError
 from streamclust.feedback import Log, listener, logged
 from streamclust.kernels.threads import using_threads
 from streamclust.methods import SIZE_NOTE
 from streamclust.model.state import State
-from streamclust.options import (
-    TEXT_OPTIONS,
-    Options,
-)
-from streamclust.options.declare import flag
+from streamclust.options import TEXT_OPTIONS, Options
+from streamclust.options.declare import flag, names, parsed
 
-Names = str | Sequence[str]
+Names = str | Sequence[str] | None
 ClusterCount = int | str | Iterable[int] | None  # 8, "2..12", range(2, 13) or "auto"
 
 
-def told(state: State, log: Log) -> State:
+def column_names(keyword: str, value: Names) -> tuple[str, ...]:
+    found: tuple[str, ...] = parsed(keyword, value, names, default=())
+    return found
+
+
+def with_messages(state: State, log: Log) -> State:
     """The state with the notes so far, and the warnings of the call that made it."""
-    lasting = [note for note in state.notes if not note.startswith(SIZE_NOTE)]
-    notes = tuple(dict.fromkeys([*lasting, *log.notes]))
-    return replace(state, notes=notes, warnings=tuple(log.warnings))
+    return _with_messages(state, log.notes, log.warnings)
 
 
-def told_of_ingest(state: State, log: Log) -> State:
-    """Of an ingest's notes only the method's are kept. The others tell of that one run."""
-    own = [note for note in log.notes if note.startswith(SIZE_NOTE)]
-    notes = [note for note in state.notes if not note.startswith(SIZE_NOTE)]
-    return replace(state, notes=(*notes, *own), warnings=tuple(log.warnings))
+def with_method_messages(state: State, log: Log) -> State:
+    """Likewise, but only the method's notes last. An ingest's others tell of that one run."""
+    notes = [note for note in log.notes if note.startswith(SIZE_NOTE)]
+    return _with_messages(state, notes, log.warnings)
+
+
+def finished(state: State, name: str) -> State:
+    if state.ingesting:
+        raise ModelFileError(f"{name} has an unfinished ingest. Run that again first.")
+    return state
 
 
 def given(keywords: Mapping[str, Any]) -> dict[str, Any]:
@@ -45,10 +51,15 @@ def running(options: Options) -> Iterator[Log]:
 
 def with_text_options(keywords: Mapping[str, Any], state: State) -> dict[str, Any]:
     """The keywords, with what was said of how the model's first files are written as defaults."""
-    defaults, said = Options(), given(keywords)
-    stored = state.options.values_of([name for name in TEXT_OPTIONS if name not in said])
+    defaults = Options()
+    stored = state.options.values_of([name for name in TEXT_OPTIONS if keywords.get(name) is None])
     stored = {name: value for name, value in stored.items() if value != getattr(defaults, name)}
     if stored:
         flags = " ".join(f"{flag(name)} {value!r}" for name, value in stored.items())
         listener().note(f"Reading text as the model's first files were read: {flags}.")
     return {**keywords, **stored}
+
+
+def _with_messages(state: State, notes: Sequence[str], warnings: Sequence[str]) -> State:
+    lasting = [note for note in state.notes if not note.startswith(SIZE_NOTE)]
+    return replace(state, notes=tuple(dict.fromkeys([*lasting, *notes])), warnings=tuple(warnings))

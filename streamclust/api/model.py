@@ -1,7 +1,6 @@
 """A fitted model, and the verbs that use or change it."""
 
-from collections.abc import Callable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray
 
@@ -9,49 +8,45 @@ from streamclust.api.answers import Answers
 from streamclust.api.calls import (
     ClusterCount,
     Names,
+    column_names,
+    finished,
     given,
     running,
-    told,
-    told_of_ingest,
+    with_messages,
     with_text_options,
 )
 from streamclust.arrays import LARGEST_VALUE, Floats, Ints
-from streamclust.engine.categories import keep_off_dask
 from streamclust.engine.choice import Choice
 from streamclust.engine.identity import Changes
-from streamclust.errors import ModelFileError
-from streamclust.feedback import Log, listener, logged
-from streamclust.io import Source, open_source
+from streamclust.feedback import logged
+from streamclust.io import open_source
 from streamclust.io.outputs import PathLike
 from streamclust.jobs.assign import Assignment, assign
 from streamclust.jobs.checkpoints import as_far_as_it_got, may_be_refused
 from streamclust.jobs.cluster import recluster
-from streamclust.jobs.ingest import IngestReport, ingest_source
-from streamclust.jobs.stored_options import agreeing_options
 from streamclust.model.ledger import Record
 from streamclust.model.locking import locked_if_shared
 from streamclust.model.overview import overview
 from streamclust.model.state import State
 from streamclust.model.store import check_model_output, save_state
-from streamclust.options import (
-    INGEST_OPTIONS,
-    RECLUSTER_OPTIONS,
-    Options,
-)
-from streamclust.options.candidates import Candidates
-from streamclust.options.declare import names
+from streamclust.options import INGEST_OPTIONS, RECLUSTER_OPTIONS, Options
 from streamclust.summary import Summary
+
+if TYPE_CHECKING:
+    from streamclust.jobs.ingest import IngestReport
 
 
 class Model(Answers):
     """A summary of some data, and its clusters. Arrays list the clusters in the order of `ids`."""
 
-    def __init__(self, stored: State, scans: int = 0) -> None:
+    def __init__(self, stored: State, scans: int = 0, ingest: "IngestReport | None" = None) -> None:
         self.scans = scans  # passes over the data by the call that last changed the model
         self.last_ingest: IngestReport | None = None
         self.id_changes: Changes | None = None  # by `ingest`, or by `recluster` at the same k
         self._usable: State | None
         self._hold(stored)
+        if ingest is not None:
+            self._record_ingest(ingest)
 
     def assign(
         self, source: Any, labels: PathLike | None = None, *, keep: Names = (), **options: Any
@@ -59,7 +54,8 @@ class Model(Answers):
         """Label each row of `source`, into the file `labels` or else into the result's `table`."""
         chosen = self._scan_options(options)
         with running(chosen):
-            return assign(self.state, open_source(source, chosen), labels, names(keep), chosen)
+            kept = column_names("keep", keep)
+            return assign(self.state, open_source(source, chosen), labels, kept, chosen)
 
     def recluster(
         self, n_clusters: ClusterCount = None, *, rescale: bool = False, **options: Any
@@ -71,19 +67,24 @@ class Model(Answers):
         changes = given({"n_clusters": n_clusters, **options})
         with running(Options.of(changes, RECLUSTER_OPTIONS)) as log:
             stored = self._stored
-            before = stored if may_be_refused(stored) else self._finished("The model")
-            changed = Model(told(recluster(before, changes, rescale), log))
+            before = stored if may_be_refused(stored) else finished(stored, "The model")
+            changed = Model(with_messages(recluster(before, changes, rescale), log))
         if before.clusters is not None and len(changed.ids) == len(before.clusters.ids):
             changed.id_changes = Changes.between(before.clusters, changed.state.identified)
         return changed
 
     def ingest(self, source: Any, **options: Any) -> "Model":
         """Learn, in place, from the inputs not counted yet. `last_ingest` tells what changed."""
+        from streamclust.api.extending import extend
+
         options = with_text_options(options, self._stored)
         chosen = Options.of(options, INGEST_OPTIONS)
+        options["checkpoint_every"] = LARGEST_VALUE  # a checkpoint in memory would save nothing
         with running(chosen) as log:
-            never = {"checkpoint_every": LARGEST_VALUE}  # a checkpoint in memory would save nothing
-            self._extend(open_source(source, chosen), options | never, log, self._hold)
+            opened = open_source(source, chosen)
+            state, report = extend(self._stored, opened, options, log, commit=self._hold)
+        self._hold(state)
+        self._record_ingest(report)
         return self
 
     def save(self, path: PathLike) -> None:
@@ -93,10 +94,16 @@ class Model(Answers):
             save_state(self._stored, path)
 
     @property
+    def stored(self) -> State:
+        """What `save` writes, which may be the checkpoint of an unfinished ingest."""
+        return self._stored
+
+    @property
     def state(self) -> State:
+        """What answers questions. An unfinished ingest is clustered as far as it got."""
         if self._usable is None:
             with logged() as log:
-                self._usable = told(as_far_as_it_got(self._stored), log)
+                self._usable = with_messages(as_far_as_it_got(self._stored), log)
         return self._usable
 
     @property
@@ -184,25 +191,7 @@ class Model(Answers):
         self._stored = stored
         self._usable = None if stored.ingesting else stored
 
-    def _finished(self, name: str) -> State:
-        if self._stored.ingesting:
-            raise ModelFileError(f"{name} has an unfinished ingest. Run that again first.")
-        return self._stored
-
-    def _extend(
-        self, source: Source, keywords: Mapping[str, Any], log: Log, commit: Callable[[State], None]
-    ) -> None:
-        before = self._stored
-        asked, held = Options(**keywords).n_clusters, before.options.n_clusters
-        is_settled = held is not None and not isinstance(held, Candidates)
-        if isinstance(asked, Candidates) and is_settled and asked.allows(held or 0):
-            keywords = {**keywords, "n_clusters": None}
-            listener().note(f"Keeping k = {held:,}; `recluster -k {asked}` picks it anew.")
-        options = agreeing_options(before, keywords)
-        keep_off_dask(source, options)
-        state, self.last_ingest = ingest_source(before, source, options, commit)
-        self.id_changes = self.last_ingest.ids
-        self.scans = int(bool(self.last_ingest.added))
-        self._hold(state if state.clusters is before.clusters else told_of_ingest(state, log))
-        if state.clusters is not before.clusters:
-            commit(self._stored)
+    def _record_ingest(self, report: "IngestReport") -> None:
+        self.last_ingest = report
+        self.id_changes = report.ids
+        self.scans = 1 if report.added else 0

@@ -2,21 +2,29 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from streamclust.api.calls import ClusterCount, Names, given, running, told, with_text_options
+from streamclust.api.calls import (
+    ClusterCount,
+    Names,
+    column_names,
+    finished,
+    given,
+    running,
+    with_messages,
+    with_text_options,
+)
 from streamclust.api.model import Model
 from streamclust.engine.planning import checked
 from streamclust.engine.scan import require_rescannable
-from streamclust.errors import InputError, OptionError
-from streamclust.io import Inspection, Source, check_labels, open_source
+from streamclust.errors import OptionError
+from streamclust.io import Inspection, check_labels, open_source
 from streamclust.io.outputs import PathLike
 from streamclust.jobs.assign import assign, with_measured
-from streamclust.jobs.fit import begin, fit_source
-from streamclust.jobs.ingest_steps import TREES_HELD
+from streamclust.jobs.fit import fit_source
 from streamclust.jobs.inspect import inspect_for_fit
-from streamclust.jobs.merge import merge_states
 from streamclust.model.locking import locked
 from streamclust.model.state import State
 from streamclust.model.store import check_model_output, load_state, save_state
@@ -27,7 +35,6 @@ from streamclust.options import (
     RECLUSTER_OPTIONS,
     Options,
 )
-from streamclust.options.declare import names
 
 
 def fit(
@@ -44,7 +51,8 @@ def fit(
     The model is saved to `model` and a second scan writes `labels`, if those paths are given.
     `keep` names columns to copy to the labels and to report for medoids.
     """
-    chosen, keep = Options.of({"n_clusters": n_clusters, **options}, FIT_OPTIONS), names(keep)
+    chosen = Options.of({"n_clusters": n_clusters, **options}, FIT_OPTIONS)
+    keep = column_names("keep", keep)
     with running(chosen) as log:
         opened = open_source(source, chosen)
         if model is not None:
@@ -52,9 +60,11 @@ def fit(
         state, scans = fit_source(opened, chosen, keep, labels, to_save=model is not None)
         if labels is not None:
             if model is not None:
-                Model(told(state, log)).save(model)  # so that a full disk does not cost the scan
+                Model(with_messages(state, log)).save(
+                    model
+                )  # so that a full disk does not cost the scan
             state = with_measured(state, assign(state, opened, labels, keep, state.options))
-        fitted = Model(told(state, log), scans + (labels is not None))
+        fitted = Model(with_messages(state, log), scans + (labels is not None))
     if model is not None:
         fitted.save(model)
     return fitted
@@ -70,7 +80,10 @@ def ingest(
     **options: Any,
 ) -> Model:
     """Create or extend the model file `model`. Each file counts once, and a broken run resumes."""
-    keywords, keep = {"n_clusters": n_clusters, **options}, names(keep)
+    from streamclust.api.extending import extend, new_state
+
+    keywords = {"n_clusters": n_clusters, **options}
+    keep = column_names("keep", keep)
     chosen = Options.of(keywords, INGEST_OPTIONS)
     if keep and labels is None:
         raise OptionError("--keep copies columns to the labels. Say where those go, with -o.")
@@ -82,11 +95,13 @@ def ingest(
             state = load_state(model) if Path(model).expanduser().exists() else None
             if state is not None:
                 keywords = with_text_options(keywords, state)
-                opened = open_source(source, Options(**keywords)) if _are_names(source) else opened
+                if _are_names(source):  # anything else is no text file, or cannot be opened twice
+                    opened = open_source(source, Options(**keywords))
             if labels is not None:
                 check_labels(labels, opened, keep)
-            living = Model(state or told(_new_state(opened, checked(chosen), keep), log))
-            living._extend(opened, keywords, log, lambda state: save_state(state, model))
+            state = state or with_messages(new_state(opened, checked(chosen), keep), log)
+            state, report = extend(state, opened, keywords, log, partial(save_state, path=model))
+        living = Model(state, ingest=report)
         if labels is not None:
             assign(living.state, opened, labels, keep, living.options)
             living.scans += 1
@@ -97,19 +112,15 @@ def merge(
     models: Iterable[Model | PathLike], n_clusters: ClusterCount = None, **options: Any
 ) -> Model:
     """One model from models, or model files, that were built on different data."""
+    from streamclust.jobs.merge import merge_states
+
     changes = given({"n_clusters": n_clusters, **options})
-    if isinstance(models, str | os.PathLike) or not (listed := list(models)):
+    if isinstance(models, Model | str | os.PathLike) or not (listed := list(models)):
         raise OptionError("Give a list of the models to merge.")
     if len({id(m) if isinstance(m, Model) else os.path.realpath(m) for m in listed}) < len(listed):
         raise OptionError("One model is in the list twice, so its rows would count twice.")
-
-    def opened() -> Iterator[tuple[str, State]]:
-        for place, model in enumerate(listed, 1):
-            name = f"Model {place}" if isinstance(model, Model) else os.fspath(model)
-            yield name, (model if isinstance(model, Model) else load(model))._finished(name)
-
     with running(Options.of(changes, RECLUSTER_OPTIONS)) as log:
-        return Model(told(merge_states(opened(), changes), log))
+        return Model(with_messages(merge_states(_named_states(listed), changes), log))
 
 
 def inspect(source: Any, **options: Any) -> Inspection:
@@ -123,14 +134,14 @@ def load(path: PathLike) -> Model:
     return Model(load_state(path))
 
 
-def _new_state(source: Source, options: Options, keep: Sequence[str]) -> State:
-    try:
-        return begin(source, options, keep, TREES_HELD)[0]
-    except InputError:
-        if len(source.inputs) == 1:
-            raise
-        # A bad later file stops the ingest in its turn, after those before it have been counted.
-        return begin(Source([source.leader]), options, keep, TREES_HELD)[0]
+def _named_states(models: Sequence[Model | PathLike]) -> Iterator[tuple[str, State]]:
+    """One at a time, so that many files need not fit in memory together."""
+    for place, model in enumerate(models, 1):
+        if isinstance(model, Model):
+            name, state = f"Model {place}", model.stored
+        else:
+            name, state = os.fspath(model), load_state(model)
+        yield name, finished(state, name)
 
 
 def _are_names(source: Any) -> bool:

@@ -1,6 +1,7 @@
 """A model as lines and tables of text."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -8,7 +9,6 @@ from streamclust.api import Model
 from streamclust.arrays import Ints
 from streamclust.categories import spelled
 from streamclust.cli.terminal import Parts
-from streamclust.jobs.ingest import IngestReport
 from streamclust.model.overview import headline, weight_name
 from streamclust.notation import (
     Grid,
@@ -21,6 +21,9 @@ from streamclust.notation import (
     showing,
 )
 from streamclust.wording import counted
+
+if TYPE_CHECKING:
+    from streamclust.jobs.ingest import IngestReport
 
 _MOST_ROWS = 60  # of a table
 _MOST_IDS = 20  # in a sentence
@@ -127,7 +130,7 @@ def _most_telling(model: Model) -> list[int]:
     return [int(place) for place in np.argsort(-between, kind="stable")]
 
 
-def _ingest_parts(report: IngestReport) -> Parts:
+def _ingest_parts(report: "IngestReport") -> Parts:
     yield f"Added {counted(len(report.added), 'input')}; {len(report.skipped):,} counted before."
     if (novelty := report.novelty) is None:
         return

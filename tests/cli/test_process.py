@@ -1,6 +1,8 @@
 """What only a real process shows: imports, signals, locks, pipes and resident memory."""
 
+import contextlib
 import json
+import os
 import re
 import signal
 import subprocess
@@ -52,6 +54,38 @@ def test_heavy_libraries_are_loaded_only_when_needed():
     loaded = finish(start("fit small.parquet -k 4 -m model -o labels.parquet", listing))[1].split()
     assert "numba" in loaded
     assert not {"sklearn", "pandas", "dask", "matplotlib"} & set(loaded)
+
+
+@pytest.mark.parametrize("flags", ["", "--json --quiet"])
+def test_a_fit_in_a_pipe_loads_only_what_it_uses(flags):
+    process = start(f"fit small.parquet -k 4 -m model {flags}", at_exit("*sys.modules"))
+    loaded = set(finish(process)[1].split())
+    assert not {"rich.console", "streamclust.explain", "streamclust.jobs.ingest"} & loaded
+    assert not flags or not {"rich", "streamclust.cli.tables"} & loaded
+
+
+def test_a_terminal_gets_progress_and_a_table_with_users_text_as_text():
+    import pty
+
+    write("odd.parquet", blobs()[0], **{"[red]x\x07": blobs()[0][:, 0]})
+    ours, theirs = pty.openpty()
+    command = [sys.executable, "-m", "streamclust", "fit", "odd.parquet", "-k", "4"]
+    environment = {**os.environ, "TERM": "xterm", "PYTHONIOENCODING": "utf-8"}
+    process = subprocess.Popen(command, stdout=theirs, stderr=theirs, env=environment)
+    os.close(theirs)
+    shown = b""
+    with contextlib.suppress(OSError), open(ours, "rb", buffering=0) as screen:  # it ends in EIO
+        while chunk := screen.read(1 << 16):
+            shown += chunk
+    assert process.wait() == 0
+    assert all(part in shown.decode() for part in ("Clustering", "\u2500", "[red]x\\x07"))
+    assert b"\x07" not in shown
+
+
+def test_a_letter_that_the_output_s_encoding_lacks_is_escaped(monkeypatch):
+    write("wide.parquet", blobs()[0], **{"\u4e2d": blobs()[0][:, 0]})
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    assert "\\u4e2d" in finish(start("fit wide.parquet -k 4"))[0]
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])

@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,8 +12,9 @@ from click.testing import CliRunner
 from hypothesis import given
 from hypothesis import strategies as st
 
+import streamclust
 from streamclust.cli import main
-from streamclust.notation import column_of
+from streamclust.notation import Grid, column_of
 from tests.support import blobs, write
 
 FLIGHTS = Path(__file__).parents[2] / "datasets" / "flights.parquet"
@@ -105,6 +107,26 @@ def test_a_column_has_one_number_of_decimals_and_stays_true(values):
     assert len({len(text.partition(".")[2].partition("e")[0]) for text in texts}) == 1
     for text, value in zip(texts, values, strict=True):
         assert abs(float(text.replace(",", "")) - value) <= 1e-3 * max(map(abs, values))
+
+
+def test_plain_tables_line_up_wide_letters_and_escapes():
+    grid = Grid(["name", "n"], [["\u4e2d\u6587", "1"], ["\x07", "22"]], left=[0])
+    assert grid.lines() == ["name   n", "\u4e2d\u6587   1", "\\x07  22"]
+
+
+def test_column_names_are_checked_in_every_verb(model, tmp_path):
+    loaded = streamclust.load(model)
+    for verb in (
+        partial(streamclust.fit, FLIGHTS, 2),
+        partial(streamclust.ingest, tmp_path / "model", FLIGHTS, 2),
+        partial(loaded.assign, FLIGHTS),
+        partial(loaded.describe, FLIGHTS),
+        partial(loaded.outliers, FLIGHTS),
+        partial(loaded.report, tmp_path / "r.html", FLIGHTS),
+    ):
+        with pytest.raises(streamclust.OptionError, match=r"keep .* expected column names"):
+            verb(keep=[0])
+    assert len(loaded.outliers(FLIGHTS, 1, keep=None).rows) == 1
 
 
 def test_a_column_tells_close_values_apart():
