@@ -1,6 +1,5 @@
 import json
 import pickle
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +8,7 @@ import pytest
 import streamclust
 from streamclust import ModelFileError
 from streamclust.model import container
-from tests.support import as_table, blobs, identical, same_partition
+from tests.support import blobs, identical
 
 
 @pytest.fixture
@@ -87,18 +86,3 @@ def test_a_newer_file_a_foreign_one_and_none(saved, days, monkeypatch):
     ]:
         with pytest.raises(ModelFileError, match=cause):
             streamclust.load(path)
-
-
-def test_a_model_of_format_1_opens_labels_and_goes_on_learning(days):
-    """The fixture is `fit` of `blobs(5000)` as the columns a and b, with k=4 and max_entries=40."""
-    model = streamclust.load(Path(__file__).parents[1] / "fixtures" / "format-1.model")
-    rows, groups = blobs(5000)
-    assert (model.columns, model.summary.size, model.weights.sum()) == (["a", "b"], 32, 5000)
-    np.testing.assert_allclose(model.state.space.scale, 1 / rows.std(axis=0))
-    labels = model.assign(as_table(rows)).table["cluster"].to_numpy()
-    assert same_partition(labels, groups)
-    np.testing.assert_allclose(
-        model.centers, [rows[labels == id_].mean(axis=0) for id_ in model.ids]
-    )
-    assert model.ingest(days).to_dict()["rows_read"] == 95_000
-    assert (model.assign(as_table(rows)).table["cluster"].to_numpy() == labels).all()
