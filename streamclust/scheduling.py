@@ -11,6 +11,7 @@ from streamclust.errors import OptionError
 
 _TIMEOUT = 10  # seconds for a scheduler to answer, and to have a worker
 
+# The address that is open, and its client.
 _connection: ContextVar[tuple[Any, Any] | None] = ContextVar("connection", default=None)
 
 
@@ -20,13 +21,10 @@ def opened(scheduler: Any) -> Iterator[Any]:
 
     Inside the block, the same address opens as the same client.
     """
-    import dask
     from dask.base import named_schedulers
 
     if scheduler is None:
-        scheduler = dask.config.get("scheduler", None) or active_client() or "threads"
-        if this_worker() is not None:
-            scheduler = "synchronous"  # a task that waits for tasks can stall the cluster
+        scheduler = _default_scheduler()
     name = scheduler.lower() if isinstance(scheduler, str) else ""
     if name in ("distributed", "dask.distributed"):
         scheduler = active_client()
@@ -71,6 +69,14 @@ def worker_name() -> str:
     return "A task" if worker is None else f"The dask worker at {worker.address}"
 
 
+def _default_scheduler() -> Any:
+    import dask
+
+    if this_worker() is not None:
+        return "synchronous"  # a task that waits for tasks can stall the cluster
+    return dask.config.get("scheduler", None) or active_client() or "threads"
+
+
 @contextlib.contextmanager
 def _connected(address: Any) -> Iterator[Any]:
     try:
@@ -87,11 +93,11 @@ def _connected(address: Any) -> Iterator[Any]:
             "running there, or leave --scheduler out to use this machine."
         ) from None
     token = _connection.set((address, client))
-    with contextlib.closing(client):
-        try:
-            yield client
-        finally:
-            _connection.reset(token)
+    try:
+        yield client
+    finally:
+        _connection.reset(token)
+        client.close()
 
 
 def _with_worker(client: Any) -> Any:

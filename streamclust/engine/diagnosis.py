@@ -10,34 +10,35 @@ from streamclust.engine.scan import NO_DIRECTION, Counts
 from streamclust.space import Space
 from streamclust.summary import Summary
 from streamclust.tree.cftree import CFTree
-from streamclust.wording import quote
+from streamclust.wording import counted, quote
 
 _MANY_SKIPPED = 0.1  # of the rows
 _MANY_REMOVED = 0.25  # of the weight
 _DOMINANT = 0.9  # of the weight
 _NEAR_EMPTY = 0.01  # of the mean cluster's weight
-_WILD, _FLATTENED = 100.0, 1e-4  # times the mean squared deviation; of the whole squared error
+_WILD = 100.0  # times a column's mean squared deviation
+_FLATTENED = 1e-4  # of a column's squared error, if that is all that its other values make up
+_NAMED_COLUMNS = 6
 _DECISIVE = 0.95  # of the squared distance between the centres
 
 
 def describe_missing(counts: Counts) -> str:
     """Such as: 'a' 120, 'b' 7."""
     worst = sorted(counts.missing.items(), key=lambda pair: -pair[1])
-    listed = ", ".join(f"{quote(name)} {count:,}" for name, count in worst[:6])
-    return listed + (f" and {len(worst) - 6:,} more columns" if len(worst) > 6 else "")
+    listed = ", ".join(f"{quote(name)} {count:,}" for name, count in worst[:_NAMED_COLUMNS])
+    n_unnamed = len(worst) - _NAMED_COLUMNS
+    return f"{listed} and {counted(n_unnamed, 'more column')}" if n_unnamed > 0 else listed
 
 
 def doubts_about_rows(counts: Counts) -> Iterator[str]:
     if counts.rows_skipped > _MANY_SKIPPED * counts.rows_read:
-        yield (
+        doubt = (
             f"{counts.rows_skipped / counts.rows_read:.0%} of the rows were skipped for missing "
             f"values ({describe_missing(counts)})."
-            + (
-                ""
-                if NO_DIRECTION in counts.missing
-                else " Leave such columns out with --exclude, or fill them with --missing mean."
-            )
         )
+        if NO_DIRECTION not in counts.missing:
+            doubt += " Leave such columns out with --exclude, or fill them with --missing mean."
+        yield doubt
 
 
 def doubts_about_tree(tree: CFTree) -> Iterator[str]:
@@ -58,12 +59,13 @@ def doubts_about_scale(summary: Summary, scaling: str, names: Sequence[str]) -> 
     """A few wild values can make up a column's spread, and so squeeze all its others together."""
     if scaling == "none" or summary.size < 3:
         return
+    heaviest, total_weight = summary.weights.argmax(), summary.weights.sum()
     flattened = []
     for column, name in enumerate(names):
         means = summary.means[:, column]
-        squared = (means - means[summary.weights.argmax()]) ** 2
+        squared = (means - means[heaviest]) ** 2
         errors = summary.weights * squared + summary.squared_deviations[:, column]
-        wild = squared > _WILD * errors.sum() / summary.weights.sum()
+        wild = squared > _WILD * errors.sum() / total_weight
         if 0 < errors[~wild].sum() < _FLATTENED * errors.sum():
             flattened.append((name, column, int(squared.argmax())))
     # If every column is squeezed, they still compare fairly.
@@ -95,13 +97,15 @@ def doubts_about_clusters(
             f"One cluster holds {shares.max():.1%} of the rows. Outliers or a heavy-tailed column "
             "may have taken the others: look at their centres."
         )
-    if (n_tiny := int((shares * len(shares) < _NEAR_EMPTY).sum())) >= max(2, len(shares) / 10):
+    n_tiny = np.count_nonzero(shares < _NEAR_EMPTY * shares.mean())
+    if n_tiny >= max(2, len(shares) / 10):
         yield (
             f"{n_tiny:,} of the {len(shares):,} clusters are nearly empty, so they probably hold "
             "outliers. Remove those rows, or raise -k to leave more clusters for the rest."
         )
-    gaps = (clustering.centers - (shares[:, None] * clustering.centers).sum(axis=0)) * space.scale
-    between = (shares[:, None] * gaps**2).sum(axis=0)
+    middle = np.average(clustering.centers, axis=0, weights=shares)
+    gaps = (clustering.centers - middle) * space.scale
+    between = np.average(gaps**2, axis=0, weights=shares)  # each column's variance of the centres
     # Two centres always differ along a line, which can be one column's by chance.
     telling = clustering.n_clusters > 2 or len(names) > 2
     varied = np.count_nonzero(space.scale) > 1 and not space.is_spherical

@@ -40,7 +40,8 @@ class Changes(NamedTuple):
 
     @classmethod
     def between(cls, before: Identified | None, after: Identified) -> "Changes":
-        old, new = set(before.ids.tolist() if before else []), set(after.ids.tolist())
+        old = set(before.ids.tolist() if before else [])
+        new = set(after.ids.tolist())
         return cls(sorted(old & new), sorted(new - old), sorted(old - new))
 
 
@@ -48,16 +49,23 @@ def identify(
     clustering: Clustering, summary: Summary, space: Space, before: Identified | None = None
 ) -> Identified:
     """Give ids: from 0, or carried over from `before`."""
-    ids = (
-        np.full(clustering.n_clusters, -1)
-        if before is None
-        else _inherit(clustering, summary, space, before)
-    )
-    first, born = before.next_id if before else 0, ids < 0
-    ids[born] = first + np.arange(born.sum())
+    if before is None:
+        ids, next_id = np.full(clustering.n_clusters, -1), 0
+    else:
+        ids, next_id = _inherit(clustering, summary, space, before), before.next_id
+    born = np.flatnonzero(ids < 0)
+    ids[born] = next_id + np.arange(len(born))
     clustering = clustering.reordered(np.argsort(ids))
     reaches = _squared_reaches(clustering, summary, space)
-    return Identified(clustering, np.sort(ids), first + int(born.sum()), reaches, space.scale)
+    return Identified(clustering, np.sort(ids), next_id + len(born), reaches, space.scale)
+
+
+def overlaps(first: Ints, second: Ints, weights: Floats) -> tuple[Ints, Ints, Floats]:
+    """The pairs of labels that two labellings without noise give, and the weight of each pair."""
+    n_second = second.max(initial=0) + 1
+    pairs, pair_of = np.unique(first * n_second + second, return_inverse=True)
+    common = np.bincount(pair_of, weights, len(pairs)).astype(np.float64)
+    return pairs // n_second, pairs % n_second, common
 
 
 def _inherit(clustering: Clustering, summary: Summary, space: Space, before: Identified) -> Ints:
@@ -69,16 +77,16 @@ def _inherit(clustering: Clustering, summary: Summary, space: Space, before: Ide
     held = (squared <= before.squared_reaches[owners]) & (owners >= 0) & (heirs >= 0)
     owners, heirs, weights = owners[held], heirs[held], summary.weights[held]
 
-    pairs, pair_of = np.unique(owners * clustering.n_clusters + heirs, return_inverse=True)
-    owner, heir = np.divmod(pairs, clustering.n_clusters)
-    common = np.bincount(pair_of, weights, len(pairs))
+    owner, heir, common = overlaps(owners, heirs, weights)
     share = common / np.bincount(owners, weights, old.n_clusters)[owner]
     familiar = np.bincount(heirs, weights, clustering.n_clusters)[heir] / clustering.weights[heir]
     related = np.flatnonzero((share >= _LEAST_SHARE) & (familiar >= _LEAST_SHARE))
 
-    ids, taken = np.full(clustering.n_clusters, -1), set[int]()
+    ids = np.full(clustering.n_clusters, -1)
+    taken: set[int] = set()
     # The pairs that keep most of the old rows under their id come first.
-    for pair in related[np.argsort(-(share * old.weights[owner])[related], kind="stable")]:
+    kept_weights = share[related] * old.weights[owner[related]]
+    for pair in related[np.argsort(-kept_weights, kind="stable")]:
         if ids[heir[pair]] < 0 and owner[pair] not in taken:
             ids[heir[pair]] = before.ids[owner[pair]]
             taken.add(owner[pair])
@@ -86,17 +94,17 @@ def _inherit(clustering: Clustering, summary: Summary, space: Space, before: Ide
 
 
 def _squared_reaches(clustering: Clustering, summary: Summary, space: Space) -> Floats:
-    centers, count, scale = clustering.centers, clustering.n_clusters, space.scale
-    labels, weights = (
-        clustering.entry_labels.clip(0),
-        summary.weights * (clustering.entry_labels >= 0),
-    )
+    centers, scale = clustering.centers, space.scale
+    clustered = clustering.entry_labels >= 0
+    labels = clustering.entry_labels.clip(0)
     squared = squared_distances_to(read_only(summary.means), centers, labels, scale)
-    errors = weights * (squared + summary.squared_errors(scale) / summary.weights)
-    totals = np.maximum(np.bincount(labels, weights, count), 1e-300)
-    others = nearest_centers(read_only(centers), centers, scale, barred=np.arange(count)).clip(0)
-    apart = squared_distances_to(read_only(centers), centers, others, scale)
-    reaches: Floats = np.maximum(
-        _REACH_IN_RADII**2 * np.bincount(labels, errors, count) / totals, _LEAST_REACH**2 * apart
-    )
+    errors = summary.weights * squared + summary.squared_errors(scale)
+    error_sums = np.bincount(labels[clustered], errors[clustered], len(centers))
+    weights = np.bincount(labels[clustered], summary.weights[clustered], len(centers))
+    squared_radii = error_sums / np.maximum(weights, 1e-300)
+
+    points = read_only(centers)
+    others = nearest_centers(points, centers, scale, barred=np.arange(len(centers))).clip(0)
+    squared_gaps = squared_distances_to(points, centers, others, scale)
+    reaches: Floats = np.maximum(_REACH_IN_RADII**2 * squared_radii, _LEAST_REACH**2 * squared_gaps)
     return reaches

@@ -5,12 +5,13 @@ from types import ModuleType
 import numpy as np
 
 from streamclust.clustering import Clustering
+from streamclust.engine.identity import overlaps
 from streamclust.options import Options
 from streamclust.space import Space
 from streamclust.summary import Summary
 
-# A change must lower the cost by this share, and by the second times the share of rows it moves.
-_PRICE_OF_ANY_CHANGE, _PRICE_OF_MOVING = 0.03, 0.5
+_PRICE_OF_ANY_CHANGE = 0.03  # the share of the cost that a change must save
+_PRICE_OF_MOVING = 0.5  # and this much more, times the share of the rows that it moves
 
 
 def steadied(
@@ -31,8 +32,10 @@ def steadied(
         return steady
 
     def priced(other: Clustering) -> float:
+        if other is steady:
+            return steady.cost
         price = _PRICE_OF_ANY_CHANGE + _PRICE_OF_MOVING * _share_moved(steady, other, summary)
-        return other.cost + (other is not steady) * price * abs(steady.cost)
+        return other.cost + price * abs(steady.cost)
 
     offers = [steady, fresh]
     if hasattr(method, "nudge"):  # a fresh result can bring a needed change among needless ones
@@ -42,11 +45,7 @@ def steadied(
 
 def _share_moved(old: Clustering, new: Clustering, summary: Summary) -> float:
     """The share of the weight that parts from most of its old cluster, or joins a heavier one."""
-    pairs, pair_of = np.unique(
-        old.entry_labels * new.n_clusters + new.entry_labels, return_inverse=True
-    )
-    common = np.bincount(pair_of, summary.weights)
-    old_labels, new_labels = np.divmod(pairs, new.n_clusters)
+    old_labels, new_labels, common = overlaps(old.entry_labels, new.entry_labels, summary.weights)
     largest_parts, kept = np.zeros(old.n_clusters), np.zeros(new.n_clusters)
     np.maximum.at(largest_parts, old_labels, common)
     np.maximum.at(kept, new_labels, np.where(common == largest_parts[old_labels], common, 0))

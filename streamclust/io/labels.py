@@ -12,15 +12,15 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from streamclust.errors import InputError, OutputError
+from streamclust.errors import OutputError
 from streamclust.feedback import listener
-from streamclust.io.buffers import to_arrow, to_numpy
+from streamclust.io.buffers import to_arrow
 from streamclust.io.encoders import ENCODERS, Encoder, fits_csv
+from streamclust.io.kept import as_kept_type, free_names, kept_fields
 from streamclust.io.outputs import PathLike, atomic_output, check_output, reporting_output
 from streamclust.io.source import Source
-from streamclust.io.values import plain, plain_type, without_views
-from streamclust.kernels.threads import thread_count
-from streamclust.wording import no_such_column, printable, quote, reason
+from streamclust.kernels.threads import holding_a_core, thread_count
+from streamclust.wording import printable, quote
 
 if TYPE_CHECKING:
     from streamclust.io.batches import Batch
@@ -35,14 +35,15 @@ def check_labels(destination: PathLike | None, source: Source, keep: Sequence[st
     suffix = _suffix(destination)
     if destination is not None:
         name = os.fspath(destination)
+        is_folder = goes_to_folder(destination, source)
         if name != _STANDARD_OUTPUT:
-            check_output(name, source.paths, goes_to_folder(destination, source))
-        if suffix not in ENCODERS and not goes_to_folder(destination, source):
+            check_output(name, source.paths, is_folder)
+        if suffix not in ENCODERS and not is_folder:
             raise OutputError(
                 f"Cannot tell a format from the name {printable(name)}. End it in one of "
                 f"{', '.join(ENCODERS)}, or give - for standard output."
             )
-        if source.is_sharded and not goes_to_folder(destination, source):
+        if source.is_sharded and not is_folder:
             listener().note(
                 "Labels in this format are one file, for which this machine reads all rows. "
                 "The workers write .parquet themselves."
@@ -90,7 +91,6 @@ class LabelWriter:
         self, destination: PathLike | None, source: Source, keep: Sequence[str] = ()
     ) -> None:
         check_labels(destination, source, keep)
-        self.notes: list[str] = []
         self._destination = None if destination is None else os.fspath(destination)
         self._kept = kept_fields(source, keep)
         self._waiting: list[pa.Table] = []
@@ -120,35 +120,28 @@ class LabelWriter:
         return pa.concat_tables(self._waiting) if is_collected else None
 
     def write(self, batch: "Batch", columns: Mapping[str, NDArray[Any]]) -> None:
-        """Add a batch's labels. Each array has a value for every row; unusable rows get null."""
+        """Add a batch's labels. Each array has a value for every row; unusable rows get null.
+
+        The arrays are written later, so the caller must leave them as they are.
+        """
         numbers = np.arange(batch.first_row, batch.first_row + len(batch.rows), dtype=np.int64)
-        kept = [_as_type(batch.kept, column) for column in self._kept]
-        # Copies, since the caller may reuse its arrays while these wait to be written.
-        results = [to_arrow(values.copy(), batch.usable) for values in columns.values()]
+        kept = [as_kept_type(batch.kept, column) for column in self._kept]
+        results = [to_arrow(values, batch.usable) for values in columns.values()]
         self._add([to_arrow(numbers), *kept, *results], list(columns))
         if self._destination is not None and self._waiting_bytes >= _GROUP_BYTES:
             self._flush()
 
     def _add(self, arrays: list[Any], result_names: list[str]) -> None:
         if not self._names:
-            self._names = ["row", *self._free_names(["row", *result_names]), *result_names]
+            kept_names = free_names(self.kept_names, taken=["row", *result_names])
+            self._names = ["row", *kept_names, *result_names]
         self._waiting.append(pa.Table.from_arrays(arrays, self._names))
         self._waiting_bytes += self._waiting[-1].nbytes
 
-    def _free_names(self, ours: list[str]) -> list[str]:
-        names = self.kept_names
-        for place, name in enumerate(names):
-            if name in ours:
-                while names[place] in ours or names.count(names[place]) > 1:
-                    names[place] = f"input_{names[place]}"
-                self.notes.append(
-                    f"The kept column {quote(name)} is written as {quote(names[place])}, since "
-                    "the labels have a column of that name."
-                )
-        return names
-
     def _flush(self) -> None:
-        table, self._waiting, self._waiting_bytes = pa.concat_tables(self._waiting), [], 0
+        table = pa.concat_tables(self._waiting)
+        self._waiting = []
+        self._waiting_bytes = 0
         self._wait()
         self._writing = self._pool.submit(self._encode, table)
         if thread_count() == 1:
@@ -158,6 +151,7 @@ class LabelWriter:
         if self._writing is not None:
             self._writing.result()
 
+    @holding_a_core()
     def _encode(self, table: pa.Table) -> None:
         if self._encoder is None:
             start = ENCODERS[_suffix(self._destination)]
@@ -168,7 +162,7 @@ class LabelWriter:
     def _open(self) -> Iterator[None]:
         with _opened(self._destination) as self._sink, self._encoding, self._pool:
             yield
-            if not self._names:
+            if not self._names:  # no rows came, but the file still needs its columns
                 kinds = [pa.int64(), *(c.type for c in self._kept), pa.int32(), pa.float64()]
                 self._add([pa.nulls(0, kind) for kind in kinds], ["cluster", "distance"])
             if self._destination is not None and self._waiting:
@@ -191,39 +185,3 @@ def _opened(destination: str | None) -> Iterator[Any]:
 
 def _suffix(destination: PathLike | None) -> str:
     return ".csv" if destination == _STANDARD_OUTPUT else Path(destination or "").suffix.lower()
-
-
-def kept_fields(source: Source, keep: Sequence[str]) -> list[pa.Field]:
-    """The kept columns, in types that every output format takes."""
-    fields = []
-    for name in dict.fromkeys(keep):
-        if name not in source.schema.names:
-            raise no_such_column(name, source.schema.names, source.name)
-        kind = without_views(pa.nulls(0, plain_type(source.schema.field(name).type))).type
-        fields.append(pa.field(name, pa.string() if pa.types.is_null(kind) else kind))
-    return fields
-
-
-def _as_type(kept: pa.Table, column: pa.Field) -> pa.ChunkedArray:
-    """A kept column in the type that it has in the first file, if no value changes by that."""
-    chunks = [without_views(plain(chunk)) for chunk in kept.column(column.name).chunks]
-    try:
-        for place, chunk in enumerate(chunks):
-            if chunk.type != column.type:
-                chunks[place] = chunk.cast(column.type)
-                if not pa.types.is_null(chunk.type) and _changes(chunk, chunks[place]):
-                    raise ValueError("values would change")
-    except (pa.ArrowException, ValueError) as error:
-        raise InputError(
-            f"The kept column {quote(column.name)} is {printable(str(column.type))} at first and "
-            f"{printable(str(chunk.type))} later: {reason(error)}. Give it one type in all files."
-        ) from error
-    return pa.chunked_array(chunks, column.type)
-
-
-def _changes(original: pa.Array, converted: pa.Array) -> bool:
-    """Arrow's safe cast still rounds floats, and reads the text 007 as 7."""
-    restored = converted.cast(original.type)
-    if pa.types.is_floating(original.type):
-        return not np.array_equal(to_numpy(original), to_numpy(restored), equal_nan=True)
-    return not restored.equals(original)

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from streamclust.arrays import Floats, Ints, Rows
+from streamclust.arrays import Flags, Floats, Ints, Rows
 from streamclust.clustering import Clustering, Measures
 from streamclust.engine.categories import keep_off_dask
 from streamclust.engine.diagnosis import doubts_about_rows
@@ -44,29 +44,35 @@ class Labeller:
     ids: Ints
 
     def run(self, scanner: Scanner, writer: LabelWriter) -> Assignment:
-        clustering, ids = self.clustering, np.append(self.ids, -1).astype(np.int32)
-        counts, weights, cost = Counts(), np.zeros(clustering.n_clusters + 1), 0.0
+        counts = Counts()
+        weights = np.zeros(1 + self.clustering.n_clusters)  # the noise's comes first
+        cost = 0.0
         with writer:
             for portion in scanner.portions("Labelling", writer.kept_names):
                 points, row_weights, numbers = portion.usable
-                found, measures = label_points(clustering, self.space, points, numbers)
-                columns: dict[str, NDArray[Any]] = {
-                    "cluster": ids[found],
-                    "distance": measures.distances,
-                }
-                if measures.probabilities is not None:
-                    columns["probability"] = measures.probabilities * (found >= 0)
-                if (usable := portion.batch.usable) is not None:
-                    for name, values in columns.items():
-                        columns[name] = np.zeros(len(usable), values.dtype)
-                        columns[name][usable] = values
-                writer.write(portion.batch, columns)
+                found, measures = label_points(self.clustering, self.space, points, numbers)
+                writer.write(portion.batch, self._columns(found, measures, portion.batch.usable))
                 counts += portion.counts
                 weights += np.bincount(found + 1, row_weights, len(weights))
                 cost += float((row_weights * measures.costs).sum())
-        for note in writer.notes:
-            listener().note(note)
         return Assignment(counts, weights[1:], float(weights[0]), cost, writer.table)
+
+    def _columns(
+        self, found: Ints, measures: Measures, usable: Flags | None
+    ) -> dict[str, NDArray[Any]]:
+        """The usable rows' results, each in its row's place among all rows."""
+        ids = np.append(self.ids, -1).astype(np.int32)
+        columns: dict[str, NDArray[Any]] = {
+            "cluster": ids.take(found),
+            "distance": measures.distances,
+        }
+        if measures.probabilities is not None:
+            columns["probability"] = measures.probabilities * (found >= 0)
+        if usable is not None:
+            for name, values in columns.items():
+                columns[name] = np.zeros(len(usable), values.dtype)
+                columns[name][usable] = values
+        return columns
 
 
 def assign(
@@ -108,8 +114,8 @@ def label_points(
     """Each point's cluster, by position, and its measures."""
     found = clustering.label(points, space)
     measures = clustering.measure(points, found, space)
-    if not np.isfinite((distances := measures.distances).sum()):
-        row = numbers[np.argmax(~np.isfinite(distances))]
+    if not np.isfinite(measures.distances.sum()):
+        row = numbers[np.argmax(~np.isfinite(measures.distances))]
         raise InputError(
             f"Row {row:,} is so far from the model's data that its distance overflows. "
             "Check its units."
@@ -119,10 +125,8 @@ def label_points(
 
 def with_measured(state: State, measured: Assignment) -> State:
     """Replace the summary's estimates by the figures of a pass over the model's own rows."""
-    if (
-        state.options.half_life is not None
-        or measured.counts.rows_read != state.learned.counts.rows_read
-    ):
+    are_own_rows = measured.counts.rows_read == state.learned.counts.rows_read
+    if not are_own_rows or state.options.half_life is not None:  # the pass lets nothing fade
         return state
     exact = replace(
         state.clustering, weights=measured.weights, cost=measured.cost, cost_is_estimate=False

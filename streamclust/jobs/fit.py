@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from streamclust.engine.categories import keep_off_dask
 from streamclust.engine.diagnosis import describe_missing, doubts_about_rows, doubts_about_tree
@@ -56,9 +57,7 @@ def fit_source(
                 raise OptionError(f"{error} Nothing was saved.") from None
             raise
         if keep and (rows := state.clustering.medoid_rows) is not None:
-            values = steps.fetch_rows(rows, keep)
-            # Through JSON, so that they are the same before and after the model is saved.
-            values = json.loads(json.dumps(values, default=str), parse_constant=lambda _: None)
+            values = _as_saved(steps.fetch_rows(rows, keep))
             state = replace(state, medoid_values=dict(zip(rows.tolist(), values, strict=True)))
     return state, scanner.scans
 
@@ -75,7 +74,8 @@ def begin(
 
         layout, categories = choose_categories(source, options)
     else:
-        layout, categories = choose_columns(source, options, steps.survey), None
+        layout = choose_columns(source, options, steps.survey)
+        categories = None
     scaling = scale_notes(options, layout.is_table) if layout.numeric.columns else []
     for note in (*layout.notes, *scaling):
         listener().note(note)
@@ -88,10 +88,8 @@ def begin(
     plan = plan_memory(options, width, scanner.reading_bytes(keep), trees=trees)
     if plan.note:
         listener().note(plan.note)
-    tree, scanner.batch_rows = (
-        new_tree(options, layout.feature_names, plan.max_entries, categories),
-        plan.batch_rows,
-    )
+    tree = new_tree(options, layout.feature_names, plan.max_entries, categories)
+    scanner.batch_rows = plan.batch_rows
     if options.missing == "mean":
         scanner.fill = steps.column_means(scanner)
     return State(options, layout, scanner.fill, Learned(tree)), scanner, plan
@@ -132,6 +130,11 @@ def _missing_notes(state: State) -> list[str]:
         f"Skipped {counts.rows_skipped:,} of {counts.rows_read:,} rows for missing values "
         f"({describe_missing(counts)}); --missing mean fills them in."
     ]
+
+
+def _as_saved(values: Any) -> Any:
+    """The values as they come back from a model file: dates as text, and NaN as None."""
+    return json.loads(json.dumps(values, default=str), parse_constant=lambda _: None)
 
 
 def _steps_for(source: Source, options: Options) -> Steps:

@@ -28,9 +28,11 @@ from streamclust.tree.settings import TreeSettings
 _ENTRY_RADII, _SPACINGS = 3.0, 2.0
 _TYPICAL_SHARE = 0.1  # of the mean cluster's weight: a lighter one is no measure of what is typical
 _SPACED = 1024  # entries whose spacing is measured
-_LANDMARKS = 96
+_FEWEST_LANDMARKS, _LANDMARKS_PER_CLUSTER = 96, 1.5
 _POINT_VALUES = 1 << 19  # coded rows become points a few at a time
-_EVENT_ENTRIES, _MOST_EVENTS, _MOST_COLUMNS = 256, 5, 6
+_EVENT_ENTRIES = 256  # the budget of the tree of far rows
+_MOST_EVENTS, _MOST_COLUMNS = 5, 6
+_TELLING_SHARE = 1 / 3  # of an event's widest gap, which a column's must reach to be named
 
 
 @dataclass(frozen=True)
@@ -72,28 +74,24 @@ class Lookout:
     """Scores rows against a model as it was before them."""
 
     def __init__(self, summary: Summary, space: Space, clusters: Identified) -> None:
-        clusters = widened(clusters, space)
-        self._summary, self._space, self._clusters = summary, space, clusters
-        scale, centers = space.scale, clusters.clustering.centers
-        points, errors = read_only(summary.means), summary.squared_errors(scale)
-        gaps = squared_distances_to(points, centers, nearest_centers(points, centers, scale), scale)
-        some = evenly(min(summary.size, _SPACED), summary.size)
-        sample = read_only(points[some])
-        others = nearest_centers(sample, summary.means, scale, barred=some).clip(0)
-        spacings = squared_distances_to(sample, summary.means, others, scale)
-        within = errors.sum() / summary.weights.sum()
-        overall = within + np.average(gaps, weights=summary.weights)
-        usual = within + np.average(spacings, weights=summary.weights[some])
+        self._summary = summary
+        self._space = space
+        self._clusters = widened(clusters, space)
+        clustering, scale = self._clusters.clustering, space.scale
+
+        squared_radii = summary.squared_errors(scale) / summary.weights
+        within = np.average(squared_radii, weights=summary.weights)
+        _, to_centers = _nearest(read_only(summary.means), clustering.centers, scale)
+        overall = within + np.average(to_centers, weights=summary.weights)
+        usual = within + _squared_spacing(summary, scale)
         self._squared_floor = max(overall, _SPACINGS**2 * usual)
-        self._squared_nearness = np.maximum(
-            _ENTRY_RADII**2 * errors / summary.weights, self._squared_floor
-        )
-        self._landmarks = condense(summary, _LANDMARKS, scale).exemplars.copy()
-        unvarying = ~summary.squared_deviations.any(axis=0) & (np.ptp(summary.means, axis=0) == 0)
-        is_telling = scale == 0
-        if space.categories is not None:
-            is_telling[len(space.categories.numbers) :] = True
-        self._constant = np.flatnonzero(unvarying & is_telling)
+        self._squared_nearness = np.maximum(_ENTRY_RADII**2 * squared_radii, self._squared_floor)
+
+        # Most rows are near one of a few rows that were seen, which spares them the full search.
+        n_landmarks = max(_FEWEST_LANDMARKS, int(_LANDMARKS_PER_CLUSTER * clustering.n_clusters))
+        self._landmarks = condense(summary, n_landmarks, scale).exemplars.copy()
+        self._constant = _constant_columns(summary, space)
+
         stretch = np.where(scale > 0, scale, 1.0)
         settings = TreeSettings(summary.width, _EVENT_ENTRIES, stretch=tuple(stretch))
         self.seen = Sightings(CFTree(settings))
@@ -110,19 +108,6 @@ class Lookout:
             points = categories.spread_out(placed[part], categories.width)
             self._see(Block(points, block.weights[part], block.numbers[part]))
 
-    def _see(self, block: Block) -> None:
-        changed = (block.rows[:, self._constant] != self._summary.means[0, self._constant]).any(
-            axis=1
-        )
-        # Most rows are near one of a few rows that were seen, which spares them the full search.
-        far = self._nearest(block.rows, self._landmarks)[1] > self._squared_floor
-        entry, squared = self._nearest(select(block, far).rows, self._summary.means)
-        far[far] = squared > self._squared_nearness[entry]
-        found = select(block, far | changed)
-        self.seen.far.add(found)
-        self.seen.rows_scored += len(block.rows)
-        self.seen.rows_far += len(found.rows)
-
     def report(self, scale: Floats, names: Sequence[str]) -> Novelty:
         """`scale` is that of all rows, old and new, by which columns compare most fairly."""
         if (categories := self._space.categories) is not None:  # values new to it are "other"
@@ -130,46 +115,79 @@ class Lookout:
         far = self.seen.far.flushed().entries
         if far.size == 0:
             return Novelty(self.seen.rows_scored, 0, [])
-        events = far.merged(self._group(far, scale), scale)
-        events = events.take(np.argsort(-events.weights, kind="stable")[:_MOST_EVENTS])
-        centers, weights = self._clusters.clustering.centers, self._clusters.clustering.weights
-        heavy = np.flatnonzero(weights >= _TYPICAL_SHARE * weights.mean())
-        nearest = heavy[nearest_centers(read_only(events.means), centers[heavy], scale)]
-        values, typical = map(self._space.in_own_units, (events.means, centers[nearest]))
-        gaps = np.abs(values - typical) * (1.0 if self._space.is_spherical else scale)
-        described = []
-        for place, own in enumerate(gaps):
-            telling = [
-                c
-                for c in np.argsort(-own, kind="stable")[:_MOST_COLUMNS]
-                if own[c] >= own.max() / 3
-            ]
-            columns = [
-                Difference(names[c], float(values[place, c]), float(typical[place, c]))
-                for c in telling
-            ]
-            cluster = int(self._clusters.ids[nearest[place]])
-            described.append(
-                Event(
-                    float(events.weights[place]), int(events.row_numbers[place]), cluster, columns
-                )
-            )
-        return Novelty(self.seen.rows_scored, self.seen.rows_far, described)
+        groups = far.merged(self._group(far, scale), scale)
+        heaviest = groups.take(np.argsort(-groups.weights, kind="stable")[:_MOST_EVENTS])
+        events = self._described(heaviest, scale, names)
+        return Novelty(self.seen.rows_scored, self.seen.rows_far, events)
+
+    def _see(self, block: Block) -> None:
+        means, scale = self._summary.means, self._space.scale
+        far = _nearest(block.rows, self._landmarks, scale)[1] > self._squared_floor
+        entry, squared = _nearest(select(block, far).rows, means, scale)
+        far[far] = squared > self._squared_nearness[entry]
+        far |= (block.rows[:, self._constant] != means[0, self._constant]).any(axis=1)
+        found = select(block, far)
+        self.seen.far.add(found)
+        self.seen.rows_scored += len(block.rows)
+        self.seen.rows_far += len(found.rows)
 
     def _group(self, far: Summary, scale: Floats) -> Ints:
         """The heaviest entry left leads an event, with those far nearer to it than to the model."""
-        points, centers = read_only(far.means), self._clusters.clustering.centers
-        strangeness = squared_distances_to(
-            points, centers, nearest_centers(points, centers, scale), scale
-        )
+        points = read_only(far.means)
+        _, to_centers = _nearest(points, self._clusters.clustering.centers, scale)
         labels = np.full(far.size, -1)
         for leader in np.argsort(-far.weights, kind="stable"):
             if labels[leader] < 0:
                 squared = squared_distances_to(points, far.means, np.full(far.size, leader), scale)
-                near = squared <= max(strangeness[leader] / 4, self._squared_floor)
+                near = squared <= max(to_centers[leader] / 4, self._squared_floor)
                 labels[near & (labels < 0)] = labels.max() + 1
         return labels
 
-    def _nearest(self, rows: Rows, among: Floats) -> tuple[Ints, Floats]:
-        found = nearest_centers(rows, among, self._space.scale).clip(0)
-        return found, squared_distances_to(rows, among, found, self._space.scale)
+    def _described(self, groups: Summary, scale: Floats, names: Sequence[str]) -> list[Event]:
+        centers, weights = self._clusters.clustering.centers, self._clusters.clustering.weights
+        heavy = np.flatnonzero(weights >= _TYPICAL_SHARE * weights.mean())
+        nearest = heavy[nearest_centers(read_only(groups.means), centers[heavy], scale)]
+        values = self._space.in_own_units(groups.means)
+        typical = self._space.in_own_units(centers[nearest])
+        gaps = np.abs(values - typical) * (1.0 if self._space.is_spherical else scale)
+        return [
+            Event(
+                weight=float(groups.weights[place]),
+                example_row=int(groups.row_numbers[place]),
+                nearest_cluster=int(self._clusters.ids[nearest[place]]),
+                columns=[
+                    Difference(names[at], float(values[place, at]), float(typical[place, at]))
+                    for at in _telling_columns(gaps[place])
+                ],
+            )
+            for place in range(groups.size)
+        ]
+
+
+def _nearest(rows: Rows, among: Floats, scale: Floats) -> tuple[Ints, Floats]:
+    """Each row's nearest point, and the squared distance to it."""
+    found = nearest_centers(rows, among, scale).clip(0)
+    return found, squared_distances_to(rows, among, found, scale)
+
+
+def _squared_spacing(summary: Summary, scale: Floats) -> float:
+    """The mean squared distance from an entry to the next."""
+    some = evenly(min(summary.size, _SPACED), summary.size)
+    sample = read_only(summary.means[some])
+    others = nearest_centers(sample, summary.means, scale, barred=some).clip(0)
+    squared = squared_distances_to(sample, summary.means, others, scale)
+    return float(np.average(squared, weights=summary.weights[some]))
+
+
+def _constant_columns(summary: Summary, space: Space) -> Ints:
+    """Those in which any other value is news: numbers without a scale, and categories."""
+    unvarying = ~summary.squared_deviations.any(axis=0) & (np.ptp(summary.means, axis=0) == 0)
+    is_telling = space.scale == 0
+    if space.categories is not None:
+        is_telling[len(space.categories.numbers) :] = True
+    return np.flatnonzero(unvarying & is_telling)
+
+
+def _telling_columns(gaps: Floats) -> Ints:
+    widest = np.argsort(-gaps, kind="stable")[:_MOST_COLUMNS]
+    return widest[gaps[widest] >= _TELLING_SHARE * gaps.max()]

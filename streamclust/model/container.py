@@ -21,9 +21,11 @@ from streamclust.io.outputs import PathLike
 from streamclust.wording import printable, reason
 
 FORMAT_VERSION = 1
-_VERSION, _HEADER, _CHECKSUM = (
-    f"streamclust.{key}".encode() for key in ("format", "header", "checksum")
-)
+_VERSION = b"streamclust.format"
+_HEADER = b"streamclust.header"
+_CHECKSUM = b"streamclust.checksum"
+# What opening a file may raise, whichever of its bytes is wrong.
+_FAULTS = (OSError, ValueError, LookupError, AttributeError, TypeError, pa.ArrowException)
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -32,9 +34,8 @@ def write_container(path: PathLike, header: Mapping[str, Any], arrays: Arrays) -
     text = json.dumps(header, allow_nan=False).encode()
     arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
     metadata = {_VERSION: str(FORMAT_VERSION), _HEADER: text, _CHECKSUM: _checksum(text, arrays)}
-    batch = pa.RecordBatch.from_arrays(
-        list(map(_as_cell, arrays.values())), list(arrays), metadata=metadata
-    )
+    cells = [_as_cell(array) for array in arrays.values()]
+    batch = pa.RecordBatch.from_arrays(cells, list(arrays), metadata=metadata)
     with (
         atomic_output(path) as temporary,
         pa.OSFile(str(temporary), "wb") as sink,
@@ -66,14 +67,7 @@ def read_container(path: PathLike) -> tuple[dict[str, Any], Arrays]:
         return json.loads(metadata[_HEADER]), arrays
     except ModelFileError:
         raise
-    except (
-        OSError,
-        ValueError,
-        LookupError,
-        AttributeError,
-        TypeError,
-        pa.ArrowException,
-    ) as error:
+    except _FAULTS as error:
         if getattr(error, "filename", None):
             raise ModelFileError(f"Cannot read the model {name}: {reason(error)}.") from error
         raise ModelFileError(
@@ -89,8 +83,9 @@ def _not_a_model(name: str) -> ModelFileError:
 
 
 def _as_cell(array: NDArray[Any]) -> pa.Array:
+    """A column of one row, which holds the array as nested lists."""
     values = to_arrow(array.ravel())
-    for length in array.shape[:0:-1]:
+    for length in reversed(array.shape[1:]):
         values = pa.FixedSizeListArray.from_arrays(values, length)
     return pa.LargeListArray.from_arrays(to_arrow(np.array([0, len(array)])), values)
 

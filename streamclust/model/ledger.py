@@ -1,7 +1,8 @@
 """The record of each input that a model has counted, by which a file is known again undecoded."""
 
+import contextlib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,10 +11,14 @@ import xxhash
 from streamclust.errors import InputError
 from streamclust.feedback import listener
 from streamclust.io import Input
+from streamclust.io.background import ordered_map
 from streamclust.io.files import File, FileInput, reporting_faults
 from streamclust.io.finding import partition_keys
 
+# Saved models hold hashes that were made with these two, so they must stay as they are.
 _SAMPLES, _SAMPLE_BYTES = 256, 1 << 16
+_READ_BYTES = 1 << 20
+_REQUESTS_AT_ONCE = 8  # for a remote file, where each read waits for an answer
 
 
 @dataclass(frozen=True)
@@ -29,7 +34,7 @@ class Record:
         if self.sample is None or self.sample != other.sample:
             return False
         # The same bytes in the folder of another Hive partition are other rows.
-        ours, theirs = (partition_keys(re.split(r"[/\\]", r.name)[:-1]) for r in (self, other))
+        ours, theirs = _partition_of(self.name), _partition_of(other.name)
         if any(ours[key] != theirs[key] for key in ours.keys() & theirs.keys()):
             return False
         return self.digest is None or other.digest is None or self.digest == other.digest
@@ -55,23 +60,26 @@ class Ledger:
 
     def unchanged(self, item: Input) -> Record | None:
         """A file's record, if its name, size and times make it needless to hash it again."""
-        record = _name(item)
+        record = _unhashed(item)
         known = self._by_name.get(record.name)
-        stands = known and record.stamp and (known.size, known.stamp) == (record.size, record.stamp)
-        return known if stands else None
+        if known is None or record.stamp is None:
+            return None
+        return known if (known.size, known.stamp) == (record.size, record.stamp) else None
 
     def identify(self, item: Input, hashed: Record | None = None) -> Record:
         """The input's record, with all its bytes hashed. A known file must not have changed."""
         record = hashed or self.unchanged(item) or record_of(item, whole=True)
         known = self._by_name.get(record.name)
-        if known and known.rows and not known.has_contents_of(record):
+        if known is None:
+            return record
+        if known.rows and not known.has_contents_of(record):
             raise InputError(
                 f"{item.name} has changed since it was counted, and rows cannot be taken out of a "
                 "model. If it holds only new rows, give it a new name. If it replaces the old "
                 "file, build a new model from all the files."
             )
-        is_sampled = known and known.digest is None and (known.size or 0) > _SAMPLES * _SAMPLE_BYTES
-        if known and is_sampled and known.stamp != record.stamp:
+        was_sampled = known.digest is None and (known.size or 0) > _SAMPLES * _SAMPLE_BYTES
+        if was_sampled and known.stamp != record.stamp:
             listener().warn(
                 f"{item.name} was written or touched after `fit` counted it. It is taken as "
                 "unchanged, since its size and samples of its bytes are. If not, build a new model."
@@ -80,16 +88,28 @@ class Ledger:
 
 
 def record_of(item: Input, whole: bool = False) -> Record:
-    record = _name(item)
+    """With the hash of a sample of a file's bytes, and if `whole` with that of all."""
+    record = _unhashed(item)
     if record.size is None or not isinstance(item, FileInput):
         return record
+    gap = record.size // _SAMPLES
     with reporting_faults(item.name):
-        sample = _hash(item.file, record.size, every=max(_SAMPLE_BYTES, record.size // _SAMPLES))
-        digest = _hash(item.file, record.size, every=_SAMPLE_BYTES) if whole else None
+        if gap <= _SAMPLE_BYTES:  # the sample is all of the file
+            digest = _hash(item.file, record.size, every=_READ_BYTES, length=_READ_BYTES)
+            return replace(record, sample=digest, digest=digest if whole else None)
+        sample = _hash(item.file, record.size, every=gap, length=_SAMPLE_BYTES)
+        if not whole:
+            return replace(record, sample=sample)
+        digest = _hash(item.file, record.size, every=_READ_BYTES, length=_READ_BYTES)
     return replace(record, sample=sample, digest=digest)
 
 
-def _name(item: Input) -> Record:
+def _partition_of(name: str) -> Mapping[str, object]:
+    folders = re.split(r"[/\\]", name)[:-1]
+    return partition_keys(folders)
+
+
+def _unhashed(item: Input) -> Record:
     if not isinstance(item, FileInput) or item.file.is_pipe:
         return Record(item.name)
     if item.file.filesystem is not None:
@@ -97,18 +117,22 @@ def _name(item: Input) -> Record:
     with reporting_faults(item.name):
         path = Path(item.file.path).resolve()
         status = path.stat()
-    return Record(
-        str(path), size=status.st_size, stamp=f"{status.st_mtime_ns}/{status.st_ctime_ns}"
-    )
+    stamp = f"{status.st_mtime_ns}/{status.st_ctime_ns}"
+    return Record(str(path), size=status.st_size, stamp=stamp)
 
 
-def _hash(file: File, size: int, every: int) -> str:
-    """Hash a run of bytes at regular places, and at the end, where Parquet describes itself."""
+def _hash(file: File, size: int, every: int, length: int) -> str:
+    """Hash runs of bytes at regular places, and the end, where Parquet describes itself."""
+    starts = [*range(0, size, every), max(0, size - _SAMPLE_BYTES)]
     state = xxhash.xxh3_128(str(size).encode())
-    length = _SAMPLE_BYTES
-    if every == _SAMPLE_BYTES:
-        every = length = 16 * _SAMPLE_BYTES  # all bytes, in fewer reads
+    threads = _REQUESTS_AT_ONCE if file.filesystem is not None else 0
     with file.open_stored() as stored:
-        for start in (*range(0, size, every), max(0, size - _SAMPLE_BYTES)):
-            state.update(stored.read_at(min(length, size - start), start))
+
+        def read(start: int) -> bytes:
+            run: bytes = stored.read_at(min(length, size - start), start)
+            return run
+
+        with contextlib.closing(ordered_map(read, starts, threads, ahead=threads)) as runs:
+            for run in runs:
+                state.update(run)
     return state.hexdigest()

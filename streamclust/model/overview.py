@@ -2,29 +2,23 @@
 
 from typing import Any
 
+from streamclust.clustering import Clustering
 from streamclust.model.state import State
 from streamclust.notation import number, share
 from streamclust.wording import counted
 
 
 def headline(state: State) -> str:
-    counts, clustering, n_entries = state.learned.counts, state.clustering, state.summary.size
+    counts, n_entries = state.learned.counts, state.summary.size
     skipped = f" ({counts.rows_skipped:,} skipped)" if counts.rows_skipped else ""
-    is_distance = clustering.cost_power == 1 and clustering.bic is None
-    noise = share(state.noise_weight / state.summary.weights.sum())
-    return (
-        f"{counted(clustering.n_clusters, 'cluster')} by {state.options.method} from "
+    sentences = [
+        f"{counted(state.clustering.n_clusters, 'cluster')} by {state.options.method} from "
         f"{counted(counts.rows_used, 'row')}{skipped}, {counted(state.layout.width, 'column')} and "
-        f"{n_entries:,} {'entry' if n_entries == 1 else 'entries'}. "
-        + (f"Noise: {noise}. " if state.noise_weight else "")
-        + f"Cost: {number(clustering.cost, 7)}"
-        + (
-            f", a mean distance of {number(clustering.cost / clustering.weights.sum())}"
-            if is_distance
-            else ""
-        )
-        + (" (an estimate)." if clustering.cost_is_estimate else ".")
-    )
+        f"{n_entries:,} {'entry' if n_entries == 1 else 'entries'}."
+    ]
+    if state.noise_weight:
+        sentences.append(f"Noise: {share(state.noise_weight / state.summary.weights.sum())}.")
+    return " ".join([*sentences, _cost_sentence(state.clustering)])
 
 
 def weight_name(state: State) -> str:
@@ -34,21 +28,6 @@ def weight_name(state: State) -> str:
 
 def overview(state: State, scans: int) -> dict[str, Any]:
     counts, clustering, options = state.learned.counts, state.clustering, state.options
-    centers = state.space.for_users(clustering.centers)
-    clusters: list[dict[str, Any]] = [
-        {"id": id_, "weight": weight, "center": center}
-        for id_, weight, center in zip(
-            state.identified.ids.tolist(),
-            clustering.weights.tolist(),
-            centers.tolist(),
-            strict=True,
-        )
-    ]
-    if clustering.medoid_rows is not None:
-        for cluster, row in zip(clusters, clustering.medoid_rows.tolist(), strict=True):
-            cluster["row"] = row
-            if row in state.medoid_values:
-                cluster["keep"] = state.medoid_values[row]
     return {
         "rows_read": counts.rows_read,
         "rows_used": counts.rows_used,
@@ -70,6 +49,29 @@ def overview(state: State, scans: int) -> dict[str, Any]:
         },
         "notes": list(state.notes),
         "warnings": list(state.warnings),
-        "clusters": clusters,
+        "clusters": _clusters(state),
         **({"k_choice": state.choice.to_dict()} if state.choice else {}),
     }
+
+
+def _cost_sentence(clustering: Clustering) -> str:
+    text = f"Cost: {number(clustering.cost, 7)}"
+    if clustering.cost_power == 1 and clustering.bic is None:
+        text += f", a mean distance of {number(clustering.cost / clustering.weights.sum())}"
+    return text + (" (an estimate)." if clustering.cost_is_estimate else ".")
+
+
+def _clusters(state: State) -> list[dict[str, Any]]:
+    clustering = state.clustering
+    ids, weights = state.identified.ids.tolist(), clustering.weights.tolist()
+    centers = state.space.for_users(clustering.centers).tolist()
+    clusters = [
+        {"id": id_, "weight": weight, "center": center}
+        for id_, weight, center in zip(ids, weights, centers, strict=True)
+    ]
+    if clustering.medoid_rows is not None:
+        for cluster, row in zip(clusters, clustering.medoid_rows.tolist(), strict=True):
+            cluster["row"] = row
+            if row in state.medoid_values:
+                cluster["keep"] = state.medoid_values[row]
+    return clusters

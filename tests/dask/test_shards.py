@@ -188,6 +188,14 @@ def test_labels_never_replace_a_folder_of_other_files_or_their_own_input(folder,
             model.assign(source, out, **SHARDED)
 
 
+@pytest.mark.parametrize("verb", [streamclust.fit, streamclust.ingest])
+def test_a_model_inside_the_folder_of_labels_is_refused_before_the_scan(folder, tmp_path, verb):
+    (out := tmp_path / "out").mkdir()
+    with pytest.raises(OutputError, match="model cannot go into it"):
+        verb(source=folder, n_clusters=4, model=out / "m", labels=out, **SHARDED)
+    assert not any(out.iterdir())
+
+
 def test_ingest_counts_each_file_once_and_resumes_after_a_bad_one(folder, tmp_path):
     def ingest(name):
         return streamclust.ingest(tmp_path / name, folder, 4, max_entries=256, **SHARDED)

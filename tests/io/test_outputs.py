@@ -14,6 +14,7 @@ from pyarrow import csv as arrow_csv
 from pyarrow import parquet
 
 from streamclust.errors import InputError, OutputError
+from streamclust.feedback import logged
 from streamclust.io import (
     LabelWriter,
     atomic_output,
@@ -76,12 +77,13 @@ def test_control_codes_do_not_reach_a_terminal(monkeypatch):
 
 def test_a_clashing_kept_column_loses_nothing():
     table = {"a": [1.5], "cluster": [7], "input_cluster": ["x"], "row": [9]}
-    writer = label(table, None, ["cluster", "input_cluster", "row"])
+    with logged() as log:
+        writer = label(table, None, ["cluster", "input_cluster", "row"])
     assert writer.table.to_pylist() == [
         {"row": 0, "input_input_cluster": 7, "input_cluster": "x", "input_row": 9}
         | {"cluster": 0, "distance": 1.5}
     ]
-    assert len(writer.notes) == 2
+    assert len(log.notes) == 2
 
 
 @pytest.mark.parametrize("extension", READERS)

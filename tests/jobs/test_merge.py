@@ -41,3 +41,16 @@ def test_a_merged_model_knows_the_files_of_its_parts(days):
 def test_models_that_do_not_belong_together_are_refused(days, day, options, cause):
     with pytest.raises(InputError, match=cause):
         streamclust.merge([streamclust.fit(days[0], 4), streamclust.fit(days[day], 4, **options)])
+
+
+def test_models_that_treat_missing_values_differently_merge_with_a_warning():
+    rows = blobs(2000)[0]
+    rows[::20, 0] = np.nan
+    skipping, filling = (
+        streamclust.fit(as_table(rows), 4, missing=missing) for missing in ("skip", "mean")
+    )
+    merged = streamclust.merge([skipping, filling])
+    assert any("--missing mean, but Model 1 with skip" in text for text in merged.warnings)
+    assert merged.summary.weights.sum() == 1900 + 2000
+    assert merged.assign(as_table(rows)).counts.rows_skipped == 100
+    assert streamclust.merge([skipping, streamclust.fit(as_table(rows), 4)]).warnings == []

@@ -12,8 +12,9 @@ import uuid
 import warnings
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
-from itertools import islice
-from typing import Any, NamedTuple
+from concurrent.futures import CancelledError
+from itertools import chain, islice
+from typing import Any, NamedTuple, TypeVar
 
 from dask.callbacks import Callback
 from dask.delayed import Delayed
@@ -30,6 +31,7 @@ _TREE_SHARDS = FAN_IN**4
 _SHARDS_AHEAD = 4  # for each thread of the cluster
 _RETRIES = 2
 
+Item = TypeVar("Item")
 Key = tuple[str, int]
 Heard = Callable[[Shard, Report], None]
 
@@ -70,26 +72,26 @@ def run_folds(
     join = _seal(join_all, fold.task_bytes, fold.join)
     plant = functools.partial(_plant, fold.name, work, join, partitions)
     # A collection is one tree, or work that its partitions share would be done for each.
-    step = len(partitions) or _TREE_SHARDS
-    starts = [range(0, len(group), step) for group in groups]
-    trees = (
-        plant(group[start : start + step])
-        for group, own in zip(groups, starts, strict=True)
-        for start in own
-    )
+    run_length = len(partitions) or _TREE_SHARDS
+    runs_by_group = [_in_runs(group, run_length) for group in groups]
+    trees = map(plant, chain.from_iterable(runs_by_group))
     if callable(scheduler):
         values = (_run_here(scheduler, tree, heard, n_local) for tree in trees)
     else:
         values = _run_on_cluster(scheduler, trees, heard)
     with contextlib.closing(values):
-        for own in starts:
-            yield functools.reduce(fold.join, islice(values, len(own)))
+        for runs in runs_by_group:
+            yield functools.reduce(fold.join, islice(values, len(runs)))
+
+
+def _in_runs(items: Sequence[Item], length: int) -> list[Sequence[Item]]:
+    return [items[start : start + length] for start in range(0, len(items), length)]
 
 
 def _seal(task: Callable[..., Any], task_bytes: int, step: Callable[..., Any]) -> bytes:
-    return pickle.dumps(
-        functools.partial(task, streamclust.__version__, task_bytes, pickle.dumps(step))
-    )
+    """`step` is pickled apart, so that a worker checks its version before it loads that."""
+    bound = functools.partial(task, streamclust.__version__, task_bytes, pickle.dumps(step))
+    return pickle.dumps(bound)
 
 
 def _plant(
@@ -97,21 +99,24 @@ def _plant(
 ) -> _Tree:
     token = uuid.uuid4().hex  # files can change, so no result may be used again
     tasks: dict[Key, Any] = {}
-    level, shards_by_report = [], {}
+    shards_by_report = {}
+    level = []
     for place, shard in enumerate(shards):
         key, report = (f"{name}-{token}", place), (f"report-{token}", place)
         rows = [partitions[place].key] if partitions else []
         tasks[key] = (operator.call, (pickle.loads, work), pickle.dumps(shard), *rows)
-        tasks[report], shards_by_report[report] = (operator.getitem, key, 0), shard
+        tasks[report] = (operator.getitem, key, 0)
+        shards_by_report[report] = shard
         level.append(key)
     while len(level) > 1:
         below, level = level, []
-        for start in range(0, len(below), FAN_IN):
-            if len(children := below[start : start + FAN_IN]) == 1:
+        for children in _in_runs(below, FAN_IN):
+            if len(children) == 1:
                 level += children
             else:
-                level.append((f"merge-{token}", len(tasks)))
-                tasks[level[-1]] = (operator.call, (pickle.loads, join), *children)
+                key = (f"merge-{token}", len(tasks))
+                tasks[key] = (operator.call, (pickle.loads, join), *children)
+                level.append(key)
     graph = HighLevelGraph.from_collections(token, tasks, dependencies=list(partitions))
     return _Tree(graph, level[0], shards_by_report)
 
@@ -177,8 +182,6 @@ def _as_report(pickled: bytes) -> Report:
 
 @contextlib.contextmanager
 def _explained() -> Iterator[None]:
-    from concurrent.futures import CancelledError
-
     from distributed import KilledWorker
 
     try:

@@ -20,7 +20,8 @@ from streamclust.io import LabelWriter, Source
 from streamclust.io.files import File, FileInput
 from streamclust.io.folders import atomic_folder
 from streamclust.io.formats.parquet import ParquetInput
-from streamclust.io.labels import kept_fields, renumber_labels, renumbered
+from streamclust.io.kept import kept_fields
+from streamclust.io.labels import renumber_labels, renumbered
 from streamclust.io.outputs import PathLike
 from streamclust.io.shards import Shard
 from streamclust.jobs.assign import Assignment, Labeller
@@ -47,10 +48,7 @@ class _Labelled(NamedTuple):
 
 
 def label_shards(
-    labeller: Labeller,
-    scanner: Scanner,
-    labels: PathLike | None,
-    keep: Sequence[str],
+    labeller: Labeller, scanner: Scanner, labels: PathLike | None, keep: Sequence[str]
 ) -> Assignment:
     passes = Passes(scanner.source, scanner.options)
     shards = passes.shards
@@ -63,11 +61,10 @@ def label_shards(
     task_bytes = pass_bytes(scanner, keep)
 
     def label_into(drafts: Path | None) -> tuple[Assignment, list[tuple[Any, int]]]:
-        """Also each part that has rows, and the number of its first."""
+        """What was found; and each part that has rows, with the number of its first row."""
         work = functools.partial(_label, labeller, detached(scanner), kept, drafts)
-        found, parts = passes.scan(
-            "Labelling", Fold("label", work, _Labelled.followed_by, task_bytes)
-        )
+        fold = Fold("label", work, _Labelled.followed_by, task_bytes)
+        found, parts = passes.scan("Labelling", fold)
         if not found.counts.rows_read:
             raise NoRowsError(f"{passes.source.name} holds no rows.")
         pairs = zip(parts, shards, strict=True)
@@ -80,8 +77,8 @@ def label_shards(
         found, parts = label_into(drafts)
         finished += [path for path, _ in parts]
         if not is_numbered:
-            wrong = [_as_shard(path, first_row) for path, first_row in parts if first_row]
-            passes.each("Numbering", _renumber, wrong)
+            misnumbered = [_as_shard(path, first_row) for path, first_row in parts if first_row]
+            passes.each("Numbering", _renumber, misnumbered)
     return found
 
 
@@ -103,9 +100,8 @@ def _label(
 
 def _as_shard(part: Path, first_row: int) -> Shard:
     # Its size is left open: a task that is run again may find the part renumbered already.
-    return Shard(
-        [ParquetInput(File(str(part), part.name, None), FormatOptions())], [], None, first_row
-    )
+    item = ParquetInput(File(str(part), part.name, size=None), FormatOptions())
+    return Shard([item], [], first_row=first_row)
 
 
 def _renumber(part: Source) -> None:

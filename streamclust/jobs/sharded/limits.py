@@ -33,16 +33,14 @@ def within_limit(task_bytes: int) -> Iterator[None]:
     if (worker := this_worker()) is None:
         yield
         return
-    manager, watch = worker.memory_manager, _CompilerWatch(listener())
+    manager = worker.memory_manager
     usable = (manager.memory_limit or math.inf) * (manager.memory_pause_fraction or 1)
     if usable < _WORKER_BYTES + task_bytes // 2:  # an upper estimate, which few tasks reach
         raise _too_little(manager, task_bytes)
-    fitting = (usable - _WORKER_BYTES - _COMPILER_BYTES) / max(1, task_bytes)
-    with (
-        _places(int(max(1, min(fitting, worker.state.nthreads)))),
-        _reusing_memory(),
-        listening(watch),
-    ):
+    n_fitting = (usable - _WORKER_BYTES - _COMPILER_BYTES) / max(1, task_bytes)
+    n_at_once = int(max(1, min(n_fitting, worker.state.nthreads)))
+    watch = _CompilerWatch(listener())
+    with _places(n_at_once), _reusing_memory(), listening(watch):
         yield
     if watch.has_compiled and worker.monitor.get_process_memory() > usable:
         raise _too_little(manager, task_bytes)
@@ -78,4 +76,5 @@ def _reusing_memory() -> Iterator[None]:
 
 @functools.lru_cache
 def _places(count: int) -> threading.Semaphore:
+    """One semaphore for all the tasks of this process that may run `count` at a time."""
     return threading.Semaphore(count)
