@@ -19,7 +19,7 @@ from streamclust.errors import InputError, NoRowsError, OptionError
 from streamclust.estimator.fitted import DEFAULT_CLUSTERS, Fitted
 from streamclust.estimator.intake import Intake, checked_weights
 from streamclust.estimator.stream import Stream
-from streamclust.io.collections import is_collection
+from streamclust.io.opening.collections import is_collection
 from streamclust.kernels.threads import using_threads
 from streamclust.methods.pairwise import pairwise_distances
 from streamclust.options import Options

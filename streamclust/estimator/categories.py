@@ -12,8 +12,8 @@ from streamclust.categories import Categories, Legend
 from streamclust.errors import InputError
 from streamclust.io import Layout, Source, open_source
 from streamclust.io.categories import read_coded_batches
-from streamclust.io.choose_categories import choose_categories
-from streamclust.io.inputs import PANDAS_INDEX
+from streamclust.io.choosing.categorical import choose_categories
+from streamclust.io.schemas import is_pandas_index
 from streamclust.options import Options
 from streamclust.wording import quote
 
@@ -40,7 +40,7 @@ def first_layout(data: Any, options: Options) -> tuple[Layout, Categories]:
     """As for numbers, every column of X is used unless the options choose among them."""
     source = _opened(data)
     if options.columns is None and not options.exclude and options.weight is None:
-        names = [f.name for f in source.schema if PANDAS_INDEX not in (f.metadata or {})]
+        names = [f.name for f in source.schema if not is_pandas_index(f)]
         options = replace(options, columns=tuple(names))
     layout, categories = choose_categories(source, options)
     return replace(layout, array_width=None if _is_table(data) else len(source.schema)), categories

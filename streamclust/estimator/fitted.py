@@ -17,7 +17,7 @@ from streamclust.engine.choice import Choice
 from streamclust.engine.planning import checked
 from streamclust.estimator.results import Result, bring_up_to_date
 from streamclust.estimator.stream import Stream
-from streamclust.io.collections import is_collection
+from streamclust.io.opening.collections import is_collection
 from streamclust.kernels.threads import using_threads
 from streamclust.methods import METHODS, lacks_k
 from streamclust.options import STORED_OPTIONS, Options, option_names

@@ -15,7 +15,7 @@ from streamclust.categories import Legend
 from streamclust.errors import InputError
 from streamclust.io.background import read_ahead
 from streamclust.io.buffers import Recycler
-from streamclust.io.choose import fit_to_source
+from streamclust.io.choosing.numeric import fit_to_source
 from streamclust.io.extract import Extract, extract
 from streamclust.io.gather import all_in_range, find_missing
 from streamclust.io.inputs import CHUNK_BYTES, Request, bytes_per_row

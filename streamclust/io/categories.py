@@ -12,8 +12,8 @@ from streamclust.arrays import as_rows
 from streamclust.errors import InputError
 from streamclust.io.batches import Batch, read_batches, reading_bytes
 from streamclust.io.buffers import to_numpy
-from streamclust.io.inputs import is_bare
 from streamclust.io.layout import Layout
+from streamclust.io.schemas import is_bare
 from streamclust.io.source import Source
 from streamclust.io.values import plain, without_views
 from streamclust.wording import counted, quote
@@ -32,13 +32,13 @@ def read_coded_batches(
             raise InputError(f"{item.name} has {found}; expected {layout.array_width:,}.")
     if (fill := settings.get("fill")) is not None:
         settings["fill"] = fill[: numeric.width]
-    with contextlib.closing(
-        read_batches(source, numeric, keep=[*keep, *names], **settings)
-    ) as batches:
+    batches = read_batches(source, numeric, keep=[*keep, *names], **settings)
+    with contextlib.closing(batches):
         for batch in batches:
             assert batch.kept is not None
             rows = np.empty((len(batch.rows), layout.width), batch.rows.dtype)
-            rows[:, : numeric.width], legend = batch.rows, []
+            rows[:, : numeric.width] = batch.rows
+            legend = []
             for place, name in enumerate(names, numeric.width):
                 rows[:, place], values = encoded(batch.kept.column(name).chunks, name)
                 legend.append(values)

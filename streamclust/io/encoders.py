@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from streamclust.io.buffers import text_array
-from streamclust.io.values import TEXT, kind_of
+from streamclust.io.values import NUMBER, TEXT, TIME, kind_of
 
 Encoder = Callable[[pa.Table], None]
 
@@ -62,7 +62,7 @@ def csv_encoder(sink: Any, schema: pa.Schema, delimiter: str = ",") -> Iterator[
 
 
 def fits_csv(kind: pa.DataType) -> bool:
-    return kind_of(kind) in ("numbers", TEXT, "dates or times")
+    return kind_of(kind) in (NUMBER, TEXT, TIME)
 
 
 def _inert(texts: Any, to_terminal: bool) -> Any:

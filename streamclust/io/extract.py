@@ -1,5 +1,6 @@
 """Match a layout's columns to one chunk, by name for a table and by position for an array."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -10,11 +11,11 @@ from numpy.typing import NDArray
 from streamclust.arrays import Floats
 from streamclust.errors import InputError
 from streamclust.io.buffers import to_arrow, to_numpy
-from streamclust.io.formats.text import TextInput, excuse
 from streamclust.io.gather import Columns
 from streamclust.io.layout import Layout
+from streamclust.io.schemas import as_arrow_holds, decimal_mark, numbered_names
 from streamclust.io.source import Piece, Source
-from streamclust.io.spelling import cell_text, decimal_mark, looks_like_number, read_spelled
+from streamclust.io.spelling import cell_text, excuse, looks_like_number, read_spelled
 from streamclust.io.values import (
     EMPTY,
     NUMBER,
@@ -27,6 +28,7 @@ from streamclust.io.values import (
 )
 from streamclust.wording import counted, no_such_column, quote, wrong_encoding
 
+# Integers and floats, which need no conversion.
 _READY = frozenset(pa.from_numpy_dtype(np.dtype(code)).id for code in "bBhHiIqQefd")
 
 
@@ -60,16 +62,21 @@ def kept_columns(piece: Piece, keep: Sequence[str]) -> pa.RecordBatch:
 def column_of(piece: Piece, name: str) -> pa.Array:
     data = piece.data
     if isinstance(data, np.ndarray):
-        names = [f"x{place}" for place in range(data.shape[1])]
-        if name not in names:
-            raise no_such_column(name, names, piece.input.name)
-        return to_arrow(data[:, names.index(name)].astype(np.float64))
+        places = _numbered_places(data.shape[1])
+        if name not in places:
+            raise no_such_column(name, list(places), piece.input.name)
+        return to_arrow(data[:, places[name]].astype(as_arrow_holds(data.dtype)))
     try:
         return data.column(name)
     except KeyError:
         known = piece.input.schema().names if piece.row == 0 else data.schema.names
         place = piece.input.name + (f", from row {piece.row:,} on," if piece.row else "")
         raise no_such_column(name, known, place) from None
+
+
+@functools.lru_cache(maxsize=1)
+def _numbered_places(width: int) -> dict[str, int]:
+    return {name: place for place, name in enumerate(numbered_names(width))}
 
 
 def _by_position(piece: Piece, layout: Layout) -> NDArray[Any]:
@@ -109,15 +116,14 @@ def _parse(source: Source, piece: Piece, name: str, cells: pa.Array) -> pa.Array
     if spelled.garbled.any():
         row = int(spelled.garbled.argmax())
         text = cell_text(cells, row)
-        options = piece.input.options if isinstance(piece.input, TextInput) else None
-        if options is None or options.bad_numbers != "missing":
+        if piece.input.bad_numbers != "missing":
             remedy = "Set --decimal, correct it" if looks_like_number(text) else "Correct it"
-            remedy += ", give --bad-numbers missing" if options else ""
+            remedy += ", give --bad-numbers missing" if piece.input.bad_numbers else ""
             raise CellError(
                 row,
                 f"{quote(text)} is not a number. {remedy}, or leave the column out with --exclude.",
             )
-        source.warn_of_reading(excuse(name, text))
+        source.warn(*excuse(name, text))
     if spelled.words.any():
         row = int(spelled.words.argmax())
         source.warn(

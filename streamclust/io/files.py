@@ -29,11 +29,11 @@ _READ_FAULTS = (
     ValueError,
     lzma.LZMAError,
     pa.ArrowException,
-    tokenize.TokenError,
+    tokenize.TokenError,  # from the header of an .npy file
 )
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class File:
     path: str
     name: str  # for messages, and with its extension; a URL's has no query
@@ -49,7 +49,11 @@ class File:
 
     @property
     def is_pipe(self) -> bool:
-        return self.size is None and self.filesystem is None
+        return self.size is None and not self.is_remote
+
+    @property
+    def is_remote(self) -> bool:
+        return self.filesystem is not None
 
     def first_bytes(self, count: int) -> bytes:
         if self.is_pipe:
@@ -59,17 +63,20 @@ class File:
 
     def open_seekable(self) -> pa.NativeFile:
         if self.is_pipe or self.codec:
-            raise InputError(
-                f"{self.name} is in a format that cannot be read from a pipe or through outer "
-                "compression. Save it as a plain file."
-            )
+            raise self.cannot_seek()
         return self.open_stored()
+
+    def cannot_seek(self) -> InputError:
+        return InputError(
+            f"{self.name} is in a format that cannot be read from a pipe or through outer "
+            "compression. Save it as a plain file."
+        )
 
     def open_stored(self) -> pa.NativeFile:
         """The bytes as they lie, compressed or not. Not for a pipe."""
-        if self.filesystem is None:
-            return pa.OSFile(self.path)
-        return self.filesystem.open_input_file(self.path)
+        return (
+            self.filesystem.open_input_file(self.path) if self.is_remote else pa.OSFile(self.path)
+        )
 
     @contextlib.contextmanager
     def open_stream(self) -> Iterator[tuple[Any, Any]]:
@@ -79,8 +86,10 @@ class File:
             if self.codec == "xz":
                 with lzma.open(stored) as stream:
                     yield stream, stored
+            elif self.codec:
+                yield pa.CompressedInputStream(stored, self.codec), stored
             else:
-                yield pa.CompressedInputStream(stored, self.codec) if self.codec else stored, stored
+                yield stored, stored
 
     def share_read(self, stored: Any) -> float | None:
         return min(1.0, stored.tell() / self.size) if self.size else None
@@ -140,7 +149,7 @@ class FileInput(Input):
         return True
 
     def reporting(self) -> contextlib.AbstractContextManager[None]:
-        return reporting_faults(self.name, f" as {self.title}", self.file.filesystem is not None)
+        return reporting_faults(self.name, self.title, self.file.is_remote)
 
     def _with_keys(self, batch: pa.RecordBatch, keys: list[str]) -> pa.RecordBatch:
         zeros = to_arrow(np.zeros(len(batch), np.int32))
@@ -160,7 +169,8 @@ class FileInput(Input):
 
 
 @contextlib.contextmanager
-def reporting_faults(name: str, manner: str = "", is_remote: bool = False) -> Iterator[None]:
+def reporting_faults(name: str, title: str = "", is_remote: bool = False) -> Iterator[None]:
+    """Turn a library's error into an `InputError`. `title` is the format that is being read."""
     try:
         yield
     except StreamclustError:
@@ -169,9 +179,9 @@ def reporting_faults(name: str, manner: str = "", is_remote: bool = False) -> It
         is_known = isinstance(error, _READ_FAULTS)
         if not (is_known or is_remote):  # each of fsspec's back ends has errors of its own
             raise
-        if getattr(error, "errno", None) or not (manner and is_known):
+        if getattr(error, "errno", None) or not (title and is_known):
             raise InputError(f"Cannot read {name}: {reason(error)}.") from error
         raise InputError(
-            f"Cannot read {name}{manner}: {reason(error)}. It may be truncated or damaged; "
+            f"Cannot read {name} as {title}: {reason(error)}. It may be truncated or damaged; "
             "if it is in another format, name that with --format."
         ) from error

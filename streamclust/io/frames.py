@@ -9,9 +9,10 @@ import pyarrow as pa
 from streamclust.arrays import Rows, as_rows
 from streamclust.errors import InputError
 from streamclust.io.gather import Columns
-from streamclust.io.inputs import PANDAS_INDEX, Request, distinct_names, table_schema
+from streamclust.io.inputs import Request
 from streamclust.io.layout import Layout
-from streamclust.io.objects import PandasInput, is_instance
+from streamclust.io.opening.objects import PandasInput, is_instance
+from streamclust.io.schemas import distinct_names, is_pandas_index, table_schema
 from streamclust.io.values import (
     EMPTY,
     NUMBER,
@@ -56,7 +57,8 @@ def _pandas_rows(frame: Any) -> tuple[Rows, list[str]]:
         narrow = all(np.can_cast(dtype, np.float32) for dtype in dtypes)
         values = frame.to_numpy(np.float32 if narrow else np.float64)
         if values.size and not values.flags.c_contiguous:
-            values, columns = np.empty(values.shape, values.dtype), Columns([values])
+            columns = Columns([values])  # it transposes faster than NumPy
+            values = np.empty(values.shape, values.dtype)
             columns.copy(0, values)
         return as_rows(values), distinct_names(map(str, frame.columns))
     whole = PandasInput(frame.reset_index(drop=True))
@@ -68,22 +70,24 @@ def _arrow_rows(table: pa.Table | pa.RecordBatch) -> tuple[Rows, list[str]]:
     if table.schema.metadata:
         marked = table_schema(table.schema)
         table = table.select(
-            [i for i, f in enumerate(marked) if PANDAS_INDEX not in (f.metadata or {})]
+            [at for at, column in enumerate(marked) if not is_pandas_index(column)]
         )
     names = distinct_names(table.schema.names)
     lengths = [_length(name, cells) for name, cells in zip(names, table.columns, strict=True)]
     layout = Layout(names, lengths)
-    parts, first_row = [], 0
+    parts: dict[range, Columns] = {}
+    first_row = 0
     for batch in [table] if isinstance(table, pa.RecordBatch) else table.to_batches():
         if len(batch):
-            parts.append((first_row, len(batch), _columns(batch, layout, first_row)))
+            columns = _columns(batch, layout, first_row)
+            if len(batch) == len(table) and (view := columns.view(0, len(table))) is not None:
+                return as_rows(view), layout.feature_names
+            parts[range(first_row, first_row + len(batch))] = columns
             first_row += len(batch)
-    if len(parts) == 1 and (view := parts[0][2].view(0, len(table))) is not None:
-        return as_rows(view), layout.feature_names
-    narrow = all(columns.fits_float32 for *_, columns in parts)
+    narrow = all(columns.fits_float32 for columns in parts.values())
     rows = np.empty((len(table), layout.width), np.float32 if narrow else np.float64)
-    for first_row, n_rows, columns in parts:
-        columns.copy(0, rows[first_row : first_row + n_rows])
+    for span, columns in parts.items():
+        columns.copy(0, rows[span.start : span.stop])
     return as_rows(rows), layout.feature_names
 
 

@@ -3,7 +3,7 @@
 import abc
 import contextlib
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -20,9 +20,6 @@ CHUNKS_IN_FLIGHT = 3
 _POOL_WASTE = 2.5  # resident bytes for each that Arrow's allocator has handed out
 _MEASURED_ROWS = 64
 _SHARING_TESTS = (pa.types.is_dictionary, pa.types.is_string_view, pa.types.is_binary_view)
-# Keys in a field's metadata.
-PANDAS_INDEX = b"streamclust.index"
-UNTYPED = b"streamclust.untyped"  # text that may spell numbers; the value is the decimal mark
 
 
 @dataclass(frozen=True)
@@ -41,11 +38,18 @@ class Request:
         return list(dict.fromkeys(self.numbers + self.verbatim))
 
 
+class Caveat(NamedTuple):
+    """A warning. Only the first on each topic is given, however many files have cause for one."""
+
+    topic: Hashable
+    message: str
+
+
 class Chunk(NamedTuple):
     data: Any  # an Arrow record batch, or a bare (n, d) NumPy array
     done: float | None = None  # the share of the input read so far
     empty_rows: int = 0  # rows of a text file that were dropped for holding nothing
-    warning: str | None = None
+    caveats: tuple[Caveat, ...] = ()
     passed_over: int = 0  # skippable rows before this chunk
 
 
@@ -58,6 +62,11 @@ class Input(abc.ABC):
     rescannable = True
     any_thread = True  # False for users' iterators, and for reads that may block for ever
     first_row = 0  # of a part, within its file; messages count from there
+
+    @property
+    def bad_numbers(self) -> str | None:
+        """The value of --bad-numbers, in the formats that heed it."""
+        return None
 
     @property
     def n_rows(self) -> int | None:
@@ -88,13 +97,9 @@ class Input(abc.ABC):
         return {}
 
     def buffer_bytes(self, request: Request) -> int:
-        """The memory that a scan holds: measured, since no metadata tells the size of a page."""
-        before = pa.total_allocated_bytes()
+        """The memory that a scan holds."""
         with contextlib.closing(self.read(replace(request, threads=1, peek=True))) as chunks:
-            chunk = next(chunks, None)
-            held = max(0, pa.total_allocated_bytes() - before)
-        chunk_bytes = 0 if chunk is None else min(held, chunk.data.nbytes)
-        return int(_POOL_WASTE * (held + CHUNKS_IN_FLIGHT * chunk_bytes))
+            return measured_bytes(chunk.data for chunk in chunks)
 
 
 class Replay(Generic[Item]):
@@ -120,6 +125,15 @@ class Replay(Generic[Item]):
             yield from self._items
 
 
+def measured_bytes(chunks: Iterator[Any]) -> int:
+    """What a reader that has not begun will hold. No metadata tells the size of a page."""
+    before = pa.total_allocated_bytes()
+    first = next(chunks, None)
+    held = max(0, pa.total_allocated_bytes() - before)
+    chunk_bytes = 0 if first is None else min(held, first.nbytes)
+    return int(_POOL_WASTE * (held + CHUNKS_IN_FLIGHT * chunk_bytes))
+
+
 def bytes_per_row(batch: pa.RecordBatch) -> float:
     """Once decoded. A slice of a dictionary or of views would count all that it shares."""
     total = 0.0
@@ -139,35 +153,8 @@ def in_chunks(batch: pa.RecordBatch, rows: int) -> Iterator[pa.RecordBatch]:
     yield pa.concat_batches([batch[len(body) :]])
 
 
-def distinct_names(names: Iterable[str]) -> list[str]:
-    """The second `a` becomes `a_2`, so that no column hides another."""
-    given = list(names)
-    taken = set(given)
-    if len(taken) == len(given):
-        return given
-    distinct: dict[str, None] = {}
-    for name in given:
-        new, copy = name, 1
-        while new in distinct or (copy > 1 and new in taken):
-            copy += 1
-            new = f"{name}_{copy}"
-        distinct[new] = None
-    return list(distinct)
-
-
-def table_schema(schema: pa.Schema) -> pa.Schema:
-    """A stored schema with distinct names, and with its pandas index marked."""
-    index = (schema.pandas_metadata or {}).get("index_columns", [])
-    return pa.schema(
-        field.with_name(name).with_metadata({PANDAS_INDEX: b""} if name in index else {})
-        for field, name in zip(schema, distinct_names(schema.names), strict=True)
-    )
-
-
-def array_schema(width: int, dtype: Any) -> pa.Schema:
-    kind = pa.float64() if dtype.itemsize > 8 else pa.from_numpy_dtype(dtype.newbyteorder("="))
-    return pa.schema([(f"x{column}", kind) for column in range(width)], {b"bare": b""})
-
-
-def is_bare(schema: pa.Schema) -> bool:
-    return b"bare" in (schema.metadata or {})
+def slices(n_rows: int, step: int) -> Iterator[tuple[slice, float]]:
+    """Ranges that cover the rows, each with the share of them that it completes."""
+    for start in range(0, n_rows, step):
+        stop = min(start + step, n_rows)
+        yield slice(start, stop), stop / n_rows

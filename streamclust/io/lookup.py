@@ -21,7 +21,8 @@ def fetch_rows(source: Source, numbers: Iterable[int], keep: Sequence[str]) -> l
     if not keep:
         return [{} for _ in order]
     request = Request(verbatim=tuple(dict.fromkeys(keep)), threads=thread_count())
-    waiting, first_row = deque(sorted(set(order))), 0
+    waiting = deque(sorted(set(order)))
+    first_row = 0
     found: dict[int, dict[str, Any]] = {}
     for part in (part for item in source.inputs for part in item.parts()):
         if not waiting:
@@ -36,7 +37,8 @@ def _fetch_from(
     part: Input, request: Request, first_row: int, waiting: deque[int], found: dict[int, Any]
 ) -> int:
     """Move the rows that `part` holds from `waiting` to `found`. Returns its length."""
-    n_rows, rows_seen = part.n_rows, 0
+    n_rows = part.n_rows
+    rows_seen = 0
 
     def is_finished() -> bool:
         return not waiting or (n_rows is not None and waiting[0] >= first_row + n_rows)
@@ -44,11 +46,13 @@ def _fetch_from(
     if not is_finished():
         with contextlib.closing(Source([part]).read(request)) as pieces:
             for piece in pieces:
-                start, rows_seen = first_row + piece.row, piece.row + len(piece.data)
+                start = first_row + piece.row
+                rows_seen = piece.row + len(piece.data)
+                kept = None
                 while waiting and start <= waiting[0] < first_row + rows_seen:
-                    row = waiting.popleft() - start
-                    kept = kept_columns(piece, request.verbatim)[row : row + 1]
-                    found[start + row] = kept.to_pylist()[0]
+                    kept = kept or kept_columns(piece, request.verbatim)
+                    number = waiting.popleft()
+                    found[number] = kept.slice(number - start, 1).to_pylist()[0]
                 if is_finished():
                     break
     return rows_seen if n_rows is None else n_rows

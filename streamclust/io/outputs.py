@@ -10,14 +10,14 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from streamclust.errors import OutputError
-from streamclust.io.finding import is_hidden
 from streamclust.io.formats.readers import format_by_name
-from streamclust.io.remote import is_url, matches
+from streamclust.io.opening.finding import is_hidden
+from streamclust.io.opening.remote import is_url, matches
 from streamclust.wording import printable, reason
 
 PathLike = str | os.PathLike[str]
 
-PART_NAME = "labels-{:06}.parquet"
+_PART_NAME = "labels-{:06}.parquet"
 _PART_PATTERN = re.compile(r"labels-[0-9]{6,}\.parquet")
 
 
@@ -27,11 +27,11 @@ def check_output(path: PathLike, inputs: Iterable[PathLike], as_folder: bool = F
     `inputs` are files, folders and patterns, such as a source's `paths`. A folder of labels may be
     replaced as a file may; no other folder that holds anything ever is.
     """
-    name = printable(os.fspath(path))
+    name = _shown(path)
     if is_url(name):
         raise OutputError(f"Cannot write {name}: outputs must be local files.")
     with reporting_output(name):
-        target = Path(os.path.realpath(Path(path).expanduser()))
+        target = _resolved(path)
         exists = target.exists()
         is_folder = target.is_dir()
         if is_folder and not _holds_only_labels(target):
@@ -47,45 +47,76 @@ def check_output(path: PathLike, inputs: Iterable[PathLike], as_folder: bool = F
         if not os.access(target.parent, os.W_OK) or (exists and not os.access(target, os.W_OK)):
             raise OutputError(f"Cannot write {name}: permission denied.")
         for given in map(Path, inputs):
-            if given.exists() and not given.is_dir():
-                if exists and (given.samefile(target) or given.resolve().parent == target):
-                    raise OutputError(
-                        f"{name} is an input, and would be lost. Choose another name."
-                    )
-            elif _would_read(given, target):
-                raise OutputError(
-                    f"{name} would be read as part of the input {printable(str(given))}. Write it "
-                    "elsewhere, or start its name with an underscore."
-                )
+            _check_apart(name, target, given)
 
 
 @contextlib.contextmanager
 def atomic_output(path: PathLike) -> Iterator[Path]:
     """Yield a temporary path, which replaces `path` if the block ends well and goes if not."""
-    target = Path(os.path.realpath(Path(path).expanduser()))  # a link keeps pointing at its file
-    temporary = beside(target)
-    with reporting_output(printable(os.fspath(path))):
+    target = _resolved(path)
+    temporary = _beside(target)
+    with reporting_output(_shown(path)):
         try:
             temporary.touch(exist_ok=False)
             if target.is_file():
                 shutil.copymode(target, temporary)
             yield temporary
             _sync(temporary, os.O_RDWR)
-            put_in_place(temporary, target)
+            _put_in_place(temporary, target)
         finally:
             temporary.unlink(missing_ok=True)
 
 
-def beside(target: Path) -> Path:
+@contextlib.contextmanager
+def atomic_folder(path: PathLike) -> Iterator[tuple[Path, list[Path]]]:
+    """Yield a folder for drafts of labels, and a list for those that are to be its parts."""
+    target = _resolved(path)
+    temporary = _beside(target)
+    drafts, whole = temporary / "drafts", temporary / "whole"
+    finished: list[Path] = []
+    try:
+        with reporting_output(_shown(path)):
+            drafts.mkdir(parents=True)
+            whole.mkdir()
+        yield drafts, finished
+        with reporting_output(_shown(path)):
+            for place, draft in enumerate(finished):
+                draft.rename(whole / _PART_NAME.format(place))
+            _put_in_place(whole, target)
+    finally:
+        with contextlib.suppress(OSError):  # tasks that are still running can add no more files
+            drafts.rename(temporary / "abandoned")
+        shutil.rmtree(temporary, ignore_errors=True)
+
+
+@contextlib.contextmanager
+def reporting_output(name: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise OutputError(f"Cannot write {name}: {reason(error)}.") from error
+
+
+def _shown(path: PathLike) -> str:
+    return printable(os.fspath(path))
+
+
+def _resolved(path: PathLike) -> Path:
+    """So that a link keeps pointing at its file."""
+    return Path(os.path.realpath(Path(path).expanduser()))
+
+
+def _beside(target: Path) -> Path:
     """A name that is free, and that readers of the folder pass over."""
     return target.with_name(f".{target.name[:40]}.{secrets.token_hex(4)}.tmp")
 
 
-def put_in_place(new: Path, target: Path) -> None:
+def _put_in_place(new: Path, target: Path) -> None:
     """Only a file can replace a file in one step. Otherwise the old output first steps aside."""
     is_folder = target.is_dir()
-    if _holds_only_labels(target) if is_folder else new.is_dir() and target.exists():
-        old = target.rename(beside(target))
+    must_step_aside = _holds_only_labels(target) if is_folder else new.is_dir() and target.exists()
+    if must_step_aside:
+        old = target.rename(_beside(target))
         try:
             new.rename(target)
         except OSError:
@@ -98,16 +129,19 @@ def put_in_place(new: Path, target: Path) -> None:
         _sync(target.parent, os.O_RDONLY)
 
 
-@contextlib.contextmanager
-def reporting_output(name: str) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise OutputError(f"Cannot write {name}: {reason(error)}.") from error
-
-
 def _holds_only_labels(folder: Path) -> bool:
     return all(_PART_PATTERN.fullmatch(part.name) and part.is_file() for part in folder.iterdir())
+
+
+def _check_apart(name: str, target: Path, given: Path) -> None:
+    if given.exists() and not given.is_dir():
+        if target.exists() and (given.samefile(target) or given.resolve().parent == target):
+            raise OutputError(f"{name} is an input, and would be lost. Choose another name.")
+    elif _would_read(given, target):
+        raise OutputError(
+            f"{name} would be read as part of the input {_shown(given)}. Write it elsewhere, or "
+            "start its name with an underscore."
+        )
 
 
 def _would_read(given: Path, target: Path) -> bool:

@@ -14,7 +14,7 @@ from streamclust.errors import InputError
 from streamclust.io.background import ordered_map
 from streamclust.io.files import FileInput
 from streamclust.io.inputs import Input
-from streamclust.io.objects import open_object
+from streamclust.io.opening.objects import open_object
 from streamclust.io.source import Source
 from streamclust.options import option_names
 from streamclust.options.table import FormatOptions
@@ -55,7 +55,7 @@ class Shard:
             raise
 
     def check_visible(self, viewer: str) -> None:
-        for file in (part.file for part in self.parts if part.file.filesystem is None):
+        for file in (part.file for part in self.parts if not part.file.is_remote):
             path = Path(file.path)
             if not path.exists():
                 raise InputError(
@@ -81,7 +81,8 @@ def split_files(files: Sequence[FileInput], size: int | None = None) -> list[lis
     """
 
     def split(item: FileInput) -> list[FileInput]:
-        item, own_size = portable(item), size or shard_bytes(item.size or 0)
+        item = portable(item)
+        own_size = size or shard_bytes(item.size or 0)
         count = round((item.size or 0) / own_size)
         try:
             return item.split(count) if count > 1 else [item]
@@ -95,7 +96,7 @@ def portable(item: FileInput) -> FileInput:
     """The input for another process: with a full path, and no options but those of its format."""
     item = copy.copy(item)
     item.options = _format_options(*(getattr(item.options, name) for name in _FORMAT_OPTIONS))
-    if item.file.filesystem is None and not (path := Path(item.file.path)).is_absolute():
+    if not item.file.is_remote and not (path := Path(item.file.path)).is_absolute():
         item.file = dataclasses.replace(item.file, path=str(path.absolute()))
     return item
 
@@ -117,4 +118,5 @@ def pack(parts_by_input: Sequence[Sequence[FileInput]], size: int) -> list[Shard
 
 @functools.lru_cache
 def _format_options(*values: Any) -> FormatOptions:
+    """One object for many files, so that it is checked and pickled once."""
     return FormatOptions(**dict(zip(_FORMAT_OPTIONS, values, strict=True)))

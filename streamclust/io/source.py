@@ -1,35 +1,27 @@
-"""Whatever the user passes as data, as an ordered list of inputs that are read as one table."""
+"""An ordered list of inputs that are read as one table."""
 
 import contextlib
 import dataclasses
 import functools
-import os
 from collections.abc import Generator, Hashable, Iterable, Sequence
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 import pyarrow as pa
 
 from streamclust import scheduling
 from streamclust.errors import InputError, NoRowsError
 from streamclust.io.background import ordered_map
-from streamclust.io.collections import CollectionInput, is_collection
-from streamclust.io.files import FileInput
-from streamclust.io.finding import find_files
-from streamclust.io.inputs import CHUNK_BYTES, Chunk, Input, Request
+from streamclust.io.inputs import CHUNK_BYTES, CHUNKS_IN_FLIGHT, Chunk, Input, Request
 from streamclust.io.layout import MAX_COLUMNS
-from streamclust.io.objects import open_object
-from streamclust.options.engine import RunOptions
-from streamclust.options.table import FormatOptions
+from streamclust.io.schemas import is_bare
 from streamclust.wording import counted, quote
 
 # Files below this size are opened and decoded several at a time, each by one thread.
 _SMALL_FILE_BYTES = 2 << 20
 _MOST_FILES_AHEAD = 8
 _POOL_STEP_BYTES = 32 << 20  # Arrow's allocator grows by this much
-_TOPIC_LETTERS = 10  # warnings that open alike are given once, not for each of many files
 
 
 class Piece(NamedTuple):
@@ -110,9 +102,6 @@ class Source:
     def warn(self, topic: Hashable, message: str) -> None:
         self.warnings_by_topic.setdefault(topic, message)
 
-    def warn_of_reading(self, message: str) -> None:
-        self.warn(message[:_TOPIC_LETTERS], message)
-
     @property
     def has_rows(self) -> bool:
         return self._leader is not None
@@ -131,7 +120,7 @@ class Source:
     @functools.cached_property
     def schema(self) -> pa.Schema:
         schema = self.leader.schema()
-        if len(schema) > MAX_COLUMNS:
+        if len(schema) > MAX_COLUMNS and not is_bare(schema):
             raise InputError(
                 f"{self.name} has {len(schema):,} columns; the limit is {MAX_COLUMNS:,}. "
                 "Store long vectors as one list column."
@@ -144,29 +133,41 @@ class Source:
 
     def read(self, request: Request) -> Generator[Piece]:
         """The chunks that hold rows, in order."""
-        lengths, bytes_before, empty_rows = [], 0, 0
+        lengths: list[int] = []
+        bytes_before = empty_rows = 0
         with contextlib.closing(self._started_inputs(request)) as started:
             for item, head, rest in started:
                 row, done = 0, 0.0
                 with contextlib.closing(rest):
                     for chunk in chain(head, rest):
                         empty_rows += chunk.empty_rows
-                        if chunk.warning:
-                            self.warn_of_reading(chunk.warning)
+                        for topic, message in chunk.caveats:
+                            self.warn(topic, message)
                         if len(chunk.data):
                             span = self._span(bytes_before, item, done, chunk.done)
                             row += chunk.passed_over
                             yield Piece(chunk.data, item, row, span, chunk.passed_over)
-                            row, done = row + len(chunk.data), chunk.done or 0.0
+                            row += len(chunk.data)
+                            done = chunk.done or 0.0
                 lengths.append(row)
                 bytes_before += item.size or 0
         self.finish_scan(lengths, empty_rows)
+
+    def finish_scan(self, lengths: list[int], empty_rows: int) -> None:
+        if self.rows_by_input not in ([], lengths):
+            raise InputError(
+                f"{self.name} changed between scans, from {sum(self.rows_by_input):,} rows to "
+                f"{sum(lengths):,}. Run again on a copy that stays as it is."
+            )
+        self.rows_by_input = lengths
+        self.empty_rows = empty_rows or self.empty_rows
 
     def buffer_bytes(self, request: Request) -> int:
         """The memory that `read` holds, judged by the first and the largest input."""
         largest = max(self.inputs, key=lambda item: item.size or 0)
         held = max(item.buffer_bytes(request) for item in {self.leader, largest})
-        return held + self._files_ahead(request) * 3 * CHUNK_BYTES + _POOL_STEP_BYTES
+        ahead = self._files_ahead(request) * CHUNKS_IN_FLIGHT * CHUNK_BYTES
+        return held + ahead + _POOL_STEP_BYTES
 
     def _files_ahead(self, request: Request) -> int:
         if request.threads == 1 or not any(map(_is_small, self.inputs[1:])):
@@ -176,6 +177,7 @@ class Source:
     def _started_inputs(
         self, request: Request
     ) -> Generator[tuple[Input, list[Chunk], Generator[Chunk]]]:
+        """Each input, its first chunk if it is small enough to be read ahead, and the others."""
         alone = dataclasses.replace(request, threads=1)
 
         def start(item: Input) -> tuple[Input, list[Chunk], Generator[Chunk]]:
@@ -189,55 +191,15 @@ class Source:
     def _span(
         self, bytes_before: int, item: Input, before: float, after: float | None
     ) -> tuple[float, float] | None:
-        if after is None or len(self.inputs) == 1:
-            return None if after is None else (before, after)
+        """Shares of one input as shares of the whole source."""
+        if after is None:
+            return None
+        if len(self.inputs) == 1:
+            return before, after
         if not self.size or item.size is None:
             return None
         start, share = bytes_before / self.size, item.size / self.size
         return start + share * before, min(1.0, start + share * after)
-
-    def finish_scan(self, lengths: list[int], empty_rows: int) -> None:
-        if self.rows_by_input not in ([], lengths):
-            raise InputError(
-                f"{self.name} changed between scans, from {sum(self.rows_by_input):,} rows to "
-                f"{sum(lengths):,}. Run again on a copy that stays as it is."
-            )
-        self.rows_by_input, self.empty_rows = lengths, empty_rows or self.empty_rows
-
-
-def open_source(source: Any, options: FormatOptions | None = None) -> Source:
-    """Find the inputs that `source` stands for. No rows are read."""
-    if isinstance(source, Source):
-        return source
-    scheduler = options.scheduler if isinstance(options, RunOptions) else None
-    if is_collection(source):
-        opened = Source([CollectionInput(source, scheduler)])
-        opened.is_sharded = True
-    else:
-        opened = _open_here(source, options)
-        if isinstance(options, RunOptions) and (
-            scheduler is not None or scheduling.active_client()
-        ):
-            # Other processes can open only files for themselves.
-            are_files = all(isinstance(item, FileInput) for item in opened.inputs)
-            opened.is_sharded = are_files and opened.rescannable
-        if scheduler is not None and not opened.is_sharded:
-            opened.notes.append(
-                f"{opened.name} is read on this machine: only files and dask collections can be "
-                "read by dask's workers."
-            )
-    opened.scheduler = scheduler
-    return opened
-
-
-def _open_here(source: Any, options: FormatOptions | None) -> Source:
-    items = source if isinstance(source, list | tuple) and source else [source]
-    if all(isinstance(item, str | os.PathLike) for item in items):
-        return Source(*find_files(map(os.fspath, items), options or FormatOptions()))
-    if all(isinstance(item, Input) for item in items):
-        return Source(items)
-    mapped = source.filename if isinstance(source, np.memmap) else None
-    return Source([open_object(source)], [Path(mapped)] if mapped else [])
 
 
 def _is_small(item: Input) -> bool:

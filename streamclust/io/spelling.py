@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from streamclust.arrays import Flags, Floats
 from streamclust.io.buffers import to_arrow, to_flags, to_numpy
-from streamclust.io.inputs import UNTYPED
+from streamclust.io.inputs import Caveat
 from streamclust.io.values import plain, without_views
 from streamclust.wording import quote
 
@@ -43,11 +43,6 @@ class Spelled(NamedTuple):
     garbled: Flags  # cells with digits that make no number, like "12 kg"
 
 
-def decimal_mark(field: pa.Field) -> str:
-    mark: bytes = (field.metadata or {}).get(UNTYPED, b"")
-    return mark.decode()
-
-
 def read_spelled(cells: pa.Array, mark: str) -> Spelled:
     import pyarrow.compute as pc
 
@@ -74,6 +69,15 @@ def read_spelled(cells: pa.Array, mark: str) -> Spelled:
     return Spelled(numbers, other & ~has_digit, other & has_digit)
 
 
+def excuse(column: str, cell: str) -> Caveat:
+    """For a garbled cell that --bad-numbers lets pass."""
+    return Caveat(
+        "bad numbers",
+        f"Values that are not numbers, such as {quote(cell)} in column {quote(column)}, count as "
+        "missing (--bad-numbers).",
+    )
+
+
 def looks_like_number(cell: str) -> bool:
     """With either decimal mark."""
     return _any_number().fullmatch(cell) is not None
@@ -88,7 +92,8 @@ def find_mark(columns: Sequence[Sequence[str]], delimiter: str) -> str:
     """The decimal mark that the cells need, or "" if they hold none. 1.234 reads both ways."""
     with_point, with_comma = (re.compile(_number_pattern(mark)).fullmatch for mark in ".,")
     clues = {".": 0, ",": 0}
-    doubtful, shows_thousands = [], False  # a cell of each column that has no clue of its own
+    doubtful = []  # for each column that reads both ways: such a cell, and whether all are such
+    shows_thousands = False
     for cells in columns:
         unclear = []
         for cell in (cell for cell in cells if "." in cell or "," in cell):

@@ -11,6 +11,16 @@ from streamclust.arrays import Ints
 from streamclust.io.buffers import to_arrow, to_flags, to_numpy
 
 NUMBER, VECTOR, TEXT, EMPTY = "numbers", "vectors", "text", "empty"
+TIME = "dates or times"
+
+_NUMBER_TESTS = (types.is_floating, types.is_integer, types.is_boolean, types.is_decimal)
+_LIST_TESTS = (
+    types.is_fixed_size_list,
+    types.is_list,
+    types.is_large_list,
+    types.is_list_view,
+    types.is_large_list_view,
+)
 
 
 class CellError(Exception):
@@ -47,6 +57,12 @@ def without_views(array: pa.Array) -> pa.Array:
     return array.cast(pa.large_binary()) if types.is_binary_view(array.type) else array
 
 
+def stored_children(kind: pa.DataType) -> list[pa.DataType]:
+    """The types that a nested one is made of, as a file stores it."""
+    kind = getattr(kind, "storage_type", kind)
+    return [kind.field(child).type for child in range(kind.num_fields)]
+
+
 def kind_of(stored: pa.DataType) -> str:
     """What a column holds, in the words of a message."""
     kind = plain_type(stored)
@@ -59,7 +75,7 @@ def kind_of(stored: pa.DataType) -> str:
     if types.is_null(kind):
         return EMPTY
     if types.is_temporal(kind):
-        return "dates or times"
+        return TIME
     return "nested values" if types.is_nested(kind) else "binary values"
 
 
@@ -95,12 +111,23 @@ def as_vectors(array: pa.Array, length: int) -> NDArray[Any]:
     if (wrong := np.flatnonzero(~whole & (lengths > 0))).size:
         problem = f"the list's length is {lengths[wrong[0]]:,}; expected {length:,}"
         raise CellError(int(wrong[0]), f"{problem}. Vectors must be of equal length.")
-    values = to_numpy(as_numbers(array.flatten())).reshape(-1, length)
+    values = to_numpy(as_numbers(_elements(array))).reshape(-1, length)
     if len(values) == len(array):
         return values
     vectors = np.full((len(array), length), np.nan, np.result_type(values.dtype, np.float32))
     vectors[whole] = values
     return vectors
+
+
+def _elements(lists: pa.Array) -> pa.Array:
+    """As `flatten`, which first loads all of pyarrow.compute."""
+    kind = lists.type
+    if not lists.null_count and types.is_fixed_size_list(kind):
+        return lists.values.slice(lists.offset * kind.list_size, len(lists) * kind.list_size)
+    if not lists.null_count and (types.is_list(kind) or types.is_large_list(kind)):
+        offsets = to_numpy(lists.offsets)
+        return lists.values[offsets[0] : offsets[-1]]
+    return lists.flatten()
 
 
 def _nearest_floats(decimals: pa.Array) -> pa.Array:
@@ -111,13 +138,3 @@ def _nearest_floats(decimals: pa.Array) -> pa.Array:
     power = float(10**decimals.type.scale)
     digits = np.rint(rough * power)
     return to_arrow(np.where(np.abs(digits) < 2.0**50, digits / power, rough))
-
-
-_NUMBER_TESTS = (types.is_floating, types.is_integer, types.is_boolean, types.is_decimal)
-_LIST_TESTS = (
-    types.is_fixed_size_list,
-    types.is_list,
-    types.is_large_list,
-    types.is_list_view,
-    types.is_large_list_view,
-)

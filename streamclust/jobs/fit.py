@@ -70,7 +70,7 @@ def begin(
     keep_off_dask(source, options)
     steps = _steps_for(source, options)
     if options.metric == MATCHING:
-        from streamclust.io.choose_categories import choose_categories
+        from streamclust.io.choosing.categorical import choose_categories
 
         layout, categories = choose_categories(source, options)
     else:

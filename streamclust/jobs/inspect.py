@@ -5,7 +5,7 @@ from dataclasses import replace
 from streamclust.engine.categories import with_matching
 from streamclust.engine.planning import scale_notes
 from streamclust.io import Inspection, Source, inspect_source
-from streamclust.io.choose import role_of
+from streamclust.io.choosing.roles import role_of
 from streamclust.options import Options
 from streamclust.options.engine import CATEGORY_METHODS
 
@@ -19,7 +19,7 @@ def inspect_for_fit(source: Source, options: Options) -> Inspection:
 
 
 def _with_categories(source: Source, options: Options) -> Inspection:
-    from streamclust.io.choose_categories import choose_categories
+    from streamclust.io.choosing.categorical import choose_categories
 
     layout, _ = choose_categories(source, options)
     found = inspect_source(source, replace(options, columns=None))

@@ -8,7 +8,7 @@ from streamclust.arrays import Floats, Ints
 from streamclust.engine.memory import Plan, plan_memory
 from streamclust.engine.scan import Counts, Scanner
 from streamclust.io import Source, fetch_rows
-from streamclust.io.survey import Tally, survey
+from streamclust.io.choosing.survey import Tally, survey
 from streamclust.jobs.cluster import with_clusters
 from streamclust.model.ledger import Record, record_of
 from streamclust.model.state import State

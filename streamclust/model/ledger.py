@@ -13,7 +13,7 @@ from streamclust.feedback import listener
 from streamclust.io import Input
 from streamclust.io.background import ordered_map
 from streamclust.io.files import File, FileInput, reporting_faults
-from streamclust.io.finding import partition_keys
+from streamclust.io.opening.partitions import partition_keys
 
 # Saved models hold hashes that were made with these two, so they must stay as they are.
 _SAMPLES, _SAMPLE_BYTES = 256, 1 << 16

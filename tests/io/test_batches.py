@@ -1,6 +1,7 @@
 import subprocess
 import sys
 import threading
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -8,6 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
+from pyarrow import parquet
 
 from streamclust.errors import InputError
 from streamclust.io import choose_columns, open_source, read_batches, reading_bytes
@@ -176,3 +178,49 @@ def test_long_kept_text_ends_a_batch_early(scan, save, name):
     found = scan(save(name, {"a": range(1500), "doc": texts}), keep=["doc"], batch_rows=65_536)
     assert max(batch.kept.nbytes for batch in found.batches) < 5 << 20
     assert (found.kept["doc"], found.rows.ravel().tolist()) == (texts, list(range(1500)))
+
+
+def test_vectors_in_parquet_load_no_more_of_pyarrow_than_they_need(save):
+    path = save("t.parquet", {"v": [[1.0, 2.0]] * 50})
+    script = """if True:
+        import sys
+        from streamclust.io import *
+        source = open_source(sys.argv[1])
+        list(read_batches(source, choose_columns(source), batch_rows=16))
+        assert not {"pyarrow.compute", "pyarrow.fs", "pyarrow.csv"} & set(sys.modules)
+    """
+    subprocess.run([sys.executable, "-c", script, path], check=True)
+
+
+@pytest.mark.parametrize(
+    "kind", [pa.list_(pa.int16()), pa.large_list(pa.float32()), pa.list_(pa.float64(), 2)]
+)
+def test_vectors_in_a_slice_of_a_table(scan, kind):
+    table = pa.table({"v": pa.array([[row, -row] for row in range(200)], kind)})
+    assert scan(table[33:170]).rows.tolist() == [[row, -row] for row in range(33, 170)]
+
+
+@pytest.mark.parametrize("start", [0, 9, 10, 25, 29, 30, 99])
+def test_a_scan_from_any_row_passes_over_empty_row_groups(tmp_path, start):
+    table = pa.table({"a": np.arange(30.0), "b": np.ones(30)})
+    with parquet.ParquetWriter(tmp_path / "t.parquet", table.schema) as writer:
+        for first, stop in pairwise([0, 0, 10, 10, 20, 30, 30]):
+            writer.write_table(table[first:stop])
+    source = open_source(tmp_path / "t.parquet")
+    batches = list(read_batches(source, choose_columns(source), batch_rows=8, start=start))
+    assert [row for batch in batches for row in batch.rows[:, 0]] == list(range(start, 30))
+    assert all(batch.first_row == batch.rows[0, 0] for batch in batches)
+
+
+def test_a_scan_does_not_trust_the_footer_of_an_earlier_look(save):
+    source = open_source(save("t.parquet", {"a": [1.0, 2.0], "b": [3.0, 5.0]}))
+    layout = choose_columns(source)
+    save("t.parquet", {"a": [7.0, 8.0, 9.0], "b": [0.0, 0.0, 1.0]})
+    with pytest.raises(InputError, match="changed between scans, from 2 rows to 3"):
+        list(read_batches(source, layout, batch_rows=8))
+
+
+@pytest.mark.parametrize("dtype", ["<i8", ">i8", "u8"])
+def test_a_kept_column_of_an_array_is_not_rounded(scan, dtype):
+    array = np.array([[2**53 + 1, 1], [2**53 + 3, 2]], dtype)
+    assert scan(array, keep=["x0"], exclude=["x0"]).kept == {"x0": [2**53 + 1, 2**53 + 3]}

@@ -171,3 +171,14 @@ def test_numbers_that_only_later_files_have_are_told_of_once(scan, save, tmp_pat
     found = scan(tmp_path)
     assert (found.names, found.said.count("lacks, so they are not used: 'z'")) == (["x", "y"], 1)
     assert "lacks" not in scan(tmp_path, columns=("x", "y")).said
+
+
+def test_one_warning_about_a_block_does_not_hide_another(scan, save):
+    path = save("t.csv", f"x,y,z\n{BODY}1,<0.5,2\nTotal,9,9\n")
+    said = scan(path, bad_numbers="missing").said
+    assert ("holds totals" in said, "--bad-numbers" in said) == (True, True)
+    records = [
+        {"x": "12 kg" if i == 9 else i} | ({"y": 1} if i > 2500 else {}) for i in range(5000)
+    ]
+    said = scan(save("t.jsonl", "\n".join(map(json.dumps, records))), bad_numbers="missing").said
+    assert ("'y'. Name them" in said, "--bad-numbers" in said) == (True, True)

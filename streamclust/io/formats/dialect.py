@@ -14,7 +14,7 @@ from typing import NamedTuple
 from streamclust.errors import InputError
 from streamclust.io.formats.header import Row, find_header
 from streamclust.io.formats.text import MAX_LINE_BYTES
-from streamclust.io.inputs import distinct_names
+from streamclust.io.schemas import distinct_names, numbered_names
 from streamclust.io.spelling import (
     BLANKS,
     DoubtfulMarkError,
@@ -48,7 +48,9 @@ class Dialect(NamedTuple):
 class _Table(NamedTuple):
     rows: list[Row]  # that hold anything
     full: list[Row]  # of the usual length
-    numeric: list[int]
+    numeric: list[int]  # the places of the columns of numbers
+    delimiter: str
+    is_aligned: bool
 
 
 def find_dialect(head: bytes, is_whole: bool, name: str, options: FormatOptions) -> Dialect:
@@ -57,17 +59,7 @@ def find_dialect(head: bytes, is_whole: bool, name: str, options: FormatOptions)
     raw_lines = head.splitlines(keepends=True)[: None if is_whole else -1]
     raw_lines = raw_lines[: skipped + _SAMPLE_LINES]
     lines = [line.decode(errors="surrogateescape") for line in raw_lines]
-    delimiter = options.delimiter or _sniff_delimiter("".join(lines[skipped:]), options)
-    table, is_aligned = _split(lines, delimiter, options), False
-    if delimiter == " " and re.search(r"(?m)^ |  | \r?$", "".join(lines)):
-        aligned = _split(lines, delimiter, options, is_aligned=True)
-        if is_aligned := len(aligned.full) >= len(table.full):
-            table = aligned
-    elif (
-        not (table.numeric or options.delimiter) and (other := _split(lines, ",", options)).numeric
-    ):
-        table, delimiter = other, ","  # the sniffer's choice was part of a text
-    rows, full, numeric = table
+    rows, full, numeric, delimiter, is_aligned = _best_split(lines, options)
     if not rows:
         return Dialect(delimiter, skipped, sum(map(len, raw_lines)), [])
 
@@ -79,7 +71,7 @@ def find_dialect(head: bytes, is_whole: bool, name: str, options: FormatOptions)
             "--decimal, --skip-rows, --header and --quote."
         )
     data = [row for row in full if header is None or row.first_line > header.first_line]
-    names = _names(header.cells, name) if header else [f"x{n}" for n in range(len(full[0].cells))]
+    names = _names(header.cells, name) if header else numbered_names(len(full[0].cells))
     if len(names) == 1 and not options.delimiter:
         _refuse_spaces(data, name)
     columns = [[row.cells[place] for row in data] for place in numeric]
@@ -108,6 +100,18 @@ def find_dialect(head: bytes, is_whole: bool, name: str, options: FormatOptions)
         trusts_quotes=options.quote == "double" or always_quotes,
         is_aligned=is_aligned,
     )
+
+
+def _best_split(lines: list[str], options: FormatOptions) -> _Table:
+    below_titles = "".join(lines[options.skip_rows :])
+    table = _split(lines, options.delimiter or _sniff_delimiter(below_titles, options), options)
+    if table.delimiter == " " and re.search(r"(?m)^ |  | \r?$", "".join(lines)):
+        aligned = _split(lines, " ", options, is_aligned=True)
+        return aligned if len(aligned.full) >= len(table.full) else table
+    if table.numeric or options.delimiter:
+        return table
+    by_comma = _split(lines, ",", options)  # the sniffer's choice may be part of a text
+    return by_comma if by_comma.numeric else table
 
 
 def _sniff_delimiter(text: str, options: FormatOptions) -> str:
@@ -141,12 +145,13 @@ def _split(
             rows.append(Row(stripped, line, skipped + reader.line_num))
         line = skipped + reader.line_num
     if not rows:
-        return _Table([], [], [])
+        return _Table([], [], [], delimiter, is_aligned)
     typical = rows[len(rows) // 3 :] if options.skip_rows is None else rows[:1]
     width = Counter(len(row.cells) for row in typical).most_common(1)[0][0]
     full = [row for row in rows if len(row.cells) == width]
     last = (full[1:] or full)[-_SNIFFED_LINES:]
-    return _Table(rows, full, [place for place in range(width) if _holds_numbers(last, place)])
+    numeric = [place for place in range(width) if _holds_numbers(last, place)]
+    return _Table(rows, full, numeric, delimiter, is_aligned)
 
 
 def _holds_numbers(rows: list[Row], place: int) -> bool:

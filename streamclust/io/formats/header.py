@@ -36,14 +36,16 @@ def find_header(
     """`numeric` has the places of the columns of numbers. A doubtful case is refused."""
     if options.header == "no":
         return None
-    above = []  # the first row of plain data
+    candidates = []  # they lie above the first row of plain data
     for row in rows[: _TOP_ROWS if options.skip_rows is None else 1]:
         values, words = row.values(numeric), row.words(numeric)
         if values and not words and (row.is_filled or len(values) > 1):
             break
-        above += [row] if words or not numeric else []
-    best = max(above, key=lambda row: (row.is_filled, len(set(row.words(numeric)))), default=None)
-    header = best or rows[0]
+        if words or not numeric:
+            candidates.append(row)
+    header = max(
+        candidates, key=lambda row: (row.is_filled, len(set(row.words(numeric)))), default=rows[0]
+    )
     if options.skip_rows is None and numeric:
         _refuse_a_rival(header, rows[:_TOP_ROWS], numeric, name)
     is_header = options.header == "yes" or not numeric or _holds_names(header, rows, numeric)
@@ -57,7 +59,8 @@ def find_header(
 
 def _refuse_a_rival(header: Row, rows: list[Row], numeric: list[int], name: str) -> None:
     """A row of words under a header may be units. After a gap, or after that, it may be names."""
-    rows, n_wordy = rows[rows.index(header) :], 0
+    rows = rows[rows.index(header) :]
+    n_wordy = 0  # such rows, one after the other
     for before, row, after in zip(rows, rows[1:], rows[2:], strict=False):
         is_wordy = bool(row.words(numeric[:1])) and len(set(row.words(numeric))) == len(numeric)
         n_wordy = n_wordy + 1 if is_wordy and len(numeric) > 1 else 0
@@ -76,13 +79,13 @@ def _holds_names(row: Row, rows: list[Row], numeric: list[int]) -> bool | None:
     numbers = [cell for cell in row.values(numeric) if cell not in words]
     if words:
         is_wordy = len(words) > len(numbers) and not any(map(_FRACTION.search, numbers))
-        return is_wordy or _are_years(numbers) or _is_series(numbers) or None
+        return True if is_wordy or _are_years(numbers) or _is_series(numbers) else None
     if len(set(numbers)) < max(2, len(numbers)):
         return False
     below = [other.values(numeric) for other in rows if other.first_line > row.first_line]
     fractions = [bool(_FRACTION.search(cell)) for cells in below for cell in cells]
     if _are_years(numbers) or numbers == [str(place) for place in range(len(numbers))]:
-        return any(fractions) or None
+        return True if any(fractions) else None
     is_series = _is_series(numbers) and not all(map(_is_series, below[:_TOP_ROWS]))
     stands_out = len(below) >= 5 and sum(fractions) > 0.8 * len(fractions)
     stands_out &= all(map(str.isdecimal, numbers))

@@ -10,17 +10,13 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from pyarrow import json as arrow_json
 
 from streamclust.errors import InputError
 from streamclust.io.files import File
-from streamclust.io.formats.text import (
-    BLOCK_BYTES,
-    Block,
-    TextInput,
-    as_chunk,
-    untyped_field,
-)
-from streamclust.io.inputs import Chunk, Request
+from streamclust.io.formats.text import BLOCK_BYTES, Block, TextInput, with_numbers_read
+from streamclust.io.inputs import Caveat, Chunk, Request
+from streamclust.io.schemas import is_untyped, untyped_field
 from streamclust.io.values import CellError
 from streamclust.options.table import ColumnOptions, FormatOptions
 from streamclust.wording import listing, quote, wrong_encoding
@@ -34,23 +30,24 @@ class JsonLinesInput(TextInput):
 
     def __init__(self, file: File, options: FormatOptions) -> None:
         super().__init__(file, options)
-        self._choice = ColumnOptions()
-        if isinstance(options, ColumnOptions):
-            self._choice = ColumnOptions(
-                columns=options.columns, exclude=options.exclude, weight=options.weight
-            )
+        choice = options if isinstance(options, ColumnOptions) else ColumnOptions()
+        self._named_keys = [
+            *(choice.columns or ()),
+            *choice.exclude,
+            *filter(None, [choice.weight]),
+        ]
+        self._has_chosen_keys = choice.columns is not None
 
     @functools.cached_property
     def _fields(self) -> dict[str, pa.Field]:
         """The keys of the first lines, and any later ones that the options name."""
-        head, is_whole = self.head(BLOCK_BYTES, 1)
+        head, is_whole = self.head(BLOCK_BYTES, least_lines=1)
         lines = head.splitlines()[: None if is_whole else -1][:_HEAD_LINES]
         try:
             fields = _infer_fields(self._records(lines))
         except CellError as error:
             raise InputError(f"{self.name}, row {error.row:,}: {error.problem}") from None
-        choice = self._choice
-        for name in filter(None, (*(choice.columns or ()), *choice.exclude, choice.weight)):
+        for name in self._named_keys:
             is_late = name not in fields and name not in self.file.partitions
             if is_late and (field := self._late_field(name)) is not None:
                 fields[name] = field
@@ -74,20 +71,21 @@ class JsonLinesInput(TextInput):
         except CellError:  # the scan reports it, with its row
             return {}
 
-    def _new_keys_warning(self, block: memoryview) -> str | None:
-        if self._choice.columns is not None:
-            return None
+    def _new_keys(self, block: memoryview) -> tuple[Caveat, ...]:
+        if self._has_chosen_keys:
+            return ()
         ends = np.flatnonzero(np.frombuffer(block, np.uint8) == ord("\n"))
         checked = range(len(ends) - 1, 0, -(len(ends) // _SPOT_CHECKS + 1))
         lines = [bytes(block[ends[line - 1] : ends[line]]) for line in checked]
         found = self._sound_fields(lines)
-        new = [k for k, field in found.items() if k not in self._fields and not field.metadata]
-        if not new:
-            return None
-        return (
+        typed = [key for key, field in found.items() if not is_untyped(field)]
+        if not (new := [key for key in typed if key not in self._fields]):
+            return ()
+        message = (
             f"Keys that the first lines of {self.name} lack are not chosen as columns: "
             f"{listing(new)}. Name them in --columns or --exclude."
         )
+        return (Caveat("new keys", message),)
 
     def _stored_schema(self) -> pa.Schema:
         return pa.schema(self._fields.values())
@@ -100,15 +98,17 @@ class JsonLinesInput(TextInput):
             unseen = [name for name in unseen if chunk.data[name].null_count == len(chunk.data)]
             yield chunk
         if unseen and n_rows:
-            warning = f"No line of {self.name} has a value for {listing(unseen)}."
-            yield Chunk(pa.record_batch([]), warning=warning)
+            message = f"No line of {self.name} has a value for {listing(unseen)}."
+            yield Chunk(pa.record_batch([]), caveats=(Caveat("absent keys", message),))
 
     def _end_of_rows(self, data: bytes) -> int:
         return data.rfind(b"\n") + 1 or data.rfind(b"\r") + 1
 
     def _names(self, request: Request) -> list[str]:
-        keys = self.file.partitions.keys() - self._fields.keys()
-        return [name for name in request.names if name not in keys] or list(self._fields)[:1]
+        """The keys to parse. Some key is needed to count the rows."""
+        from_folders = self.file.partitions.keys() - self._fields.keys()
+        names = [name for name in request.names if name not in from_folders]
+        return names or list(self._fields)[:1]
 
     def _parser(self, request: Request) -> Callable[[Block], Chunk]:
         fields = []
@@ -128,11 +128,10 @@ class JsonLinesInput(TextInput):
             records = self._records(bytes(block.data).splitlines())
             found = _infer_fields(records)
             fields = [found.get(field.name, field) for field in fields]
-            lines = (json.dumps({f.name: _fit(r.get(f.name), f) for f in fields}) for r in records)
+            lines = (_respelled(record, fields) for record in records)
             table = _read(memoryview("\n".join(lines).encode()), fields)
-        chunk = as_chunk(table, fields, request, self.options)
-        warning = chunk.warning or self._new_keys_warning(block.data)
-        return Chunk(chunk.data, block.done, warning=warning)
+        batch, caveats = with_numbers_read(table, fields, request, self.options)
+        return Chunk(batch, block.done, caveats=caveats + self._new_keys(block.data))
 
     def _records(self, lines: Iterable[bytes]) -> list[dict[str, Any]]:
         records: list[dict[str, Any]] = []
@@ -154,8 +153,6 @@ class JsonLinesInput(TextInput):
 
 
 def _read(data: memoryview, fields: list[pa.Field]) -> pa.Table:
-    from pyarrow import json as arrow_json
-
     if not data or not fields:
         return pa.Table.from_batches([], pa.schema(fields))
     return arrow_json.read_json(
@@ -187,6 +184,11 @@ def _field(name: str, kinds: set[str]) -> pa.Field:
     if kinds == {"vector"}:
         return pa.field(name, pa.list_(pa.float64()))
     return untyped_field(name)  # text, mixed types, or nested values as their JSON
+
+
+def _respelled(record: dict[str, Any], fields: list[pa.Field]) -> str:
+    """A line whose values have the types of `fields`."""
+    return json.dumps({field.name: _fit(record.get(field.name), field) for field in fields})
 
 
 def _finite(value: Any) -> Any:

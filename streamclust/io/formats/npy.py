@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 
 from streamclust.io.buffers import Recycler
 from streamclust.io.files import File, FileInput
-from streamclust.io.inputs import Chunk, Replay, Request, array_schema
-from streamclust.io.objects import check_array, slices
+from streamclust.io.inputs import Chunk, Replay, Request, slices
+from streamclust.io.opening.objects import check_array
+from streamclust.io.schemas import array_schema
 from streamclust.options.table import FormatOptions
 
 _PIPED_BYTES = 1 << 20
@@ -53,21 +54,14 @@ class NpyInput(FileInput):
         yield from self._piped.read(request.peek) if self._piped else self._chunks(request.rows)
 
     def _chunks(self, step: int | None) -> Iterator[Chunk]:
-        with self._open() as (stream, header), contextlib.ExitStack() as stack:
-            n_rows, width, by_column, dtype = header
-            step, arrays = step or 1 + _PIPED_BYTES // max(1, width * dtype.itemsize), Recycler()
-            if by_column:
-                seekable, start = stack.enter_context(self.file.open_seekable()), stream.tell()
-            for rows, done in slices(n_rows, step):
-                count = min(step, n_rows - rows.start)
-                array = arrays.empty((width, count) if by_column else (count, width), dtype)
-                if by_column:
-                    for place, column in enumerate(array):
-                        seekable.seek(start + (place * n_rows + rows.start) * dtype.itemsize)
-                        _fill(column, seekable)
-                else:
-                    _fill(array, stream)
-                yield Chunk(array.T if by_column else array, done)
+        """`step` rows at a time. A pipe serves several requests, so it chooses its own."""
+        with self._open() as (stream, header):
+            step = step or 1 + _PIPED_BYTES // max(1, header.width * header.dtype.itemsize)
+            if header.by_column:
+                with self.file.open_seekable() as stored:
+                    yield from _column_by_column(stored, stream.tell(), header, step)
+            else:
+                yield from _row_by_row(stream, header, step)
 
     @contextlib.contextmanager
     def _open(self) -> Iterator[tuple[Any, _Header]]:
@@ -79,6 +73,24 @@ class NpyInput(FileInput):
             check_array(shape, dtype, self.name)
             self._header = _Header(shape[0], shape[1], by_column, dtype)
             yield stream, self._header
+
+
+def _row_by_row(stream: Any, header: _Header, step: int) -> Iterator[Chunk]:
+    arrays = Recycler()
+    for rows, done in slices(header.n_rows, step):
+        array = arrays.empty((rows.stop - rows.start, header.width), header.dtype)
+        _fill(array, stream)
+        yield Chunk(array, done)
+
+
+def _column_by_column(stored: Any, offset: int, header: _Header, step: int) -> Iterator[Chunk]:
+    arrays = Recycler()
+    for rows, done in slices(header.n_rows, step):
+        columns = arrays.empty((header.width, rows.stop - rows.start), header.dtype)
+        for place, column in enumerate(columns):
+            stored.seek(offset + (place * header.n_rows + rows.start) * header.dtype.itemsize)
+            _fill(column, stored)
+        yield Chunk(columns.T, done)
 
 
 def _fill(array: NDArray[Any], stream: Any) -> None:

@@ -4,16 +4,22 @@ Threads share out the columns: unlike row groups, those can be decoded side by s
 holding more rows. A table too wide for that is read in windows.
 """
 
+import bisect
 import contextlib
 import copy
+import functools
 from collections.abc import Generator, Iterator
 from itertools import accumulate, groupby
 from typing import Any, Self
 
 import pyarrow as pa
 
+# pyarrow.parquet offers the same class, but first loads every cloud file system: some 9 ms.
+from pyarrow._parquet import ParquetReader
+
 from streamclust.io.background import read_ahead
 from streamclust.io.files import File, FileInput
+from streamclust.io.formats.selection import Selection, chunk_bytes, shares
 from streamclust.io.formats.windows import Footprint, footprint, read_windows
 from streamclust.io.inputs import (
     CHUNK_BYTES,
@@ -21,23 +27,19 @@ from streamclust.io.inputs import (
     Chunk,
     Input,
     Request,
-    distinct_names,
     in_chunks,
-    table_schema,
+    measured_bytes,
 )
+from streamclust.io.schemas import table_schema
 from streamclust.options.engine import RunOptions
 from streamclust.options.table import FormatOptions
 
-_QUICK_CODECS = ("UNCOMPRESSED", "SNAPPY", "LZ4", "LZ4_RAW")
 _READ_BUFFER_BYTES = 1 << 16  # for each column; a larger page bypasses it
 _REQUEST_BYTES = 2 << 20  # the same over a network, where each read has a delay
-_COLUMN_CHUNK_BYTES = 32 << 10  # with less, a wide table spends its time in Python
-_WIDE = 64  # stored columns. The pages of fewer are measured, since some writers make huge ones.
+_WIDE = 64  # leaves. The pages of fewer are measured, since some writers make huge ones.
 _PAGES_BYTES, _PAGES_SHARE = 300 << 20, 0.3  # pages may take this much, or this share of --memory
+_PEEKED_PAGES_BYTES = 8 * CHUNK_BYTES  # a peek comes before the memory is planned
 _MOST_WINDOW_THREADS = 4  # each holds the pages of a slab
-_PROBED_ROWS = 64
-
-Leaves = dict[str, list[int]]  # the stored columns under each name
 
 
 class ParquetInput(FileInput):
@@ -52,64 +54,66 @@ class ParquetInput(FileInput):
         self._most_page_bytes = max(_PAGES_BYTES, _PAGES_SHARE * memory)
 
     def buffer_bytes(self, request: Request) -> int:
-        if self.n_rows:
-            with self.reporting(), self._open() as reader:
-                size = self._footprint(reader, _leaves(reader, request))
-            if size and self._needs_windows(size, request):
+        if not self.n_rows:
+            return 0
+        with self.reporting(), _open(self.file, _recent_footer(self.file)) as reader:
+            wanted = Selection(reader, self._groups(reader.metadata), request)
+            if wanted.n_leaves <= _WIDE:
+                # Column by column, so that the same few megabytes serve for all.
+                return sum(measured_bytes(wanted.decode(reader, [name])) for name in wanted.names)
+            size = self._footprint(wanted)
+            if self._needs_windows(wanted, request):
                 return size.window_bytes(min(request.threads, _MOST_WINDOW_THREADS))
-            if size:
-                return self._paged_bytes(size)
-        return super().buffer_bytes(request)
+            return self._paged_bytes(size)
 
     def parts(self) -> list[Input]:
         return [*self.split(self.size)] if self.size else []
 
     def split(self, count: int) -> list[Self]:
         """Whole row groups. Their sizes are judged by their lengths."""
-        with self.reporting(), self._open() as reader:
-            groups = self._groups(reader)
-            lengths = [reader.metadata.row_group(group).num_rows for group in groups]
-        starts, parts = [0, *accumulate(lengths)], []
+        with self.reporting():
+            footer = _recent_footer(self.file)
+        groups = self._groups(footer)
+        starts = [0, *accumulate(_lengths(footer, groups))]
         n_rows = max(1, starts[-1])
-        for _, members in groupby(
-            range(len(groups)), lambda at: (starts[at] + lengths[at] // 2) * count // n_rows
-        ):
-            own, part = list(members), copy.copy(self)
-            part._row_groups = range(groups[own[0]], groups[own[-1]] + 1)
-            part._n_rows = starts[own[-1] + 1] - starts[own[0]]
-            part.first_row = self.first_row + starts[own[0]]
+
+        def part_with_middle_of(place: int) -> int:
+            return (starts[place] + starts[place + 1]) // 2 * count // n_rows
+
+        parts = []
+        for _, members in groupby(range(len(groups)), part_with_middle_of):
+            places = list(members)
+            first, stop = places[0], places[-1] + 1
+            part = copy.copy(self)
+            part._row_groups = groups[first:stop]
+            part._n_rows = starts[stop] - starts[first]
+            part.first_row = self.first_row + starts[first]
             part.size = max(1, (self.size or 0) * part._n_rows // n_rows)
             parts.append(part)
         return parts or [self]
 
     def _count_rows(self) -> int:
         if self._n_rows is None:
-            with self._open() as reader:
-                self._n_rows = self._rows_in(reader)
+            footer = _recent_footer(self.file)
+            self._n_rows = sum(_lengths(footer, self._groups(footer)))
         return self._n_rows
 
     def _stored_schema(self) -> pa.Schema:
-        with self._open() as reader:
+        with _open(self.file, _recent_footer(self.file)) as reader:
             return table_schema(reader.schema_arrow)
 
     def _stored_chunks(self, request: Request) -> Generator[Chunk]:
-        with self._open() as reader:
-            n_rows = self._n_rows = self._rows_in(reader)
+        with self._open_for(request) as reader:
+            groups = self._groups(reader.metadata)
+            starts = [0, *accumulate(_lengths(reader.metadata, groups))]
+            n_rows = self._n_rows = starts.pop()
             if n_rows == 0:
                 return
-            groups, passed_over = self._groups(reader), 0
-            for group in groups[:-1]:
-                length = reader.metadata.row_group(group).num_rows
-                if passed_over + length > request.skippable:
-                    break
-                groups, passed_over = groups[1:], passed_over + length
-            leaves, rows_done = _leaves(reader, request), passed_over
-            size = self._footprint(reader, leaves)
-            if size and self._needs_windows(size, request):
-                batches = self._by_windows(reader, groups, leaves, request, size)
-            else:
-                batches = self._by_pages(reader, groups, leaves, request)
-            with contextlib.closing(batches):
+            first = bisect.bisect_right(starts, min(request.skippable, n_rows - 1)) - 1
+            rows_done = passed_over = starts[first]
+            wanted = Selection(reader, groups[first:], request)
+            read = self._by_windows if self._needs_windows(wanted, request) else self._by_pages
+            with contextlib.closing(read(reader, wanted, request)) as batches:
                 for batch in batches:
                     rows_done += len(batch)
                     yield Chunk(batch, rows_done / n_rows, passed_over=passed_over)
@@ -118,133 +122,94 @@ class ParquetInput(FileInput):
                 raise ValueError(f"it promises {n_rows:,} rows and holds {rows_done:,}")
 
     def _by_pages(
-        self, reader: Any, groups: list[int], leaves: Leaves, request: Request
+        self, reader: Any, wanted: Selection, request: Request
     ) -> Generator[pa.RecordBatch]:
-        names, rows = list(leaves), self._chunk_rows(reader, leaves, request)
-        # Under a quick codec, whoever takes the rows has more use for half of the cores.
-        first = reader.metadata.row_group(groups[0])
-        is_quick = first.num_columns == 0 or first.column(0).compression in _QUICK_CODECS
-        threads = request.threads // 2 if is_quick else request.threads
-        is_shared = threads > 1 and self._count_rows() > rows
-        teams, streams = max(1, min(threads, len(names))) if is_shared else 1, []
-        with contextlib.ExitStack() as stack:
-            for team in range(teams):
-                share = names[len(names) * team // teams : len(names) * (team + 1) // teams]
-                own = stack.enter_context(self._open(reader.metadata)) if team else reader
-                batches = _decode(own, groups, [leaf for n in share for leaf in leaves[n]], rows)
-                ahead = read_ahead(batches, int(is_shared))
-                streams.append(stack.enter_context(contextlib.closing(ahead)))
-            for shares in zip(*streams, strict=True):
-                yield _side_by_side(shares, names)
+        threads = request.threads if self._count_rows() > wanted.chunk_rows else 1
+        if threads > 1 and wanted.decodes_quickly:
+            threads //= 2  # whoever takes the rows has more use for the other cores
+        if threads == 1:
+            yield from wanted.decode(reader, wanted.names)
+            return
+        teams = shares(wanted.names, max(1, min(threads, len(wanted.names))))
+        with self._readers(reader, len(teams)) as readers, contextlib.ExitStack() as stack:
+            streams = [
+                stack.enter_context(contextlib.closing(read_ahead(wanted.decode(own, names), 1)))
+                for own, names in zip(readers, teams, strict=True)
+            ]
+            for batches in zip(*streams, strict=True):
+                yield wanted.side_by_side(batches)
 
     def _by_windows(
-        self, reader: Any, groups: list[int], leaves: Leaves, request: Request, size: Footprint
+        self, reader: Any, wanted: Selection, request: Request
     ) -> Generator[pa.RecordBatch]:
+        size = self._footprint(wanted)
         rows = min(size.window_rows, request.rows) if request.peek else size.window_rows
-        chunk_rows = self._chunk_rows(reader, leaves, request)
-        teams = min(request.threads, _MOST_WINDOW_THREADS)
-        with contextlib.ExitStack() as stack:
-            others = (self._open(reader.metadata) for _ in range(teams - 1))
-            readers = [reader, *map(stack.enter_context, others)]
-            for arrays in read_windows(readers, groups, list(leaves.values()), size, rows):
-                window = pa.RecordBatch.from_arrays(arrays, list(leaves))
-                is_short = request.peek or len(window) <= chunk_rows // 4
-                yield from [window] if is_short else in_chunks(window, chunk_rows)
-                del arrays, window
+        with self._readers(reader, min(request.threads, _MOST_WINDOW_THREADS)) as readers:
+            for window in read_windows(readers, wanted, size.slab_leaves, rows):
+                is_short = request.peek or len(window) <= wanted.chunk_rows // 4
+                yield from [window] if is_short else in_chunks(window, wanted.chunk_rows)
+                del window  # before the next is decoded
 
-    def _footprint(self, reader: Any, leaves: Leaves) -> Footprint | None:
-        """Of the largest row group, if the request is wide."""
-        stored = [leaf for found in leaves.values() for leaf in found]
-        if len(stored) <= _WIDE:
-            return None
-        groups = map(reader.metadata.row_group, self._groups(reader))
-        largest = max(groups, key=lambda group: group.num_rows)
-        return footprint(largest, stored, self._buffer_bytes)
-
-    def _needs_windows(self, size: Footprint, request: Request) -> bool:
-        if request.peek:  # it comes before the memory is planned, and one short window serves it
-            return size.page_bytes > 8 * CHUNK_BYTES
+    def _needs_windows(self, wanted: Selection, request: Request) -> bool:
+        if request.peek and wanted.n_leaves > 1 and wanted.chunk_rows == request.rows:
+            return True  # one window serves, and its slabs take turns with the same memory
+        if wanted.n_leaves <= _WIDE:
+            return False
+        size = self._footprint(wanted)
+        if request.peek:
+            return size.page_bytes > _PEEKED_PAGES_BYTES
         return self._paged_bytes(size) > max(self._most_page_bytes, size.window_bytes(1))
+
+    def _footprint(self, wanted: Selection) -> Footprint:
+        return footprint(wanted, _buffer_bytes(self.file))
 
     def _paged_bytes(self, size: Footprint) -> int:
         all_rows = size.decoded_bytes * self._count_rows() // size.n_rows
-        return size.page_bytes + min(all_rows, CHUNKS_IN_FLIGHT * _chunk_bytes(size.n_leaves))
+        return size.page_bytes + min(all_rows, CHUNKS_IN_FLIGHT * chunk_bytes(size.n_leaves))
 
-    @property
-    def _buffer_bytes(self) -> int:
-        return _READ_BUFFER_BYTES if self.file.filesystem is None else _REQUEST_BYTES
+    def _groups(self, footer: Any) -> range:
+        return self._row_groups or range(footer.num_row_groups)
+
+    def _open_for(self, request: Request) -> contextlib.AbstractContextManager[Any]:
+        """A scan of the whole file reads the footer anew, and so sees if the file has changed."""
+        if request.peek or self._row_groups:
+            return _open(self.file, _recent_footer(self.file))
+        _recent_footer.cache_clear()
+        return _open(self.file)
 
     @contextlib.contextmanager
-    def _open(self, metadata: Any = None) -> Iterator[Any]:
-        from pyarrow.parquet import ParquetReader
-
-        with self.file.open_seekable() as stored:
-            reader = ParquetReader()
-            reader.open(
-                stored,
-                metadata=metadata,
-                pre_buffer=False,  # or it holds all of the file that it has read
-                buffer_size=self._buffer_bytes,
-                page_checksum_verification=True,
-            )
-            yield reader
-
-    def _groups(self, reader: Any) -> list[int]:
-        return list(self._row_groups or range(reader.num_row_groups))
-
-    def _rows_in(self, reader: Any) -> int:
-        # Some writers leave the file's own count at 0.
-        return sum(reader.metadata.row_group(group).num_rows for group in self._groups(reader))
-
-    def _chunk_rows(self, reader: Any, leaves: Leaves, request: Request) -> int:
-        """Halve the requested length until a chunk is small enough, so that batches stay whole."""
-        first = next(g for g in self._groups(reader) if reader.metadata.row_group(g).num_rows)
-        group, row_bytes, kept = reader.metadata.row_group(first), 0.0, set(request.verbatim)
-        for name, found in leaves.items():
-            columns = list(map(group.column, found))
-            stored = sum(column.total_uncompressed_size for column in columns) * (name in kept)
-            is_text = name in kept and any(c.physical_type == "BYTE_ARRAY" for c in columns)
-            if is_text and any(column.has_dictionary_page for column in columns):
-                probe = next(_decode(reader, [first], found, _PROBED_ROWS))  # it is stored once
-                stored = max(stored, probe.nbytes * group.num_rows / len(probe))
-            values = sum(column.num_values for column in columns)
-            row_bytes += max(8 * values, stored) / group.num_rows
-        rows, most_bytes = request.rows, _chunk_bytes(len(leaves))
-        while rows > 1 and rows * row_bytes > most_bytes:
-            rows = (rows + 1) // 2
-        return rows
+    def _readers(self, first: Any, count: int) -> Iterator[list[Any]]:
+        """One for each of `count` threads."""
+        with contextlib.ExitStack() as stack:
+            others = (_open(self.file, first.metadata) for _ in range(count - 1))
+            yield [first, *map(stack.enter_context, others)]
 
 
-def _chunk_bytes(n_columns: int) -> int:
-    return max(CHUNK_BYTES, _COLUMN_CHUNK_BYTES * n_columns)
+@functools.lru_cache(maxsize=1)
+def _recent_footer(file: File) -> Any:
+    """A file is looked at several times before its scan, and a footer can take long to parse."""
+    with _open(file) as reader:
+        return reader.metadata
 
 
-def _decode(
-    reader: Any, groups: list[int], leaves: list[int], rows: int
-) -> Generator[pa.RecordBatch]:
-    yield from reader.iter_batches(rows, groups, leaves, use_threads=False)
+@contextlib.contextmanager
+def _open(file: File, footer: Any = None) -> Iterator[Any]:
+    with file.open_seekable() as stored:
+        reader = ParquetReader()
+        reader.open(
+            stored,
+            metadata=footer,
+            pre_buffer=False,  # or it holds all of the file that it has read
+            buffer_size=_buffer_bytes(file),
+            page_checksum_verification=True,
+        )
+        yield reader
 
 
-def _leaves(reader: Any, request: Request) -> Leaves:
-    """The stored columns under each requested one. Names cannot tell: they may hold dots."""
-    schema, wanted = reader.schema_arrow, set(request.names)
-    found, first = {}, 0
-    for name, kind in zip(distinct_names(schema.names), schema.types, strict=True):
-        count = _count_leaves(kind)
-        if name in wanted:
-            found[name] = list(range(first, first + count))
-        first += count
-    return found
+def _buffer_bytes(file: File) -> int:
+    return _REQUEST_BYTES if file.is_remote else _READ_BUFFER_BYTES
 
 
-def _count_leaves(kind: pa.DataType) -> int:
-    kind = getattr(kind, "storage_type", kind)
-    if kind.num_fields == 0:
-        return 1
-    return sum(_count_leaves(kind.field(child).type) for child in range(kind.num_fields))
-
-
-def _side_by_side(batches: tuple[pa.RecordBatch, ...], names: list[str]) -> pa.RecordBatch:
-    if len(batches) == 1 and batches[0].schema.names == names:
-        return batches[0]
-    return pa.RecordBatch.from_arrays([column for b in batches for column in b.columns], names)
+def _lengths(footer: Any, groups: range) -> list[int]:
+    """These give the number of rows too: some writers leave the file's own count at 0."""
+    return [footer.row_group(group).num_rows for group in groups]

@@ -30,7 +30,8 @@ def ends_inside_quotes(data: bytes, dialect: Dialect) -> bool:
 
 def check_quotes(data: memoryview, dialect: Dialect) -> None:
     """Refuse a stray quote, which would join all rows up to the next quote into one."""
-    text, first_row = np.frombuffer(data, np.uint8), 0
+    text = np.frombuffer(data, np.uint8)
+    first_row = 0
     width = len(dialect.names) if dialect.numeric and not dialect.trusts_quotes else 0
     while True:
         fault, row, start, stop = _find_stray_quote(text, ord(dialect.delimiter), width)
@@ -40,14 +41,14 @@ def check_quotes(data: memoryview, dialect: Dialect) -> None:
         if fault == _UNCLOSED:
             raise CellError(first_row + row, f"a quote is never closed. Is it truncated? {_REMEDY}")
         if fault == _BADLY_CLOSED or _are_rows(lines, dialect):
+            other_remedy = " If it is meant, give --quote double." if fault == _FULL_LINES else ""
             raise CellError(
                 first_row + row,
                 f"a quote in {quote(lines[0])} seems stray: it joins {len(lines):,} lines into one "
-                f"row. {_REMEDY}"
-                + " If it is meant, give --quote double."
-                * (fault == _FULL_LINES),
+                f"row. {_REMEDY}{other_remedy}",
             )
-        text, first_row = text[stop:], first_row + row + 1
+        text = text[stop:]
+        first_row += row + 1
 
 
 def without_padding(data: memoryview, dialect: Dialect) -> memoryview:
@@ -114,7 +115,8 @@ def _find_stray_quote(
                 may_open = lines_are_full = True
         elif letter == delimiter:
             delimiters += 1
-            may_open, field_breaks = True, field_breaks and quoted
+            may_open = True
+            field_breaks &= quoted
         elif not quoted:
             if field_breaks and letter != _SPACE:
                 return _BADLY_CLOSED, row, row_start, position
@@ -124,7 +126,9 @@ def _find_stray_quote(
 
 @kernel
 def _squeeze(text: NDArray[np.uint8], has_quotes: bool, squeezed: NDArray[np.uint8]) -> int:
-    length, quoted, may_open, after_gap, in_line = 0, False, True, False, False
+    length = 0
+    quoted = after_gap = in_line = False
+    may_open = True
     for letter in text:
         if quoted:
             quoted = letter != _QUOTE
@@ -137,7 +141,9 @@ def _squeeze(text: NDArray[np.uint8], has_quotes: bool, squeezed: NDArray[np.uin
                 squeezed[length] = _SPACE
                 length += 1
             quoted = has_quotes and may_open and letter == _QUOTE
-            may_open, after_gap, in_line = quoted or is_line_end, False, not is_line_end
+            may_open = quoted or is_line_end
+            after_gap = False
+            in_line = not is_line_end
         squeezed[length] = letter
         length += 1
     return length

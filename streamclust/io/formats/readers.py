@@ -1,21 +1,18 @@
 """Which reader a file gets: by --format, else by its extension, else by its first bytes."""
 
+import pkgutil
 from pathlib import PurePosixPath
 
 from streamclust.io.files import CODECS, File, FileInput, reporting_faults
-from streamclust.io.formats.delimited import CsvInput
-from streamclust.io.formats.ipc import IpcInput
-from streamclust.io.formats.jsonl import JsonLinesInput
-from streamclust.io.formats.npy import NpyInput
-from streamclust.io.formats.parquet import ParquetInput
 from streamclust.options.table import FormatOptions
 
-_READERS: dict[str, type[FileInput]] = {
-    "parquet": ParquetInput,
-    "arrow": IpcInput,
-    "csv": CsvInput,
-    "jsonl": JsonLinesInput,
-    "npy": NpyInput,
+# By name, so that a run imports only the reader that it uses.
+_READERS = {
+    "parquet": "streamclust.io.formats.parquet:ParquetInput",
+    "arrow": "streamclust.io.formats.ipc:IpcInput",
+    "csv": "streamclust.io.formats.delimited:CsvInput",
+    "jsonl": "streamclust.io.formats.jsonl:JsonLinesInput",
+    "npy": "streamclust.io.formats.npy:NpyInput",
 }
 _EXTENSIONS = {
     **dict.fromkeys([".parquet", ".parq", ".pq"], "parquet"),
@@ -28,7 +25,9 @@ _SIGNATURES = {b"PAR1": "parquet", b"ARROW1": "arrow", b"\xff" * 4: "arrow", b"\
 
 
 def open_file(file: File, options: FormatOptions) -> FileInput:
-    return _READERS[options.format or format_by_name(file.name) or _by_content(file)](file, options)
+    found = options.format or format_by_name(file.name) or _by_content(file)
+    reader: type[FileInput] = pkgutil.resolve_name(_READERS[found])
+    return reader(file, options)
 
 
 def format_by_name(path: str) -> str | None:
@@ -55,7 +54,7 @@ def _by_content(file: File) -> str:
 
 
 def _first_bytes(file: File) -> bytes:
-    with reporting_faults(file.name, is_remote=file.filesystem is not None):
+    with reporting_faults(file.name, is_remote=file.is_remote):
         return file.first_bytes(8)
 
 

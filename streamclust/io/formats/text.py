@@ -19,11 +19,12 @@ from streamclust.errors import InputError
 from streamclust.io.background import ordered_map
 from streamclust.io.buffers import to_arrow
 from streamclust.io.files import File, FileInput
-from streamclust.io.inputs import UNTYPED, Chunk, Replay, Request
-from streamclust.io.spelling import cell_text, decimal_mark, read_spelled
+from streamclust.io.inputs import Caveat, Chunk, Replay, Request
+from streamclust.io.schemas import decimal_mark, is_untyped
+from streamclust.io.spelling import cell_text, excuse, read_spelled
 from streamclust.io.values import CellError
 from streamclust.options.table import FormatOptions
-from streamclust.wording import quote, wrong_encoding
+from streamclust.wording import wrong_encoding
 
 BLOCK_BYTES = 2 << 20
 MAX_LINE_BYTES = 16 << 20
@@ -45,6 +46,8 @@ _NOT_TEXT = {
 
 
 class Text(NamedTuple):
+    """UTF-8, cut anywhere."""
+
     data: bytes
     done: float | None
     is_last: bool
@@ -65,6 +68,10 @@ class TextInput(FileInput):
         super().__init__(file, options)
         self._piped = Replay(self._decoded(BLOCK_BYTES), self.name) if file.is_pipe else None
 
+    @property
+    def bad_numbers(self) -> str:
+        return self.options.bad_numbers
+
     def buffer_bytes(self, request: Request) -> int:
         return (_blocks_ahead(request) + 1) * _PARSING_BYTES
 
@@ -79,7 +86,8 @@ class TextInput(FileInput):
         parts = []
         for first, stop in pairwise(self.size * place // count for place in range(count + 1)):
             part = copy.copy(self)
-            part._span, part.size = range(first, stop), stop - first
+            part._span = range(first, stop)
+            part.size = stop - first
             part.name = f"{self.name} from byte {first:,}" if first else self.name
             parts.append(part)
         return parts
@@ -91,7 +99,7 @@ class TextInput(FileInput):
     def head(self, least_bytes: int, least_lines: int) -> tuple[bytes, bool]:
         """The start of the text, and whether that is all of it."""
         head, lines = bytearray(), 0
-        with contextlib.closing(self._texts(True, least_bytes)) as texts:
+        with contextlib.closing(self._texts(least_bytes, peek=True)) as texts:
             for text in texts:
                 head += text.data
                 lines += max(text.data.count(b"\n"), text.data.count(b"\r"))
@@ -102,10 +110,10 @@ class TextInput(FileInput):
         return bytes(head), True
 
     def _stored_chunks(self, request: Request) -> Generator[Chunk]:
-        parse, rows_done = self._parser(request), 0
+        rows_done = 0
         ahead = 0 if self.size and self.size < BLOCK_BYTES else _blocks_ahead(request)
         blocks = self._blocks(request.peek)
-        chunks = ordered_map(parse, blocks, request.threads, ahead)
+        chunks = ordered_map(self._parser(request), blocks, request.threads, ahead)
         with contextlib.closing(blocks), contextlib.closing(chunks):
             try:
                 for chunk in chunks:
@@ -116,24 +124,28 @@ class TextInput(FileInput):
                 raise InputError(f"{where}: {error.problem}") from None
 
     def _blocks(self, peek: bool) -> Generator[Block]:
-        left, start = b"", 0 if self._span and self._span.start else self._first_row_offset()
-        with contextlib.closing(self._texts(peek, BLOCK_BYTES)) as texts:
+        starts_the_file = self._span is None or self._span.start == 0
+        to_skip = self._first_row_offset() if starts_the_file else 0
+        left = b""
+        with contextlib.closing(self._texts(BLOCK_BYTES, peek)) as texts:
             for text in texts:
-                data, start = left + text.data[start:], max(0, start - len(text.data))
+                data = left + text.data[to_skip:]
+                to_skip = max(0, to_skip - len(text.data))
                 end = len(data) if text.is_last else self._end_of_rows(data)
                 if len(data) - end > MAX_LINE_BYTES:
                     raise self._line_too_long()
                 if end:
-                    yield Block(
-                        memoryview(data)[:end], text.done, text.is_last and self._ends_the_file
-                    )
+                    is_last = text.is_last and self._ends_the_file
+                    yield Block(memoryview(data)[:end], text.done, is_last)
                 left = data[end:]
 
-    def _texts(self, peek: bool, step: int) -> Generator[Text]:
+    def _texts(self, step: int, peek: bool) -> Generator[Text]:
         if self._span is not None:
             yield from self._spanned(self._span, step)
+        elif self._piped is not None:
+            yield from self._piped.read(peek)
         else:
-            yield from self._decoded(step) if self._piped is None else self._piped.read(peek)
+            yield from self._decoded(step)
 
     def _spanned(self, span: range, step: int) -> Iterator[Text]:
         with self.file.open_stored() as stored:
@@ -155,9 +167,11 @@ class TextInput(FileInput):
                     raise InputError(f"{self.name} is {problem}.")
             encoding = self._encoding(data)
             decoder = None if "utf-8" in encoding else codecs.getincrementaldecoder(encoding)()
-            data, is_last = data.removeprefix(codecs.BOM_UTF8), False
+            data = data.removeprefix(codecs.BOM_UTF8)
+            is_last = False
             while not is_last:
-                done, following = self.file.share_read(stored), stream.read(step)
+                done = self.file.share_read(stored)
+                following = stream.read(step)
                 is_last = not following
                 try:
                     data = decoder.decode(data, is_last).encode() if decoder else data
@@ -184,33 +198,23 @@ class TextInput(FileInput):
         """A function for any thread to call."""
 
 
-def untyped_field(name: str, mark: str = "") -> pa.Field:
-    return pa.field(name, pa.string(), metadata={UNTYPED: mark})
-
-
-def as_chunk(
+def with_numbers_read(
     table: pa.Table, fields: list[pa.Field], request: Request, options: FormatOptions
-) -> Chunk:
+) -> tuple[pa.RecordBatch, tuple[Caveat, ...]]:
     """Parse the text that is wanted as numbers here, on a worker, unless it needs a message."""
-    columns, fields, warning = [], list(fields), None
-    for place, (field, chunks) in enumerate(zip(fields, table.columns, strict=True)):
+    as_numbers = set(request.numbers) - set(request.verbatim)
+    columns, final_fields, caveats = [], [], []
+    for field, chunks in zip(fields, table.columns, strict=True):
         column = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
-        is_spelled = field.metadata and column.null_count < len(column)
-        if is_spelled and field.name in request.numbers and field.name not in request.verbatim:
+        if is_untyped(field) and field.name in as_numbers and column.null_count < len(column):
             numbers, words, garbled = read_spelled(column, decimal_mark(field))
             if is_excused := options.bad_numbers == "missing" and garbled.any():
-                warning = warning or excuse(field.name, cell_text(column, int(garbled.argmax())))
+                caveats.append(excuse(field.name, cell_text(column, int(garbled.argmax()))))
             if is_excused or not (words.any() or garbled.any()):
-                column, fields[place] = to_arrow(numbers), pa.field(field.name, "float64")
+                column, field = to_arrow(numbers), pa.field(field.name, pa.float64())
         columns.append(column)
-    return Chunk(pa.RecordBatch.from_arrays(columns, schema=pa.schema(fields)), warning=warning)
-
-
-def excuse(name: str, cell: str) -> str:
-    return (
-        f"Values that are not numbers, such as {quote(cell)} in column {quote(name)}, count as "
-        "missing (--bad-numbers)."
-    )
+        final_fields.append(field)
+    return pa.RecordBatch.from_arrays(columns, schema=pa.schema(final_fields)), tuple(caveats)
 
 
 def _line_start(stored: pa.NativeFile, offset: int) -> int:

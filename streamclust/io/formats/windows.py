@@ -5,6 +5,8 @@ more than the rows themselves. Here a window of rows is filled one slab of colum
 pyarrow cannot seek within a row group, so each further window decodes the earlier ones again.
 """
 
+import functools
+import math
 from collections.abc import Generator
 from itertools import islice
 from typing import Any, NamedTuple
@@ -12,6 +14,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from streamclust.io.background import ordered_map
+from streamclust.io.formats.selection import Selection, shares
 
 _PAGE_BYTES = 1 << 20  # as the common writers cut them
 _WINDOW_BYTES = 96 << 20
@@ -31,7 +34,7 @@ class Footprint(NamedTuple):
     @property
     def window_rows(self) -> int:
         count = min(_MOST_WINDOWS, self.decoded_bytes // _WINDOW_BYTES + 1)
-        return max(1, -(-self.n_rows // count))
+        return math.ceil(self.n_rows / count)
 
     @property
     def slab_leaves(self) -> int:
@@ -43,47 +46,49 @@ class Footprint(NamedTuple):
 
     @property
     def _one_window(self) -> int:
-        return self.decoded_bytes * self.window_rows // max(1, self.n_rows)
+        return self.decoded_bytes * self.window_rows // self.n_rows
 
     @property
     def _slab_total(self) -> int:
         return max(1, self.page_bytes + self._one_window)
 
 
-def footprint(group: Any, leaves: list[int], buffer_bytes: int) -> Footprint:
+def footprint(wanted: Selection, buffer_bytes: int) -> Footprint:
+    """Of the longest row group."""
+    group = max(map(wanted.footer.row_group, wanted.groups), key=lambda group: group.num_rows)
     decoded = pages = 0
-    for column in map(group.column, leaves):
+    for column in map(group.column, wanted.leaves(wanted.names)):
         stored = column.total_uncompressed_size
         value_bytes = 4 if column.physical_type in ("FLOAT", "INT32", "BOOLEAN") else 8
         is_text = column.physical_type == "BYTE_ARRAY"
         decoded += value_bytes * column.num_values + is_text * stored
         copies = 2 + column.has_dictionary_page  # packed, unpacked, and the decoded dictionary
         pages += min(buffer_bytes, column.total_compressed_size) + copies * min(stored, _PAGE_BYTES)
-    return Footprint(group.num_rows, decoded, pages, len(leaves))
+    return Footprint(group.num_rows, decoded, pages, wanted.n_leaves)
 
 
 def read_windows(
-    readers: list[Any], groups: list[int], columns: list[list[int]], size: Footprint, rows: int
-) -> Generator[list[pa.Array]]:
-    """The columns, each given by its leaves, up to `rows` at a time. A reader serves a thread."""
-    step = size.slab_leaves
+    readers: list[Any], wanted: Selection, slab_columns: int, rows: int
+) -> Generator[pa.RecordBatch]:
+    """Up to `rows` at a time. Each reader serves a thread, and decodes a share of the slabs."""
     slabs = [
-        [leaf for leaves in columns[first : first + step] for leaf in leaves]
-        for first in range(0, len(columns), step)
+        wanted.leaves(wanted.names[first : first + slab_columns])
+        for first in range(0, len(wanted.names), slab_columns)
     ]
+    threads = len(readers)
+    slabs_by_thread = shares(slabs, threads)
 
-    def decode(job: tuple[int, int, int]) -> list[pa.Array]:
-        team, group, window = job
-        arrays = []
-        for slab in slabs[len(slabs) * team // teams : len(slabs) * (team + 1) // teams]:
-            batches = readers[team].iter_batches(rows, [group], slab, use_threads=False)
+    def decode_share(group: int, window: int, thread: int) -> list[pa.RecordBatch]:
+        decoded = []
+        for leaves in slabs_by_thread[thread]:
+            batches = readers[thread].iter_batches(rows, [group], leaves, use_threads=False)
             if (batch := next(islice(batches, window, None), None)) is None:
                 raise ValueError("a row group holds fewer rows than it promises")
-            arrays += batch.columns
-        return arrays
+            decoded.append(batch)
+        return decoded
 
-    teams = len(readers)
-    for group in groups:
-        for window in range(-(-readers[0].metadata.row_group(group).num_rows // rows)):
-            jobs = [(team, group, window) for team in range(teams)]
-            yield [a for share in ordered_map(decode, jobs, teams, teams - 1) for a in share]
+    for group in wanted.groups:
+        for window in range(math.ceil(wanted.footer.row_group(group).num_rows / rows)):
+            decode = functools.partial(decode_share, group, window)
+            decoded = ordered_map(decode, range(threads), threads, threads - 1)
+            yield wanted.side_by_side([batch for share in decoded for batch in share])

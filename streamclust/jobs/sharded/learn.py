@@ -15,7 +15,7 @@ from streamclust.arrays import Floats, Ints
 from streamclust.engine.memory import entries_bytes
 from streamclust.engine.scan import ColumnMeans, Scanner
 from streamclust.io import Source, fetch_rows
-from streamclust.io.survey import Tally, survey
+from streamclust.io.choosing.survey import Tally, survey
 from streamclust.jobs.cluster import with_clusters
 from streamclust.jobs.grown import Grown
 from streamclust.jobs.sharded.graph import FAN_IN, Fold

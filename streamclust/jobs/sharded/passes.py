@@ -13,9 +13,9 @@ from streamclust.engine.scan import Scanner
 from streamclust.errors import InputError
 from streamclust.feedback import listener
 from streamclust.io import Source
-from streamclust.io.choose import fit_to_source
-from streamclust.io.collections import CollectionInput
+from streamclust.io.choosing.numeric import fit_to_source
 from streamclust.io.files import FileInput
+from streamclust.io.opening.collections import CollectionInput
 from streamclust.io.shards import Shard, pack, portable, shard_bytes, split_files
 from streamclust.jobs.sharded.graph import Fold, run_folds
 from streamclust.jobs.sharded.worker import Report

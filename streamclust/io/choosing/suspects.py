@@ -1,15 +1,16 @@
 """Columns that are numbers, and so are used, but that probably distort the clusters."""
 
-import re
-
 import numpy as np
 
 from streamclust.arrays import Floats, Rows
+from streamclust.io.choosing.roles import name_words
 from streamclust.wording import listing, quote
 
 _FEWEST_ROWS = 50
 _MOST_COLUMNS = 128  # among more, no pair or single column weighs much
 _DUPLICATE_CORRELATION = 0.998
+_DUPLICATE_RANK_CORRELATION = 0.99
+_MOST_PAIRS, _SHOWN_PAIRS = 100, 4
 _FEWEST_CODES = 30
 _CODE_WORK = 1 << 20  # values compared in the search for codes: some 20 ms
 _CODE_WORDS = {"code", "zip", "zipcode", "postcode", "fips", "phone", "key", "sk", "sku", "no"}
@@ -20,16 +21,17 @@ def suspect_columns(sample: dict[str, Floats], look_for_codes: bool) -> list[str
     if not 1 < len(sample) <= _MOST_COLUMNS:
         return []
     names, columns = list(sample), np.array(list(sample.values()))
-    columns = columns[:, np.isfinite(columns).all(axis=0)]
+    columns = columns.compress(np.isfinite(columns).all(axis=0), axis=1)
     if columns.shape[1] < _FEWEST_ROWS:
         return []
     scores = _standardised(columns)
     warnings = []
     if pairs := _near_duplicates(names, scores):
-        more = f" and {len(pairs) - 4:,} more pairs" if len(pairs) > 4 else ""
+        shown, n_more = ", ".join(pairs[:_SHOWN_PAIRS]), len(pairs) - _SHOWN_PAIRS
+        more = f" and {n_more:,} more pairs" if n_more > 0 else ""
         warnings.append(
-            f"Nearly the same in the first rows, so they count double: {', '.join(pairs[:4])}"
-            f"{more}. Drop one of a pair with --exclude."
+            f"Nearly the same in the first rows, so they count double: {shown}{more}. "
+            "Drop one of a pair with --exclude."
         )
     if look_for_codes and (codes := _codes(names, columns, scores)):
         warnings.append(
@@ -37,11 +39,6 @@ def suspect_columns(sample: dict[str, Floats], look_for_codes: bool) -> list[str
             "If they are, drop them with --exclude."
         )
     return warnings
-
-
-def name_words(name: str) -> list[str]:
-    """The words of user_id, userID or "User Id", in lower case."""
-    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
 
 
 def _standardised(columns: Floats) -> Floats:
@@ -52,21 +49,24 @@ def _standardised(columns: Floats) -> Floats:
 
 
 def _near_duplicates(names: list[str], scores: Floats) -> list[str]:
-    def alike(values: Floats) -> Floats:
-        products = np.einsum("ir,jr->ij", values, values)  # BLAS would start its threads
-        return np.asarray(np.abs(products) / values.shape[1])
-
-    pairs = np.argwhere(np.triu(alike(scores) > _DUPLICATE_CORRELATION, 1))
+    pairs = np.argwhere(np.triu(_correlations(scores) > _DUPLICATE_CORRELATION, 1))
     # One far row, or two far groups, correlate any columns. Their order shows if they agree.
     return [
         f"{quote(names[a])} with {quote(names[b])}"
-        for a, b in pairs[:100]
-        if alike(_standardised(np.array([_ranks(scores[a]), _ranks(scores[b])])))[0, 1] > 0.99
+        for a, b in pairs[:_MOST_PAIRS]
+        if _rank_correlation(scores[a], scores[b]) > _DUPLICATE_RANK_CORRELATION
     ]
 
 
-def _ranks(values: Floats) -> Floats:
-    return np.asarray(np.searchsorted(np.sort(values), values), np.float64)
+def _correlations(scores: Floats) -> Floats:
+    """Of each pair of standardised columns, without their signs."""
+    products = np.einsum("ir,jr->ij", scores, scores)  # BLAS would start its threads
+    return np.asarray(np.abs(products) / scores.shape[1])
+
+
+def _rank_correlation(*pair: Floats) -> float:
+    ranks = np.array([np.searchsorted(np.sort(values), values) for values in pair], np.float64)
+    return float(_correlations(_standardised(ranks))[0, 1])
 
 
 def _codes(names: list[str], columns: Floats, scores: Floats) -> list[str]:
@@ -79,16 +79,13 @@ def _codes(names: list[str], columns: Floats, scores: Floats) -> list[str]:
     np.random.default_rng(0).shuffle(distinct)  # or rows would be alike for being close in time
     distinct = distinct[: _CODE_WORK // (len(names) * int(whole.sum()))]
     rows = np.ascontiguousarray(scores[:, distinct].T, np.float32)
-    return [
-        name
-        for place, name in enumerate(names)
-        if whole[place]
-        and (
-            _CODE_WORDS.intersection(name_words(name)[-1:])
-            or (np.diff(columns[place]) == 1).all()
-            or _names_things(columns[place, distinct], rows, place)
-        )
-    ]
+
+    def is_code(place: int) -> bool:
+        is_named_so = not _CODE_WORDS.isdisjoint(name_words(names[place])[-1:])
+        counts_rows = bool((np.diff(columns[place]) == 1).all())
+        return is_named_so or counts_rows or _names_things(columns[place, distinct], rows, place)
+
+    return [name for place, name in enumerate(names) if whole[place] and is_code(place)]
 
 
 def _names_things(values: Floats, rows: Rows, place: int) -> bool:

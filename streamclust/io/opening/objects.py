@@ -9,17 +9,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from streamclust.errors import InputError
-from streamclust.io.inputs import (
-    PANDAS_INDEX,
-    Chunk,
-    Input,
-    Replay,
-    Request,
-    array_schema,
-    distinct_names,
-    table_schema,
-)
+from streamclust.io.inputs import Chunk, Input, Replay, Request, slices
 from streamclust.io.layout import MAX_WIDTH
+from streamclust.io.schemas import array_schema, distinct_names, index_field, table_schema
 from streamclust.wording import counted, quote, reason
 
 _ROWS_THAT_SHOW_A_TYPE = 1000
@@ -33,9 +25,9 @@ def open_object(data: Any) -> Input:
         repeats = is_instance(data, "duckdb", "DuckDBPyRelation")
         return StreamInput(lambda: _arrow_batches(data), repeats)
     if is_instance(data, "pyarrow.dataset", "Dataset"):
-        return StreamInput(data.to_batches, True)
+        return StreamInput(data.to_batches, repeats=True)
     if isinstance(data, Iterable) and not isinstance(data, bytes):
-        return StreamInput(lambda: data, isinstance(data, list | tuple))
+        return StreamInput(lambda: data, repeats=isinstance(data, list | tuple))
     raise InputError(
         f"Cannot read data from a {type(data).__name__}. Pass a path, a 2-D array, a data frame, "
         "an Arrow table or stream, or an iterable of batches."
@@ -55,12 +47,6 @@ def check_array(shape: tuple[int, ...], dtype: np.dtype[Any], name: str) -> None
     if shape[1] > MAX_WIDTH or (shape[0] and not shape[1]):
         found = counted(shape[1], "column")
         raise InputError(f"{name} has {found}; expected 1 to {MAX_WIDTH:,}. Is it transposed?")
-
-
-def slices(n_rows: int, step: int) -> Iterator[tuple[slice, float]]:
-    """Ranges that cover the rows, each with the share of them that it completes."""
-    for start in range(0, n_rows, step):
-        yield slice(start, start + step), min(1.0, (start + step) / n_rows)
 
 
 class ArrayInput(Input):
@@ -98,7 +84,8 @@ class TableInput(Input):
         return table_schema(self._table.schema)
 
     def read(self, request: Request) -> Generator[Chunk]:
-        names, rows_done = distinct_names(self._table.schema.names), 0
+        names = distinct_names(self._table.schema.names)
+        rows_done = 0
         for batch in self._table.to_batches(request.rows):
             rows_done += len(batch)
             yield Chunk(batch.rename_columns(names), rows_done / max(1, self.n_rows))
@@ -115,7 +102,8 @@ class PandasInput(Input):
         columns = [column.array for _, column in frame.items()]
         columns += [frame.index.get_level_values(level).array for level in levels]
         self._columns = dict(zip(names, columns, strict=True))
-        self._index_names, self._n_rows = names[frame.shape[1] :], len(frame)
+        self._index_names = names[frame.shape[1] :]
+        self._n_rows = len(frame)
 
     @property
     def n_rows(self) -> int:
@@ -125,9 +113,10 @@ class PandasInput(Input):
         fields = []
         for name, column in self._columns.items():
             shown = column[~column.isna()] if column.dtype == "object" else column
-            marks = {PANDAS_INDEX: b""} if name in self._index_names else None
             kind = _from_pandas(shown[:_ROWS_THAT_SHOW_A_TYPE]).type
-            fields.append(pa.field(name, kind, metadata=marks))
+            fields.append(
+                index_field(name, kind) if name in self._index_names else pa.field(name, kind)
+            )
         return pa.schema(fields)
 
     def read(self, request: Request) -> Generator[Chunk]:
@@ -145,7 +134,8 @@ class StreamInput(Input):
     name, format, any_thread = "The stream", "stream", False
 
     def __init__(self, start: Callable[[], Iterable[Any]], repeats: bool) -> None:
-        self._start, self.rescannable = start, repeats
+        self._start = start
+        self.rescannable = repeats
         self._peeking = False
         self._batches = Replay(self._opened_batches(), self.name)
         self._schema: pa.Schema | None = None
@@ -229,11 +219,11 @@ def _dense(array: Any) -> NDArray[Any]:
 
 def _from_pandas(column: Any) -> pa.Array:
     try:
-        values = column if hasattr(column, "__arrow_array__") else np.asarray(column)
-        is_time = column.dtype.kind in "mM"
-        array = pa.array(
-            sys.modules["pandas"].Series(column) if is_time else values, from_pandas=True
-        )
+        if column.dtype.kind in "mM":  # only a series passes its time zone on
+            values = sys.modules["pandas"].Series(column)
+        else:
+            values = column if hasattr(column, "__arrow_array__") else np.asarray(column)
+        array = pa.array(values, from_pandas=True)
     except (pa.ArrowException, OverflowError):  # objects of mixed types
         array = pa.array(map(str, column), pa.string(), mask=np.asarray(column.isna()))
     return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array

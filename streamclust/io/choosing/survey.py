@@ -1,7 +1,7 @@
 """Count what columns hold, in the first rows of a source or in all of it."""
 
 import contextlib
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Generator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -10,9 +10,10 @@ import pyarrow as pa
 from streamclust.arrays import Floats
 from streamclust.io.buffers import to_flags, to_numpy
 from streamclust.io.extract import column_of
-from streamclust.io.inputs import UNTYPED, Request
-from streamclust.io.source import Source
-from streamclust.io.spelling import cell_text, decimal_mark, read_spelled
+from streamclust.io.inputs import Request
+from streamclust.io.schemas import decimal_mark, is_untyped
+from streamclust.io.source import Piece, Source
+from streamclust.io.spelling import cell_text, read_spelled
 from streamclust.io.values import (
     NUMBER,
     TEXT,
@@ -24,6 +25,10 @@ from streamclust.io.values import (
     without_views,
 )
 from streamclust.kernels.threads import thread_count
+
+_SAMPLE_ROWS = 8192
+_SAMPLE_VALUES = 1 << 19  # fewer rows of a wide table
+FEWEST_SAMPLE_ROWS = 256  # and all that is looked at of a list column
 
 
 @dataclass
@@ -42,20 +47,20 @@ class Tally:
 
     def __add__(self, later: "Tally") -> "Tally":
         return Tally(
-            self.rows + later.rows,
-            self.usable + later.usable,
-            self.other + later.other,
-            later.example if self.example is None else self.example,
-            self.padded or later.padded,
-            self.lengths if len(self.lengths) > 1 else self.lengths | later.lengths,
-            self.numbers + later.numbers,
+            rows=self.rows + later.rows,
+            usable=self.usable + later.usable,
+            other=self.other + later.other,
+            example=later.example if self.example is None else self.example,
+            padded=self.padded or later.padded,
+            lengths=self.lengths if len(self.lengths) > 1 else self.lengths | later.lengths,
+            numbers=self.numbers + later.numbers,
         )
 
 
 def survey(
     source: Source, names: Sequence[str], most_rows: int | None, texts: Collection[str] = ()
 ) -> dict[str, Tally]:
-    """Tally the first `most_rows` rows, which a one-shot stream keeps for its scan, or all.
+    """Tally the first `most_rows` rows, or all.
 
     The columns in `texts` are not searched for numbers.
     """
@@ -63,30 +68,36 @@ def survey(
     if not names:
         return tallies
     if most_rows is None:
-        request = Request(
-            tuple(n for n in names if n not in texts), tuple(texts), threads=thread_count()
-        )
+        numbers = tuple(name for name in names if name not in texts)
+        pieces = source.read(Request(numbers, tuple(texts), threads=thread_count()))
     else:
-        request = Request(verbatim=tuple(names), rows=most_rows, peek=True)
-    rows_seen = 0
-    with contextlib.closing(source.read(request)) as pieces:
+        pieces = first_pieces(source, names, most_rows)
+    with contextlib.closing(pieces):
         for piece in pieces:
-            count = None if most_rows is None else most_rows - rows_seen
+            is_table = isinstance(piece.data, pa.RecordBatch)
             for name, tally in tallies.items():
-                cells = column_of(piece, name)[:count]
-                is_table = isinstance(piece.data, pa.RecordBatch)
+                cells = column_of(piece, name)
                 about = piece.data.schema.field(name) if is_table else pa.field(name, cells.type)
-                numbers = _count(tally, cells, about, name in texts)
+                values = _count(tally, cells, about, name in texts)
                 if most_rows is not None:
-                    tally.numbers.append(numbers.astype(np.float64))
-            rows_seen += len(piece.data)
-            if most_rows is not None and rows_seen >= most_rows:
-                break
+                    tally.numbers.append(values.astype(np.float64))
     return tallies
 
 
-def is_untyped(column: pa.Field) -> bool:
-    return UNTYPED in (column.metadata or {})
+def sample_rows(source: Source) -> int:
+    """The number of first rows by which columns are chosen."""
+    return min(_SAMPLE_ROWS, max(FEWEST_SAMPLE_ROWS, _SAMPLE_VALUES // len(source.schema)))
+
+
+def first_pieces(source: Source, names: Sequence[str], n_rows: int) -> Generator[Piece]:
+    """Just `n_rows` rows, as they are stored. A one-shot stream keeps them for its scan."""
+    request = Request(verbatim=tuple(names), rows=n_rows, peek=True)
+    with contextlib.closing(source.read(request)) as pieces:
+        for piece in pieces:
+            yield piece._replace(data=piece.data[:n_rows])
+            n_rows -= len(piece.data)
+            if n_rows <= 0:
+                break
 
 
 def _count(tally: Tally, cells: pa.Array, about: pa.Field, is_text: bool) -> Floats:

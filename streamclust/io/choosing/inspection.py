@@ -2,14 +2,13 @@
 
 from dataclasses import dataclass
 
-from streamclust.io.choose import choose
+from streamclust.io.choosing.numeric import choose
+from streamclust.io.choosing.survey import FEWEST_SAMPLE_ROWS, Tally, survey
+from streamclust.io.schemas import is_untyped
 from streamclust.io.source import Source
-from streamclust.io.survey import Tally, is_untyped, survey
 from streamclust.io.values import EMPTY, NUMBER, TEXT, kind_of
 from streamclust.options.table import ColumnOptions
 from streamclust.wording import printable
-
-_TYPING_ROWS = 256
 
 
 @dataclass(frozen=True)
@@ -38,9 +37,9 @@ class Inspection:
 def inspect_source(source: Source, options: ColumnOptions | None = None) -> Inspection:
     """Choose the columns, then count their missing values in one scan."""
     layout, skipped = choose(source, options or ColumnOptions())
-    leader = source.leader
-    schema, dialect = leader.schema(), leader.dialect()
-    start = survey(source, [column.name for column in schema if is_untyped(column)], _TYPING_ROWS)
+    schema = source.schema
+    untyped = [column.name for column in schema if is_untyped(column)]
+    start = survey(source, untyped, FEWEST_SAMPLE_ROWS)
     texts = [
         column.name
         for column in schema
@@ -51,7 +50,8 @@ def inspect_source(source: Source, options: ColumnOptions | None = None) -> Insp
     tallies = survey(source, schema.names, None, texts)
     columns = []
     for column in schema:
-        tally, used = tallies[column.name], column.name not in skipped
+        tally = tallies[column.name]
+        used = column.name not in skipped
         kind = _spelled_type(tally) if is_untyped(column) else printable(str(column.type))
         nulls = tally.missing + (tally.other if used else 0)
         columns.append(ColumnReport(column.name, kind, used, skipped.get(column.name, ""), nulls))
@@ -63,8 +63,8 @@ def inspect_source(source: Source, options: ColumnOptions | None = None) -> Insp
         rows=max((tally.rows for tally in tallies.values()), default=0),
         bytes=source.size,
         files=[item.name for item in source.inputs],
-        format=leader.format,
-        dialect=dialect,
+        format=source.leader.format,
+        dialect=source.leader.dialect(),
         notes=source.notes if layout is None else layout.notes,
         warnings=(unusable if layout is None else layout.warnings) + source.warnings,
     )

@@ -3,7 +3,6 @@
 import contextlib
 import functools
 from collections.abc import Generator
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ import pyarrow as pa
 
 from streamclust.errors import InputError, NoRowsError
 from streamclust.io.inputs import Chunk, Input, Request
-from streamclust.io.objects import check_array, is_instance, open_object
+from streamclust.io.opening.objects import check_array, is_instance, open_object
 from streamclust.scheduling import opened
 
 _HEAD_ROWS = 8192  # all that is looked at to choose columns
@@ -29,14 +28,16 @@ class CollectionInput(Input):
     format, any_thread = "dask", False
 
     def __init__(self, collection: Any, scheduler: Any = None) -> None:
-        self._scheduler, self._zeros = scheduler, None
+        self._scheduler = scheduler
+        self._zeros = None  # one row of an array's width and type
         if is_instance(collection, "dask.array", "Array"):
             self.name = "The dask array"
             collection = in_whole_rows(collection, self.name)
             self._zeros = np.zeros((1, collection.shape[1]), collection.dtype)
             self._lazy = list(collection.to_delayed().ravel())
         elif collection.ndim == 2:
-            self.name, self._lazy = "The dask data frame", collection.to_delayed()
+            self.name = "The dask data frame"
+            self._lazy = collection.to_delayed()
         else:
             raise InputError("Cannot read a dask series as a table. Use its to_frame().")
         self._held: dict[int, tuple[Any, Any]] = {}  # a scheduler, and the partition that it holds
@@ -69,10 +70,8 @@ class CollectionInput(Input):
 
     def read(self, request: Request) -> Generator[Chunk]:
         if request.peek and self._zeros is None:
-            for chunk in chain.from_iterable(
-                open_object(rows).read(request) for rows in self._head
-            ):
-                yield Chunk(chunk.data)
+            for rows in self._head:
+                yield from (Chunk(chunk.data) for chunk in open_object(rows).read(request))
             return
         for place in range(len(self._lazy)):
             with opened(self._scheduler) as scheduler:

@@ -3,6 +3,8 @@
 import fnmatch
 import glob
 import re
+from collections.abc import Sequence
+from itertools import takewhile
 from urllib.parse import unquote, urlsplit
 
 from streamclust.errors import InputError
@@ -37,9 +39,8 @@ def list_url(url: str) -> tuple[str | None, list[File]]:
         return _list_with_fsspec(url)
     filesystem, path = fs.FileSystem.from_uri(url)
     parts = path.rstrip("/").split("/")
-    fixed = next((i for i, part in enumerate(parts) if glob.has_magic(part)), len(parts))
-    root = "/".join(parts[:fixed])
-    if fixed == len(parts):
+    root = "/".join(fixed_start(parts))
+    if not glob.has_magic(path):
         info = filesystem.get_file_info(root)
         if info.type == fs.FileType.NotFound:
             raise InputError(f"Cannot read {public_name(url)}: no such file or directory.")
@@ -50,6 +51,11 @@ def list_url(url: str) -> tuple[str | None, list[File]]:
         for info in filesystem.get_file_info(fs.FileSelector(root, recursive=True))
         if info.is_file and matches(info.path.split("/"), parts)
     ]
+
+
+def fixed_start(pattern: Sequence[str]) -> list[str]:
+    """The parts of a path that come before the first with a wildcard."""
+    return list(takewhile(lambda part: not glob.has_magic(part), pattern))
 
 
 def matches(parts: list[str], pattern: list[str]) -> bool:
@@ -72,13 +78,12 @@ def _list_with_fsspec(url: str) -> tuple[str | None, list[File]]:
         system, path = fsspec.url_to_fs(url, **({"block_size": 0} if in_one_request else {}))
         wrapped = fs.PyFileSystem(fs.FSSpecHandler(system))
         if is_web or system.isfile(path):
-            size = system.size(path)
-            return None, [File(path, name, size, wrapped)]
-        is_pattern = glob.has_magic(path)
-        found = (system.glob if is_pattern else system.find)(path, detail=True)
+            return None, [File(path, name, system.size(path), wrapped)]
+        search = system.glob if glob.has_magic(path) else system.find
+        found = search(path, detail=True)
     except FileNotFoundError as error:
         raise InputError(f"Cannot read {name}: it was not found, or not reached.") from error
-    return re.split(r"/[^/]*[*?[]", path)[0], [
+    return "/".join(fixed_start(path.split("/"))), [
         File(path, printable(f"{scheme}://{path.lstrip('/')}"), info["size"], wrapped)
         for path, info in found.items()
         if info["type"] == "file"

@@ -9,19 +9,19 @@ import numpy as np
 import pyarrow as pa
 
 from streamclust.categories import CODES, FLAGS, TEXTS, Categories, Value, canonical
-from streamclust.errors import InputError, OptionError
+from streamclust.errors import InputError
 from streamclust.io.categories import encoded
-from streamclust.io.choose import by_reason, choose, role_of
+from streamclust.io.choosing.numeric import choose
+from streamclust.io.choosing.roles import by_reason, check_names, role_of, skipping_notes
+from streamclust.io.choosing.survey import Tally, first_pieces, sample_rows, survey
 from streamclust.io.extract import kept_columns
-from streamclust.io.inputs import Request, is_bare
 from streamclust.io.layout import Layout
+from streamclust.io.schemas import is_bare, is_untyped
 from streamclust.io.source import Source
-from streamclust.io.survey import Tally, is_untyped, survey
 from streamclust.io.values import EMPTY, NUMBER, TEXT, kind_of, plain_type
 from streamclust.options import Options
-from streamclust.wording import listing, no_such_column, quote
+from streamclust.wording import listing, quote
 
-_SAMPLE_ROWS, _SAMPLE_VALUES = 8192, 1 << 19
 _MOST_WIDTH = 16_384
 # Room for values that the first rows lack: for some in each column, and for two whole columns.
 _LATE_PER_COLUMN, _LATE_COLUMNS = 4, 2
@@ -31,28 +31,29 @@ _UNREPEATED = "few values repeat"
 
 def choose_categories(source: Source, options: Options) -> tuple[Layout, Categories]:
     """The layout, with its categorical columns last, and the categories that a tree starts with."""
-    schema, named = source.schema, {*(options.columns or ()), *options.categorical}
+    check_names(source, options, options.categorical)
+    named = {*(options.columns or ()), *options.categorical}
+    takes_no_numbers = options.method == "kmodes"
     names, skipped = _candidates(source, options)
-    n_rows = min(_SAMPLE_ROWS, max(256, _SAMPLE_VALUES // len(schema)))
+    tallies = survey(source, names, sample_rows(source))
+    flags = _spelled_flags(source, tallies)
     kinds = {}
-    tallies = survey(source, names, n_rows)
-    flags = _spelled_flags(source, tallies, n_rows)
     for name, tally in tallies.items():
-        is_forced = name in options.categorical or (name in named and options.method == "kmodes")
+        is_forced = name in options.categorical or (name in named and takes_no_numbers)
         if name in flags:
             kinds[name] = FLAGS
-        elif kind := _kind(schema.field(name), tally, is_forced, options.method == "kmodes"):
+        elif kind := _kind(source.schema.field(name), tally, is_forced, takes_no_numbers):
             kinds[name] = kind
-        elif options.method == "kmodes":
+        elif takes_no_numbers:
             skipped[name] = "fractions, which --method kprototypes takes"
-    counts = _count_values(source, kinds, n_rows)
+    counts = _count_values(source, kinds)
     for name, own in counts.items():
         n_single = sum(count == 1 for count in own.values())
         if name not in named and len(own) > options.max_categories and 2 * n_single > own.total():
             skipped[name] = _UNREPEATED
             del kinds[name]
     if not kinds:
-        reasons = f" Skipped {'; '.join(by_reason(skipped))}." if skipped else ""
+        reasons = f" Skipped {by_reason(skipped)}." if skipped else ""
         raise InputError(
             f"{source.name} has no column of categories.{reasons} Name some with --categorical, "
             "or use --method kmeans."
@@ -62,9 +63,8 @@ def choose_categories(source: Source, options: Options) -> tuple[Layout, Categor
     notes = [
         *numeric.notes,
         f"Taking {listing(list(kinds))} as categories, of which a missing value is one.",
+        *skipping_notes(skipped),
     ]
-    if skipped:
-        notes.append(f"Skipped {'; '.join(by_reason(skipped))}. Choose with --columns.")
     layout = replace(
         numeric,
         columns=[*numeric.columns, *kinds],
@@ -78,17 +78,12 @@ def choose_categories(source: Source, options: Options) -> tuple[Layout, Categor
 def _candidates(source: Source, options: Options) -> tuple[list[str], dict[str, str]]:
     """The columns that may be categories, and why some others are left out."""
     schema, asked = source.schema, options.columns
-    weight = () if options.weight is None else (options.weight,)
-    for name in (*(asked or ()), *options.categorical, *options.exclude, *weight):
-        if name not in schema.names:
-            raise no_such_column(name, schema.names, source.name)
-    if asked is not None and not 0 < len(set(asked)) == len(asked):
-        raise OptionError("columns (--columns) must name at least one column, and each only once.")
     names, skipped = [], {}
     for name in dict.fromkeys([*(asked or schema.names), *options.categorical]):
-        column, is_named = schema.field(name), asked is not None or name in options.categorical
+        column = schema.field(name)
+        is_named = asked is not None or name in options.categorical
         kind = kind_of(column.type)
-        if name in options.exclude or (name in weight and not is_named):
+        if name in options.exclude or (name == options.weight and not is_named):
             continue
         if not is_named and (role := role_of(column)):
             skipped[name] = role
@@ -101,7 +96,8 @@ def _candidates(source: Source, options: Options) -> tuple[list[str], dict[str, 
 
 def _kind(column: pa.Field, tally: Tally, is_forced: bool, takes_codes: bool) -> str | None:
     """What kind of categories a column holds. None leaves it to be taken as numbers."""
-    holds, has_words = kind_of(column.type), tally.other > _STRAY_WORDS * tally.usable
+    holds = kind_of(column.type)
+    has_words = tally.other > _STRAY_WORDS * tally.usable
     if pa.types.is_boolean(plain_type(column.type)):
         return FLAGS
     if holds == TEXT and (not is_untyped(column) or has_words or tally.padded):
@@ -114,7 +110,7 @@ def _kind(column: pa.Field, tally: Tally, is_forced: bool, takes_codes: bool) ->
     return None
 
 
-def _spelled_flags(source: Source, tallies: dict[str, Tally], n_rows: int) -> set[str]:
+def _spelled_flags(source: Source, tallies: dict[str, Tally]) -> set[str]:
     """A text file's columns of true and false, which a survey takes for 1 and 0."""
     kinds = {
         name: FLAGS
@@ -122,24 +118,22 @@ def _spelled_flags(source: Source, tallies: dict[str, Tally], n_rows: int) -> se
         if is_untyped(source.schema.field(name))
         and 0 < tally.usable == np.isin(np.concatenate(tally.numbers), (0, 1)).sum()
     }
-    counts = _count_values(source, kinds, n_rows)
+    counts = _count_values(source, kinds)
     return {name for name, own in counts.items() if own.keys() & {True, False}}
 
 
-def _count_values(source: Source, kinds: dict[str, str], n_rows: int) -> dict[str, Counter[Value]]:
+def _count_values(source: Source, kinds: dict[str, str]) -> dict[str, Counter[Value]]:
     counts = {name: Counter[Value]() for name in kinds}
     if not kinds:
         return counts
-    request = Request(verbatim=tuple(kinds), rows=n_rows, peek=True)
-    with contextlib.closing(source.read(request)) as pieces:
+    names = list(kinds)
+    with contextlib.closing(first_pieces(source, names, sample_rows(source))) as pieces:
         for piece in pieces:
-            cells = kept_columns(piece, request.verbatim)[:n_rows]
+            cells = kept_columns(piece, names)
             for name, kind in kinds.items():
                 codes, values = encoded([cells.column(name)], name)
                 for value, count in zip(values, np.bincount(codes).tolist(), strict=False):
                     counts[name][canonical(value, kind)] += count
-            if (n_rows := n_rows - len(cells)) == 0:
-                break
     return counts
 
 
@@ -155,7 +149,7 @@ def _numeric_layout(
         return layout
     if options.columns is None:
         skipped |= {n: why for n, why in others.items() if n not in (*taken, options.weight)}
-    array_width = len(source.schema) if is_bare(source.leader.schema()) else None
+    array_width = len(source.schema) if is_bare(source.schema) else None
     return Layout([], [], options.weight, array_width, list(source.notes))
 
 

@@ -6,39 +6,31 @@ for every format and every cut into files. A column that looks empty there is co
 
 import contextlib
 import dataclasses
-import re
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from streamclust.errors import InputError, OptionError
-from streamclust.io.inputs import PANDAS_INDEX, is_bare
+from streamclust.errors import InputError
+from streamclust.io.choosing.roles import by_reason, check_names, role_of, skipping_notes
+from streamclust.io.choosing.survey import FEWEST_SAMPLE_ROWS, Tally, sample_rows, survey
+from streamclust.io.choosing.suspects import suspect_columns
 from streamclust.io.layout import MAX_WIDTH, Layout
+from streamclust.io.schemas import is_bare, is_untyped
 from streamclust.io.source import Source
 from streamclust.io.spelling import looks_like_number
-from streamclust.io.survey import Tally, is_untyped, survey
-from streamclust.io.suspects import name_words, suspect_columns
 from streamclust.io.values import EMPTY, NUMBER, TEXT, VECTOR, kind_of
 from streamclust.options.declare import flag
 from streamclust.options.table import ColumnOptions
-from streamclust.wording import counted, listing, no_such_column, quote
+from streamclust.wording import counted, listing, quote
 
-_SAMPLE_ROWS = 8192
-_SAMPLE_VALUES = 1 << 19  # fewer rows of a wide table
-_FEWEST_SAMPLE_ROWS = 256  # and all that is looked at of a list column
 _COMPARED_FILES = 8  # a look at every file's columns would slow a source of many
 _STRAY_SHARE = 0.1  # more words than this make a column text
 
-_IDENTIFIER_ENDINGS = {"id", "ids", "uuid", "guid"}
-_IDENTIFIERS = {"index", "idx", "row", "rowid", "rownames", "row number", "row num"}
-_TARGETS = {"label", "labels", "cluster", "target", "class"}
-_UNNAMED = re.compile(r"|__index_level_\d+__|Unnamed: \d+|__null_dask_index__")
-
-_MOSTLY_EMPTY, _EXCLUDED, _WEIGHTS = "mostly empty", "named in --exclude", "the row weights"
-_NOT_ASKED = "not named in --columns"
+_MOSTLY_EMPTY = "mostly empty"
+_EXCLUDED, _WEIGHTS, _NOT_ASKED = "named in --exclude", "the row weights", "not named in --columns"
+_USERS_REASONS = (_EXCLUDED, _WEIGHTS, _NOT_ASKED)  # these need no note
 
 SurveyAll = Callable[[Sequence[str]], dict[str, Tally]]
 
@@ -54,53 +46,52 @@ def choose_columns(
     """`survey_all` tallies columns over the whole source, in place of a scan on this machine."""
     layout, skipped = choose(source, options or ColumnOptions(), survey_all)
     if layout is None:
-        reasons = "; ".join(by_reason(skipped))
         is_undivided = source.leader.format == "csv" and len(source.schema) == 1
         remedy = "Check --delimiter." if is_undivided else "Name one with --columns."
-        remedy += " For categories, use --method kmodes."
         raise InputError(
-            f"{source.name} has no column of numbers to cluster. Skipped {reasons}. {remedy}"
+            f"{source.name} has no column of numbers to cluster. Skipped {by_reason(skipped)}. "
+            f"{remedy} For categories, use --method kmodes."
         )
     return layout
 
 
 def choose(source: Source, options: ColumnOptions, survey_all: SurveyAll | None = None) -> Choice:
-    schema = source.leader.schema()
-    bare = is_bare(schema)
-    schema = schema if bare else source.schema
+    check_names(source, options)
+    schema, is_automatic = source.schema, options.columns is None
     skipped = _ruled_out(source, schema, options)
     names = [name for name in options.columns or schema.names if name not in skipped]
-    notes, warnings = [*source.notes, *_dialect_notes(source)], []
-    if bare:
+    notes = [*source.notes, *_dialect_notes(source)]
+    if is_bare(schema):
         layout = Layout(names, [None] * len(names), options.weight, len(schema), notes)
         return Choice(layout if names else None, skipped)
 
-    tallies = _look_at(source, names, options.columns is None, survey_all)
+    tallies = _look_at(source, names, is_automatic, survey_all)
+    warnings = []
     for name, tally in tallies.items():
-        if fault := _fault(tally, asked_for=options.columns is not None):
+        if fault := _fault(tally, asked_for=not is_automatic):
+            if not is_automatic:
+                raise _unusable(source, name, fault, tally.example)
             skipped[name] = fault
-            if options.columns is not None:
-                raise _unusable(source, name, fault, tally)
             warnings += _skipping_warnings(source, name, fault, tally)
     names = [name for name in names if name not in skipped]
-    vectors = [name for name in names if tallies[name].lengths]
-    if vectors and options.columns is None and len(names) > 1:
-        longest = max(vectors, key=lambda name: max(tallies[name].lengths))
+    if not names:
+        return Choice(None, skipped)
+    vectors = {name: max(tallies[name].lengths) for name in names if tallies[name].lengths}
+    if is_automatic and vectors and len(names) > 1:
+        longest = max(vectors, key=vectors.__getitem__)
         skipped |= {name: "beside a vector column" for name in names if name != longest}
         names = [longest]
         notes.append(f"The vector column {quote(longest)} is used alone. --columns adds others.")
-    if not names:
-        return Choice(None, skipped)
 
-    unasked = {name: why for name, why in skipped.items() if why not in _USERS_REASONS}
-    if unasked:
-        notes.append(f"Skipped {'; '.join(by_reason(unasked))}. Choose with --columns.")
-    scalars = {n: np.concatenate(tallies[n].numbers) for n in names if not tallies[n].lengths}
-    warnings += suspect_columns(scalars, look_for_codes=options.columns is None)
-    if options.columns is None and not vectors:
+    notes += skipping_notes(
+        {name: why for name, why in skipped.items() if why not in _USERS_REASONS}
+    )
+    scalars = {name: np.concatenate(tallies[name].numbers) for name in names if name not in vectors}
+    warnings += suspect_columns(scalars, look_for_codes=is_automatic)
+    if is_automatic and not vectors:
         warnings += _late_columns_warnings(source)
-    lengths = [max(tallies[name].lengths, default=None) for name in names]
-    layout = Layout(names, lengths, options.weight, None, notes, warnings)
+    lengths = [vectors.get(name) for name in names]
+    layout = Layout(names, lengths, options.weight, notes=notes, warnings=warnings)
     if layout.width > MAX_WIDTH:
         raise InputError(
             f"{source.name} has {layout.width:,} values in a row; the limit is {MAX_WIDTH:,}. "
@@ -113,8 +104,7 @@ def fit_to_source(layout: Layout, source: Source) -> Layout:
     """A model of a bare array knows no names, so a table's usable columns match it in order."""
     if layout.array_width is None or not source.has_rows:
         return layout
-    schema = source.leader.schema()
-    if is_bare(schema) or set(layout.columns) <= set(schema.names):
+    if is_bare(source.schema) or set(layout.columns) <= set(source.schema.names):
         return layout
     found = choose_columns(source)
     if found.width != layout.width:
@@ -130,24 +120,18 @@ def fit_to_source(layout: Layout, source: Source) -> Layout:
 
 def _ruled_out(source: Source, schema: pa.Schema, options: ColumnOptions) -> dict[str, str]:
     """The columns that the options, or their own names and types, exclude."""
-    weight = () if options.weight is None else (options.weight,)
-    known, asked = set(schema.names), set(options.columns or ())
-    for name in (*(options.columns or ()), *options.exclude, *weight):
-        if name not in known:
-            raise no_such_column(name, schema.names, source.name)
-    if options.columns is not None and not 0 < len(asked) == len(options.columns):
-        raise OptionError("columns (--columns) must name at least one column, and each only once.")
+    asked, excluded = set(options.columns or ()), set(options.exclude)
     skipped = {}
     for column in schema:
         name, kind = column.name, kind_of(column.type)
-        if name in weight and kind != NUMBER and not is_untyped(column):
+        if name == options.weight and kind != NUMBER and not is_untyped(column):
             raise InputError(f"The weight column {quote(name)} holds {kind}; expected numbers.")
-        if name in options.exclude:
+        if name in excluded:
             skipped[name] = _EXCLUDED
         elif name in asked:
             if kind not in (NUMBER, VECTOR, TEXT, EMPTY):
-                raise _unusable(source, name, kind, Tally())
-        elif name in weight:
+                raise _unusable(source, name, kind)
+        elif name == options.weight:
             skipped[name] = _WEIGHTS
         elif asked:
             skipped[name] = _NOT_ASKED
@@ -158,29 +142,22 @@ def _ruled_out(source: Source, schema: pa.Schema, options: ColumnOptions) -> dic
     return skipped
 
 
-def role_of(column: pa.Field) -> str | None:
-    words = name_words(column.name)
-    if PANDAS_INDEX in (column.metadata or {}) or _UNNAMED.fullmatch(column.name):
-        return "an index or unnamed"
-    if " ".join(words) in _IDENTIFIERS or (words and words[-1] in _IDENTIFIER_ENDINGS):
-        return "named like an identifier"
-    return "named like a target" if " ".join(words) in _TARGETS else None
-
-
 def _look_at(
-    source: Source, names: Sequence[str], count_empty: bool, survey_all: SurveyAll | None
+    source: Source, names: Sequence[str], is_automatic: bool, survey_all: SurveyAll | None
 ) -> dict[str, Tally]:
+    """Tally the first rows, and all rows of a column whose start is too empty to judge it by."""
     lists = [name for name in names if kind_of(source.schema.field(name).type) == VECTOR]
-    rows = min(_SAMPLE_ROWS, max(_FEWEST_SAMPLE_ROWS, _SAMPLE_VALUES // len(source.schema)))
-    tallies = survey(source, lists, _FEWEST_SAMPLE_ROWS)
+    rows = sample_rows(source)
+    tallies = survey(source, lists, FEWEST_SAMPLE_ROWS)
     tallies |= survey(source, [name for name in names if name not in tallies], rows)
-    doubtful = [
-        name
-        for name, tally in tallies.items()
-        if tally.rows == (_FEWEST_SAMPLE_ROWS if name in lists else rows)
-        and (count_empty or (name in lists and not tally.lengths))
-        and _fault(tally, asked_for=False) == _MOSTLY_EMPTY
-    ]
+
+    def is_doubtful(name: str) -> bool:
+        tally = tallies[name]
+        may_go_on = tally.rows == (FEWEST_SAMPLE_ROWS if name in lists else rows)
+        matters = is_automatic or (name in lists and not tally.lengths)
+        return may_go_on and matters and _fault(tally, asked_for=False) == _MOSTLY_EMPTY
+
+    doubtful = list(filter(is_doubtful, tallies))
     if source.rescannable and doubtful:
         wholes = survey_all(doubtful) if survey_all else survey(source, doubtful, None)
         for name, whole in wholes.items():
@@ -213,7 +190,7 @@ def _skipping_warnings(source: Source, name: str, fault: str, tally: Tally) -> l
             f"Column {quote(name)} was skipped, since values like {quote(example)} are "
             "not numbers. Correct them or set --decimal, and name it in --columns."
         ]
-    if fault == _MOSTLY_EMPTY and not source.rescannable and tally.rows >= _FEWEST_SAMPLE_ROWS:
+    if fault == _MOSTLY_EMPTY and not source.rescannable and tally.rows >= FEWEST_SAMPLE_ROWS:
         return [
             f"Column {quote(name)} was skipped as mostly empty, judged by the first "
             f"{tally.rows:,} rows of the stream. Name it in --columns to use it."
@@ -223,15 +200,18 @@ def _skipping_warnings(source: Source, name: str, fault: str, tally: Tally) -> l
 
 def _late_columns_warnings(source: Source) -> list[str]:
     """For the first file with further columns of numbers, among a few that include the last."""
-    known, step = set(source.schema.names), len(source.inputs) // _COMPARED_FILES + 1
-    for item in reversed(source.inputs[:0:-step] if source.rescannable else []):
+    if not source.rescannable:
+        return []
+    known = set(source.schema.names)
+    step = len(source.inputs) // _COMPARED_FILES + 1
+    for item in reversed(source.inputs[:0:-step]):
         with contextlib.suppress(InputError):  # the scan reports it, when the file's turn has come
             later, schema = Source([item]), item.schema()
             if is_bare(schema) or known.issuperset(schema.names):
                 continue
             unfit = known.union(_ruled_out(later, schema, ColumnOptions()))
             names = [name for name in schema.names if name not in unfit]
-            tallies = survey(later, names, _FEWEST_SAMPLE_ROWS)
+            tallies = survey(later, names, FEWEST_SAMPLE_ROWS)
             if new := [name for name in names if not _fault(tallies[name], asked_for=False)]:
                 return [
                     f"{item.name} has columns of numbers that {source.leader.name} lacks, so they "
@@ -241,25 +221,15 @@ def _late_columns_warnings(source: Source) -> list[str]:
     return []
 
 
-def _unusable(source: Source, name: str, fault: str, tally: Tally) -> InputError:
-    example = "" if tally.example is None else f", such as {quote(tally.example)}"
+def _unusable(source: Source, name: str, fault: str, example: str | None = None) -> InputError:
+    such_as = "" if example is None else f", such as {quote(example)}"
+    other_remedy = ", or use --method kprototypes or kmodes" if fault == TEXT else ""
     return InputError(
-        f"Column {quote(name)} of {source.name} holds {fault}{example}; expected numbers, or "
-        "lists of one length. Leave it out of --columns"
-        + (", or use --method kprototypes or kmodes." if fault == TEXT else ".")
+        f"Column {quote(name)} of {source.name} holds {fault}{such_as}; expected numbers, or "
+        f"lists of one length. Leave it out of --columns{other_remedy}."
     )
-
-
-def by_reason(skipped: dict[str, str]) -> list[str]:
-    grouped = defaultdict(list)
-    for name, why in skipped.items():
-        grouped[why].append(name)
-    return [f"{listing(names)} ({why})" for why, names in grouped.items()]
 
 
 def _dialect_notes(source: Source) -> list[str]:
     settings = [f"{flag(name)} {value}" for name, value in source.leader.dialect().items()]
     return [f"Read {source.leader.name} as with {' '.join(settings)}."] if settings else []
-
-
-_USERS_REASONS = (_EXCLUDED, _WEIGHTS, _NOT_ASKED)

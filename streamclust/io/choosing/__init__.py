@@ -1,0 +1,1 @@
+"""Which columns of a source are clustered: `numeric.py` and `categorical.py` decide."""

@@ -1,0 +1,1 @@
+"""From what a user passes as data to a `Source`. It starts at `sources.py`."""

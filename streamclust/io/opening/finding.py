@@ -1,0 +1,143 @@
+"""Turn paths, folders, patterns and URLs into files, in an order that is the same everywhere."""
+
+import glob
+import posixpath
+import re
+import stat
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from streamclust.errors import InputError
+from streamclust.io.files import STANDARD_INPUT, File, reporting_faults
+from streamclust.io.formats.readers import format_in_folder, open_file
+from streamclust.io.opening.partitions import add_partitions
+from streamclust.io.opening.remote import (
+    fixed_start,
+    is_url,
+    list_url,
+    local_if_possible,
+    public_name,
+)
+from streamclust.io.source import Source
+from streamclust.options.table import FormatOptions
+from streamclust.wording import listing, printable
+
+# Such a folder keeps old versions of its rows beside the current ones.
+_TABLE_LOGS = {"_delta_log": "Delta Lake", ".hoodie": "Hudi"}
+_HIDING = (".", "_")
+
+
+def find_files(names: Iterable[str], options: FormatOptions) -> Source:
+    files: list[File] = []
+    paths: list[Path] = []
+    notes: list[str] = []
+    folders: list[str] = []  # that were searched, or that hold a named file
+    for name in map(local_if_possible, names):
+        is_remote = is_url(name)
+        shown = public_name(name) if is_remote else printable(name)
+        with reporting_faults(shown, is_remote=is_remote):
+            folder, found = list_url(name) if is_remote else _list_local(name)
+        if folder is not None:
+            _refuse_table_logs(shown, found)
+            found = _data_files(shown, _visible(shown, folder, found), options, notes)
+        if not is_remote:
+            paths.append(Path("/dev/stdin" if name == STANDARD_INPUT else name).expanduser())
+            if folder is not None:
+                paths += [Path(file.path) for file in found]
+        files += found
+        folders.append(posixpath.dirname(found[0].path) if folder is None else folder)
+    if twice := [name for name, count in Counter(f.name for f in files).items() if count > 1]:
+        notes.append(f"Named more than once, and so read more than once: {listing(twice)}.")
+    add_partitions(files, folders)
+    return Source([open_file(file, options) for file in files], paths, notes)
+
+
+def is_hidden(relative_path: str) -> bool:
+    """Writers mark unfinished files, checksums and `_SUCCESS` by a leading dot or underscore."""
+    *folders, name = relative_path.split("/")
+    return name.startswith(_HIDING) or any(map(_is_hidden_folder, folders))
+
+
+def _is_hidden_folder(name: str) -> bool:
+    return name.startswith(_HIDING) and "=" not in name  # a Hive key may start so too
+
+
+def _list_local(name: str) -> tuple[str | None, list[File]]:
+    """The folder that was searched (None if `name` is a file), and all the files found."""
+    if name == STANDARD_INPUT:
+        return None, [File(name, "Standard input", None)]
+    if not name:  # such as an unset shell variable, which would mean the current folder
+        raise InputError("A source's name is empty. Name a file or folder.")
+    path = Path(name).expanduser()
+    if glob.has_magic(name) and not path.exists():
+        folder = Path(*fixed_start(path.parts))
+        matches = glob.glob(str(path), recursive=True)  # noqa: PTH207 (Path's differs by version)
+        found = {file.path: file for match in matches for file in _walk(Path(match))}
+        return _as_prefix(folder), list(found.values())
+    return (_as_prefix(path) if path.is_dir() else None), list(_walk(path))
+
+
+def _as_prefix(folder: Path) -> str:
+    """As the paths of its files start: with nothing, for the current folder."""
+    return folder.as_posix() if folder.parts else ""
+
+
+def _walk(path: Path) -> Iterator[File]:
+    status = path.stat()
+    if not stat.S_ISDIR(status.st_mode):
+        size = status.st_size if stat.S_ISREG(status.st_mode) else None
+        yield File(path.as_posix(), printable(str(path)), size)
+        return
+    for child in path.iterdir():
+        if child.name in _TABLE_LOGS or not _is_hidden_folder(child.name):
+            yield from _walk(child)
+
+
+def _refuse_table_logs(name: str, found: list[File]) -> None:
+    for file in found:
+        for log in _TABLE_LOGS.keys() & file.path.split("/"):
+            raise InputError(
+                f"{name} is a {_TABLE_LOGS[log]} table, whose files include deleted rows. Open it "
+                "with its own library and pass the Arrow stream, or export it to Parquet."
+            )
+
+
+def _visible(name: str, folder: str, found: list[File]) -> list[File]:
+    """In natural order. A pattern such as `_*.csv` asks for hidden files."""
+    if not (glob.has_magic(name) and is_hidden(posixpath.basename(name))):
+        found = [f for f in found if not is_hidden(f.path.removeprefix(folder).lstrip("/"))]
+    return sorted(found, key=_natural_order)
+
+
+def _data_files(
+    name: str, found: list[File], options: FormatOptions, notes: list[str]
+) -> list[File]:
+    """Those in the one format that a folder or pattern is read as. The others get a note."""
+    formats = {file: format_in_folder(file) for file in found}
+    kinds = sorted({kind for file, kind in formats.items() if kind and file.size})
+    if options.format is None and len(kinds) > 1:
+        raise InputError(
+            f"{name} holds files of several formats ({', '.join(kinds)}), which may be copies of "
+            "one table. Choose with --format, or name the files."
+        )
+    wanted = options.format or (kinds[0] if kinds else None)
+    if wanted not in kinds:  # such as a pattern for .txt files
+        wanted = None
+    files = [file for file in found if formats[file] == wanted]
+    if not files or not (wanted or options.format or glob.has_magic(name)):
+        hint = "Name their format with --format." if files else "Check the path."
+        raise InputError(f"Found no data files in {name}. {hint}")
+    if ignored := [posixpath.basename(f.path) for f in found if f.size and formats[f] != wanted]:
+        notes.append(f"Not read, being in another format: {listing(ignored, 3)}.")
+    return files
+
+
+def _natural_order(file: File) -> tuple[list[list[str | int]], str]:
+    """part-2 comes before part-10."""
+    return list(map(_letters_and_numbers, file.path.split("/"))), file.path
+
+
+def _letters_and_numbers(name: str) -> list[str | int]:
+    runs = re.split(r"([0-9]+)", name)
+    return [int(run) if place % 2 else run for place, run in enumerate(runs)]

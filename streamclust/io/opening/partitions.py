@@ -1,0 +1,51 @@
+"""Hive folders, such as `year=2024/`, as columns.
+
+pyarrow.dataset reads them too, but it imports pandas and takes 007 for a number.
+"""
+
+import os
+import re
+from urllib.parse import unquote
+
+import pyarrow as pa
+
+from streamclust.io.buffers import text_array
+from streamclust.io.files import File
+
+_NULL = "__HIVE_DEFAULT_PARTITION__"
+
+
+def add_partitions(files: list[File], folders: list[str]) -> None:
+    """Read the keys below the common parent of `folders`, with one type for each."""
+    levels = [folder.split("/") if folder else [] for folder in folders]
+    depth = len(os.path.commonprefix(levels))  # noqa: RUF071 (of lists, so by whole names)
+    spelled = [partition_keys(file.path.split("/")[depth:-1]) for file in files]
+    keys = {key for own in spelled for key in own}
+    values = {key: _values({own[key] for own in spelled if key in own}) for key in keys}
+    for file, own in zip(files, spelled, strict=True):
+        file.partitions = {key: values[key][text] for key, text in own.items()}
+
+
+def partition_keys(folders: list[str]) -> dict[str, str]:
+    pairs = (folder.partition("=") for folder in folders)
+    return {unquote(key): unquote(value) for key, equals, value in pairs if equals}
+
+
+def _values(texts: set[str]) -> dict[str, pa.Array]:
+    """Each as an array of length 1."""
+    present = sorted(texts - {_NULL})
+    array = _narrowest(present)
+    values = {text: array[place : place + 1] for place, text in enumerate(present)}
+    return values | {_NULL: pa.nulls(1, array.type)}
+
+
+def _narrowest(texts: list[str]) -> pa.Array:
+    array = text_array(texts)
+    if any(re.match("0[0-9]{2}", text) for text in texts):  # a code, unlike month=01
+        return array
+    for kind in (pa.int64(), pa.float64(), pa.bool_()):
+        try:
+            return array.cast(kind)
+        except pa.ArrowInvalid:
+            continue
+    return array

@@ -1,0 +1,54 @@
+"""Turn whatever the user passes as data into a `Source`, and decide whether dask reads it."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from streamclust import scheduling
+from streamclust.io.files import FileInput
+from streamclust.io.inputs import Input
+from streamclust.io.opening.collections import CollectionInput, is_collection
+from streamclust.io.opening.finding import find_files
+from streamclust.io.opening.objects import open_object
+from streamclust.io.source import Source
+from streamclust.options.engine import RunOptions
+from streamclust.options.table import FormatOptions
+
+
+def open_source(data: Any, options: FormatOptions | None = None) -> Source:
+    """Find the inputs that `data` stands for. No rows are read."""
+    if isinstance(data, Source):
+        return data
+    scheduler = options.scheduler if isinstance(options, RunOptions) else None
+    if is_collection(data):
+        source = Source([CollectionInput(data, scheduler)])
+        source.is_sharded = True
+    else:
+        source = _open_here(data, options or FormatOptions())
+        if scheduler is not None or (
+            isinstance(options, RunOptions) and scheduling.active_client()
+        ):
+            source.is_sharded = all(map(_can_be_opened_elsewhere, source.inputs))
+    if scheduler is not None and not source.is_sharded:
+        source.notes.append(
+            f"{source.name} is read on this machine: only files and dask collections can be "
+            "read by dask's workers."
+        )
+    source.scheduler = scheduler
+    return source
+
+
+def _open_here(data: Any, options: FormatOptions) -> Source:
+    items = data if isinstance(data, list | tuple) and data else [data]
+    if all(isinstance(item, str | os.PathLike) for item in items):
+        return find_files(map(os.fspath, items), options)
+    if all(isinstance(item, Input) for item in items):
+        return Source(items)
+    mapped_file = data.filename if isinstance(data, np.memmap) else None
+    return Source([open_object(data)], paths=[Path(mapped_file)] if mapped_file else [])
+
+
+def _can_be_opened_elsewhere(item: Input) -> bool:
+    return isinstance(item, FileInput) and item.rescannable
