@@ -1,7 +1,6 @@
-"""What all commands share: flags made from the options, and how a run starts and ends."""
+"""Make a command of a function, and say how its run starts and ends."""
 
 import contextlib
-import dataclasses
 import functools
 import os
 import signal
@@ -11,46 +10,18 @@ from typing import Any
 
 import click
 
+from streamclust.cli.parameters import Handler, SectionedCommand, flag_for
 from streamclust.cli.terminal import Terminal
 from streamclust.errors import StreamclustError
 from streamclust.feedback import listening
 from streamclust.options import ASSIGN_OPTIONS, Options
-from streamclust.options.declare import flag
 from streamclust.options.engine import ProcessCap
-
-Handler = Callable[..., None]
 
 # The commands that explain a model read their files on this machine.
 EXPLAINING_OPTIONS = [name for name in ASSIGN_OPTIONS if name != "scheduler"]
 
-sources = click.argument("sources", metavar="SOURCE...", nargs=-1, required=True)
-model_argument = click.argument("model")
-optional_sources = click.argument("sources", metavar="[SOURCE]...", nargs=-1)
 
-
-def columns_option(name: str, text: str) -> Callable[[Handler], Handler]:
-    return click.option(name, metavar="A,B", help=text, callback=lambda _, __, given: given or ())
-
-
-keep_for_labels = columns_option(
-    "--keep", "Columns to copy to the labels, and to show for medoids."
-)
-
-
-def model_option(required: bool = False) -> Callable[[Handler], Handler]:
-    return click.option(
-        "-m", "--model", "output", metavar="MODEL", required=required, help="Save the model here."
-    )
-
-
-def labels_option(required: bool = False) -> Callable[[Handler], Handler]:
-    text = "Write the labels to this .parquet, .csv, .tsv or .arrow file; - is standard output."
-    return click.option(
-        "-o", "--labels", "--output", "labels", metavar="LABELS", required=required, help=text
-    )
-
-
-def command(option_names: Sequence[str]) -> Callable[[Handler], click.Command]:
+def command(names: Sequence[str]) -> Callable[[Handler], click.Command]:
     """Make a command that takes these options too.
 
     The handler gets `terminal`, its own parameters, and as keywords the options that were given.
@@ -64,16 +35,16 @@ def command(option_names: Sequence[str]) -> Callable[[Handler], click.Command]:
             labels_on_stdout = parameters.get("labels") == "-"
             if as_json and labels_on_stdout:
                 raise click.UsageError("--json and -o - would both write to standard output.")
-            options = {name: parameters.pop(name) for name in option_names}
+            options = {name: parameters.pop(name) for name in names}
             given = {name: value for name, value in options.items() if value is not None}
             with _attended(Terminal(as_json, quiet, labels_on_stdout)) as terminal:
-                if "memory" in option_names:
+                if "memory" in names:
                     given["memory"] = ProcessCap(Options(memory=options["memory"]).memory)
                     compile_ahead(given)
                 handler(terminal, **parameters, **given)
 
-        made = click.command()(run)
-        made.params += [_as_flag(name) for name in option_names]
+        made = click.command(cls=SectionedCommand)(run)
+        made.params += [flag_for(name) for name in names]
         made.params += [
             click.Option(["--json", "as_json"], is_flag=True, help="Print one JSON object."),
             click.Option(["-q", "--quiet"], is_flag=True, help="Show no progress and no notes."),
@@ -99,18 +70,6 @@ def _attended(terminal: Terminal) -> Iterator[Terminal]:
         _leave(130)
     finally:
         terminal.end_progress()
-
-
-def _as_flag(name: str) -> click.Option:
-    field = next(field for field in dataclasses.fields(Options) if field.name == name)
-    text = field.metadata["help"]
-    if isinstance(field.default, bool):
-        return click.Option([f"{flag(name)}/{flag('no_' + name)}", name], default=None, help=text)
-    if field.default not in (None, ()) and "[default:" not in text:
-        text += f" [default: {field.default}]"
-    return click.Option(
-        [*field.metadata["aliases"], flag(name), name], metavar=field.metadata["metavar"], help=text
-    )
 
 
 def _leave(status: int) -> None:

@@ -5,13 +5,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import streamclust
-from streamclust.cli.command import (
-    EXPLAINING_OPTIONS,
-    columns_option,
-    command,
-    model_argument,
-    optional_sources,
-)
+from streamclust.cli.command import EXPLAINING_OPTIONS, command
+from streamclust.cli.parameters import columns_option, model_argument, optional_sources
 from streamclust.cli.terminal import Parts, Terminal
 from streamclust.errors import OptionError
 from streamclust.options.declare import parsed, whole_number
@@ -30,9 +25,10 @@ if TYPE_CHECKING:
 def describe(
     terminal: Terminal, model: str, sources: tuple[str, ...], clusters: str | None, **options: Any
 ) -> None:
-    """Tell what MODEL's clusters are, and which inputs it has counted.
+    """Tell what MODEL's clusters are.
 
-    With a SOURCE, one scan makes the figures exact and finds example rows.
+    It also lists the inputs that were counted. With a SOURCE, one scan makes the figures exact and
+    finds example rows.
     """
     loaded = streamclust.load(model)
     places = None if clusters is None else _places(loaded, clusters)

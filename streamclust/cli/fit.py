@@ -3,7 +3,8 @@
 from typing import Any
 
 import streamclust
-from streamclust.cli.command import command, keep_for_labels, labels_option, model_option, sources
+from streamclust.cli.command import command
+from streamclust.cli.parameters import keep_for_labels, labels_option, model_option, sources
 from streamclust.cli.terminal import Terminal
 from streamclust.options import FIT_OPTIONS
 

@@ -4,7 +4,8 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 import streamclust
-from streamclust.cli.command import command, sources
+from streamclust.cli.command import command
+from streamclust.cli.parameters import sources
 from streamclust.cli.terminal import Parts, Terminal
 from streamclust.notation import Grid
 from streamclust.options import INSPECT_OPTIONS

@@ -5,7 +5,8 @@ from typing import Any
 import click
 
 import streamclust
-from streamclust.cli.command import command, model_option
+from streamclust.cli.command import command
+from streamclust.cli.parameters import model_option
 from streamclust.cli.terminal import Terminal
 from streamclust.options import RECLUSTER_OPTIONS
 

@@ -5,13 +5,8 @@ from typing import Any
 import click
 
 import streamclust
-from streamclust.cli.command import (
-    EXPLAINING_OPTIONS,
-    columns_option,
-    command,
-    model_argument,
-    optional_sources,
-)
+from streamclust.cli.command import EXPLAINING_OPTIONS, command
+from streamclust.cli.parameters import columns_option, model_argument, optional_sources
 from streamclust.cli.terminal import Terminal
 
 

@@ -1,7 +1,9 @@
 import json
+import re
 import shutil
 from pathlib import Path
 
+import click
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -66,6 +68,13 @@ def test_every_verb_prints_one_json_object_with_the_model_s_totals():
     assert found["ingest"]["ids"] == {"kept": [0, 1, 2, 3], "born": [], "retired": []}
     assert found["ingest"]["novelty"]["rows_scored"] == 5000
     assert "b.parquet" in run("describe a.model").stdout
+
+
+@pytest.mark.parametrize("name", main.commands)
+def test_help_lists_each_flag_once(name):
+    listed = re.findall(r"^  (-\S+)", run(f"{name} --help").stdout, re.MULTILINE)
+    flags = [part for part in main.commands[name].params if isinstance(part, click.Option)]
+    assert len(set(listed)) == len(listed) == len(flags) + 1  # and --help itself
 
 
 def test_standard_input_and_output():

@@ -74,7 +74,10 @@ def test_a_terminal_gets_progress_and_a_table_with_users_text_as_text():
     process = subprocess.Popen(command, stdout=theirs, stderr=theirs, env=environment)
     os.close(theirs)
     shown = b""
-    with contextlib.suppress(OSError), open(ours, "rb", buffering=0) as screen:  # it ends in EIO
+    with (
+        contextlib.suppress(OSError),
+        os.fdopen(ours, "rb", buffering=0) as screen,
+    ):  # it ends in EIO
         while chunk := screen.read(1 << 16):
             shown += chunk
     assert process.wait() == 0

@@ -1,0 +1,80 @@
+"""The arguments and flags that commands share, and how their help is laid out."""
+
+import dataclasses
+from collections import defaultdict
+from collections.abc import Callable
+
+import click
+
+from streamclust.options import Options, option_names
+from streamclust.options.declare import flag
+from streamclust.options.engine import (
+    IngestOptions,
+    MethodOptions,
+    RefineOptions,
+    RunOptions,
+    SummaryOptions,
+)
+from streamclust.options.table import ColumnOptions, FormatOptions
+
+Handler = Callable[..., None]
+
+_SECTIONS = {
+    "The method": option_names(MethodOptions, RefineOptions),
+    "Columns": option_names(ColumnOptions),
+    "Distance and the summary": option_names(SummaryOptions),
+    "Reading files": option_names(FormatOptions),
+    "The machine": option_names(RunOptions, IngestOptions),
+}
+_HEADINGS = {name: heading for heading, names in _SECTIONS.items() for name in names}
+
+sources = click.argument("sources", metavar="SOURCE...", nargs=-1, required=True)
+model_argument = click.argument("model")
+optional_sources = click.argument("sources", metavar="[SOURCE]...", nargs=-1)
+
+
+def columns_option(name: str, text: str) -> Callable[[Handler], Handler]:
+    return click.option(name, metavar="A,B", help=text, callback=lambda _, __, given: given or ())
+
+
+keep_for_labels = columns_option(
+    "--keep", "Columns to copy to the labels, and to show for medoids."
+)
+
+
+def model_option(required: bool = False) -> Callable[[Handler], Handler]:
+    return click.option(
+        "-m", "--model", "output", metavar="MODEL", required=required, help="Save the model here."
+    )
+
+
+def labels_option(required: bool = False) -> Callable[[Handler], Handler]:
+    text = "Write the labels to this .parquet, .csv, .tsv or .arrow file; - is standard output."
+    return click.option(
+        "-o", "--labels", "--output", "labels", metavar="LABELS", required=required, help=text
+    )
+
+
+def flag_for(name: str) -> click.Option:
+    """The flag of one of the `Options`. Its value is None unless it is given."""
+    field = next(field for field in dataclasses.fields(Options) if field.name == name)
+    text = field.metadata["help"]
+    if isinstance(field.default, bool):
+        return click.Option([f"{flag(name)}/{flag('no_' + name)}", name], default=None, help=text)
+    if field.default not in (None, ()) and "[default:" not in text:
+        text += f" [default: {field.default}]"
+    return click.Option(
+        [*field.metadata["aliases"], flag(name), name], metavar=field.metadata["metavar"], help=text
+    )
+
+
+class SectionedCommand(click.Command):
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """Under headings, since a fit has some fifty."""
+        sections = defaultdict(list)
+        for parameter in self.get_params(ctx):
+            if isinstance(parameter, click.Option) and (record := parameter.get_help_record(ctx)):
+                sections[_HEADINGS.get(parameter.name or "", "Options")].append(record)
+        for heading, records in sections.items():
+            with formatter.section(heading):
+                formatter.write_dl(records)
