@@ -17,14 +17,14 @@ class Leaders(Generic[Item]):
 
     def __init__(self, n_groups: int, count: int) -> None:
         self._count = count
-        self._cutoffs = np.full(n_groups, np.inf if count else -np.inf)  # the keys to beat
+        self.cutoffs = np.full(n_groups, np.inf if count else -np.inf)  # the keys to beat
         self._groups = np.empty(0, np.int64)
         self._keys = np.empty(0)
         self._items: list[Item] = []
 
     def offer(self, groups: Ints, keys: Floats, make: Callable[[int], Item]) -> None:
         """`make(place)` is called only for those that lead. Group -1 is passed over."""
-        offered = np.flatnonzero((keys < self._cutoffs[groups]) & (groups >= 0))
+        offered = np.flatnonzero((keys < self.cutoffs[groups]) & (groups >= 0))
         if len(offered) == 0:
             return
         groups = np.concatenate([self._groups, groups[offered]])
@@ -38,10 +38,10 @@ class Leaders(Generic[Item]):
             for place in leading.tolist()
         ]
         self._groups, self._keys = groups[leading], keys[leading]
-        self._cutoffs[groups[last]] = keys[last]
+        self.cutoffs[groups[last]] = keys[last]
 
     def by_group(self) -> list[list[Item]]:
-        found: list[list[Item]] = [[] for _ in self._cutoffs]
+        found: list[list[Item]] = [[] for _ in self.cutoffs]
         for group, item in zip(self._groups.tolist(), self._items, strict=True):
             found[group].append(item)
         return found

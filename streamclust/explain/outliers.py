@@ -150,7 +150,8 @@ class OutlierLookout:
         if (lacking := judges < 0).any():
             centers = np.array(self._shapes.means)
             judges[lacking] = self._space.nearest(read_only(points[lacking]), centers).clip(0)
-        squared = self._shapes.squared_strangeness(points, judges)
+        to_beat = -float(self._leaders.cutoffs[0])  # the lowest keys lead
+        squared = self._shapes.squared_strangeness(points, judges, floor=to_beat)
         make = partial(self._outlier, portion, _Verdicts(labels, judges, squared))
         self._leaders.offer(np.zeros_like(labels), -squared, make)
 

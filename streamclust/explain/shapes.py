@@ -35,11 +35,12 @@ class Shapes(NamedTuple):
     factors: Floats  # (k, d) they turn a gap from the mean into z, of unit variance by itself
     directions: Floats  # (k, r, d) the squared strangeness is |z|^2 - |directions z|^2
 
-    def squared_strangeness(self, points: Rows, clusters: Ints) -> Floats:
+    def squared_strangeness(self, points: Rows, clusters: Ints, floor: float = 0.0) -> Floats:
+        """Values under `floor` may be too high, though still under it. That saves most work."""
         squared = np.empty(len(points))
 
         def measure(start: int, stop: int) -> None:
-            _measure(points[start:stop], clusters[start:stop], *self, squared[start:stop])
+            _measure(points[start:stop], clusters[start:stop], *self, floor, squared[start:stop])
 
         run_split(measure, len(points), 8 * self.directions[0].size + 100)
         return squared
@@ -94,7 +95,13 @@ def _main_directions(gaps: Floats, rank: int) -> Floats:
 
 @kernel
 def _measure(
-    points: Rows, clusters: Ints, means: Floats, factors: Floats, directions: Floats, out: Floats
+    points: Rows,
+    clusters: Ints,
+    means: Floats,
+    factors: Floats,
+    directions: Floats,
+    floor: float,
+    out: Floats,
 ) -> None:
     z = np.empty(padded(points.shape[1]))
     for row in range(len(points)):
@@ -103,7 +110,7 @@ def _measure(
             gap = load(points[row], column) - load(means[own], column)
             store(z, column, gap * load(factors[own], column))
         squared = _dot(z, z)
-        if squared < np.inf:
+        if floor <= squared < np.inf:
             for direction in range(directions.shape[1]):
                 squared -= _dot(z, directions[own, direction]) ** 2
         out[row] = max(squared, 0.0) if squared < 1e300 else 1e300
