@@ -182,3 +182,22 @@ def test_one_warning_about_a_block_does_not_hide_another(scan, save):
     ]
     said = scan(save("t.jsonl", "\n".join(map(json.dumps, records))), bad_numbers="missing").said
     assert ("'y'. Name them" in said, "--bad-numbers" in said) == (True, True)
+
+
+@pytest.mark.parametrize("top", ["Report,,\n,,\n", "Report,,\nBy Kari,,\n"])
+def test_a_padded_title_over_no_header_loses_no_columns(scan, save, top):
+    with pytest.raises(InputError, match=r"or a title.*--header no --skip-rows 2"):
+        scan(path := save("t.csv", top + BODY))
+    assert scan(path, header="no", skip_rows=2).rows.shape == (30, 3)
+
+
+def test_unnamed_index_columns_are_no_title(scan, save):
+    assert scan(save("t.csv", f",,z\n{BODY}")).names == ["z"]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [("t.csv", "x,v\n" + '1.5,"[0.1, 2]"\n' * 9), ("t.jsonl", '{"x": 1.5, "v": [1, "n/a"]}\n' * 9)],
+)
+def test_vectors_that_cannot_be_read_are_called_so(scan, save, name, text):
+    assert "'v' (lists that are or hold text)" in scan(save(name, text)).said

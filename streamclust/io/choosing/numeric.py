@@ -6,6 +6,7 @@ for every format and every cut into files. A column that looks empty there is co
 
 import contextlib
 import dataclasses
+import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -27,6 +28,8 @@ from streamclust.wording import counted, listing, quote
 
 _COMPARED_FILES = 8  # a look at every file's columns would slow a source of many
 _STRAY_SHARE = 0.1  # more words than this make a column text
+
+_SPELLED_LIST = re.compile(r'\[\s*"?-?[0-9]')  # as pandas writes a vector to CSV
 
 _MOSTLY_EMPTY = "mostly empty"
 _EXCLUDED, _WEIGHTS, _NOT_ASKED = "named in --exclude", "the row weights", "not named in --columns"
@@ -172,11 +175,12 @@ def _fault(tally: Tally, asked_for: bool) -> str | None:
     """Why the values make a column unfit. One that was asked for is given every chance."""
     if len(tally.lengths) > 1:
         return "lists of unequal length"
+    text = "lists that are or hold text" if _SPELLED_LIST.match(tally.example or "") else TEXT
     if asked_for:
-        return TEXT if tally.other > 1 and not tally.usable else None
+        return text if tally.other > 1 and not tally.usable else None
     strays_allowed = min(tally.usable, max(1.0, _STRAY_SHARE * (tally.usable + tally.other)))
     if tally.other > strays_allowed:
-        return TEXT
+        return text
     if tally.padded:
         return "codes with leading zeros"
     return _MOSTLY_EMPTY if 2 * tally.usable < tally.rows else None

@@ -48,13 +48,30 @@ def find_header(
     )
     if options.skip_rows is None and numeric:
         _refuse_a_rival(header, rows[:_TOP_ROWS], numeric, name)
-    is_header = options.header == "yes" or not numeric or _holds_names(header, rows, numeric)
+    if options.header == "yes" or not numeric:
+        return header
+    is_header = _holds_names(header, rows, numeric)
     if is_header is None:
         raise InputError(
             f"{name}: line {header.first_line + 1}, {quote(', '.join(header.cells))}, may be names "
             "or data. Say which with --header yes or --header no."
         )
+    if is_header:
+        _refuse_a_title(header, rows, numeric, name)
     return header if is_header else None
+
+
+def _refuse_a_title(header: Row, rows: list[Row], numeric: list[int], name: str) -> None:
+    """Taken for names, a padded title would leave most columns unnamed, and so unused."""
+    if header.is_filled or not header.cells[0] or all(header.cells[place] for place in numeric):
+        return
+    below = (row for row in rows if row.first_line > header.first_line and row.is_filled)
+    if (data := next(below, None)) is not None:
+        raise InputError(
+            f"{name}: line {header.first_line + 1}, {quote(', '.join(header.cells))}, may be names "
+            "or a title. Say which with --header yes, or with --header no "
+            f"--skip-rows {data.first_line}."
+        )
 
 
 def _refuse_a_rival(header: Row, rows: list[Row], numeric: list[int], name: str) -> None:
