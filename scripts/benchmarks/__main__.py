@@ -1,48 +1,108 @@
-"""Time streamclust and its peers in turn, and print the ratios. Run nothing else meanwhile."""
+"""Time streamclust beside its peers, and print Markdown tables. Run nothing else meanwhile."""
 
 import argparse
 import importlib
-import os
-import platform
+import shlex
+import sys
+import time
+import traceback
 import warnings
 from pathlib import Path
 
+from scripts.benchmarks import tables, workspace
+from scripts.benchmarks.measuring import log
+from scripts.benchmarks.records import Check, Row, Timing
 from streamclust import StreamclustWarning
 
 PARTS = [
+    "sweep",
     "streams",
-    "files",
     "predict",
     "quality",
     "medoids",
     "hierarchies",
-    "reading",
-    "living",
-    "explain",
     "mixtures",
     "density",
     "categories",
-    "cluster",
-    "categories",
     "commands",
+    "files",
+    "reading",
+    "explain",
+    "living",
     "growth",
-    "sweep",
+    "cluster",
+    "huge",  # last, since its file pushes all others out of the page cache
 ]
+ONLY_IF_NAMED = ["endurance"]
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=PARTS, help=f"any of {', '.join(PARTS)}")
-    parser.add_argument("--data", type=Path, help="the public data sets; see docs/benchmarks.md")
-    given = parser.parse_args()
-    if unknown := set(given.parts) - set(PARTS):
-        parser.error(f"there is no part {unknown.pop()}")
+    given = parse_arguments()
     warnings.simplefilter("ignore", StreamclustWarning)
-    print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}")
-    for name in given.parts:
-        part = importlib.import_module(f"scripts.benchmarks.{name}")
-        print(f"\n## {name}: {part.__doc__.splitlines()[0]}")
-        part.main(given.data)
+    parts = {}
+    try:
+        with workspace.opened(given.data, given.scale):
+            for name in given.parts:
+                started = time.perf_counter()
+                parts[name] = [row for row in rows_of(name) if matches(row, given.only)]
+                for row in parts[name]:
+                    measure(row)
+                log(f"Part {name} took {time.perf_counter() - started:.0f} s.")
+    finally:  # after Ctrl-C too
+        print(tables.report(parts, command(given)))
+
+
+def parse_arguments():
+    parser = argparse.ArgumentParser(description=__doc__)
+    known = f"any of {', '.join(PARTS)}; and {', '.join(ONLY_IF_NAMED)}, which runs only if named"
+    parser.add_argument("parts", nargs="*", default=PARTS, help=known)
+    parser.add_argument("--data", type=Path, help="the public data sets; see docs/benchmarks.md")
+    parser.add_argument("--only", default="", help="only rows whose job or input has this text")
+    parser.add_argument(
+        "--scale", type=float, default=1, help="shrink generated inputs, to try the benchmark out"
+    )
+    given = parser.parse_args()
+    if unknown := set(given.parts) - {*PARTS, *ONLY_IF_NAMED}:
+        parser.error(f"there is no part {unknown.pop()}")
+    if given.data and not given.data.is_dir():
+        parser.error(f"there is no folder {given.data}")
+    return given
+
+
+def command(given):
+    words = ["python3", "scripts/run.py", "benchmark", *(given.parts * (given.parts != PARTS))]
+    words += ["--data", "DIR"] if given.data else []
+    words += ["--only", given.only] if given.only else []
+    words += ["--scale", str(given.scale)] if given.scale != 1 else []
+    return shlex.join(words)
+
+
+def rows_of(part):
+    """A part that cannot be imported becomes one row, which fails in its turn."""
+    module = f"scripts.benchmarks.parts.{part}"
+    try:
+        return importlib.import_module(module).ROWS
+    except Exception:
+        return [Row(part, "all", importlib.import_module, module)]
+
+
+def matches(row, text):
+    return tables.typeset(text).lower() in tables.typeset(str(row)).lower()
+
+
+def measure(row):
+    log(str(row))
+    try:
+        with workspace.for_one_row():
+            for record in row.measure():
+                row.add(record)
+                label = record.interface if isinstance(record, Timing) else "check"
+                log(f"  {label}: {tables.text_of(record)}")
+    except workspace.NoPublicDataError:
+        log("  skipped: it needs --data")
+    except Exception as error:
+        traceback.print_exc(file=sys.stderr)
+        row.add(Check(f"failed with {type(error).__name__}", is_met=False))
 
 
 if __name__ == "__main__":
