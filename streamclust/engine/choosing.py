@@ -6,7 +6,7 @@ more than means at a large k, so k-means scouts the ladder for them: they take o
 and the places where k-means found something.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -52,7 +52,11 @@ def choose_k(summary: Summary, space: Space, options: Options, spare_bytes: int)
     if listed:
         trials.run(listed)
     else:
-        _search(trials, _ladder(_ceiling(summary, options, spare_bytes)))
+        ladder = _ladder(_ceiling(summary, options, spare_bytes))
+        _search(trials, ladder)
+        if options.method == "gmm" and not summary.is_exact:
+            for doubt in _doubts_about_bic(trials, ladder):
+                listener().warn(doubt)
     picked, rule = pick(trials.table if listed else trials.credible)
     for doubt in doubts_about_pick(picked, trials.table, candidates, summary.is_exact):
         listener().warn(doubt)
@@ -129,13 +133,30 @@ def _search(trials: _Trials, ladder: Sequence[int]) -> None:
 
 def _scouted(trials: _Trials, ladder: Sequence[int]) -> list[int]:
     """The k that k-means picks, with its neighbours and its rivals."""
-    space = trials.space if trials.space.p == 2 else Space(trials.space.scale)
-    scout = _Trials(trials.summary, space, Options(random_state=trials.options.random_state))
-    _search(scout, ladder)
+    scout = _search_by_kmeans(trials, ladder)
     # By setting a few wild rows apart, k-means can reach a silhouette that dwarfs its other peaks.
     to_beat = max(scores.silhouette or 0.0 for scores in trials.table)
     picked, *rivals = promising(scout.credible, to_beat)
     return [max(picked - 1, ladder[0]), picked, min(picked + 1, ladder[-1]), *rivals]
+
+
+def _doubts_about_bic(trials: _Trials, ladder: Sequence[int]) -> Iterator[str]:
+    """BIC counts entries as its evidence, and a few thousand cannot pay for many components."""
+    scout = _search_by_kmeans(trials, ladder)
+    theirs, ours = pick(scout.credible)[0], pick(trials.table)[0]
+    is_doubtful = any(doubts_about_pick(theirs, scout.table, Candidates.of(), is_exact=False))
+    if theirs.k >= 2 * ours.k and not is_doubtful:
+        yield (
+            f"k-means finds {theirs.k:,} clear clusters, but on {trials.summary.size:,} entries "
+            f"BIC picks {ours.k:,}. Use -k {theirs.k}, or fit again with more --max-entries."
+        )
+
+
+def _search_by_kmeans(trials: _Trials, ladder: Sequence[int]) -> _Trials:
+    space = trials.space if trials.space.p == 2 else Space(trials.space.scale)
+    scout = _Trials(trials.summary, space, Options(random_state=trials.options.random_state))
+    _search(scout, ladder)
+    return scout
 
 
 def _beside(counts: Iterable[int], tried: set[int], ladder: Sequence[int]) -> set[int]:

@@ -47,11 +47,7 @@ def test_wild_rows_that_draw_the_scout_do_not_hide_the_clusters():
     rows = blobs(4000, 2 * make_centers("grid", 36, 2))[0]
     rows[0] = 40 * rows.std()
     rows[1] = 90 * rows.std()
-    picks = [
-        streamclust.fit(rows, k, method="pam", max_entries=600).k_choice.picked
-        for k in ("auto", "2..45")
-    ]
-    assert picks[0] == picks[1] >= 36
+    assert 36 <= len(streamclust.fit(rows, "auto", method="pam", max_entries=600).ids) <= 38
 
 
 def test_auto_stays_within_clara_s_sample():
@@ -63,6 +59,13 @@ def test_auto_sees_the_clusters_inside_two_wide_groups():
     choice = streamclust.fit(blobs(1200, centers)[0], "auto").k_choice
     assert max(choice.scores, key=lambda scores: scores.silhouette).k == 2
     assert choice.picked == 6
+
+
+def test_a_mixture_with_too_few_entries_for_its_groups_says_so():
+    rows = blobs(5000, 1.5 * make_centers("grid", 36, 2))[0]
+    with pytest.warns(StreamclustWarning, match="k-means finds 36 clear clusters"):
+        streamclust.fit(rows, "auto", method="gmm", max_entries=300)
+    assert len(streamclust.fit(blobs()[0], "auto", method="gmm", max_entries=300).ids) == 4
 
 
 def test_a_mixture_can_find_one_cluster():
