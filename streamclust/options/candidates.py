@@ -55,7 +55,7 @@ def cluster_count(value: Any) -> int:
         else:
             raise ValueError("a whole number, a range such as 2..12, or auto")
     given = [value]
-    with contextlib.suppress(TypeError):
+    with contextlib.suppress(TypeError):  # a single number; and a range may be endless
         given = list(islice(value, MOST_CANDIDATES + 1))
     if not given:
         raise ValueError("a rising range, such as 2..12")

@@ -51,7 +51,7 @@ class ProcessCap(int):
     """A `memory` that bounds the whole process, and not only what streamclust allocates."""
 
 
-def _starts(value: Any) -> str | Points:
+def _start_or_centers(value: Any) -> str | Points:
     if isinstance(value, str) and value in STARTS:
         return value
     rows = [row.split(",") for row in value.split(";")] if isinstance(value, str) else value
@@ -66,9 +66,11 @@ def _starts(value: Any) -> str | Points:
 
 def _column_weights(value: Any) -> dict[str, float] | tuple[float, ...]:
     weight = real_number(0, 1e30)
-    if isinstance(value, str):
+    if isinstance(value, str) and "=" in value:
         parts = [part.rpartition("=") for part in value.split(",")]
-        value = {name: factor for name, _, factor in parts} if "=" in value else value.split(",")
+        value = {name: factor for name, _, factor in parts}
+    elif isinstance(value, str):
+        value = value.split(",")
     if isinstance(value, Mapping):
         return {text(name): weight(factor) for name, factor in value.items()}
     return tuple(map(weight, value))
@@ -81,7 +83,8 @@ def _byte_count(value: Any) -> int:
     if found is None:
         raise ValueError("a size such as 512MB or 2GiB")
     number, prefix, binary = found.groups()
-    return int(float(number) * (1024 if binary else 1000) ** " KMGT".index(prefix or " "))
+    power = 1 + "KMGT".index(prefix) if prefix else 0
+    return int(float(number) * (1024 if binary else 1000) ** power)
 
 
 def _job_count(value: Any) -> int:
@@ -168,7 +171,7 @@ class MethodOptions(OptionGroup):
     method: str = option("kmeans", one_of(*METHODS), "NAME", f"One of {', '.join(METHODS)}.")
     init: str | Points = option(
         "k-means++",
-        _starts,
+        _start_or_centers,
         "START",
         f"How k-means starts: {', '.join(STARTS)}, or given centres such as '1,1;2,1'.",
     )

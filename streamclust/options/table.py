@@ -4,18 +4,27 @@ import codecs
 from dataclasses import dataclass
 from typing import Any
 
-from streamclust.options.declare import OptionGroup, names, one_of, option, text, whole_number
+from streamclust.options.declare import (
+    OptionGroup,
+    names,
+    one_of,
+    option,
+    text,
+    whole_number,
+    yes_or_no,
+)
 
 
 def _delimiter(value: Any) -> str:
-    character = {"tab": "\t", "\\t": "\t", "space": " "}.get(text(value), text(value))
+    given = text(value)
+    character = {"tab": "\t", "\\t": "\t", "space": " "}.get(given, given)
     if len(character) != 1 or not character.isascii() or character in '"\r\n':
         raise ValueError("one ASCII character, tab or space")
     return character
 
 
-def _yes_or_no(value: Any) -> str:
-    return ("yes" if value else "no") if isinstance(value, bool) else one_of("yes", "no")(value)
+def _header(value: Any) -> str:
+    return "yes" if yes_or_no(value) else "no"
 
 
 def _encoding(value: Any) -> str:
@@ -37,7 +46,10 @@ class FormatOptions(OptionGroup):
         "The files' format. [default: by extension]",
     )
     delimiter: str | None = option(
-        None, _delimiter, "CHAR", "What parts CSV fields, such as ';' or tab. [default: detected]"
+        None,
+        _delimiter,
+        "CHAR",
+        "What separates CSV fields: ';', tab and so on. [default: detected]",
     )
     decimal: str | None = option(
         None, one_of(".", ","), ".|,", "The decimal mark in CSV numbers. [default: detected]"
@@ -55,7 +67,7 @@ class FormatOptions(OptionGroup):
         "What to make of digits that are no number, like <0.5, in CSV or JSON Lines.",
     )
     header: str | None = option(
-        None, _yes_or_no, "yes|no", "Whether a CSV file names its columns. [default: detected]"
+        None, _header, "yes|no", "Whether a CSV file names its columns. [default: detected]"
     )
     skip_rows: int | None = option(
         None, whole_number(0), "N", "Lines above a CSV file's header. [default: detected]"
