@@ -107,7 +107,8 @@ def fit_to_source(layout: Layout, source: Source) -> Layout:
     """A model of a bare array knows no names, so a table's usable columns match it in order."""
     if layout.array_width is None or not source.has_rows:
         return layout
-    if is_bare(source.schema) or set(layout.columns) <= set(source.schema.names):
+    schema = source.leader.schema()  # that of a shard under labelling has only the kept columns
+    if is_bare(schema) or set(layout.columns) <= set(schema.names):
         return layout
     found = choose_columns(source)
     if found.width != layout.width:
