@@ -190,4 +190,5 @@ def _constant_columns(summary: Summary, space: Space) -> Ints:
 
 def _telling_columns(gaps: Floats) -> Ints:
     widest = np.argsort(-gaps, kind="stable")[:_MOST_COLUMNS]
-    return widest[gaps[widest] >= _TELLING_SHARE * gaps.max()]
+    telling: Ints = widest[gaps[widest] >= _TELLING_SHARE * gaps.max()]
+    return telling

@@ -1,24 +1,16 @@
 """The record of each input that a model has counted, by which a file is known again undecoded."""
 
-import contextlib
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import xxhash
-
 from streamclust.errors import InputError
 from streamclust.feedback import listener
 from streamclust.io import Input
-from streamclust.io.background import ordered_map
-from streamclust.io.files import File, FileInput, reporting_faults
+from streamclust.io.files import FileInput, reporting_faults
 from streamclust.io.opening.partitions import partition_keys
-
-# Saved models hold hashes that were made with these two, so they must stay as they are.
-_SAMPLES, _SAMPLE_BYTES = 256, 1 << 16
-_READ_BYTES = 1 << 20
-_REQUESTS_AT_ONCE = 8  # for a remote file, where each read waits for an answer
+from streamclust.model.hashing import hash_sample, hash_whole, is_sampled_whole
 
 
 @dataclass(frozen=True)
@@ -78,7 +70,7 @@ class Ledger:
                 "model. If it holds only new rows, give it a new name. If it replaces the old "
                 "file, build a new model from all the files."
             )
-        was_sampled = known.digest is None and (known.size or 0) > _SAMPLES * _SAMPLE_BYTES
+        was_sampled = known.digest is None and not is_sampled_whole(known.size or 0)
         if was_sampled and known.stamp != record.stamp:
             listener().warn(
                 f"{item.name} was written or touched after `fit` counted it. It is taken as "
@@ -92,15 +84,11 @@ def record_of(item: Input, whole: bool = False) -> Record:
     record = _unhashed(item)
     if record.size is None or not isinstance(item, FileInput):
         return record
-    gap = record.size // _SAMPLES
     with reporting_faults(item.name):
-        if gap <= _SAMPLE_BYTES:  # the sample is all of the file
-            digest = _hash(item.file, record.size, every=_READ_BYTES, length=_READ_BYTES)
-            return replace(record, sample=digest, digest=digest if whole else None)
-        sample = _hash(item.file, record.size, every=gap, length=_SAMPLE_BYTES)
+        sample = hash_sample(item.file, record.size)
         if not whole:
             return replace(record, sample=sample)
-        digest = _hash(item.file, record.size, every=_READ_BYTES, length=_READ_BYTES)
+        digest = sample if is_sampled_whole(record.size) else hash_whole(item.file, record.size)
     return replace(record, sample=sample, digest=digest)
 
 
@@ -112,27 +100,10 @@ def _partition_of(name: str) -> Mapping[str, object]:
 def _unhashed(item: Input) -> Record:
     if not isinstance(item, FileInput) or item.file.is_pipe:
         return Record(item.name)
-    if item.file.filesystem is not None:
+    if item.file.is_remote:
         return Record(item.name, size=item.size)
     with reporting_faults(item.name):
         path = Path(item.file.path).resolve()
         status = path.stat()
     stamp = f"{status.st_mtime_ns}/{status.st_ctime_ns}"
     return Record(str(path), size=status.st_size, stamp=stamp)
-
-
-def _hash(file: File, size: int, every: int, length: int) -> str:
-    """Hash runs of bytes at regular places, and the end, where Parquet describes itself."""
-    starts = [*range(0, size, every), max(0, size - _SAMPLE_BYTES)]
-    state = xxhash.xxh3_128(str(size).encode())
-    threads = _REQUESTS_AT_ONCE if file.filesystem is not None else 0
-    with file.open_stored() as stored:
-
-        def read(start: int) -> bytes:
-            run: bytes = stored.read_at(min(length, size - start), start)
-            return run
-
-        with contextlib.closing(ordered_map(read, starts, threads, ahead=threads)) as runs:
-            for run in runs:
-                state.update(run)
-    return state.hexdigest()

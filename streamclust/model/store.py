@@ -83,7 +83,7 @@ def load_state(path: PathLike) -> State:
         fill=np.array(arrays["fill"]) if "fill" in arrays else None,
         learned=_unpack_learned(header["learned"], "", arrays),
         clusters=header["clusters"] and _unpack_clusters(header["clusters"], arrays),
-        choice=Choice.from_dict(header["choice"]) if header.get("choice") else None,
+        choice=Choice.from_dict(header["choice"]) if header["choice"] else None,
         medoid_values={int(row): values for row, values in header["medoid_values"].items()},
         notes=tuple(header["notes"]),
         warnings=tuple(header["warnings"]),
@@ -116,7 +116,7 @@ def _pack_learned(learned: Learned, prefix: str, arrays: Arrays) -> dict[str, An
 
 def _unpack_learned(header: Mapping[str, Any], prefix: str, arrays: Arrays) -> Learned:
     settings = TreeSettings(**_with_tuples(header["settings"]))
-    known = header.get("categories")
+    known = header["categories"]
     tree = CategoryTree(settings, Categories.from_json(known)) if known else CFTree(settings)
     tree.threshold = header["threshold"]
     tree.clock = header["clock"]

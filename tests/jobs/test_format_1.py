@@ -106,9 +106,10 @@ def test_its_unfinished_ingest_resumes(tmp_path):
         (20_000_000, "f2129aae27faf2d27cd87da7f7317ffc", "460b69bc9bcb1f79336e335e0244b4ee"),
     ],
 )
-@pytest.mark.parametrize("scheme", ["", "local://"])
-def test_files_hash_as_in_its_ledgers(tmp_path, scheme, size, sample, digest):
+def test_files_hash_as_in_its_ledgers(tmp_path, web, size, sample, digest):
     """Otherwise an old model would count its files a second time."""
-    [item] = open_source(f"{scheme}{counting_csv(tmp_path / 'data.csv', size)}").inputs
-    record = record_of(item, whole=True)
-    assert (record.sample, record.digest) == (sample, digest)
+    path = counting_csv(tmp_path / "data.csv", size)
+    for name in (path, f"local://{path}", f"{web}/data.csv"):
+        [item] = open_source(name).inputs
+        record = record_of(item, whole=True)
+        assert (record.sample, record.digest) == (sample, digest)

@@ -52,6 +52,13 @@ def test_each_file_counts_once_whatever_its_name(tmp_path, days, monkeypatch):
     ]
 
 
+def test_text_on_the_web_is_fitted_and_known_again(tmp_path, web):
+    pyarrow.csv.write_csv(as_table(blobs()[0]), tmp_path / "day.csv")
+    model = streamclust.fit(f"{web}/day.csv", 4)
+    model.ingest([f"{web}/day.csv", tmp_path / "day.csv"])
+    assert (rows_read(model), len(model.last_ingest.skipped)) == (5000, 2)
+
+
 def test_the_same_bytes_in_another_partition_are_other_rows(tmp_path):
     for day in (1, 2):
         (tmp_path / "table" / f"day={day}").mkdir(parents=True)
