@@ -91,7 +91,7 @@ def matches(row, text):
 
 
 def measure(row):
-    log(str(row))
+    log(f"{time.strftime('%X')} {row}")
     try:
         with workspace.for_one_row():
             for record in row.measure():

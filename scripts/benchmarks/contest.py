@@ -26,7 +26,7 @@ from scripts.benchmarks.workspace import scratch
 
 # A peer that takes longer on the array does not run again on the file. Its time there is that on
 # the array plus that of reading and writing alone, which spares it its imports.
-RERUN_SECONDS = 3
+RERUN_SECONDS = 2
 
 
 class Contest:

@@ -11,8 +11,10 @@ from typing import Any, NamedTuple
 from scripts.benchmarks.records import COMMAND, EQUAL_COST, FUNCTION, Timing
 from scripts.benchmarks.workspace import scratch
 
-SLOW_SECONDS = 1.5  # a peer that takes longer runs only once
-REPEAT_SECONDS, MOST_RUNS = 0.4, 20
+REPEAT_SECONDS, MOST_RUNS = 0.25, 20
+# A slow peer runs only once, unless the system took this share of its time. Fresh memory can cost
+# seconds on a virtual machine, and a second run, like ours, is spared that.
+SLOW_SECONDS, COLD_SHARE = 1.5, 0.15
 # A child starts with its parent's peak memory, so a small launcher stands between.
 LAUNCHER = """
 import resource, subprocess, sys, time
@@ -71,14 +73,21 @@ def best(run, *arguments, is_peer=False):
 
     They follow one another, since some peers' threads spin on after a call and would slow a rival.
     """
+    before = _system_seconds()
     last = run(*arguments)
-    if is_peer and last.seconds > SLOW_SECONDS:
+    was_cold = _system_seconds() - before > COLD_SHARE * last.seconds
+    if is_peer and last.seconds > SLOW_SECONDS and not was_cold:
         return last
     times = [last.seconds]
     while len(times) < MOST_RUNS and sum(times[1:]) < REPEAT_SECONDS:
         last = run(*arguments)
         times.append(last.seconds)
     return last._replace(seconds=min(times))
+
+
+def _system_seconds():
+    times = os.times()
+    return times.system + times.children_system
 
 
 def best_call(call, cost=None, is_peer=False):

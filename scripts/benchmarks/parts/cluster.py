@@ -32,8 +32,10 @@ def fit(source, client, **options):
     return streamclust.fit(source, K, scale="none", scheduler=client, **options)
 
 
-def gain(alone, paired, aim=1.7):
-    return Check(f"{paired:.2f} s, {alone / paired:.2f}x one worker", alone / paired >= aim)
+def gain(size, alone, paired, aim=1.7):
+    return Check(
+        f"{size} in {paired:.2f} s, {alone / paired:.2f}x one worker", alone / paired >= aim
+    )
 
 
 def scans():
@@ -42,7 +44,9 @@ def scans():
         for client in (one, two):
             fit(blobs_file(N_ROWS // 10), client)  # which loads the kernels
         for copies in (1, 3):
-            yield gain(*(run_call(partial(fit, [path] * copies, on)).seconds for on in (one, two)))
+            scan = partial(fit, [path] * copies)
+            rounds = [[run_call(partial(scan, on)).seconds for on in (one, two)] for _ in range(2)]
+            yield gain(f"{copies * N_ROWS:,} rows", *np.min(rounds, axis=0))
         yield from rates(path, one)
 
 
@@ -71,11 +75,10 @@ def clara():
     for count in (1, 2):
         with workers(count, is_default=True):
             seconds.append(best_call(partial(model.recluster, method="clara")).seconds)
-    yield Check(f"{model.summary.size:,} entries")
-    yield gain(*seconds, aim=1)
+    yield gain(f"{model.summary.size:,} entries", *seconds, aim=1)
 
 
 ROWS = [
-    Row("a scan by two dask workers", "20M and then 60M x 16", scans),
+    Row("a scan by two dask workers", "Parquet of 16 columns", scans),
     Row("`clara` by two dask workers", "a summary of 500,000 x 16", clara),
 ]

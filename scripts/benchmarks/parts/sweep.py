@@ -7,10 +7,11 @@ import numpy as np
 from scripts.benchmarks.contest import Contest
 from scripts.benchmarks.costs import partition_error
 from scripts.benchmarks.inputs import as_table, shaped
-from scripts.benchmarks.peers.kmeans import kmeans_peers, unit_rows
+from scripts.benchmarks.peers.kmeans import BETULA, kmeans_peers, unit_rows
 from scripts.benchmarks.records import COMMAND, FUNCTION, INTERFACES, Row
 
 MOST_LLOYD_WORK = 1e9  # rows x columns x k; beyond it KMeans is the slowest peer by far
+MOST_BETULA_ROWS = 50_000_000  # beyond it the peers that learn from a sample are far faster
 
 
 class Case(NamedTuple):
@@ -60,6 +61,8 @@ def cluster(case):
         rows, interfaces = rows[~is_null.any(axis=1)], (COMMAND, FUNCTION)
     with_lloyd = case.rows * case.columns * case.k < MOST_LLOYD_WORK
     peers = kmeans_peers(case.k, is_cosine, weights is not None, with_lloyd)
+    if case.rows > MOST_BETULA_ROWS:
+        del peers[BETULA]
     cost = partition_error(unit_rows(rows) if is_cosine else rows, weights)
     yield from Contest(rows, peers, cost, weights, table).timings(
         interfaces=interfaces, n_clusters=case.k, metric="cosine" if is_cosine else "euclidean"
