@@ -71,9 +71,12 @@ def refined(
     one_pass: Callable[[str], Iterable[Block]],
 ) -> Clustering:
     """The result of the method's refining passes. `one_pass` takes a stage's name."""
+    if options.refine == 0:
+        return clustering
+    method = load_method(options.method)
+    refine = method.Refiner() if METHODS[options.method].has_medoids else method.refine
 
     def step(before: Clustering, dense: Summary, stage: str, sift: Sift) -> Clustering:
-        refine = load_method(options.method).refine
         after: Clustering = refine(before, dense, space, sift(one_pass(stage)))
         return after
 

@@ -1,9 +1,9 @@
 """CLARA (Kaufman and Rousseeuw, 1990): PAM on samples of the entries, each a dask task.
 
 The book's small uniform samples cost much quality, so these are larger and stand for all entries.
-After PAM, entries outside the sample are offered as swaps too: all of a small summary, or else the
-central ones. The medoids are then recentred and scored on all entries. Cost for a sample of s:
-(m + s) s d time, and s^2 memory.
+Each sample's medoids are recentred and scored on all entries. Entries outside the sample are
+offered as swaps too: in a small summary all of them, to the best sample; or else the central ones,
+to each. Cost for a sample of s: (m + s) s d time, and s^2 memory.
 """
 
 import functools
@@ -15,35 +15,39 @@ from streamclust.clustering import Clustering
 from streamclust.errors import OptionError
 from streamclust.kernels.nearest import nearest_centers
 from streamclust.kernels.threads import thread_count, using_threads
-from streamclust.methods.medians import in_standard_order
-from streamclust.methods.medians import resume as resume
+from streamclust.methods import pam
+from streamclust.methods.medians import in_standard_order, resume
 from streamclust.methods.medoids.nearby import recentered, recentering_bytes
-from streamclust.methods.medoids.refine import refine, refining_bytes
+from streamclust.methods.medoids.refine import Refiner, refining_bytes
 from streamclust.methods.medoids.sampling import sample_entries
 from streamclust.methods.medoids.scheduling import check_scheduler, map_tasks
-from streamclust.methods.medoids.search import best_medoids, first_least, search_bytes
+from streamclust.methods.medoids.search import best_medoids, cheapest, search_bytes
 from streamclust.methods.medoids.sites import Sites, describe_medoids, strip_bytes
 from streamclust.options import Options
 from streamclust.space import Space
 from streamclust.summary import Summary
 
-__all__ = ["bytes_needed", "check_options", "check_scheduler", "cluster", "refine"]
+__all__ = ["Refiner", "bytes_needed", "check_options", "cluster", "resume"]
 
-_FEWEST_SAMPLES, _MOST_SAMPLES, _ENTRIES_PER_SAMPLE = 4, 16, 3000
-_SMALL = 4096  # entries; up to here, a run can afford to try every one against all
+_SAMPLES, _MOST_SAMPLES, _ENTRIES_PER_SAMPLE = 4, 16, 3000
+_CHEAP_SAMPLE = 1 << 27  # multiply-adds, to find each entry's nearest in a sample
+_SMALL = 4096  # entries; up to here, every one can be tried against all
 
 
 def cluster(summary: Summary, space: Space, options: Options) -> Clustering:
     assert options.n_clusters is not None
-    ordered, n_samples = in_standard_order(summary, space), _n_samples(summary.size, options)
-    job = functools.partial(_run, ordered, space, options.n_clusters, _sample_size(options))
-    rng = np.random.default_rng(options.random_state)
+    size = _sample_size(options)
+    if size >= summary.size:  # every sample would be the whole
+        return pam.cluster(summary, space, options)
+    ordered, rng = in_standard_order(summary, space), np.random.default_rng(options.random_state)
+    job = functools.partial(_run, ordered, space, options.n_clusters, size)
+    generators = rng.spawn(_n_samples(summary.size, summary.width, options))
     n_local = min(thread_count(), _runs_at_once(summary.size, summary.width, options))
-    found, costs = zip(
-        *map_tasks(job, rng.spawn(n_samples), options.scheduler, n_local), strict=True
-    )
-    chosen = ordered.take(found[first_least(np.array(costs))])
-    return describe_medoids(summary, space, chosen.exemplars, chosen.row_numbers)
+    found, costs = zip(*map_tasks(job, generators, options.scheduler, n_local), strict=True)
+    medoids = found[cheapest(costs)]
+    if summary.size <= _SMALL:
+        medoids = Sites.of(ordered, space).settled(medoids, rng.permutation(summary.size))
+    return describe_medoids(summary, space, ordered.take(medoids))
 
 
 def check_options(options: Options) -> None:
@@ -53,6 +57,8 @@ def check_options(options: Options) -> None:
 
 
 def bytes_needed(n_entries: int, width: int, options: Options) -> int:
+    if _sample_size(options) >= n_entries:
+        return pam.bytes_needed(n_entries, width, options)
     runs = _run_bytes(n_entries, width, options) * _runs_at_once(n_entries, width, options)
     return 8 * n_entries * (3 * width + 8) + runs + refining_bytes(width, options)
 
@@ -68,14 +74,17 @@ def _sample_size(options: Options) -> int:
     return size
 
 
-def _n_samples(n_entries: int, options: Options) -> int:
-    return options.n_init or min(
-        max(n_entries // _ENTRIES_PER_SAMPLE, _FEWEST_SAMPLES), _MOST_SAMPLES
-    )
+def _n_samples(n_entries: int, width: int, options: Options) -> int:
+    if options.n_init:
+        return options.n_init
+    size = _sample_size(options)
+    usual = _SAMPLES if n_entries * size * width <= _CHEAP_SAMPLE else _SAMPLES // 2
+    fewest = min(usual, n_entries // size)  # more would repeat each other
+    return min(max(n_entries // _ENTRIES_PER_SAMPLE, fewest), _MOST_SAMPLES)
 
 
 def _run_bytes(n_entries: int, width: int, options: Options) -> int:
-    size, n_clusters = min(_sample_size(options), n_entries), options.n_clusters or 1
+    size, n_clusters = _sample_size(options), options.n_clusters or 1
     n_points = n_entries if n_entries <= _SMALL else size
     swaps = search_bytes(n_points, n_clusters, 1) + strip_bytes(n_points, width, options)
     return 8 * size * (size + 6 * width) + swaps + recentering_bytes(n_entries, width, n_clusters)
@@ -84,7 +93,7 @@ def _run_bytes(n_entries: int, width: int, options: Options) -> int:
 def _runs_at_once(n_entries: int, width: int, options: Options) -> int:
     """As many as fit in a quarter of the memory."""
     fitting = options.memory // 4 // _run_bytes(n_entries, width, options)
-    return max(1, min(fitting, _n_samples(n_entries, options)))
+    return max(1, min(fitting, _n_samples(n_entries, width, options)))
 
 
 def _run(
@@ -96,12 +105,10 @@ def _run(
     space = Space(space.scale.copy(), space.metric, space.p)
     with using_threads(1):
         ids, sample = sample_entries(summary, space, size, rng)
-        matrix = read_only(Sites.of(sample, space).distances_from(slice(None)))
+        matrix = Sites.of(sample, space).all_distances()
         medoids = ids[best_medoids(matrix, sample.weights, n_clusters, 1, rng)]
         del matrix
-        if size < summary.size <= _SMALL:
-            medoids = Sites.of(summary, space).settled(medoids, rng.permutation(summary.size))
-        elif size < summary.size:
+        if summary.size > _SMALL:
             offered = _most_central(summary, space, medoids, size)
             medoids = Sites.of(sample, space, summary.exemplars).settled(medoids, offered)
         return recentered(summary, space, medoids)

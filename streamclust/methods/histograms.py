@@ -5,6 +5,8 @@ its own. Each knows its weight, its mean and its two extreme values. That locate
 bounds from above the sum of |x - c|^p for any c. Cost: d for each row.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from streamclust.arrays import Floats, Ints, Rows
@@ -22,21 +24,29 @@ _OCTAVES, _TOP = 24, 16.0  # bins span that many halvings down from this many ty
 _BITS_OF_ONE = 1023 << 52
 
 
+class _Ruler(NamedTuple):
+    """What finds a value's bin."""
+
+    origins: Floats  # (k, d)
+    factors: Floats  # (k, d) they bring the gap at which the bins begin to 1
+    octaves: int
+
+
 class Histograms:
     def __init__(self, summary: Summary, space: Space, origins: Floats, labels: Ints) -> None:
         """`origins` is (k, d). The summary, clustered by `labels`, sets the widths of the bins."""
         gaps = expected_gaps(summary, space, origins, labels)
         typical = pool(summary.weights, gaps, group_by(labels, len(origins)))[1]
         per_side = _bins_per_side(origins.size)
-        self.origins, self.octaves = origins, min(_OCTAVES, per_side)
-        self.factors = 2.0**self.octaves / (_TOP * typical + 1e-290)
+        octaves = min(_OCTAVES, per_side)
+        self.origins = origins
+        self.ruler = _Ruler(origins, 2.0**octaves / (_TOP * typical + 1e-290), octaves)
         self.bins = np.empty((*origins.shape, 2 * per_side + 1, 4))
         self.bins[:] = 0.0, 0.0, np.inf, -np.inf
 
     def add(self, rows: Rows, labels: Ints, weights: Floats) -> None:
         def add_columns(start: int, stop: int) -> None:
-            frame = self.origins, self.factors, self.octaves
-            _add(rows, labels, weights, *frame, start, stop, self.bins)
+            _add(rows, labels, weights, self.ruler, start, stop, self.bins)
 
         run_split(add_columns, rows.shape[1], 100 * len(rows))
 
@@ -79,13 +89,12 @@ def _add(
     rows: Rows,
     labels: Ints,
     weights: Floats,
-    origins: Floats,
-    factors: Floats,
-    octaves: int,
+    ruler: _Ruler,
     start: int,
     stop: int,
     bins: Floats,
 ) -> None:
+    origins, factors, octaves = ruler
     per_side = bins.shape[2] // 2
     bins_per_bit = per_side / octaves / 2.0**52
     for row in range(len(rows)):

@@ -19,9 +19,9 @@ from streamclust.methods.medians import (
     describe_centers,
     in_standard_order,
     nearest_leaving_none_empty,
+    resume,
 )
-from streamclust.methods.medians import resume as resume
-from streamclust.methods.medoids.search import first_least, shuffled_by
+from streamclust.methods.medoids.search import cheapest, shuffled_by
 from streamclust.methods.medoids.sites import Sites, strip_bytes
 from streamclust.methods.medoids.swaps import ROUNDING, Assignment
 from streamclust.methods.pairwise import pairwise_distances
@@ -30,15 +30,19 @@ from streamclust.options import Options
 from streamclust.space import Space
 from streamclust.summary import Summary
 
+__all__ = ["bytes_needed", "cluster", "refine", "resume"]
+
 _RUNS, _MOST_STEPS, _MOST_SEARCHES = 3, 1000, 20
-_PAIRS_FOR_RESTARTS = 1 << 18  # of an entry and a centre; larger problems get one run
+_WORK_FOR_RESTARTS = 1 << 22  # of one step; larger problems get one run
 
 
 def cluster(summary: Summary, space: Space, options: Options) -> Clustering:
-    rng, ordered = np.random.default_rng(options.random_state), in_standard_order(summary, space)
+    rng = np.random.default_rng(options.random_state)
+    ordered = in_standard_order(summary, space)
     medians = Medians(ordered, space)
     # Any point may be a centre, so the candidates for a swap are the means.
-    sites = Sites(ordered.weights, read_only(ordered.means), read_only(ordered.means), space)
+    means = read_only(ordered.means)
+    sites = Sites(ordered.weights, means, means, space)
     is_seeded = isinstance(options.init, str)
     searching = is_seeded if options.local_search is None else options.local_search
 
@@ -51,10 +55,11 @@ def cluster(summary: Summary, space: Space, options: Options) -> Clustering:
             centers, cost = _iterate(sites, medians, swapped)
         return centers, cost
 
-    is_small = summary.size * (options.n_clusters or 1) <= _PAIRS_FOR_RESTARTS
+    work = summary.size * (options.n_clusters or 1) * max(summary.width, 16)
+    is_small = work <= _WORK_FOR_RESTARTS
     n_runs = options.n_init or (_RUNS if is_seeded and is_small else 1)
     found, costs = zip(*(attempt() for _ in range(n_runs)), strict=True)
-    return describe_centers(summary, space, found[first_least(np.array(costs))])
+    return describe_centers(summary, space, found[cheapest(costs)])
 
 
 def bytes_needed(n_entries: int, width: int, options: Options) -> int:
@@ -96,9 +101,10 @@ def _iterate(sites: Sites, medians: Medians, centers: Floats) -> tuple[Floats, f
     """Alternate the two steps until no entry changes cluster. Returns the cost as well."""
     labels = nearest_leaving_none_empty(sites.points, centers, sites.space)
     for _ in range(_MOST_STEPS):
-        old_centers, centers, before = centers, medians.of(labels, len(centers)), labels
+        old_centers, old_labels = centers, labels
+        centers = medians.of(labels, len(centers))
         labels = _relabelled(sites, centers, labels, (centers != old_centers).any(axis=1))
-        if np.array_equal(labels, before):
+        if np.array_equal(labels, old_labels):
             break
     distances = sites.space.distances_to(sites.points, centers, labels)
     return centers, float((sites.weights * distances).sum())
@@ -108,12 +114,12 @@ def _relabelled(sites: Sites, centers: Floats, labels: Ints, moved: Flags) -> In
     """The nearest centres. An entry whose own centre stayed can only be lost to one that moved."""
     if not moved.any():
         return labels
-    points, space, loose = sites.points, sites.space, moved[labels]
+    points, space = sites.points, sites.space
+    loose = moved[labels]
     offered = np.empty_like(labels)
     offered[loose] = space.nearest(read_only(points[loose]), centers)
-    offered[~loose] = np.flatnonzero(moved)[
-        space.nearest(read_only(points[~loose]), centers[moved])
-    ]
+    of_moved = space.nearest(read_only(points[~loose]), centers[moved])
+    offered[~loose] = np.flatnonzero(moved)[of_moved]
     new, old = (space.distances_to(points, centers, which) for which in (offered, labels))
     labels = np.where((new < old) | ((new == old) & (offered < labels)), offered, labels)
     if np.bincount(labels, minlength=len(centers)).all():

@@ -3,6 +3,8 @@
 k-medians and the medoid methods share these: all of them minimise distance, not its square.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from streamclust.arrays import Floats, Ints, read_only
@@ -86,7 +88,9 @@ class Medians:
 
     def of(self, labels: Ints, n_clusters: int) -> Floats:
         """One for each cluster (k, d), none of which may be empty."""
-        return (self._by_column if self.by_column else self._geometric)(labels, n_clusters)
+        if self.by_column:
+            return self._by_column(labels, n_clusters)
+        return self._geometric(labels, n_clusters)
 
     def _by_column(self, labels: Ints, n_clusters: int) -> Floats:
         medians = np.empty((len(self.values), n_clusters))
@@ -107,26 +111,32 @@ class Medians:
             return medians
         squared = squared_distances_to(points, medians, labels, space.scale) + self.radii_squared
         typical = np.bincount(labels, np.sqrt(squared)) / np.bincount(labels) + 1e-290
-        entries = points, self.weights, self.radii_squared, labels
+        entries = _Entries(points, self.weights, self.radii_squared, labels)
         for _ in range(_WEISZFELD_STEPS):
             pulls, shifts = np.zeros(n_clusters), np.zeros_like(medians)
-            _pull(*entries, space.scale, medians, typical, pulls, shifts)
+            _pull(entries, space.scale, medians, typical, pulls, shifts)
             medians = space.projected(medians + shifts / pulls[:, None])
         return medians
 
 
+class _Entries(NamedTuple):
+    points: Floats
+    weights: Floats
+    radii_squared: Floats
+    labels: Ints
+
+
 @kernel
 def _pull(
-    points: Floats,
-    weights: Floats,
-    radii_squared: Floats,
-    labels: Ints,
+    entries: _Entries,
     scale: Floats,
     medians: Floats,
     typical: Floats,
     pulls: Floats,
     shifts: Floats,
 ) -> None:
+    """One of Weiszfeld's steps: the sums that give each median's shift."""
+    points, weights, radii_squared, labels = entries
     for entry in range(len(points)):
         label = labels[entry]
         point, median, shift = points[entry], medians[label], shifts[label]

@@ -10,14 +10,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streamclust.arrays import LARGEST_VALUE, Floats, Ints, read_only
+from streamclust.arrays import LARGEST_VALUE, Floats, Ints
 from streamclust.clustering import Clustering
 from streamclust.errors import InputError, OptionError, StreamclustWarning
 from streamclust.kernels.threads import using_threads
 from streamclust.methods.dissimilarities import as_dissimilarities
-from streamclust.methods.medians import in_standard_order
-from streamclust.methods.medians import resume as resume
-from streamclust.methods.medoids.refine import refine, refining_bytes
+from streamclust.methods.medians import in_standard_order, resume
+from streamclust.methods.medoids.refine import Refiner, refining_bytes
 from streamclust.methods.medoids.search import best_medoids, search_bytes
 from streamclust.methods.medoids.sites import Sites, describe_medoids, strip_bytes
 from streamclust.options import Options
@@ -25,10 +24,7 @@ from streamclust.options.candidates import Candidates
 from streamclust.space import Space
 from streamclust.summary import Summary
 
-__all__ = ["Medoids", "bytes_needed", "cluster", "pam", "refine"]
-
-_MOST_RUNS = 32
-_DISTANCES_FOR_ALL_RUNS = 30_000_000  # small problems get restarts by default
+__all__ = ["Medoids", "Refiner", "bytes_needed", "cluster", "pam", "resume"]
 
 
 class Medoids(NamedTuple):
@@ -51,7 +47,7 @@ def pam(
     """Choose `n_clusters` medoids from a square, symmetric matrix of dissimilarities.
 
     An item of weight w counts as w copies; one of weight 0 is labelled, but is never a medoid.
-    `n_init` is the number of runs: by default 32 for a small matrix, falling to 1 at 4,000 items.
+    `n_init` is the number of runs: by default up to 32 for a small matrix, and 1 from 800 items.
     """
     options = Options(
         n_clusters=n_clusters, random_state=random_state, n_init=n_init, n_jobs=n_jobs
@@ -65,8 +61,8 @@ def pam(
                 f"n_clusters is {n_clusters}, but {n_items} items can be medoids. "
                 f"Choose a number from 1 to {n_items}."
             )
-        rng, n_runs = np.random.default_rng(options.random_state), _n_runs(len(matrix), options)
-        medoids = np.sort(best_medoids(matrix, item_weights, count, n_runs, rng))
+        rng = np.random.default_rng(options.random_state)
+        medoids = np.sort(best_medoids(matrix, item_weights, count, options.n_init, rng))
 
     distances = matrix[medoids]
     labels = distances.argmin(axis=0)
@@ -84,22 +80,17 @@ def pam(
 def cluster(summary: Summary, space: Space, options: Options) -> Clustering:
     assert options.n_clusters is not None
     ordered = in_standard_order(summary, space)
-    matrix = read_only(Sites.of(ordered, space).distances_from(slice(None)))
-    rng, n_runs = np.random.default_rng(options.random_state), _n_runs(summary.size, options)
-    medoids = best_medoids(matrix, ordered.weights, options.n_clusters, n_runs, rng)
+    rng = np.random.default_rng(options.random_state)
+    matrix = Sites.of(ordered, space).all_distances()
+    medoids = best_medoids(matrix, ordered.weights, options.n_clusters, options.n_init, rng)
     del matrix
-    chosen = ordered.take(medoids)
-    return describe_medoids(summary, space, chosen.exemplars, chosen.row_numbers)
+    return describe_medoids(summary, space, ordered.take(medoids))
 
 
 def bytes_needed(n_entries: int, width: int, options: Options) -> int:
-    search = search_bytes(n_entries, options.n_clusters or 1, _n_runs(n_entries, options))
+    search = search_bytes(n_entries, options.n_clusters or 1, options.n_init)
     matrix = 8 * n_entries**2 + max(search, strip_bytes(n_entries, width, options))
     return 8 * n_entries * (7 * width + 16) + max(matrix, refining_bytes(width, options))
-
-
-def _n_runs(n_items: int, options: Options) -> int:
-    return options.n_init or min(max(_DISTANCES_FOR_ALL_RUNS // n_items**2, 1), _MOST_RUNS)
 
 
 def _as_weights(weights: ArrayLike | None, n_items: int) -> Floats:

@@ -42,6 +42,12 @@ def test_the_defaults_come_close_to_pam():
     assert clara.cluster(SUMMARY, SPACE, options).cost < 1.01 * best
 
 
+def test_a_summary_that_fits_one_sample_gets_pam():
+    summary, options = SUMMARY.take(slice(900)), Options(n_clusters=12)
+    expected = pam.cluster(summary, SPACE, options).medoid_rows
+    assert (clara.cluster(summary, SPACE, options).medoid_rows == expected).all()
+
+
 def test_a_sample_must_hold_the_medoids():
     with pytest.raises(OptionError, match="cannot hold 12 medoids"):
         clara.check_options(Options(n_clusters=12, sample_size=11))
@@ -94,13 +100,13 @@ def test_schedulers_that_cannot_run_tasks_are_refused(monkeypatch):
         ("nonsense://127.0.0.1:1", "cannot be reached"),
     ]:
         with pytest.raises(OptionError, match=message):
-            clara.check_scheduler(scheduler)
+            clara.check_options(Options(scheduler=scheduler))
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         with pytest.raises(OptionError, match="cannot be reached"):
-            clara.check_scheduler(f"tcp://127.0.0.1:{deaf.getsockname()[1]}")
+            clara.check_options(Options(scheduler=f"tcp://127.0.0.1:{deaf.getsockname()[1]}"))
     with LocalCluster(n_workers=0, **LOOPBACK) as idle, pytest.raises(OptionError, match="no work"):
-        clara.check_scheduler(idle)
+        clara.check_options(Options(scheduler=idle))
 
 
 def test_only_clara_loads_dask_and_threads_need_no_distributed():

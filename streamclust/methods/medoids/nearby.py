@@ -27,8 +27,12 @@ class Nearby(NamedTuple):
     @classmethod
     def empty(cls, count: int, medoids: Floats, numbers: Ints) -> "Nearby":
         """Slots that no row fills hold the present medoid."""
-        slots = np.tile(medoids, (count, 1, 1)), np.tile(numbers, (count, 1))
-        return cls(*slots, np.full((len(medoids), count), np.inf), np.zeros(len(medoids), np.int64))
+        return cls(
+            rows=np.tile(medoids, (count, 1, 1)),
+            numbers=np.tile(numbers, (count, 1)),
+            distances=np.full((len(medoids), count), np.inf),
+            farthest=np.zeros(len(medoids), np.int64),
+        )
 
     def add(self, rows: Rows, numbers: Ints, labels: Ints, distances: Floats) -> None:
         _add(self, rows, numbers, labels, distances)
@@ -45,8 +49,7 @@ def recentered(summary: Summary, space: Space, medoids: Ints) -> tuple[Ints, flo
 
     def cluster_costs(chosen: Ints, labels: Ints) -> Floats:
         distances = sites.space.distances_to(sites.points, sites.candidates[chosen], labels)
-        distances *= sites.weights
-        return np.bincount(labels, distances, n_clusters).astype(np.float64)
+        return np.bincount(labels, distances * sites.weights, n_clusters).astype(np.float64)
 
     least_gain = 0.0 if summary.is_exact else _LEAST_GAIN
     for _ in range(_MOST_STEPS):
@@ -58,7 +61,8 @@ def recentered(summary: Summary, space: Space, medoids: Ints) -> tuple[Ints, flo
         before = costs.sum()
         for offered in nearby.numbers:
             offered_costs = cluster_costs(offered, labels)
-            better = (offered_costs < costs * (1 - ROUNDING)) & ~np.isin(offered, medoids)
+            is_taken = np.bincount(medoids, minlength=summary.size)[offered] > 0
+            better = (offered_costs < costs * (1 - ROUNDING)) & ~is_taken
             medoids = np.where(better, offered, medoids)
             costs = np.where(better, offered_costs, costs)
         if costs.sum() >= before * (1 - least_gain):

@@ -8,7 +8,7 @@ measured and improved beside the present one, and the cheaper wins. Cost: n k d 
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -41,47 +41,43 @@ class _Rows(NamedTuple):
     numbers: Ints
 
 
-class _Refined(Clustering):
-    """It hands the kept rows to the next pass. They are not a field, and are never saved."""
+class Refiner:
+    """Each call is one pass. It keeps some rows for the next call."""
 
-    __slots__ = ("kept",)
-    kept: _Rows
+    def __init__(self) -> None:
+        self._kept: _Rows | None = None
 
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self)
-
-
-def refine(
-    clustering: Clustering, summary: Summary, space: Space, blocks: Iterable[Block]
-) -> Clustering:
-    assert clustering.medoid_rows is not None
-    present = _Rows(clustering.centers, clustering.medoid_rows)
-    passes = [_Pass(summary, space, present)]
-    if (kept := getattr(clustering, "kept", None)) and clustering.n_clusters <= _MOST_FOR_RIVAL:
-        rival = _rival(summary, space, present, kept)
-        if not np.array_equal(rival.numbers, present.numbers):
-            passes.append(_Pass(summary, space, rival))
-    for block in blocks:
+    def __call__(
+        self, clustering: Clustering, summary: Summary, space: Space, blocks: Iterable[Block]
+    ) -> Clustering:
+        assert clustering.medoid_rows is not None
+        present = _Rows(clustering.centers, clustering.medoid_rows)
+        passes = [_Pass(summary, space, present)]
+        if self._kept is not None and clustering.n_clusters <= _MOST_FOR_RIVAL:
+            rival = _rival(summary, space, present, self._kept)
+            if not np.array_equal(rival.numbers, present.numbers):
+                passes.append(_Pass(summary, space, rival))
+        for block in blocks:
+            for each in passes:
+                each.add(block)
         for each in passes:
-            each.add(block)
-    for each in passes:
-        each.move_medoids()
-    best = min(passes, key=lambda each: each.costs.sum())
+            each.move_medoids()
+        best = min(passes, key=lambda each: each.costs.sum())
 
-    described = describe_centers(summary, space, *best.medoids)
-    moved = not np.array_equal(best.medoids.numbers, present.numbers)
-    result = _Refined(
-        **vars(replace(described, cost=float(best.costs.sum()), cost_is_estimate=moved))
-    )
-    result.kept = _Rows(best.nearby.rows.reshape(-1, summary.width), best.nearby.numbers.ravel())
-    return result
+        self._kept = _Rows(best.nearby.rows.reshape(-1, summary.width), best.nearby.numbers.ravel())
+        return replace(
+            describe_centers(summary, space, *best.medoids),
+            cost=float(best.costs.sum()),
+            cost_is_estimate=not np.array_equal(best.medoids.numbers, present.numbers),
+        )
 
 
 def refining_bytes(width: int, options: Options) -> int:
-    """What `refine` holds, apart from a few copies of the summary and a few values for each row."""
+    """What a pass holds, apart from a few copies of the summary and a few values for each row."""
     n_clusters = options.n_clusters or 1
     kept = 8 * n_clusters * (width + 3) * (_n_kept(n_clusters, width) + 8)
-    histograms = (options.metric in ("manhattan", "minkowski")) * histogram_bytes(n_clusters, width)
+    has_histograms = options.metric in ("manhattan", "minkowski")
+    histograms = histogram_bytes(n_clusters, width) if has_histograms else 0
     if options.refine < 2:
         return options.refine * (kept + histograms)
     pricing = 8 * _PRICING_ENTRIES * min(n_clusters, _MOST_FOR_RIVAL)
@@ -89,7 +85,8 @@ def refining_bytes(width: int, options: Options) -> int:
 
 
 def _n_kept(n_clusters: int, width: int) -> int:
-    return min(max(min(_KEPT_ROWS, _KEPT_VALUES // width) // n_clusters, _FEWEST_KEPT), _MOST_KEPT)
+    in_all = min(_KEPT_ROWS, _KEPT_VALUES // width)
+    return min(max(in_all // n_clusters, _FEWEST_KEPT), _MOST_KEPT)
 
 
 def _rival(summary: Summary, space: Space, present: _Rows, kept: _Rows) -> _Rows:
@@ -107,7 +104,8 @@ class _Pass:
     def __init__(self, summary: Summary, space: Space, medoids: _Rows) -> None:
         n_clusters = len(medoids.numbers)
         labels = nearest_leaving_none_empty(read_only(summary.means), medoids.points, space)
-        self.space, self.medoids, self.costs = space, medoids, np.zeros(n_clusters)
+        self.space, self.medoids = space, medoids
+        self.costs = np.zeros(n_clusters)
         self.medians = Medians(summary, space).of(labels, n_clusters)
         self.nearby = Nearby.empty(_n_kept(n_clusters, summary.width), *medoids)
         self.bounds = Bounds(summary, space, medoids.points, self.medians, labels)

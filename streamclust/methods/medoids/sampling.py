@@ -28,6 +28,6 @@ def sample_entries(
     ids = np.sort(np.concatenate([first, second])[:size])
     owners = nearest_centers(means, means[ids], space.scale)
     owners[ids] = np.arange(size)
-    return ids, summary.merged(owners, space.scale)._replace(
-        exemplars=summary.exemplars[ids], row_numbers=summary.row_numbers[ids]
-    )
+    sample = summary.merged(owners, space.scale)
+    exemplars, row_numbers = summary.exemplars[ids], summary.row_numbers[ids]
+    return ids, sample._replace(exemplars=exemplars, row_numbers=row_numbers)

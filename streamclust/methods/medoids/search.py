@@ -6,44 +6,65 @@ that cost a little are made too, which leads to better optima than plain descent
 no candidate at all improves the cost. Cost: about five readings of the matrix for each run.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from streamclust.arrays import Floats, Ints, Rows
+from streamclust.arrays import Flags, Floats, Ints, Rows
 from streamclust.kernels.threads import run_split, thread_count, using_threads
 from streamclust.methods.medoids.swaps import ROUNDING, Assignment, Trials, price_swaps, try_swaps
 
-_RUNS_AT_ONCE = 8
+_RUNS_AT_ONCE, _MOST_RUNS, _ENOUGH_AGREEING = 8, 32, 4
+_DISTANCES_FOR_ALL_RUNS = 1_300_000  # only small problems get restarts by default
 _STARTS, _ANNEALINGS, _SWEEPS = 4, 2, 5
 _HEAT = 0.4  # the first allowance, as a share of what a typical listed swap costs
+_CHEAP_LIST = 1 << 16  # distances
+_LARGE = 2000  # points; from here on, reading the matrix takes most of the time
 
 
 def best_medoids(
-    matrix: Rows, weights: Floats, n_clusters: int, n_runs: int, rng: np.random.Generator
+    matrix: Rows, weights: Floats, n_clusters: int, n_init: int | None, rng: np.random.Generator
 ) -> Ints:
-    """The best of `n_runs` runs. Candidate i stands for point i, and is barred if that weighs 0."""
+    """The best of some runs. Candidate i stands for point i, and is barred if that weighs 0.
+
+    Without `n_init`, runs stop early once several have reached the lowest cost.
+    """
+    n_runs = n_init or default_runs(len(matrix))
+    found, costs = np.empty((n_runs, n_clusters), np.int64), np.full(n_runs, np.inf)
     generators, n_threads = rng.spawn(n_runs), thread_count()
-    found, costs = np.empty((n_runs, n_clusters), np.int64), np.empty(n_runs)
 
     def run_range(start: int, stop: int) -> None:
-        with using_threads(max(1, n_threads // n_runs)):
-            for run in range(start, stop):
-                state = _Run(matrix, weights, n_clusters, generators[run]).search()
-                found[run], costs[run] = state.medoids, state.cost
+        for run in range(start, stop):
+            if n_init is None and _are_least(costs).sum() == _ENOUGH_AGREEING:
+                break
+            state = _Run(matrix, weights, n_clusters, generators[run]).search()
+            found[run], costs[run] = state.medoids, state.cost
 
-    with using_threads(min(n_threads, _RUNS_AT_ONCE)):
-        run_split(run_range, n_runs, matrix.size)
-    medoids: Ints = found[first_least(costs)]
+    def run_beside_others(start: int, stop: int) -> None:
+        with using_threads(max(1, n_threads // n_runs)):
+            run_range(start, stop)
+
+    if n_init is None:
+        run_range(0, n_runs)
+    else:
+        with using_threads(min(n_threads, _RUNS_AT_ONCE)):
+            run_split(run_beside_others, n_runs, matrix.size)
+    medoids: Ints = found[cheapest(costs)]
     return medoids
 
 
-def search_bytes(n_points: int, n_clusters: int, n_runs: int) -> int:
+def default_runs(n_points: int) -> int:
+    return min(max(_DISTANCES_FOR_ALL_RUNS // n_points**2, 1), _MOST_RUNS)
+
+
+def search_bytes(n_points: int, n_clusters: int, n_init: int | None) -> int:
     """An upper bound on what `best_medoids` allocates."""
-    return 8 * n_points * (3 * n_clusters + 64) * min(n_runs, _RUNS_AT_ONCE)
+    return 8 * n_points * (3 * n_clusters + 64) * min(n_init or 1, _RUNS_AT_ONCE)
 
 
-def first_least(costs: Floats) -> int:
+def cheapest(costs: Floats | Sequence[float]) -> int:
     """The first of the lowest costs. Rounding does not part equals, so units change nothing."""
-    return int(np.argmax(costs <= costs.min() * (1 + ROUNDING)))
+    return int(_are_least(np.asarray(costs)).argmax())
 
 
 def shuffled_by(odds: Floats, rng: np.random.Generator) -> Ints:
@@ -52,22 +73,45 @@ def shuffled_by(odds: Floats, rng: np.random.Generator) -> Ints:
     return positive[np.argsort(-rng.gumbel(size=len(positive)) - np.log(odds[positive]))]
 
 
+def _are_least(costs: Floats) -> Flags:
+    are_least: Flags = np.isfinite(costs) & (costs <= costs.min() * (1 + ROUNDING))
+    return are_least
+
+
 class _Run:
     def __init__(
         self, matrix: Rows, weights: Floats, n_clusters: int, rng: np.random.Generator
     ) -> None:
         self.matrix, self.weights, self.n_clusters, self.rng = matrix, weights, n_clusters, rng
         self.candidates = shuffled_by(weights, rng)
-        self.list_size = max(len(self.candidates) // 10, 5 * n_clusters, 64)
+        self.list_size = min(
+            max(len(self.candidates) // 10, 5 * n_clusters, 64), len(self.candidates)
+        )
 
     def search(self) -> Assignment:
         best = self._from_random_start()
-        for _ in range(_STARTS - 1):
+        if self._can_explore():
+            best = self._explored(best)
+        if self.list_size < len(self.candidates):
+            while (changes := price_swaps(best, self.matrix, self.candidates)).min() < 0:
+                self._settle(best, self.candidates[self._most_promising(changes)])
+        return best
+
+    def _can_explore(self) -> bool:
+        """Many medoids make the list long, and exploring it would take ten times the descent."""
+        is_short = 8 * self.list_size <= len(self.candidates)
+        return is_short or self.list_size * len(self.weights) <= _CHEAP_LIST
+
+    def _explored(self, first: Assignment) -> Assignment:
+        second = self._from_random_start()
+        best = _better(first, second)
+        # Where two starts meet, there are few optima. In a large matrix, looking on adds little.
+        if len(self.weights) < _LARGE and _are_least(np.array([first.cost, second.cost])).all():
+            return _better(best, self._annealed(best))
+        for _ in range(_STARTS - 2):
             best = _better(best, self._from_random_start())
         for _ in range(_ANNEALINGS):
             best = _better(best, self._annealed(best))
-        while (changes := price_swaps(best, self.matrix, self.candidates)).min() < 0:
-            self._settle(best, self.candidates[self._most_promising(changes)])
         return best
 
     def _from_random_start(self) -> Assignment:

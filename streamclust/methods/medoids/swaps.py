@@ -37,11 +37,18 @@ class Assignment(NamedTuple):
     @classmethod
     def of(cls, medoids: Ints, distances: Rows, weights: Floats) -> "Assignment":
         """It takes `distances` for its own."""
-        nearest, second, members = np.zeros((3, len(weights)), np.int64)
-        to_nearest, to_second = np.empty((2, len(weights)))
-        distances, bounds = np.asarray(distances, np.float64), np.empty(len(medoids) + 1, np.int64)
-        points = weights, nearest, second, to_nearest, to_second
-        state = cls(medoids.copy(), distances, *points, bounds, members)
+        count = len(weights)
+        state = cls(
+            medoids=medoids.copy(),
+            distances=np.asarray(distances, np.float64),
+            weights=weights,
+            nearest=np.zeros(count, np.int64),
+            second=np.zeros(count, np.int64),
+            to_nearest=np.full(count, np.inf),
+            to_second=np.full(count, np.inf),
+            bounds=np.empty(len(medoids) + 1, np.int64),
+            members=np.empty(count, np.int64),
+        )
         _assign(state)
         return state
 
@@ -90,8 +97,6 @@ def price_swaps(state: Assignment, matrix: Rows, rows: Ints) -> Floats:
 
 @kernel
 def _assign(state: Assignment) -> None:
-    state.to_nearest[:] = np.inf
-    state.to_second[:] = np.inf
     for place in range(len(state.medoids)):
         for point in range(len(state.weights)):
             _offer(state, point, place)
