@@ -47,6 +47,7 @@ class Gaussians(NamedTuple):
         return (slice(start, start + step) for start in range(0, n_rows, step))
 
     def _run(self, rows: Rows, scores: Floats, labels: Ints) -> None:
+        """Fill `scores` or `labels`, whichever is not empty."""
         factors = np.ascontiguousarray(self.whiteners).reshape(len(self.means), -1)
 
         def score_panels(start: int, stop: int) -> None:
@@ -106,6 +107,7 @@ def _score(
 
 @inline
 def _put(scores: Floats, component: int, row: int, values: Any) -> None:
+    """Apart from the kernel, where each view of `scores` would be reference-counted."""
     store(scores[component], row, values)
 
 

@@ -97,6 +97,12 @@ def test_thin_slanted_groups_survive_the_summary_and_refinement_is_exact():
     assert (cost, better.cost) == pytest.approx((best, best), rel=1e-4)
 
 
+def test_long_groups_that_k_means_cuts_across_are_found():
+    sides = np.arange(2000) % 2
+    rows = np.random.default_rng(0).normal(size=(2000, 2)) * [10, 0.3] + sides[:, None] * [0, 3]
+    assert same_partition(fitted(Summary.of_rows(rows), 2)[0].entry_labels, sides)
+
+
 def test_a_few_foreign_rows_in_an_entry_thicken_a_flat_group_little():
     rng = np.random.default_rng(0)
     rows = rng.normal(size=(2, 50_000, 4)) * [[[3, 3, 3, 0.01]], [[3, 3, 1, 1]]]

@@ -1,17 +1,20 @@
 """A mixture's parameters: summing them up from weighted rows, and turning them into densities."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from streamclust.arrays import Floats, Ints, Rows
 from streamclust.kernels.gaussians import Gaussians
+from streamclust.kernels.jit import inline, kernel
+from streamclust.kernels.threads import run_split
+from streamclust.kernels.vectors import CHUNK, fma, load, padded, store
 from streamclust.summary import Summary
 
 _FLOOR = 1e-6  # of a column's typical variance within groups: it is added to every variance
 _ROUNDING = 1e-11  # of a component's own variances: it keeps a flat covariance invertible
-_NEGLIGIBLE = 1e-6  # a row that a component is less likely than this to own is left out of it
+NEGLIGIBLE = 1e-6  # a row that a component is less likely than this to own is left out of it
+_BATCH = 4  # rows whose products are added up in registers
 
 
 class Components(NamedTuple):
@@ -26,15 +29,16 @@ class Components(NamedTuple):
         cls, rows: Rows, weights: Floats, ownership: Floats, origins: Floats, is_full: bool
     ) -> "Components":
         """Row i belongs to component j by `ownership[j, i]`. Sums are taken about `origins`."""
-        totals, shifts = np.zeros(len(origins)), np.zeros_like(origins)
-        squares = np.zeros(origins.shape + origins.shape[1:] * is_full)
-        for component, (own, portions) in enumerate(owned(ownership, weights)):
-            totals[component], gaps = portions.sum(), rows.take(own, axis=0) - origins[component]
-            portions /= totals[component]
-            shifts[component] = portions @ gaps
-            gaps -= shifts[component]
-            squares[component] = second_moments(gaps, portions, is_full)
-        return cls(totals, origins + shifts, squares)
+        count, width = origins.shape
+        totals, means = np.zeros(count), origins.copy()
+        squares = np.zeros((count, width if is_full else 1, width))
+
+        def sum_range(start: int, stop: int) -> None:
+            part = slice(start, stop)
+            _sum_up(rows, weights, ownership[part], totals[part], means[part], squares[part])
+
+        run_split(sum_range, count, len(rows) * (8 + squares[0].size / count))
+        return cls(totals, means, squares if is_full else squares[:, 0])
 
     @property
     def is_full(self) -> bool:
@@ -120,17 +124,6 @@ class Family(NamedTuple):
         return np.asarray(np.linalg.cholesky(correlations), np.float64), spreads
 
 
-def owned(ownership: Floats, weights: Floats) -> Iterator[tuple[Ints, Floats]]:
-    """For each component, the rows that it has a part in, and the weight of that part."""
-    for parts in ownership:
-        own = np.flatnonzero(parts > _NEGLIGIBLE)
-        yield own, parts[own] * weights[own]
-
-
-def second_moments(gaps: Floats, shares: Floats, is_full: bool) -> Floats:
-    return (gaps.T * shares) @ gaps if is_full else shares @ gaps**2
-
-
 def _log_volumes(roots: Floats | None, spreads: Floats) -> Floats:
     sides = spreads if roots is None else spreads * np.einsum("kii->ki", roots)
     volumes: Floats = np.log(sides).sum(axis=1)
@@ -143,3 +136,64 @@ def _positive_median(values: Floats, weights: Floats) -> float:
     order = np.argsort(values[positive])
     running = np.cumsum(weights[positive][order])
     return float(values[positive][order[running.searchsorted(running[-1] / 2)]])
+
+
+@kernel
+def _sum_up(
+    rows: Rows, weights: Floats, ownership: Floats, totals: Floats, means: Floats, squares: Floats
+) -> None:
+    """`means` start as the origins. `squares` is (k, d, d), or (k, 1, d) for the diagonals."""
+    members, shares = np.empty(len(rows), np.int64), np.empty(len(rows))
+    gaps = np.empty((_BATCH, padded(rows.shape[1])))
+    for component in range(len(totals)):
+        count = 0
+        for row in range(len(rows)):
+            members[count], shares[count] = row, ownership[component, row] * weights[row]
+            count += ownership[component, row] > NEGLIGIBLE
+        for place in range(count):
+            totals[component] += shares[place]
+        for place in range(count):
+            shares[place] /= totals[component]
+        _move_to_mean(rows, members[:count], shares, means[component], gaps[0])
+        for start in range(0, count, _BATCH):
+            batch = members[start : min(start + _BATCH, count)]
+            _weigh_gaps(rows, batch, shares[start:], means[component], gaps)
+            _add_products(gaps, squares[component])
+        for first in range(squares.shape[1]):
+            for second in range(first):
+                squares[component, second, first] = squares[component, first, second]
+
+
+@inline
+def _move_to_mean(rows: Rows, members: Ints, shares: Floats, mean: Floats, shift: Floats) -> None:
+    for column in range(len(shift)):
+        shift[column] = 0.0
+    for place in range(len(members)):
+        for column in range(0, len(mean), CHUNK):
+            gap = load(rows[members[place]], column) - load(mean, column)
+            store(shift, column, fma(gap, shares[place], load(shift, column)))
+    for column in range(len(mean)):
+        mean[column] += shift[column]
+
+
+@inline
+def _weigh_gaps(rows: Rows, batch: Ints, shares: Floats, mean: Floats, gaps: Floats) -> None:
+    """Each row's gap from the mean, times the root of its share. Missing rows get zeros."""
+    for place in range(_BATCH):
+        row = rows[batch[min(place, len(batch) - 1)]]
+        factor = np.sqrt(shares[place]) if place < len(batch) else 0.0
+        for column in range(0, len(mean), CHUNK):
+            store(gaps[place], column, (load(row, column) - load(mean, column)) * factor)
+
+
+@inline
+def _add_products(gaps: Floats, squares: Floats) -> None:
+    """To the lower triangle, or to the one row that holds the diagonal."""
+    is_full = len(squares) > 1
+    for line in range(len(squares)):
+        for column in range(0, line + 1 if is_full else squares.shape[1], CHUNK):
+            sums = load(squares[line], column)
+            for place in range(_BATCH):
+                own = load(gaps[place], column)
+                sums = fma(own, gaps[place, line], sums) if is_full else fma(own, own, sums)
+            store(squares[line], column, sums)

@@ -10,12 +10,12 @@ from streamclust.arrays import Floats, Ints, read_only
 from streamclust.kernels.distances import squared_distances_to
 from streamclust.kernels.gaussians import to_probabilities
 from streamclust.kernels.nearest import nearest_centers
-from streamclust.methods.mixtures.components import Components, Family, owned, second_moments
+from streamclust.methods.mixtures.components import NEGLIGIBLE, Components, Family
 from streamclust.methods.mixtures.within import within_covariances
 from streamclust.summary import Summary
 
 _MOST_STEPS = 500
-_STRAY_SHARE = 0.05  # of the mean component's weight
+STRAY_SHARE = 0.05  # of the mean component's weight
 _BLEND_GAIN = 1.5  # of log-likelihood, from an entry's mean to its exemplar
 _BORDER = 4  # radii, within which another entry's mean is a neighbour's
 
@@ -25,11 +25,12 @@ class Entries:
 
     def __init__(self, summary: Summary, family: Family) -> None:
         self.family, self.is_exact = family, summary.is_exact
-        self.means, self.shares = read_only(summary.means), summary.weights / summary.weights.sum()
-        self.variances = summary.squared_deviations / summary.weights[:, None]
+        self.means = read_only(summary.means)
+        self.shares = summary.weights / summary.weights.sum()
+        self.variances = read_only(summary.squared_deviations / summary.weights[:, None])
         self.squared_radii = summary.squared_errors(family.scale) / summary.weights
         self.n_distinct = np.where(self.squared_radii > 0, np.maximum(summary.weights, 2), 1)
-        self.offsets = (summary.exemplars - summary.means) * family.scale
+        self.offsets = read_only((summary.exemplars - summary.means) * family.scale)
 
     def start(self, labels: Ints, centers: Floats) -> "Mixture":
         return self.maximise((labels == np.arange(len(centers))[:, None]).astype(float), centers)
@@ -48,22 +49,25 @@ class Entries:
 
     def _within(self, ownership: Floats, between: Components) -> Floats:
         """The covariance of each component's rows about their own entries' means."""
-        known, offsets = np.empty_like(between.means), np.empty_like(between.covariances)
-        counts = np.ones(len(known))
-        for component, (own, portions) in enumerate(owned(ownership, self.shares)):
-            portions /= between.weights[component]
-            known[component] = portions @ self.variances.take(own, axis=0)
-            if between.is_full:
-                offsets[component] = second_moments(self.offsets.take(own, axis=0), portions, True)
-                if (errors := portions * self.squared_radii[own]).any():
-                    counts[component] = 1 / ((errors / errors.sum()) ** 2).sum()
-        if not between.is_full:
-            return known
+        zeros = np.zeros_like(between.means)
+        known = Components.of_rows(self.variances, self.shares, ownership, zeros, False).means
+        if not between.is_full or zeros.shape[1] == 1:
+            return known.reshape(between.covariances.shape)
+        _, drifts, offsets = Components.of_rows(self.offsets, self.shares, ownership, zeros, True)
+        offsets += drifts[:, None] * drifts[:, :, None]
         scale = self.family.scale
         unscale = np.divide(1, scale, out=np.zeros_like(scale), where=scale > 0)
         scaled = between.covariances * scale * scale[:, None]
-        within = within_covariances(scaled, offsets, known * scale * scale, counts)
+        within = within_covariances(scaled, offsets, known * scale * scale, self._counts(ownership))
         return within * unscale * unscale[:, None]
+
+    def _counts(self, ownership: Floats) -> Floats:
+        """How many entries in effect make up each component's inner error."""
+        errors = ownership * (self.shares * self.squared_radii)
+        errors *= ownership > NEGLIGIBLE
+        errors /= np.maximum(errors.sum(axis=1, keepdims=True), np.finfo(float).tiny)
+        concentrations = np.einsum("km,km->k", errors, errors)
+        return 1 / np.where(concentrations > 0, concentrations, 1)
 
 
 class Mixture:
@@ -76,6 +80,7 @@ class Mixture:
         if within is not None:
             self.ownership -= self._spread_penalties(within) @ entries.variances.T
         self.log_likelihood = float((to_probabilities(self.ownership) * entries.shares).sum())
+        self.gain = np.inf  # of log-likelihood, in the step that led here
 
     @property
     def n_strays(self) -> int:
@@ -83,15 +88,16 @@ class Mixture:
         entries, weights = self.entries, self.components.weights
         width = np.count_nonzero(entries.family.scale) if self.components.is_full else 1
         is_spike = self.ownership @ entries.n_distinct < 2 * (width + 1)
-        return int((is_spike | (weights < _STRAY_SHARE * weights.mean())).sum())
+        return int((is_spike | (weights < STRAY_SHARE * weights.mean())).sum())
 
     def run(self, least_gain: float, most_steps: int = _MOST_STEPS) -> "Mixture":
         """Step until the log-likelihood gains less than `least_gain`."""
         last = self
         for _ in range(most_steps):
-            before, last = last, self.entries.maximise(last.ownership, last.components.means)
-            if not last.log_likelihood - before.log_likelihood >= least_gain:
+            if not last.gain >= least_gain:
                 break
+            before, last = last, self.entries.maximise(last.ownership, last.components.means)
+            last.gain = last.log_likelihood - before.log_likelihood
         return last
 
     def _spread_penalties(self, within: Floats) -> Floats:
@@ -103,10 +109,8 @@ class Mixture:
         if not self.components.is_full:
             return whiteners**2 / 2
         alone = (whiteners**2).sum(axis=1)
-        terms, variances = (
-            (whiteners @ within * whiteners).sum(axis=1),
-            np.einsum("kii->ki", within),
-        )
+        terms = (whiteners @ within * whiteners).sum(axis=1)
+        variances = np.einsum("kii->ki", within)
         penalties: Floats = np.divide(terms, variances, out=alone, where=variances > 0)
         return np.maximum(penalties, 0) / 2
 

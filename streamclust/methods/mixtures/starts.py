@@ -1,0 +1,137 @@
+"""Where EM starts, and which start is followed up.
+
+Starts alternate between k-means and a mixture with too many components, whose most alike pairs are
+merged (Runnalls, 2007): k-means alone cuts long groups in two and joins their neighbours. Where it
+has cut none, its start is enough.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from streamclust.arrays import Floats, Ints, read_only
+from streamclust.clustering import Clustering
+from streamclust.kernels.distances import squared_distances_to
+from streamclust.kernels.nearest import nearest_centers
+from streamclust.methods import kmeans
+from streamclust.methods.mixtures.components import Components, Family
+from streamclust.methods.mixtures.em import STRAY_SHARE, Entries, Mixture
+from streamclust.options import Options
+from streamclust.space import Space
+from streamclust.summary import Summary
+
+_ROUGH = 5e-4  # the least gain per row and step
+_SURPLUS = 3  # times k: the components of a start that merges
+_MOST_STARTS, _MOST_FRUITLESS = 12, 5  # in all, and in a row
+_SEARCH_WORK = 2e8  # multiply-adds of one step, summed over the starts
+_MERGING_WORK = 2e9
+# A cluster's margin is this share of the way from its border to its centre. It holds a sixth of
+# the rows where a normal group has been cut in two, and here may hold a twentieth.
+_MOST_TOUCHING = 0.05  # of the rows: with so few in doubt, a new start spoils as much as it mends
+_MARGIN, _MOST_IN_MARGIN = 0.25, 0.05
+
+
+def best_start(summary: Summary, space: Space, options: Options) -> Mixture:
+    """The likeliest start, after some steps of EM."""
+    first = kmeans.cluster(summary, space, replace(options, n_init=1))
+    homes = first.centers[first.entry_labels]
+    entries = Entries(summary, Family.around(summary, space.scale, options.covariance, homes))
+    best = entries.start(first.entry_labels, first.centers).run(_ROUGH)
+    if options.n_init is None and _stand_apart(first, summary, space):
+        return best
+    return _best_of(best, _further_starts(entries, summary, space, options), options.n_init is None)
+
+
+def most_components(width: int, options: Options) -> int:
+    """Those of a start that merges, if weighing every pair of them is affordable; or else k."""
+    count = options.n_clusters or 1
+    work_per_pair = 1000 + (width**3 if options.covariance == "full" else 30 * width)
+    can_merge = (_SURPLUS * count) ** 2 * work_per_pair <= _MERGING_WORK
+    return _SURPLUS * count if can_merge else count
+
+
+def _stand_apart(groups: Clustering, summary: Summary, space: Space) -> bool:
+    """Whether nearly all these k-means clusters have a gap at their border, and none is stray."""
+    if groups.n_clusters == 1:
+        return True
+    points, centers, own = read_only(summary.means), groups.centers, groups.entry_labels
+    second = nearest_centers(points, centers, space.scale, barred=own).clip(0)
+    to_own = squared_distances_to(points, centers, own, space.scale)
+    to_second = squared_distances_to(points, centers, second, space.scale)
+    between = squared_distances_to(read_only(centers[own]), centers, second, space.scale)
+    in_margin = np.bincount(own, summary.weights * (to_second - to_own < _MARGIN * between))
+    touching = groups.weights[in_margin > _MOST_IN_MARGIN * groups.weights].sum()
+    has_strays = groups.weights.min() < STRAY_SHARE * groups.weights.mean()
+    return not has_strays and bool(touching <= _MOST_TOUCHING * groups.weights.sum())
+
+
+def _best_of(best: Mixture, starts: Iterable[Mixture], may_stop: bool) -> Mixture:
+    """If it `may_stop`, it does so once enough starts agree, or several bring nothing."""
+    enough_agreeing = 4 if best.entries.is_exact else 2
+    n_agreeing, n_fruitless = 1, 0
+    for start in starts:
+        other = start.run(_ROUGH)
+        n_fruitless += 1
+        # One with more strays, likelier or not, has fewer components left for the groups.
+        if other.n_strays <= best.n_strays:
+            gain = other.log_likelihood - best.log_likelihood
+            if abs(gain) < 2 * _ROUGH:
+                n_agreeing += 1
+            elif gain > 0:
+                n_agreeing, n_fruitless = 1, 0
+            if gain > 0:
+                best = other
+        if may_stop and (n_agreeing == enough_agreeing or n_fruitless == _MOST_FRUITLESS):
+            break
+    return best
+
+
+def _further_starts(
+    entries: Entries, summary: Summary, space: Space, options: Options
+) -> Iterator[Mixture]:
+    count, width = options.n_clusters or 1, summary.width
+    n_covariances = width**2 if options.covariance == "full" else width
+    work = summary.size * count * (n_covariances + 64)
+    n_starts = options.n_init or int(np.clip(_SEARCH_WORK / work, 2, _MOST_STARTS))
+    for turn in range(1, n_starts if count > 1 else 1):
+        n_components = most_components(width, options) if turn % 2 else count
+        plain = Options(
+            n_clusters=min(n_components, summary.size),
+            local_search=False,
+            random_state=options.random_state * _MOST_STARTS + turn,
+        )
+        groups = kmeans.cluster(summary, space, plain)
+        start = entries.start(groups.entry_labels, groups.centers)
+        yield _merged(start.run(_ROUGH, 2), count) if groups.n_clusters > count else start
+
+
+def _merged(mixture: Mixture, count: int) -> Mixture:
+    """Merge the pairs that lose least likelihood, until `count` components are left."""
+    family, ownership = mixture.entries.family, mixture.ownership
+    parts = Components._make(map(np.array, mixture.components))
+
+    def costs(some: Components) -> Floats:
+        """The negative log-likelihood of their own rows, up to what no merge changes."""
+        own: Floats = some.weights * (family.log_volumes(some.covariances) - np.log(some.weights))
+        return own
+
+    def weigh(one: int, others: Ints) -> None:
+        unions = parts.take(others).joined(parts.take(np.array([one])))
+        losses[one, others] = losses[others, one] = costs(unions) - alone[one] - alone[others]
+
+    alive, alone = np.arange(len(ownership)), costs(parts)
+    losses = np.full((len(alive), len(alive)), np.inf)
+    for one in alive[1:]:
+        weigh(one, alive[:one])
+    while len(alive) > count:
+        kept, gone = divmod(int(losses.argmin()), len(losses))
+        union = parts.take(np.array([kept])).joined(parts.take(np.array([gone])))
+        for array, value in zip(parts, union, strict=True):
+            array[kept] = value[0]
+        alone[kept] = costs(union)[0]
+        alive = alive[alive != gone]
+        ownership[kept] += ownership[gone]
+        losses[gone] = losses[:, gone] = np.inf
+        weigh(kept, alive[alive != kept])
+    return mixture.entries.maximise(ownership[alive], parts.means[alive])
