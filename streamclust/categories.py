@@ -76,7 +76,8 @@ class Categories:
 
     def admitting(self, offered: Sequence[tuple[int, Value]]) -> "Categories":
         """These categories, and those of the `offered` ones for which there is room, in turn."""
-        known, counts = dict.fromkeys(self.known), Counter(column for column, _ in self.known)
+        known = dict.fromkeys(self.known)  # a set that keeps its order
+        counts = Counter(column for column, _ in self.known)
         for column, value in offered:
             has_room = counts[column] < self.most_values and self.n_columns + len(known) < self.room
             if (has_room or not counts[column]) and (column, value) not in known:
@@ -111,7 +112,8 @@ class Categories:
 
     def spread_out(self, placed: Rows, width: int) -> Rows:
         """Placed rows as points."""
-        points, n_numbers = np.zeros((len(placed), width), placed.dtype), len(self.numbers)
+        n_numbers = len(self.numbers)
+        points = np.zeros((len(placed), width), placed.dtype)
         points[:, :n_numbers] = placed[:, :n_numbers]
         places = placed[:, n_numbers:].astype(np.intp)
         places += width * np.arange(len(placed))[:, None]

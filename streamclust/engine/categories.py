@@ -30,8 +30,10 @@ def with_matching(options: Options) -> Options:
         return options
     if options.scheduler is not None:
         raise no_dask(options)
-    numeric = ("category_weight",) if name == "kmodes" else ()
-    for own in ("remove_outliers", "threshold", *numeric):
+    refused = ["remove_outliers", "threshold"]
+    if name == "kmodes":
+        refused.append("category_weight")
+    for own in refused:
         if getattr(options, own) != getattr(defaults, own):
             raise OptionError(f"The method {name} does not take {flag(own)}. Leave it out.")
     return replace(options, metric=MATCHING) if options.metric == "euclidean" else options
@@ -46,9 +48,10 @@ def check_served(method: str, categories: Categories | None) -> None:
                 f"Fit the data again with --method {method}."
             )
     elif method not in CATEGORY_METHODS or (method == "kmodes" and categories.numbers):
+        held = "categories and numbers" if categories.numbers else "categories"
         able = "kprototypes" if categories.numbers else "kmodes"
         raise OptionError(
-            f"The model holds categories{' and numbers' * bool(categories.numbers)}, which "
+            f"The model holds {held}, which "
             f"{method} cannot cluster. Use --method {able}, or fit the data again."
         )
 

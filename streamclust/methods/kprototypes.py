@@ -12,13 +12,18 @@ from streamclust.arrays import read_only
 from streamclust.clustering import Clustering
 from streamclust.kernels.distances import squared_distances_to
 from streamclust.methods import kmeans
+from streamclust.methods.kmeans import resume
 from streamclust.methods.lloyd import Lloyd
 from streamclust.methods.seeding import draw
 from streamclust.options import Options
 from streamclust.space import Space
 from streamclust.summary import Summary
 
-_FEWEST_SWAPS, _SWAPS_PER_CLUSTER, _MOST_SWAPS = 40, 10, 400
+__all__ = ["bytes_needed", "cluster", "resume"]
+
+_MOST_SWAPS = 400
+_LEAST_PATIENCE, _MOST_PATIENCE = 6, 60  # failed swaps in a row; two more for each cluster
+_PROJECTED_VALUES = 1 << 17  # at a time
 _TOLERANCE = 3e-4  # the share of the cost that a step of a trial must gain
 _ANY_GAIN = 1e-12
 
@@ -39,24 +44,24 @@ def bytes_needed(n_entries: int, width: int, options: Options) -> int:
     return kmeans.bytes_needed(n_entries, width, options) + 32 * n_entries * width
 
 
-def resume(clustering: Clustering, summary: Summary, space: Space, options: Options) -> Clustering:
-    return kmeans.resume(clustering, summary, space, options)
-
-
 def _swapped(best: Lloyd, rng: np.random.Generator) -> Lloyd:
     """Put a centre on an entry that is served badly, and keep the move if the cost falls."""
-    space, count, each = best.space, len(best.centers), np.arange(len(best.points))
+    space, count = best.space, len(best.centers)
     # An entry of mixed values is some way even from its own prototype.
-    own = np.concatenate([space.projected(part) for part in np.array_split(best.points, 64)])
-    least = squared_distances_to(read_only(best.points), own, each, space.scale)
+    parts = np.array_split(best.points, 1 + best.points.size // _PROJECTED_VALUES)
+    own = np.concatenate([space.projected(part) for part in parts])
+    least = squared_distances_to(read_only(best.points), own, np.arange(len(own)), space.scale)
     best.run(_ANY_GAIN * best.cost)
-    for _ in range(min(_FEWEST_SWAPS + _SWAPS_PER_CLUSTER * count, _MOST_SWAPS)):
+    failures, patience = 0, min(_LEAST_PATIENCE + 2 * count, _MOST_PATIENCE)
+    for _ in range(_MOST_SWAPS):
         odds = best.weights * np.maximum(best.squared - least, 0)
-        if count == 1 or not odds.any():
+        if count == 1 or failures == patience or not odds.any():
             break
         sizes = np.bincount(best.labels, minlength=count)
         leaving = rng.integers(count) if sizes.all() else sizes.argmin()
         trial = best.changed(np.arange(count) != leaving, own[[draw(odds, rng)]])
-        if trial.run(_TOLERANCE * best.cost).cost < best.cost:
-            best = trial.run(_ANY_GAIN * best.cost)
+        if trial.run(_TOLERANCE * best.cost).cost < best.cost * (1 - _ANY_GAIN):
+            best, failures = trial.run(_ANY_GAIN * best.cost), 0
+        else:
+            failures += 1
     return best
