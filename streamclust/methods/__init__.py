@@ -6,6 +6,7 @@ bytes_needed(n_entries, width, options) -> int
     An upper bound on what `cluster` allocates. The summary is condensed until it fits.
 refine(clustering, summary, space, blocks) -> Clustering
     Where the table says so: improve the result in one pass over the real rows.
+    The medoid methods have `Refiner()` instead: the same call, with a memory of the last pass.
 resume(clustering, summary, space, options) -> Clustering
     Optional: the nearest local optimum to an earlier result, for a summary that has grown.
 """
@@ -21,7 +22,9 @@ from streamclust.options.engine import MATCHING, METRICS
 
 _WITH_MEANS = ("euclidean", "cosine", "haversine")  # the metrics under which a mean is a centre
 _WITH_DENSITY = (*_WITH_MEANS, "manhattan")
+LINKAGES_OF_MEANS = ("ward", "centroid", "median")
 _STARTED = ("init", "n_init", "local_search", "refine")
+_DEFAULTS = Options()
 
 
 class Method(NamedTuple):
@@ -63,38 +66,50 @@ def lacks_k(options: Options) -> bool:
 
 def check_method_options(options: Options) -> None:
     """Refuse a combination that makes no sense, before any data is read."""
-    name, method, defaults = options.method, METHODS[options.method], Options()
-    if options.metric not in method.metrics:
-        able = [other for other, its in METHODS.items() if options.metric in its.metrics]
-        raise OptionError(
-            f"The method {name} cannot honour the {options.metric} metric. Use --metric "
-            f"{' or '.join(method.metrics)}, or one of the methods {', '.join(able)}."
-        )
-    for own in OWN_OPTIONS:
-        if own not in method.own_options and getattr(options, own) != getattr(defaults, own):
-            takers = [other for other, its in METHODS.items() if own in its.own_options]
-            raise OptionError(
-                f"The method {name} has no use for {flag(own)}. Leave it out, or choose "
-                f"--method {' or '.join(takers)}."
-            )
-    builds_hierarchy = name == "agglomerative" or options.init == "hierarchy"
-    if options.linkage != defaults.linkage and not builds_hierarchy:
-        raise OptionError("--linkage needs --method agglomerative, or --init hierarchy.")
-    of_means = options.linkage in ("ward", "centroid", "median")
-    if builds_hierarchy and of_means and options.metric not in _WITH_MEANS:
-        raise OptionError(
-            f"The {options.linkage} linkage works with means, which the {options.metric} metric "
-            "does not have. Choose --linkage average, complete, single or weighted."
-        )
+    _check_metric(options)
+    _check_own_options(options)
+    _check_linkage(options)
     if options.n_clusters is not None and options.distance_threshold is not None:
         raise OptionError("Give either -k or --distance-threshold, not both.")
-    if method.finds_k:
+    if METHODS[options.method].finds_k:
         _check_density_options(options)
     if lacks_k(options):
         raise OptionError("Say how many clusters to find, with -k (n_clusters in Python).")
     if not isinstance(options.init, str) and len(options.init) != options.n_clusters:
         raise OptionError(
             f"--init gives {len(options.init)} centres, but -k asks for {options.n_clusters}."
+        )
+
+
+def _check_metric(options: Options) -> None:
+    metrics = METHODS[options.method].metrics
+    if options.metric not in metrics:
+        able = [name for name, method in METHODS.items() if options.metric in method.metrics]
+        raise OptionError(
+            f"The method {options.method} cannot honour the {options.metric} metric. Use --metric "
+            f"{' or '.join(metrics)}, or one of the methods {', '.join(able)}."
+        )
+
+
+def _check_own_options(options: Options) -> None:
+    for own in OWN_OPTIONS:
+        is_given = getattr(options, own) != getattr(_DEFAULTS, own)
+        if is_given and own not in METHODS[options.method].own_options:
+            takers = [name for name, method in METHODS.items() if own in method.own_options]
+            raise OptionError(
+                f"The method {options.method} has no use for {flag(own)}. Leave it out, or choose "
+                f"--method {' or '.join(takers)}."
+            )
+
+
+def _check_linkage(options: Options) -> None:
+    if options.method != "agglomerative" and options.init != "hierarchy":
+        if options.linkage != _DEFAULTS.linkage:
+            raise OptionError("--linkage needs --method agglomerative, or --init hierarchy.")
+    elif options.linkage in LINKAGES_OF_MEANS and options.metric not in _WITH_MEANS:
+        raise OptionError(
+            f"The {options.linkage} linkage works with means, which the {options.metric} metric "
+            "does not have. Choose --linkage average, complete, single or weighted."
         )
 
 

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from streamclust.arrays import Floats, read_only
 from streamclust.clustering import Clustering
 from streamclust.kernels.threads import run_split, thread_count
+from streamclust.methods import LINKAGES_OF_MEANS
 from streamclust.methods.dissimilarities import as_dissimilarities
 from streamclust.methods.hierarchy.cut import cut
 from streamclust.methods.hierarchy.dendrogram import Merges
@@ -19,9 +20,9 @@ from streamclust.methods.hierarchy.merging import merge_closest_pairs, merge_mut
 from streamclust.methods.hierarchy.spanning_tree import span_matrix, span_points
 from streamclust.methods.pairwise import (
     middle_of,
-    origin_for,
     pairwise_distances,
     scaled,
+    scaled_about_middle,
     scratch_bytes,
     squared_distances_among,
 )
@@ -29,7 +30,6 @@ from streamclust.options import Options
 from streamclust.space import EARTH_RADIUS_KM, Space
 from streamclust.summary import Summary
 
-_OF_MEANS = ("ward", "centroid", "median")
 _WIDE = 32  # with more columns, a matrix is faster than measuring distances anew
 _SPARE_MEMORY = 1 / 6  # the share of --memory that a matrix may take merely to save time
 
@@ -39,7 +39,8 @@ def agnes(D: ArrayLike, linkage: str = "average") -> Floats:
 
     Ward, centroid and median take the dissimilarities for Euclidean distances.
     """
-    rule, given = Options(linkage=linkage).linkage, as_dissimilarities(D)
+    rule = Options(linkage=linkage).linkage  # which checks it
+    given = as_dissimilarities(D)
     if rule == "single":
         return span_matrix(read_only(np.asarray(given, np.float64))).by_height().as_linkage()
     # The squares of tiny values would vanish.
@@ -48,11 +49,14 @@ def agnes(D: ArrayLike, linkage: str = "average") -> Floats:
 
     def copy_rows(start: int, stop: int) -> None:
         own = given[start:stop] if unit == 1 else given[start:stop] / unit
-        (np.square if rule in _OF_MEANS else np.positive)(own, distances[start:stop], dtype=float)
+        if rule in LINKAGES_OF_MEANS:
+            np.square(own, out=distances[start:stop], dtype=float)
+        else:
+            distances[start:stop] = own
 
     run_split(copy_rows, len(given), 8 * len(given))
     tree = _merged(Forest.of_matrix(distances, np.ones(len(given)), rule), rule).as_linkage()
-    tree[:, 2] = unit * (np.sqrt(tree[:, 2]) if rule in _OF_MEANS else tree[:, 2])
+    tree[:, 2] = unit * (np.sqrt(tree[:, 2]) if rule in LINKAGES_OF_MEANS else tree[:, 2])
     return tree
 
 
@@ -62,14 +66,14 @@ def cluster(summary: Summary, space: Space, options: Options) -> Clustering:
 
 def hierarchy(summary: Summary, space: Space, options: Options) -> Floats:
     """The linkage matrix over the entries. It does not depend on where it will be cut."""
-    rule, on_matrix = options.linkage, _uses_matrix(summary.size, summary.width, options)
+    rule = options.linkage
+    on_matrix = _uses_matrix(summary.size, summary.width, options)
     heaviest = summary.weights.max()
     weights = np.maximum(summary.weights / heaviest, 1e-100)  # so that no product overflows
-    if rule in _OF_MEANS:
+    if rule in LINKAGES_OF_MEANS:
         merges = _merged(_forest_of_means(summary.means, weights, space, rule, on_matrix), rule)
-        return merges._replace(
-            heights=_in_units(merges.heights, heaviest, space, rule)
-        ).as_linkage()
+        heights = _in_units(merges.heights, heaviest, space, rule)
+        return Merges(merges.pairs, heights).as_linkage()
     anchors = space.projected(summary.means)
     if rule == "single":
         return _spanning_tree(anchors, space, on_matrix).by_height().as_linkage()
@@ -85,7 +89,7 @@ def bytes_needed(n_entries: int, width: int, options: Options) -> int:
 
 
 def _uses_matrix(n_entries: int, width: int, options: Options) -> bool:
-    if options.linkage not in ("single", *_OF_MEANS) or options.p not in (None, 1, 2):
+    if options.linkage not in ("single", *LINKAGES_OF_MEANS) or options.p not in (None, 1, 2):
         return True
     return width > _WIDE and 8 * n_entries**2 <= _SPARE_MEMORY * options.memory
 
@@ -93,7 +97,7 @@ def _uses_matrix(n_entries: int, width: int, options: Options) -> bool:
 def _spanning_tree(points: Floats, space: Space, on_matrix: bool) -> Merges:
     if on_matrix or space.p not in (1, 2):
         return span_matrix(read_only(pairwise_distances(points, None, space)))
-    edges = span_points(scaled(points, origin_for(points, space.scale), space.scale), space.p == 2)
+    edges = span_points(scaled_about_middle(points, space.scale), space.p == 2)
     return edges._replace(heights=space.from_squared(edges.heights)) if space.p == 2 else edges
 
 

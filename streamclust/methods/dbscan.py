@@ -1,8 +1,8 @@
 """DBSCAN (Ester, Kriegel, Sander and Xu, 1996) on data bubbles. See docs/density.md.
 
 Entries with `min_samples` rows within `eps` are cores, and cores within `eps` of each other share
-a cluster. Any other row joins the nearest core within `eps`. Cost: about m log m in few dimensions
-if `eps` is small beside the data, and m^2 d / 2 at most.
+a cluster. Any other row joins the nearest core within `eps`. Cost: about m^1.5 in few dimensions
+if `eps` is small beside the data, and m^2 d at most.
 """
 
 from dataclasses import replace
@@ -26,12 +26,15 @@ def cluster(summary: Summary, space: Space, options: Options) -> Clustering:
     cores = bubbles.core_distances(options.min_samples or LEAST_ROWS, eps)
     dense, groups, warnings = dense_groups(bubbles, cores, summary, space, options)
 
-    reaches = as_distances(eps + bubbles.pads[dense], space)
-    points = read_only(space.projected(summary.means))
-    nearest = nearest_anchors(points, anchors := points[dense], space)
-    is_near = space.distances_to(points, anchors, nearest) <= reaches[nearest]
-    labels = np.where(is_near, groups[nearest], -1)
+    labels = np.full(summary.size, -1)
     labels[dense] = groups
+    reaches = as_distances(eps + bubbles.pads[dense], space)
+    if len(others := np.flatnonzero(labels < 0)):
+        points = space.projected(summary.means)
+        outside, anchors = read_only(points[others]), points[dense]
+        nearest = nearest_anchors(outside, anchors, space)
+        is_near = space.distances_to(outside, anchors, nearest) <= reaches[nearest]
+        labels[others] = np.where(is_near, groups[nearest], -1)
     return replace(describe_dense(summary, space, labels, dense, reaches), warnings=warnings)
 
 

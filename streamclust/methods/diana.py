@@ -68,7 +68,13 @@ def _divide(distances: Floats, weights: Floats) -> Floats:
     own_weight = min(1.0, weights.min()) / heaviest
     shares = np.maximum(weights / heaviest, 1e-100)  # so that no sum overflows
     items = _Items(
-        read_only(distances), shares, *np.empty((3, count)), *np.zeros((2, count), np.int64)
+        distances=read_only(distances),
+        weights=shares,
+        sums=np.empty(count),
+        fresh_sums=np.empty(count),
+        reaches=np.empty(count),
+        farthest=np.zeros(count, np.int64),
+        clusters=np.zeros(count, np.int64),
     )
 
     def surveyed(members: Ints) -> Ints:
@@ -97,7 +103,8 @@ def _survey(items: _Items, members: Ints, start: int, stop: int) -> None:
 
 @inline
 def _measure(items: _Items, item: int, members: Ints) -> None:
-    distances, total, reach, farthest = items.distances[item], 0.0, 0.0, item
+    distances, total = items.distances[item], 0.0
+    reach, farthest = 0.0, item
     for member in members:
         distance = distances[np.uintp(member)]
         total += items.weights[np.uintp(member)] * distance
@@ -151,7 +158,8 @@ def _next_to_leave(
         rest_weight += items.weights[np.uintp(member)]
     per_rest = 1 / (rest_weight - own_weight)
     per_splinter = 1 / splinter_weight if splinter_weight else 0.0
-    chosen, best = -1 if splinter_weight else 0, tie
+    chosen = -1 if splinter_weight else 0  # someone has to start the splinter group
+    best = tie
     for place in range(len(rest)):
         gain = items.sums[np.uintp(rest[place])] * per_rest - pulls[place] * per_splinter
         if gain > best:

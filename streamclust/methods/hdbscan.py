@@ -1,7 +1,7 @@
 """HDBSCAN (Campello, Moulavi and Sander, 2013) on data bubbles. See docs/density.md.
 
 It is DBSCAN at every radius at once: a spanning tree over mutual reachability, from which the most
-stable clusters are taken. Cost: m^2 d / 2, with no matrix.
+stable clusters are taken. Cost: that of `spanning_tree`.
 """
 
 from streamclust.clustering import Clustering

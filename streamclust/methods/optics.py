@@ -1,7 +1,7 @@
 """OPTICS (Ankerst, Breunig, Kriegel and Sander, 1999) on data bubbles. See docs/density.md.
 
 The walk starts at the first row and always goes on to the most reachable entry. The plot of those
-distances is cut at `eps`, or else searched for valleys. Cost: m^2 d / 2, with no matrix.
+distances is cut at `eps`, or else searched for valleys. Cost: that of `spanning_tree`.
 """
 
 from dataclasses import replace
@@ -28,18 +28,19 @@ from streamclust.summary import Summary
 
 
 def cluster(summary: Summary, space: Space, options: Options) -> Clustering:
-    min_samples, warnings = options.min_samples or LEAST_ROWS, tuple[str, ...]()
+    min_samples = options.min_samples or LEAST_ROWS
+    warnings: tuple[str, ...] = ()
     if options.eps is not None:
         bubbles = Bubbles.of(summary, space)
         cores = checked_cores(bubbles, min_samples)
-        warnings = dense_groups(bubbles, cores, summary, space, options)[2]
+        warnings = dense_groups(bubbles, cores, summary, space, options).warnings
         levels = Levels.of(summary, space, bubbles, cores, is_mutual=False)
         labels = _cut(levels, options.eps)
         sizes = np.bincount(labels + 1, summary.weights)
         labels[sizes[labels + 1] < (options.min_cluster_size or 0)] = -1
     else:
         levels = all_levels(summary, space, options, min_samples, is_mutual=False)
-        size = options.min_cluster_size or max(min_samples, default_size(summary))
+        size = options.min_cluster_size or default_size(summary, min_samples)
         if levels.is_exact:
             labels = _in_valleys(levels, summary.weights, min_samples, size)
         else:  # steepness is a matter of neighbouring rows, which a summary no longer has
@@ -68,7 +69,8 @@ def _cut(levels: Levels, eps: float) -> Ints:
     """A cluster starts at each core that is not reachable within `eps`."""
     ordering = levels.ordering
     is_far = np.concatenate([[True], levels.edges.heights > eps])
-    is_core, labels = levels.cores[ordering] <= eps, np.empty_like(ordering)
+    is_core = levels.cores[ordering] <= eps
+    labels = np.empty_like(ordering)
     labels[ordering] = np.where(is_far & ~is_core, -1, np.cumsum(is_far & is_core) - 1)
     return labels
 
@@ -81,7 +83,8 @@ def _in_valleys(
     firsts = np.minimum(weights[ordering], 1)
     widths = np.column_stack([firsts, weights[ordering] - firsts])
     plot = np.column_stack([np.append(np.inf, levels.edges.heights), levels.cores[ordering]])
-    is_used, places = widths > 0, np.empty_like(ordering)
+    is_used = widths > 0
+    places = np.empty_like(ordering)  # by entry: its first in the plot
     places[ordering] = np.cumsum(is_used.sum(axis=1)) - is_used.sum(axis=1)
     sources = np.column_stack([np.append(-1, places[levels.edges.pairs[:, 0]]), places[ordering]])
     found = valleys(plot[is_used], widths[is_used], sources[is_used], min_samples, min_cluster_size)

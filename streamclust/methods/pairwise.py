@@ -12,10 +12,11 @@ from numpy.typing import DTypeLike, NDArray
 from streamclust.arrays import Floats, Rows, read_only
 from streamclust.kernels.jit import inline, kernel
 from streamclust.kernels.threads import run_ranges, threads_for
-from streamclust.kernels.vectors import CHUNK, chunk_of, fma, if_less, load, store
+from streamclust.kernels.vectors import CHUNK, chunk_of, load, store
+from streamclust.methods.panels import PANEL, add_gap, as_panels
 from streamclust.space import Space
 
-_TILE_ROWS, _PANEL = 4, 2 * CHUNK
+_TILE_ROWS = 4
 _STRIP_ROWS = 64  # the fewest rows in a kernel call
 _STRIP_VALUES = 1 << 18  # what a call reads and writes, where that allows more rows
 _CACHED_VALUES = 1 << 14  # of the other points, at a time
@@ -52,9 +53,9 @@ def _tabulate(
     distances = np.empty((len(points), len(others)), dtype)
     if distances.size == 0:
         return distances
-    width, origin = points.shape[1], origin_for(others, space.scale)
+    width, origin = points.shape[1], _origin_for(others, space.scale)
     targets = scaled(others, origin, space.scale)
-    panels = _as_panels(targets)
+    panels = as_panels(targets)
     needs_numpy = space.metric == "haversine" or space.p not in (1, 2)  # for SIMD arcsin and power
     mirrored = symmetric and (needs_numpy or width >= _MIRRORED_WIDTH)
     step = _STRIP_ROWS * max(1, _STRIP_VALUES // (_STRIP_ROWS * (len(others) + width)))
@@ -62,16 +63,16 @@ def _tabulate(
     def fill_strip(start: int) -> None:
         rows = scaled(points[start : start + step], origin, space.scale)
         strip, first = distances[start : start + step], start if mirrored else 0
+        own_panels = panels[first // PANEL :]
         if needs_numpy:
             sums = np.empty((len(rows), len(others) - first))
-            _fill(rows, panels[first // _PANEL :], formula, sums, 0)
-            strip[:, first:] = (
-                space.from_squared(sums)
-                if space.p == 2
-                else _minkowski(rows, targets[first:], sums, space.p)
-            )
+            _fill(rows, own_panels, formula, sums, 0)
+            if space.p == 2:
+                strip[:, first:] = space.from_squared(sums)
+            else:
+                strip[:, first:] = _minkowski(rows, targets[first:], sums, space.p)
         else:
-            _fill(rows, panels[first // _PANEL :], formula, strip, first)
+            _fill(rows, own_panels, formula, strip, first)
         if mirrored:
             _mirror(distances, start, start + len(rows))
 
@@ -91,10 +92,14 @@ def _tabulate(
 def scratch_bytes(n_others: int, width: int, n_threads: int) -> int:
     """An upper bound on what `pairwise_distances` allocates besides its result."""
     strip = max(_STRIP_ROWS * (n_others + width), min(_STRIP_VALUES, n_others * (n_others + width)))
-    return 8 * (3 * (n_others + _PANEL) * width + 5 * strip * n_threads)
+    return 8 * (3 * (n_others + PANEL) * width + 5 * strip * n_threads)
 
 
-def origin_for(points: Rows, scale: Floats) -> Floats | None:
+def scaled_about_middle(points: Rows, scale: Floats) -> Floats:
+    return scaled(points, _origin_for(points, scale), scale)
+
+
+def _origin_for(points: Rows, scale: Floats) -> Floats | None:
     """A place about which scaling loses no precision. None if there is nothing to scale."""
     return None if (scale == 1).all() else middle_of(points)
 
@@ -111,13 +116,6 @@ def scaled(points: Rows, origin: Floats | None, scale: Floats) -> Floats:
     return read_only(np.require(moved, np.float64, ["C", "A", "E"]))
 
 
-def _as_panels(points: Floats) -> Floats:
-    """Each row holds `_PANEL` points, column by column. The last point fills up the last row."""
-    padded = np.pad(points, [(0, -len(points) % _PANEL), (0, 0)], "edge")
-    by_column = padded.reshape(-1, _PANEL, points.shape[1]).transpose(0, 2, 1)
-    return np.ascontiguousarray(by_column).reshape(len(by_column), -1)
-
-
 def _minkowski(rows: Floats, others: Floats, manhattan: Floats, p: float) -> Floats:
     """Powers are taken of gaps as shares of their sum, which cannot overflow."""
     powers, divisors = np.zeros_like(manhattan), np.where(manhattan > 0, manhattan, 1)
@@ -132,12 +130,12 @@ def _minkowski(rows: Floats, others: Floats, manhattan: Floats, p: float) -> Flo
 @kernel
 def _fill(rows: Floats, panels: Floats, formula: int, out: Rows, first: int) -> None:
     """Set `out[:, first:]`, whose columns are the points of `panels`."""
-    n_cached = min(len(panels), max(1, min(32, _CACHED_VALUES // panels.shape[1])))
-    sums = np.empty((_TILE_ROWS, n_cached * _PANEL))
+    n_cached = min(len(panels), max(1, min(16, _CACHED_VALUES // panels.shape[1])))
+    sums = np.empty((_TILE_ROWS, n_cached * PANEL))
     for start in range(0, len(panels), n_cached):
         cached = panels[start : start + n_cached]
         for top in range(0, len(rows), _TILE_ROWS):
-            _fill_band(rows[top:], cached, formula, sums, out[top:], first + start * _PANEL)
+            _fill_band(rows[top:], cached, formula, sums, out[top:], first + start * PANEL)
 
 
 @inline
@@ -145,10 +143,11 @@ def _fill_band(
     rows: Floats, panels: Floats, formula: int, sums: Floats, out: Rows, first: int
 ) -> None:
     for panel in range(len(panels)):
-        _sum_tile(rows, panels[panel], formula != _GAPS, sums, panel * _PANEL)
+        for half in range(0, PANEL, 2 * CHUNK):
+            _sum_tile(rows, panels[panel][half:], formula != _GAPS, sums, panel * PANEL + half)
     factor = 0.5 if formula == _HALF_OF_SQUARES else 1.0
     for row in range(min(_TILE_ROWS, len(rows))):
-        source, target = sums[row], out[row][first : first + len(panels) * _PANEL]
+        source, target = sums[row], out[row][first : first + len(panels) * PANEL]
         for place in range(len(target)):
             value = source[place]
             target[place] = np.sqrt(value) if formula == _ROOT_OF_SQUARES else value * factor
@@ -156,33 +155,25 @@ def _fill_band(
 
 @inline
 def _sum_tile(rows: Floats, panel: Floats, squaring: bool, sums: Floats, place: int) -> None:
-    """Sum the gaps from the first four rows to a panel's points. Missing rows repeat the last."""
+    """Sum the gaps from the first four rows to half a panel. Missing rows repeat the last."""
     last = len(rows) - 1
-    first, second, third, fourth = (
-        rows[0],
-        rows[min(1, last)],
-        rows[min(2, last)],
-        rows[min(3, last)],
-    )
+    first, second = rows[0], rows[min(1, last)]
+    third, fourth = rows[min(2, last)], rows[min(3, last)]
     a = b = c = d = e = f = g = h = chunk_of(0.0)
     for column in range(rows.shape[1]):
-        low, high = load(panel, column * _PANEL), load(panel, column * _PANEL + CHUNK)
-        a, b = add_gap(a, low - first[column], squaring), add_gap(b, high - first[column], squaring)
+        low, high = load(panel, column * PANEL), load(panel, column * PANEL + CHUNK)
+        a = add_gap(a, low - first[column], squaring)
+        b = add_gap(b, high - first[column], squaring)
         c = add_gap(c, low - second[column], squaring)
         d = add_gap(d, high - second[column], squaring)
-        e, f = add_gap(e, low - third[column], squaring), add_gap(f, high - third[column], squaring)
+        e = add_gap(e, low - third[column], squaring)
+        f = add_gap(f, high - third[column], squaring)
         g = add_gap(g, low - fourth[column], squaring)
         h = add_gap(h, high - fourth[column], squaring)
     _store_pair(sums[0], place, a, b)
     _store_pair(sums[1], place, c, d)
     _store_pair(sums[2], place, e, f)
     _store_pair(sums[3], place, g, h)
-
-
-@inline
-def add_gap(sums: Any, gap: Any, squaring: bool) -> Any:
-    """Add a chunk's squares, or else its absolute values."""
-    return fma(gap, gap, sums) if squaring else sums + if_less(gap, 0.0, gap * -1.0, gap)
 
 
 @inline

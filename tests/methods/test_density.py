@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.spatial.distance import cdist
 from sklearn.cluster import DBSCAN, HDBSCAN, OPTICS
 from sklearn.datasets import make_moons
 from sklearn.metrics import adjusted_rand_score
@@ -15,6 +16,7 @@ from streamclust.arrays import as_rows
 from streamclust.kernels.filtering import nearest_of_many
 from streamclust.kernels.nearest import nearest_centers
 from streamclust.methods import load_method
+from streamclust.methods.hierarchy.spanning_tree import Reach, span_reach
 from streamclust.options import Options
 from streamclust.space import EARTH_RADIUS_KM, Space
 from streamclust.summary import Summary
@@ -70,7 +72,7 @@ def test_hdbscan_agrees_with_scikit_learn(metric, width, size, min_samples):
     assert agreement(Birch(method="hdbscan", **options).fit_predict(rows), expected) >= 0.99
 
 
-@pytest.mark.parametrize(("min_samples", "size"), [(5, None), (10, 40), (25, None)])
+@pytest.mark.parametrize(("min_samples", "size"), [(3, None), (5, None), (10, 40), (25, None)])
 def test_optics_has_scikit_learn_s_plot_and_clusters(min_samples, size):
     rows, space = shapes(500, seed=min_samples), Space(np.ones(2))
     options = {"min_samples": min_samples, "min_cluster_size": size}
@@ -276,3 +278,25 @@ def test_the_search_among_many_anchors_is_exact(seed, width, origin, on_grid):
     rows[:3, 0], scale = [np.nan, np.inf, 1e12], rng.integers(1, 3, width) * 1.0
     found = nearest_of_many(as_rows(rows), anchors, scale)
     assert (found == nearest_centers(as_rows(rows), anchors, scale)).all()
+
+
+@settings(max_examples=20, deadline=None, derandomize=True)
+@given(st.integers(0, 99), st.sampled_from([1, 2, 6]), st.booleans(), st.booleans())
+def test_the_walk_through_cells_is_prim_s_even_where_lengths_tie(seed, width, squaring, is_mutual):
+    rng, count = np.random.default_rng(seed), 1500
+    points = np.round(rng.standard_t(2, (count, width)) * 8)
+    pads, cores = rng.integers(0, 2, count) / 2, rng.integers(0, 4, count) * 1.0
+    members = rng.permutation(count)[:1300]
+    lengths = cdist(points, points, "euclidean" if squaring else "cityblock")
+    lengths = np.maximum(lengths - (pads + pads[:, None]), cores[:, None])
+    lengths = (np.maximum(lengths, cores) if is_mutual else lengths)[np.ix_(members, members)]
+    gaps, sources, is_outside = np.full(1300, np.inf), np.zeros(1300, int), np.ones(1300, bool)
+    joined, expected = 0, []
+    for _ in range(1299):
+        is_outside[joined] = False
+        sources[lengths[joined] < gaps] = joined
+        gaps = np.minimum(gaps, lengths[joined])
+        joined = np.where(is_outside, gaps, np.inf).argmin()
+        expected.append([members[sources[joined]], members[joined], gaps[joined]])
+    edges = span_reach(points, squaring, members, Reach(pads, cores, is_mutual))
+    assert np.column_stack(edges).tolist() == expected

@@ -5,24 +5,28 @@ which its typical row finds `min_samples` rows. An entry of one row, or of copie
 extent, and both are then the textbook's. Cost: m log m in few dimensions, and m^2 d in many.
 """
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from streamclust.arrays import Flags, Floats, Ints, read_only
+from streamclust.arrays import Floats, Ints, read_only
 from streamclust.kernels.jit import inline, kernel
-from streamclust.kernels.threads import thread_count
-from streamclust.methods.pairwise import origin_for, pairwise_distances, scaled, scratch_bytes
+from streamclust.kernels.threads import thread_count, threads_for
+from streamclust.methods.hierarchy.dendrogram import Merges
+from streamclust.methods.hierarchy.spanning_tree import NOT_HELD, Reach, span_reach
+from streamclust.methods.pairwise import pairwise_distances, scaled_about_middle, scratch_bytes
 from streamclust.space import EARTH_RADIUS_KM, Space
 from streamclust.summary import Summary
 
 _STRIP_VALUES = 1 << 18  # distances that are held at once
+_MOST_HELD = 1400  # entries whose matrix of distances is kept, where no tree can search them
 _MOST_HALVINGS = 1100  # enough to get from any float to any other
 _SLACK = 1 - 1e-12  # so that ten weights of 0.1 make a row
 _START, _END, _WEIGHT = range(3)  # columns of the array that describes a bubble's neighbours
 
-Search = Callable[[Floats, int], tuple[Floats, Ints]]
+Search = Callable[[Ints, int], tuple[Floats, Ints]]
 
 
 class Bubbles(NamedTuple):
@@ -34,11 +38,11 @@ class Bubbles(NamedTuple):
     pads: Floats  # (m,) how far an entry's rows reach in any one direction
     n_dimensions: float  # of the entries' insides
     p: float
+    distances: Floats = NOT_HELD  # (m, m) between the points
 
     @classmethod
     def of(cls, summary: Summary, space: Space) -> "Bubbles":
-        anchors = space.projected(summary.means)
-        points = scaled(anchors, origin_for(anchors, space.scale), space.scale)
+        points = scaled_about_middle(space.projected(summary.means), space.scale)
         radii = summary.radii(space.scale)
         variances = summary.squared_deviations.sum(axis=0) * space.scale * space.scale
         if not variances.any():
@@ -48,26 +52,34 @@ class Bubbles(NamedTuple):
         pads = radii * np.sqrt(3 / n_dimensions) * (1 - 1 / np.maximum(summary.weights, 2))
         if space.p == 1:
             radii = np.sqrt(summary.squared_deviations / summary.weights[:, None]) @ space.scale
-        return cls(points, np.array(summary.weights), radii, pads, float(n_dimensions), space.p)
+        bubbles = cls(points, np.array(summary.weights), radii, pads, float(n_dimensions), space.p)
+        if _holds_matrix(*points.shape):
+            matrix = pairwise_distances(points, None, Space(np.ones(summary.width), p=space.p))
+            return bubbles._replace(distances=read_only(matrix))
+        return bubbles
 
-    def take(self, which: Ints | Flags) -> "Bubbles":
-        points, weights, radii, pads = (array[which] for array in self[:4])
-        return self._replace(points=read_only(points), weights=weights, radii=radii, pads=pads)
+    def spanned(
+        self, members: Ints, cores: Floats, is_mutual: bool = False, longest: float = np.inf
+    ) -> Merges:
+        """The minimum spanning tree over some bubbles, as `span_reach` gives it."""
+        reach = Reach(self.pads, cores, is_mutual, longest, self.distances)
+        return span_reach(self.points, self.p == 2, members, reach)
 
     def core_distances(self, min_samples: float | Floats, bound: float = np.inf) -> Floats:
         """As in scikit-learn, a row counts itself. A distance past `bound` may be infinite."""
         size, is_exact = len(self.points), not self.radii.any()
-        wanted, cores = np.full(size, _SLACK) * min_samples, np.full(size, np.inf)
+        wanted = np.full(size, _SLACK) * min_samples
+        cores = np.full(size, np.inf)
         waiting = np.flatnonzero(wanted <= self.weights.sum())
         search = self._search(bound * (1 + 1e-9) + 2 * self.pads.max())
         weights = np.append(self.weights, 0)  # a neighbour that is not found has the last index
         # Bubbles beyond the one that completes the count still reach into the neighbourhood.
         surplus = 1 if is_exact else 2
-        count = surplus * int(np.ceil(wanted.mean() / self.weights.mean()) + 4 * (not is_exact))
+        count = surplus * (math.ceil(wanted.mean() / self.weights.mean()) + (0 if is_exact else 4))
         while len(waiting):
             count, unsettled = min(count, size), []
             for own in np.array_split(waiting, 1 + len(waiting) * count // _STRIP_VALUES):
-                distances, near = search(self.points[own], count)
+                distances, near = search(own, count)
                 enough = np.cumsum(weights[near], axis=1) >= wanted[own, None]
                 if is_exact:
                     cores[own] = np.where(enough, distances, np.inf).min(axis=1)
@@ -79,31 +91,37 @@ class Bubbles(NamedTuple):
         return cores
 
     def _search(self, bound: float) -> Search:
-        """A function from points and a count to their nearest bubbles' distances and indices."""
-        size, width = self.points.shape
-
-        def by_strips(points: Floats, count: int) -> tuple[Floats, Ints]:
-            distances, near = np.empty((len(points), count)), np.empty((len(points), count), int)
-            space, step = Space(np.ones(width), p=self.p), max(128, _STRIP_VALUES // size)
-            for part in (slice(start, start + step) for start in range(0, len(points), step)):
-                strip = pairwise_distances(points[part], self.points, space)
-                some = np.argpartition(strip, count - 1)[:, :count]
-                order = np.argsort(np.take_along_axis(strip, some, 1), kind="stable")
-                near[part] = np.take_along_axis(some, order, 1)
-                distances[part] = np.take_along_axis(strip, near[part], 1)
-            return distances, near
-
-        if not _suits_a_tree(size, width):
-            return by_strips
+        """A function from ids and a count to their nearest bubbles' distances and ids."""
+        if not _suits_a_tree(*self.points.shape):
+            return self._search_by_strips
         from scipy.spatial import KDTree
 
         tree = KDTree(self.points)
 
-        def by_tree(points: Floats, count: int) -> tuple[Floats, Ints]:
-            distances, near = tree.query(points, count, 0, self.p, bound, thread_count())
+        def search(ids: Ints, count: int) -> tuple[Floats, Ints]:
+            n_threads = threads_for(400 * len(ids) * count)
+            distances, near = tree.query(
+                self.points[ids], count, p=self.p, distance_upper_bound=bound, workers=n_threads
+            )
             return distances.reshape(-1, count), near.reshape(-1, count)
 
-        return by_tree
+        return search
+
+    def _search_by_strips(self, ids: Ints, count: int) -> tuple[Floats, Ints]:
+        size, width = self.points.shape
+        distances, near = np.empty((len(ids), count)), np.empty((len(ids), count), np.int64)
+        space, step = Space(np.ones(width), p=self.p), max(128, _STRIP_VALUES // size)
+        for start in range(0, len(ids), step):
+            part = slice(start, start + step)
+            if len(self.distances):
+                strip = self.distances[ids[part]]
+            else:
+                strip = pairwise_distances(self.points[ids[part]], self.points, space)
+            some = np.argpartition(strip, count - 1)[:, :count]
+            order = np.argsort(np.take_along_axis(strip, some, 1), kind="stable")
+            near[part] = np.take_along_axis(some, order, 1)
+            distances[part] = np.take_along_axis(strip, near[part], 1)
+        return distances, near
 
 
 def bytes_for_bubbles(n_entries: int, width: int) -> int:
@@ -111,7 +129,8 @@ def bytes_for_bubbles(n_entries: int, width: int) -> int:
     own = 8 * ((n_entries + 64) * (6 * width + 48) + 6 * min(_STRIP_VALUES, n_entries**2))
     if _suits_a_tree(n_entries, width):
         return own
-    return own + 32 * 128 * n_entries + scratch_bytes(n_entries, width, thread_count())
+    matrix = 8 * n_entries**2 if _holds_matrix(n_entries, width) else 0
+    return own + matrix + 32 * 128 * n_entries + scratch_bytes(n_entries, width, thread_count())
 
 
 def as_length(distance: float, space: Space) -> float:
@@ -131,6 +150,10 @@ def as_distances(lengths: Floats, space: Space) -> Floats:
 
 def _suits_a_tree(size: int, width: int) -> bool:
     return width <= 4 or 4 << width <= size
+
+
+def _holds_matrix(size: int, width: int) -> bool:
+    return size <= _MOST_HELD and not _suits_a_tree(size, width)
 
 
 @kernel
@@ -153,7 +176,8 @@ def _find_cores(
                 ranges[count, _START], ranges[count, _END] = max(middle - half, 0.0), middle + half
                 ranges[count, _WEIGHT] = bubbles.weights[other]
                 high, count = max(high, middle + half), count + 1
-        low, inside, cores[entry] = 0.0, itself, np.inf
+        low, inside = 0.0, itself
+        cores[entry] = np.inf
         radius = high = extent if weight >= wanted[entry] else high
         for _ in range(_MOST_HALVINGS):
             whole, part, count = _narrow(ranges, count, low, radius, high)
@@ -182,13 +206,9 @@ def _narrow(
         if end <= low:
             whole += weight
         elif start <= high:
-            part += weight * (
-                1.0 if radius >= end else max(0.0, radius - start) / (end - start + 1e-300)
-            )
-            ranges[n_left, _START], ranges[n_left, _END], ranges[n_left, _WEIGHT] = (
-                start,
-                end,
-                weight,
-            )
+            share = 1.0 if radius >= end else max(0.0, radius - start) / (end - start + 1e-300)
+            part += weight * share
+            ranges[n_left, _START], ranges[n_left, _END] = start, end
+            ranges[n_left, _WEIGHT] = weight
             n_left += 1
     return whole, part, n_left

@@ -12,7 +12,6 @@ from streamclust.methods import SIZE_NOTE
 from streamclust.methods.density.bubbles import Bubbles, as_distances
 from streamclust.methods.density.outcome import describe_dense
 from streamclust.methods.hierarchy.dendrogram import Merges
-from streamclust.methods.hierarchy.spanning_tree import Reach, span_points
 from streamclust.options import Options
 from streamclust.space import Space
 from streamclust.summary import Summary
@@ -39,17 +38,18 @@ class Levels(NamedTuple):
         cls, summary: Summary, space: Space, bubbles: Bubbles, cores: Floats, is_mutual: bool
     ) -> "Levels":
         """Of equally reachable entries, the one with the earlier row joins first."""
-        reach = Reach(bubbles.pads, cores, summary.row_numbers, is_mutual)
-        pairs, lengths = span_points(bubbles.points, space.p == 2, reach)
+        pairs, lengths = bubbles.spanned(
+            np.argsort(summary.row_numbers, kind="stable"), cores, is_mutual
+        )
         spans = bubbles.radii * (1 + _TAIL / np.sqrt(bubbles.n_dimensions))
         # A row that has been moved to the sphere twice is a rounding error away from itself.
         spans = np.maximum(spans, 1e-12 * space.is_spherical)
         return cls(
-            as_distances(cores, space),
-            Merges(pairs, as_distances(lengths, space)),
-            np.append(summary.row_numbers.argmin(), pairs[:, 1]),
-            as_distances(spans, space),
-            not bubbles.radii.any(),
+            cores=as_distances(cores, space),
+            edges=Merges(pairs, as_distances(lengths, space)),
+            ordering=np.append(summary.row_numbers.argmin(), pairs[:, 1]),
+            spans=as_distances(spans, space),
+            is_exact=not bubbles.radii.any(),
         )
 
     def describe(self, labels: Ints, summary: Summary, space: Space) -> Clustering:
@@ -87,11 +87,11 @@ def checked_cores(bubbles: Bubbles, min_samples: float | Floats) -> Floats:
     return cores
 
 
-def default_size(summary: Summary) -> float:
-    """Five rows of a few thousand, the same share of more, and never just an entry or two."""
+def default_size(summary: Summary, least: float = LEAST_ROWS) -> float:
+    """`least` rows of a few thousand, a share of more, and never just an entry or two."""
     share = max(_DEFAULT_SHARE, 0 if summary.is_exact else min(4 / summary.size, 0.05))
-    size = max(LEAST_ROWS, np.floor(summary.weights.sum() * share))
-    if size > LEAST_ROWS:
+    size = max(least, np.floor(summary.weights.sum() * share))
+    if size > least:
         listener().note(
             f"{SIZE_NOTE} if it has 1 in {1 / share:.0f} of the rows; "
             "--min-cluster-size sets another number."

@@ -5,6 +5,7 @@ longer than `eps`: if the clusters stay the same, what is hidden does not matter
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,8 +17,7 @@ from streamclust.methods.density.bubbles import (
     as_length,
     bytes_for_bubbles,
 )
-from streamclust.methods.hierarchy.dendrogram import Merges
-from streamclust.methods.hierarchy.spanning_tree import Reach, span_points
+from streamclust.methods.hierarchy.dendrogram import Merges, branches
 from streamclust.options import Options
 from streamclust.options.engine import MOST_ENTRIES
 from streamclust.space import Space
@@ -29,13 +29,18 @@ _MOST_ROWS = 0.98  # the share of the rows whose entries' radius is judged
 _FINE, _COARSE, _AIM = 1 / 4, 3 / 4, 1 / 5.5
 _STEADY = 0.95  # of the pairs of rows that share a cluster: those that do so on both trials
 _BASE_BYTES = 350 * 10**6  # for the interpreter and for reading
-_TILE = 2048  # points whose tree is found in one piece
+
+
+class DenseGroups(NamedTuple):
+    entries: Ints  # the core entries
+    labels: Ints  # one for each of those
+    warnings: tuple[str, ...] = ()
 
 
 def dense_groups(
     bubbles: Bubbles, cores: Floats, summary: Summary, space: Space, options: Options
-) -> tuple[Ints, Ints, tuple[str, ...]]:
-    """The core entries, a label for each, and warnings. `cores` are the core distances."""
+) -> DenseGroups:
+    """`cores` are the core distances."""
     assert options.eps is not None
     eps, radius = as_length(options.eps, space), _wide_radius(bubbles)
     if radius > _COARSE * eps:
@@ -48,26 +53,29 @@ def dense_groups(
             f"Found no cluster: no row has --min-samples rows within --eps {options.eps:g}. Raise "
             "--eps, which is measured after scaling, lower --min-samples, or use --method hdbscan."
         )
-    own = bubbles.take(dense)
-    edges = _short_edges(own, eps * (1 + 1e-9) + 2 * radius)
-    labels = _components(edges, edges.heights <= eps, len(dense))
-    if radius > 0:
-        # Rows may lie that much nearer, or else no nearer than their entries' means do.
-        nearer = np.hypot(*own.radii[edges.pairs].T)
-        farther = np.maximum(nearer, own.pads[edges.pairs].sum(axis=1))
-        fewest, most = (
-            _paired(_components(edges, edges.heights + error <= eps, len(dense)), own.weights)
-            for error in (farther, -nearer)
-        )
-        if fewest < _STEADY * most:
-            if radius > _FINE * eps:
-                raise _too_coarse(radius, summary, space, options)
-            warning = (
-                "Some clusters only just join or part at this --eps, by less than the summary can "
-                "tell. Try a little more and less --eps, or fit again with more --max-entries."
-            )
-            return dense, labels, (warning,)
-    return dense, labels, ()
+    longest = eps * (1 + 1e-9) + 2 * radius
+    pairs, lengths = bubbles.spanned(dense, np.zeros(summary.size), longest=longest)
+    lengths[lengths >= longest] = np.inf
+    # From here on, a core entry is named by its place in `dense`.
+    links = dense.searchsorted(pairs)
+    labels = _components(links, lengths <= eps)
+    if radius == 0:
+        return DenseGroups(dense, labels)
+
+    # Rows may lie that much nearer, or else no nearer than their entries' means do.
+    nearer = np.hypot(*bubbles.radii[pairs].T)
+    farther = np.maximum(nearer, bubbles.pads[pairs].sum(axis=1))
+    fewest = _paired(_components(links, lengths + farther <= eps), bubbles.weights[dense])
+    most = _paired(_components(links, lengths - nearer <= eps), bubbles.weights[dense])
+    if fewest >= _STEADY * most:
+        return DenseGroups(dense, labels)
+    if radius > _FINE * eps:
+        raise _too_coarse(radius, summary, space, options)
+    warning = (
+        "Some clusters only just join or part at this --eps, by less than the summary can "
+        "tell. Try a little more and less --eps, or fit again with more --max-entries."
+    )
+    return DenseGroups(dense, labels, (warning,))
 
 
 def _wide_radius(bubbles: Bubbles) -> float:
@@ -77,35 +85,10 @@ def _wide_radius(bubbles: Bubbles) -> float:
     )
 
 
-def _short_edges(bubbles: Bubbles, longest: float) -> Merges:
-    """Edges among which are all those of the spanning tree up to the length `longest`.
-
-    The points are cut into tiles that overlap by that length, as long as this saves time.
-    """
-    waiting, pairs, heights = [np.arange(len(bubbles.points))], [], []
-    while waiting:
-        tile = bubbles.take(ids := waiting.pop())
-        if len(ids) > _TILE:
-            values = tile.points[:, np.ptp(np.quantile(tile.points, [0.1, 0.9], 0), 0).argmax()]
-            middle = np.median(values)
-            seam = (values + tile.pads)[values < middle].max(initial=middle) + longest
-            halves = [ids[values - tile.pads <= seam], ids[values >= middle]]
-            if sum(len(half) ** 2 for half in halves) < 0.85 * len(ids) ** 2:
-                waiting += halves
-                continue
-        reach = Reach(tile.pads, np.zeros(len(ids)), None, False)
-        edges = span_points(tile.points, bubbles.p == 2, reach)
-        pairs.append(ids[edges.pairs])
-        heights.append(edges.heights)
-    return Merges(np.concatenate(pairs), np.concatenate(heights))
-
-
-def _components(edges: Merges, kept: Flags, size: int) -> Ints:
-    from scipy.sparse import coo_array, csgraph
-
-    graph = coo_array((np.ones(kept.sum()), tuple(edges.pairs[kept].T)), (size, size))
-    labels: Ints = csgraph.connected_components(graph, directed=False)[1].astype(np.int64)
-    return labels
+def _components(links: Ints, kept: Flags) -> Ints:
+    """A label for each node of a tree, when only some of its `links` are kept."""
+    merges = Merges(links, np.where(kept, 0.0, 1.0)).by_height()
+    return branches(merges.as_linkage(), merges.heights > 0)
 
 
 def _paired(labels: Ints, weights: Floats) -> float:

@@ -18,7 +18,8 @@ def most_stable(levels: Levels, weights: Floats, min_cluster_size: float) -> Int
     """Each entry's cluster, as a node of the tree, or -1."""
     # Equal edges decide where a few rows go. NumPy's default sort orders them as in scikit-learn.
     order = np.argsort(levels.edges.heights)
-    n_leaves, linkage = len(weights), Merges._make(own[order] for own in levels.edges).as_linkage()
+    linkage = Merges(levels.edges.pairs[order], levels.edges.heights[order]).as_linkage()
+    n_leaves = len(weights)
     if n_leaves == 1 and weights[0] >= min_cluster_size:
         return np.zeros(1, np.int64)
     children = linkage[:, :2].astype(np.int64)
@@ -46,6 +47,7 @@ def most_stable(levels: Levels, weights: Floats, min_cluster_size: float) -> Int
             stabilities[owner], is_split[owner] = below, True
     chosen = np.where(is_split, -1, np.arange(len(ends)))
     for fork in forks[::-1]:
-        if (above := chosen[owners[n_leaves + fork]]) >= 0:
+        above = chosen[owners[n_leaves + fork]]
+        if above >= 0:
             chosen[children[fork]] = above
     return chosen[owners[:n_leaves]]

@@ -11,6 +11,7 @@ import numpy as np
 from streamclust.arrays import Flags, Floats, Ints
 
 _STEEP = 0.95  # a step is steep if its lower end is at most this share of its higher one: 1 - xi
+_BITS = 36  # of a height that count
 
 
 @dataclass
@@ -24,11 +25,15 @@ def valleys(
     plot: Floats, widths: Floats, sources: Ints, min_samples: float, min_cluster_size: float
 ) -> Ints:
     """A label for each place, or -1. It holds `widths` rows, and was reached from `sources`."""
-    heights, running = np.append(plot, np.inf), np.concatenate([[0], np.cumsum(widths)])
+    heights = _rounded(np.append(plot, np.inf))
+    running = np.concatenate([[0], np.cumsum(widths)])
     with np.errstate(divide="ignore", invalid="ignore"):
         ratios = heights[:-1] / heights[1:]
-    climbs, drops, rises, falls = ratios <= _STEEP, ratios >= 1 / _STEEP, ratios < 1, ratios > 1
-    labels, descents, resume = np.full(len(plot), -1), list[_Descent](), 0
+    climbs, drops = ratios <= _STEEP, ratios >= 1 / _STEEP  # the steep steps
+    rises, falls = ratios < 1, ratios > 1
+    labels = np.full(len(plot), -1)
+    descents: list[_Descent] = []  # those that may still begin a valley
+    resume = 0
     for start in np.flatnonzero(climbs | drops).tolist():
         if start < resume:
             continue
@@ -54,13 +59,22 @@ def valleys(
     return labels
 
 
+def _rounded(heights: Floats) -> Floats:
+    """One distance, computed in two ways, must make a level step."""
+    fractions, exponents = np.frexp(heights)
+    rounded: Floats = np.ldexp(np.round(fractions * 2.0**_BITS), exponents - _BITS)
+    return rounded
+
+
 def _end_of_slope(start: int, steep: Flags, contrary: Flags, widths: Floats, most: float) -> int:
     """A slope ends where it turns, or goes on gently for more than `most` rows."""
     end, gentle = start, 0.0
     for place in range(start, len(steep)):
         if steep[place]:
             end, gentle = place, 0.0
-        elif contrary[place] or (gentle := gentle + widths[place]) > most:
+            continue
+        gentle += widths[place]
+        if contrary[place] or gentle > most:
             break
     return end
 
@@ -69,7 +83,8 @@ def _trimmed(
     heights: Floats, sources: Ints, descent: _Descent, rise_start: int, last: int
 ) -> tuple[int, int]:
     """A valley's first and last places, with its higher side cut down to the lower one."""
-    first, left, right = descent.start, heights[descent.start], heights[last + 1]
+    first = descent.start
+    left, right = heights[first], heights[last + 1]
     if left * _STEEP >= right:
         while first < descent.end and heights[first + 1] > right:
             first += 1

@@ -64,11 +64,8 @@ def _name_nodes(pairs: Ints, parents: Ints, linkage: Floats) -> None:
     for row in range(len(linkage)):
         first, second = _root(parents, pairs[row, 0]), _root(parents, pairs[row, 1])
         parents[first] = parents[second] = n_leaves + row
-        linkage[row, 0], linkage[row, 1], linkage[row, 3] = (
-            min(first, second),
-            max(first, second),
-            0,
-        )
+        linkage[row, 0], linkage[row, 1] = min(first, second), max(first, second)
+        linkage[row, 3] = 0
         for child in (first, second):
             linkage[row, 3] += 1 if child < n_leaves else linkage[child - n_leaves, 3]
 

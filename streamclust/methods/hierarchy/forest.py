@@ -15,18 +15,21 @@ from streamclust.arrays import Floats, Ints
 from streamclust.kernels.jit import inline
 from streamclust.kernels.vectors import CHUNK, prefetch
 from streamclust.methods.hierarchy.dendrogram import Merges, record
-from streamclust.methods.hierarchy.scans import (
+from streamclust.methods.hierarchy.scans import first_least
+from streamclust.methods.panels import (
     PANEL,
     as_panels,
+    copy_point,
     erase_point,
-    first_least,
     read_point,
     sum_gaps,
+    whole_panels,
     write_point,
 )
 
 RULES = ("complete", "average", "weighted", "ward", "centroid", "median")
 _COMPLETE, _AVERAGE, _WEIGHTED, _WARD, _CENTROID, _MEDIAN = range(len(RULES))
+_LEAST_FILLED = 15 / 16  # of the places in use
 
 
 class Forest(NamedTuple):
@@ -90,7 +93,7 @@ def nearest_of(
     if forest.width:
         mean = forest.scratch[0][: forest.width]
         read_point(forest.values, place, mean)
-        sum_gaps(mean, forest.values, True, forest.distances[: -(-n_places // PANEL) * PANEL])
+        sum_gaps(mean, forest.values, True, forest.distances[: whole_panels(n_places)])
         forest.distances[place] = np.inf
     else:
         _catch_up(forest, cluster, n_merges)
@@ -118,7 +121,7 @@ def merge(forest: Forest, first: int, second: int, height: float, n_merges: int)
     forest.lightness[forest.places[kept]] = 1 / weight
     if forest.width:
         _merge_means(forest, forest.places[gone], forest.places[kept], recipe[0])
-        if 16 * (len(forest.weights) - n_merges) < 15 * forest.n_places[0]:
+        if len(forest.weights) - n_merges < _LEAST_FILLED * forest.n_places[0]:
             _close_ranks(forest)
     else:
         _merge_rows(forest, gone, kept, n_merges)
@@ -138,12 +141,11 @@ def _merge_means(forest: Forest, gone: int, kept: int, share_of_gone: float) -> 
 @inline
 def _close_ranks(forest: Forest) -> None:
     """Move the means up over the vacant places. They keep their order, which settles ties."""
-    mean, n_filled = forest.scratch[0][: forest.width], 0
+    n_filled = 0
     for place in range(forest.n_places[0]):
         cluster = forest.names[place]
         if forest.weights[cluster]:
-            read_point(forest.values, place, mean)
-            write_point(forest.values, n_filled, mean)
+            copy_point(forest.values, place, n_filled)
             forest.names[n_filled], forest.places[cluster] = cluster, n_filled
             forest.lightness[n_filled] = forest.lightness[place]
             n_filled += 1
@@ -166,9 +168,8 @@ def _merge_rows(forest: Forest, gone: int, kept: int, n_merges: int) -> None:
 def _catch_up(forest: Forest, cluster: int, n_merges: int) -> None:
     row, start = forest.values[cluster], forest.n_applied[cluster]
     pairs, recipes = forest.merges.pairs[start:n_merges], forest.recipes[start:]
-    if (
-        len(pairs) > len(row) // 64
-    ):  # fetching a cold row in order beats missing the cache at random
+    # Fetching a cold row in order beats missing the cache at random.
+    if len(pairs) > len(row) // 64:
         for at in range(0, len(row), CHUNK):
             prefetch(row, at)
     for step in range(len(pairs)):

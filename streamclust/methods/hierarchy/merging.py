@@ -9,7 +9,7 @@ from streamclust.arrays import Floats, Ints
 from streamclust.kernels.jit import kernel
 from streamclust.methods.hierarchy.dendrogram import Merges
 from streamclust.methods.hierarchy.forest import Forest, merge, nearest_of
-from streamclust.methods.hierarchy.scans import first_least, short_runs
+from streamclust.methods.hierarchy.scans import first_least, short_runs, steps_per_call
 
 
 def merge_mutual_neighbours(forest: Forest) -> Merges:
@@ -18,7 +18,8 @@ def merge_mutual_neighbours(forest: Forest) -> Merges:
     This serves the linkages under which no merge brings a third cluster nearer.
     """
     count = len(forest.weights)
-    chain, depths, length = np.empty(count, np.int64), np.zeros(count, np.int64), 0
+    chain, depths = np.empty(count, np.int64), np.zeros(count, np.int64)
+    length = 0
     for start, stop in short_runs(count - 1, 4 * count * (forest.width + 4)):
         length = _follow_chain(forest, chain, depths, length, start, stop)
     return forest.merges.by_height()
@@ -33,8 +34,8 @@ def merge_closest_pairs(forest: Forest) -> Merges:
     count = len(forest.weights)
     gaps, neighbours = np.full(count, -1.0), np.zeros(count, np.int64)
     looked_at, changed_at = np.full(count, -1), np.zeros(count, np.int64)
-    gaps[0], n_merges = np.inf, 0  # at first, each looks only at those before it
-    _, n_looks = next(short_runs(4 * count, count * (forest.width + 4)))
+    gaps[0] = np.inf  # at first, each looks only at those before it
+    n_merges, n_looks = 0, steps_per_call(count * (forest.width + 4))
     while n_merges < count - 1:
         n_merges = _take_turns(forest, gaps, neighbours, looked_at, changed_at, n_merges, n_looks)
     return forest.merges
@@ -50,11 +51,13 @@ def _follow_chain(
         if length == 0:
             while forest.weights[earliest] == 0:
                 earliest += 1
-            chain[0], depths[earliest], length = earliest, 1, 1
+            chain[0] = earliest
+            depths[earliest] = length = 1
         tip, previous = chain[length - 1], chain[max(0, length - 2)]
         nearest, gap = nearest_of(forest, tip, previous, forest.n_places[0], n_merges)
         if depths[nearest] == 0:
-            chain[length], depths[nearest], length = nearest, length + 1, length + 1
+            chain[length] = nearest
+            depths[nearest] = length = length + 1
             continue
         merge(forest, tip, nearest, gap, n_merges)
         n_merges += 1
@@ -85,7 +88,8 @@ def _take_turns(
             if n_merges == len(gaps) - 1:
                 break
             changed_at[cluster] = changed_at[neighbour] = n_merges
-            gaps[min(cluster, neighbour)], cluster = np.inf, max(cluster, neighbour)
+            gaps[min(cluster, neighbour)] = np.inf
+            cluster = max(cluster, neighbour)
         n_places = forest.n_places[0] if n_merges else cluster
         neighbours[cluster], gaps[cluster] = nearest_of(
             forest, cluster, cluster, n_places, n_merges

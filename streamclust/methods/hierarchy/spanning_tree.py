@@ -1,62 +1,51 @@
 """Minimum spanning trees by Prim's algorithm. Their edges are single linkage's merges.
 
 See Gower and Ross (1969). Over reachability distances, the same walk gives HDBSCAN's tree and
-OPTICS's order. Cost: m^2 d / 2 from points, m^2 from a matrix; memory for the points.
+OPTICS's order. The points outside the tree wait in `Cells`. A cell is measured against the tree's
+newer points only once it might hold the next to join, and only against those that come near its
+box. Cost: m^2 d / 2 at most, and about m^1.5 in few dimensions; m^2 from a matrix.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from streamclust.arrays import Floats, Ints
+from streamclust.arrays import Floats, Ints, read_only
 from streamclust.kernels.jit import inline, kernel
-from streamclust.kernels.vectors import CHUNK, chunk_of, if_less, load, sqrt, store
+from streamclust.kernels.vectors import CHUNK, chunk_of, if_less, load, sqrt, store, total
+from streamclust.methods.hierarchy.cells import Cells, box_gap, box_gaps, remove, review
 from streamclust.methods.hierarchy.dendrogram import Merges, record
-from streamclust.methods.hierarchy.scans import (
-    PANEL,
-    as_panels,
-    first_least,
-    lesser,
-    read_point,
-    short_runs,
-    sum_gaps,
-    write_point,
-)
+from streamclust.methods.hierarchy.scans import first_least, greater, lesser, short_runs
+from streamclust.methods.panels import PANEL, sum_gaps, whole_panels
 
-_PAD, _CORE, _RANK = range(3)  # rows of the array that holds a `Reach`
 _ROUNDING = 1 + 1e-15  # a core is some edge's length too, which may have been rounded otherwise
+_MARGIN = 1 - 1e-12  # covers the rounding in the distance to a box
+_LONGEST = 1e308  # an infinite gap marks a vacant place
+NOT_HELD = read_only(np.empty((0, 0)))
 
 
 class Reach(NamedTuple):
-    """An edge is shortened by the pads of both ends, but not under the core of the end in the tree.
-
-    Cores make many lengths equal. Of equals, the point of the lowest rank joins first.
-    """
+    """An edge is shortened by both ends' pads, but not under the core of the end in the tree."""
 
     pads: Floats
     cores: Floats
-    ranks: Ints | None
-    is_mutual: bool  # nor under the core of the end that joins
+    is_mutual: bool = False  # nor under the core of the end that joins
+    longest: float = np.inf  # a longer edge gets this length, and leads anywhere
+    distances: Floats = NOT_HELD  # (m, m) read-only, if they are known already
 
 
-def span_points(points: Floats, squaring: bool, reach: Reach | None = None) -> Merges:
-    """The tree's edges, as they are added. Lengths are Euclidean if `squaring`, or else Manhattan.
+def span_points(points: Floats, squaring: bool) -> Merges:
+    """The tree's edges, as they are added: squared Euclidean lengths, or else Manhattan ones."""
+    zeros = np.zeros(len(points))
+    return _span(points, squaring, np.arange(len(points)), Reach(zeros, zeros), is_plain=True)
 
-    Without `reach`, Euclidean lengths are left squared.
+
+def span_reach(points: Floats, squaring: bool, members: Ints, reach: Reach) -> Merges:
+    """The edges of a tree over some points, as they are added, in Euclidean or Manhattan lengths.
+
+    It grows from the first of `members`. Of equally near ones, the earlier joins first.
     """
-    count, width = points.shape
-    edges, panels, ids = Merges.empty(count), as_panels(points), np.arange(count)
-    gaps, sources = np.full(len(panels) * PANEL, np.inf), np.zeros(len(panels) * PANEL)
-    traits, is_mutual = np.zeros((0, len(gaps))), reach is not None and reach.is_mutual
-    if reach is not None:
-        given = [own for own in reach[:3] if own is not None]
-        traits = np.pad(np.array(given, np.float64), [(0, 0), (0, len(gaps) - count)])
-    gaps[0 if reach is None or reach.ranks is None else reach.ranks.argmin()] = 0  # it joins first
-    for start, stop in short_runs(count - 1, count * (width + 4)):
-        _grow_from_points(
-            panels, squaring, traits, is_mutual, ids, gaps, sources, edges, start, stop
-        )
-    return edges
+    return _span(points, squaring, members, reach, is_plain=False)
 
 
 def span_matrix(distances: Floats) -> Merges:
@@ -69,47 +58,152 @@ def span_matrix(distances: Floats) -> Merges:
     return edges
 
 
+class _Walk(NamedTuple):
+    """A point's *turn* is its place in the order of joining."""
+
+    points: Floats
+    squaring: bool
+    is_plain: bool  # `reach` plays no part, and Euclidean lengths are left squared
+    reach: Reach
+    order: Ints  # by turn: the id
+    # By cell:
+    unseen: Ints  # the first turn that it may yet have to be measured against
+    hopes: Floats  # a lower bound on the gaps that those turns would leave; infinite if none
+    hopefuls: Ints  # the turn that set that bound
+    offers: Floats  # scratch, by place in a cell
+    scratch: Floats  # two chunks
+
+
+def _span(points: Floats, squaring: bool, members: Ints, reach: Reach, is_plain: bool) -> Merges:
+    if len(reach.distances):
+        points = np.zeros((len(points), 1))  # in one place, so that no cell is passed over
+    cells = Cells.of(points, members, reach.pads, reach.cores, min(reach.longest, _LONGEST))
+    count, n_cells = len(members), len(cells.counts)
+    walk = _Walk(
+        points=read_only(points),
+        squaring=squaring,
+        is_plain=is_plain,
+        reach=reach,
+        order=np.empty(count, np.int64),
+        unseen=np.zeros(n_cells, np.int64),
+        hopes=np.full(n_cells, np.inf),
+        hopefuls=np.zeros(n_cells, np.int64),
+        offers=np.empty(cells.room),
+        scratch=np.empty(2 * CHUNK),
+    )
+    edges, place = Merges.empty(count), int(cells.ranks[:count].argmin())
+    for start, stop in short_runs(count - 1, count * (points.shape[1] + 4)):
+        place = _grow_from_points(walk, cells, place, edges, start, stop)
+    return edges
+
+
 @kernel
 def _grow_from_points(
-    panels: Floats,
-    squaring: bool,
-    traits: Floats,
-    is_mutual: bool,
-    ids: Ints,
-    gaps: Floats,
-    sources: Floats,
-    edges: Merges,
-    start: int,
-    stop: int,
-) -> None:
-    """The points outside the tree fill the first places: the last one moves to a place set free."""
-    width = panels.shape[1] // PANEL
-    joining, last = np.empty(width), np.empty(width)
-    offers, scratch = np.empty(len(gaps)), np.empty(2 * CHUNK)
-    own = np.empty(len(traits))
-    place = _next_to_join(gaps[: len(ids) - start], traits, scratch)
-    for edge in range(start, stop):
-        n_outside, joined = len(ids) - 1 - edge, ids[place]
-        read_point(panels, place, joining)
-        read_point(panels, n_outside, last)
-        write_point(panels, place, last)
-        ids[place], gaps[place], sources[place] = (
-            ids[n_outside],
-            gaps[n_outside],
-            sources[n_outside],
-        )
-        for trait in range(len(traits)):
-            own[trait], traits[trait, place] = traits[trait, place], traits[trait, n_outside]
-        sum_gaps(joining, panels, squaring, offers[: -(-n_outside // PANEL) * PANEL])
-        if len(traits):
-            _offer_reach(
-                offers[:n_outside], squaring, own, traits, is_mutual, joined, gaps, sources
-            )
-        else:
-            for at in range(0, n_outside, CHUNK):
-                _accept(load(offers, at), joined, gaps, sources, at)
-        place = _next_to_join(gaps[:n_outside], traits, scratch)
-        record(edges, edge, int(sources[place]), ids[place], gaps[place])
+    walk: _Walk, cells: Cells, place: int, edges: Merges, start: int, stop: int
+) -> int:
+    """`place` is that of the next point to join, and so is the result."""
+    to_boxes = np.empty(len(cells.counts))
+    for turn in range(start, stop):
+        walk.order[turn] = cells.ids[place]
+        remove(cells, place)
+        review(cells, place // cells.room, walk.scratch)
+        _raise_hopes(walk, cells, turn, to_boxes)
+        place = _next_to_join(walk, cells, turn)
+        source = walk.order[int(cells.sources[place])]
+        record(edges, turn, source, cells.ids[place], cells.gaps[place])
+    return place
+
+
+@inline
+def _raise_hopes(walk: _Walk, cells: Cells, turn: int, to_boxes: Floats) -> None:
+    joined = walk.order[turn]
+    box_gaps(cells, walk.points[joined], walk.squaring, to_boxes)
+    for cell in range(len(to_boxes)):
+        hope = _shortest_edge(walk, joined, to_boxes[cell], cells.largest_pads[cell])
+        if hope < min(walk.hopes[cell], cells.widest_gaps[cell]):
+            if walk.hopes[cell] == np.inf:
+                walk.unseen[cell] = turn
+            walk.hopes[cell], walk.hopefuls[cell] = hope, turn
+
+
+@inline
+def _shortest_edge(walk: _Walk, joined: int, to_box: float, largest_pad: float) -> float:
+    """A lower bound on the edges from a point to those in a box."""
+    if walk.is_plain:
+        return to_box * _MARGIN
+    length = (np.sqrt(to_box) if walk.squaring else to_box) * _MARGIN
+    shortest: float = max(
+        length - (largest_pad + walk.reach.pads[joined]), walk.reach.cores[joined]
+    )
+    return shortest
+
+
+@inline
+def _next_to_join(walk: _Walk, cells: Cells, turn: int) -> int:
+    """The place with the least gap, or of equals the one with the lowest rank."""
+    least = cells.least_gaps[first_least(cells.least_gaps, walk.scratch)]
+    place = -1
+    for cell in range(len(cells.counts)):
+        if walk.hopes[cell] <= least:
+            _catch_up(walk, cells, cell, turn)
+        gap, own = cells.least_gaps[cell], cells.nearest[cell]
+        if gap <= least and (gap < least or place < 0 or cells.ranks[own] < cells.ranks[place]):
+            place, least = own, gap
+    return place
+
+
+@inline
+def _catch_up(walk: _Walk, cells: Cells, cell: int, last_turn: int) -> None:
+    """The most hopeful turn goes first, since that rules out most of the others."""
+    hopeful, first_turn = walk.hopefuls[cell], walk.unseen[cell]
+    first, offers = cell * cells.room, walk.offers[: whole_panels(cells.extents[cell])]
+    for step in range(first_turn - 1, last_turn + 1):
+        turn = hopeful if step < first_turn else step
+        joined = walk.order[turn]
+        if step < first_turn or (step != hopeful and _may_shorten(walk, cells, cell, joined)):
+            _measure(walk, cells, first, joined, offers)
+            if _accept(offers, turn, cells.gaps[first:], cells.sources[first:]):
+                review(cells, cell, walk.scratch)
+    walk.hopes[cell] = np.inf
+
+
+@inline
+def _may_shorten(walk: _Walk, cells: Cells, cell: int, joined: int) -> bool:
+    to_box = box_gap(cells, cell, walk.points[joined], walk.squaring)
+    shortest = _shortest_edge(walk, joined, to_box, cells.largest_pads[cell])
+    return bool(shortest <= cells.widest_gaps[cell])
+
+
+@inline
+def _measure(walk: _Walk, cells: Cells, first: int, joined: int, offers: Floats) -> None:
+    """The edges from a point to the places from `first` on."""
+    reach = walk.reach
+    sum_gaps(walk.points[joined], cells.panels[first // PANEL :], walk.squaring, offers)
+    if len(reach.distances):  # the sums are then zero, or infinite for a vacant place
+        for place in range(len(offers)):
+            offers[place] += reach.distances[joined, np.uintp(cells.ids[first + place])]
+    if walk.is_plain:
+        return
+    is_squared = walk.squaring and not len(reach.distances)
+    pad, core = reach.pads[joined], chunk_of(reach.cores[joined])
+    for at in range(0, len(offers), CHUNK):
+        lengths = sqrt(load(offers, at)) if is_squared else load(offers, at)
+        lengths = lengths - (load(cells.pads, first + at) + pad)
+        least = greater(load(cells.cores, first + at), core) if reach.is_mutual else core
+        store(offers, at, if_less(lengths, least * _ROUNDING, least, lengths))
+
+
+@inline
+def _accept(offers: Floats, turn: int, gaps: Floats, sources: Floats) -> bool:
+    """Return whether a gap shrank. Of equal offers, that of the earlier turn holds."""
+    shrunk = chunk_of(0.0)
+    for at in range(0, len(offers), CHUNK):
+        own, held, source = load(offers, at), load(gaps, at), load(sources, at)
+        source = if_less(held, own, source, lesser(source, chunk_of(turn)))
+        store(sources, at, if_less(own, held, turn, source))
+        store(gaps, at, lesser(own, held))
+        shrunk = if_less(own, held, 1.0, shrunk)
+    return bool(total(shrunk) > 0)
 
 
 @kernel
@@ -128,53 +222,8 @@ def _grow_from_matrix(
     for edge in range(start, stop):
         barriers[joined] = gaps[joined] = np.inf
         for at in range(0, len(gaps), CHUNK):
-            _accept(load(distances[joined], at) + load(barriers, at), joined, gaps, sources, at)
+            offers, held = load(distances[joined], at) + load(barriers, at), load(gaps, at)
+            store(sources, at, if_less(offers, held, joined, load(sources, at)))
+            store(gaps, at, lesser(offers, held))
         joined = first_least(gaps, scratch)
         record(edges, edge, int(sources[joined]), joined, gaps[joined])
-
-
-@inline
-def _offer_reach(
-    sums: Floats,
-    squaring: bool,
-    own: Floats,
-    traits: Floats,
-    is_mutual: bool,
-    joined: int,
-    gaps: Floats,
-    sources: Floats,
-) -> None:
-    pads, cores, pad, core = traits[_PAD], traits[_CORE], own[_PAD], own[_CORE]
-    for at in range(0, len(sums), CHUNK):
-        lengths = (sqrt(load(sums, at)) if squaring else load(sums, at)) - (load(pads, at) + pad)
-        least = chunk_of(core)
-        if is_mutual:
-            least = if_less(least, load(cores, at), load(cores, at), least)
-        _accept(if_less(lengths, least * _ROUNDING, least, lengths), joined, gaps, sources, at)
-
-
-@inline
-def _next_to_join(gaps: Floats, traits: Floats, scratch: Floats) -> int:
-    place = first_least(gaps, scratch)
-    if len(traits) <= _RANK:
-        return place
-    ranks, least = traits[_RANK], gaps[place]
-    lowest, starts = chunk_of(np.inf), chunk_of(0.0)
-    n_whole = len(gaps) - len(gaps) % CHUNK
-    for at in range(place - place % CHUNK, n_whole, CHUNK):
-        tied = if_less(chunk_of(least), load(gaps, at), np.inf, load(ranks, at))
-        lowest, starts = lesser(tied, lowest), if_less(tied, lowest, at, starts)
-    store(scratch, 0, starts)
-    for index in range(CHUNK + len(gaps) - n_whole):  # each lane's best, and then the last few
-        other = int(scratch[index]) + index if index < CHUNK else n_whole + index - CHUNK
-        if other < len(gaps) and gaps[other] == least and ranks[other] < ranks[place]:
-            place = other
-    return place
-
-
-@inline
-def _accept(offers: Any, joined: int, gaps: Floats, sources: Floats, at: int) -> None:
-    """Update a chunk of gaps to the tree, and the items of the tree that they are measured from."""
-    held = load(gaps, at)
-    store(sources, at, if_less(offers, held, joined, load(sources, at)))
-    store(gaps, at, lesser(offers, held))
