@@ -30,10 +30,8 @@ PARTS = [
     "explain",
     "living",
     "growth",
-    "cluster",
-    "huge",  # last, since its file pushes all others out of the page cache
 ]
-ONLY_IF_NAMED = ["endurance"]
+ONLY_IF_NAMED = ["cluster", "huge", "endurance"]  # long checks of limits
 
 
 def main():
@@ -54,7 +52,7 @@ def main():
 
 def parse_arguments():
     parser = argparse.ArgumentParser(description=__doc__)
-    known = f"any of {', '.join(PARTS)}; and {', '.join(ONLY_IF_NAMED)}, which runs only if named"
+    known = f"any of {', '.join(PARTS)}; and {', '.join(ONLY_IF_NAMED)}, which run only if named"
     parser.add_argument("parts", nargs="*", default=PARTS, help=known)
     parser.add_argument("--data", type=Path, help="the public data sets; see docs/benchmarks.md")
     parser.add_argument("--only", default="", help="only rows whose job or input has this text")

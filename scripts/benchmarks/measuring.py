@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 from scripts.benchmarks.records import COMMAND, EQUAL_COST, FUNCTION, Timing
 from scripts.benchmarks.workspace import scratch
 
-REPEAT_SECONDS, MOST_RUNS = 0.25, 20
-# A slow peer runs only once, unless the system took this share of its time. Fresh memory can cost
-# seconds on a virtual machine, and a second run, like ours, is spared that.
-SLOW_SECONDS, COLD_SHARE = 1.5, 0.15
+REPEAT_SECONDS, MOST_RUNS = 0.15, 20
+SLOW_SECONDS = 1.5  # a peer that takes longer runs only once, unless that run was cold
+# Fresh memory can cost seconds of system time on a virtual machine. A second run is spared that.
+COLD_SHARE, MOST_COLD_SECONDS = 0.15, 10
 # A child starts with its parent's peak memory, so a small launcher stands between.
 LAUNCHER = """
 import resource, subprocess, sys, time
@@ -75,7 +75,8 @@ def best(run, *arguments, is_peer=False):
     """
     before = _system_seconds()
     last = run(*arguments)
-    was_cold = _system_seconds() - before > COLD_SHARE * last.seconds
+    system_share = (_system_seconds() - before) / last.seconds
+    was_cold = system_share > COLD_SHARE and last.seconds < MOST_COLD_SECONDS
     if is_peer and last.seconds > SLOW_SECONDS and not was_cold:
         return last
     times = [last.seconds]

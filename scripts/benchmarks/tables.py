@@ -23,7 +23,14 @@ LEGEND = (
     "A cell gives our speed-up, the peer, the peer's cost over ours, our time, and our process's "
     "peak memory. The peer is the fastest whose cost is at most 2% above ours; where there is "
     "none, † marks the most accurate. Where a row has several variants, a cell shows the worst. "
-    "**Losses are in bold**, in speed or by over 2% in cost."
+    "**Losses are in bold**, in speed or by over 2% in cost. A method's job is to cluster the rows "
+    "and label them all. `Birch` meets the peer on an array; `streamclust.fit` meets it from "
+    "Parquet to Parquet, with pyarrow reading and writing for the peer; the command line meets a "
+    "whole Python process that does the same. A peer writes only the clusters, where we add row "
+    "numbers and distances. One that needs over 2 s on the array is given that time plus the time "
+    "of reading and writing alone. The cost is the squared error; for medoids and medians the mean "
+    "distance, for `gmm` minus the log-likelihood, for density methods one over the ARI, and for "
+    "categories Huang's."
 )
 
 

@@ -33,9 +33,8 @@ def fit(source, client, **options):
 
 
 def gain(size, alone, paired, aim=1.7):
-    return Check(
-        f"{size} in {paired:.2f} s, {alone / paired:.2f}x one worker", alone / paired >= aim
-    )
+    speed_up = alone / paired
+    return Check(f"{size} in {paired:.2f} s, {speed_up:.2f}x one worker", speed_up >= aim)
 
 
 def scans():

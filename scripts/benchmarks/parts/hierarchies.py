@@ -13,11 +13,12 @@ from scripts.benchmarks.inputs import public_labels, public_rows, shaped
 from scripts.benchmarks.measuring import race
 from scripts.benchmarks.peers.kmeans import BETULA, by_betula
 from scripts.benchmarks.peers.methods import by_fastcluster
-from scripts.benchmarks.records import FUNCTION, Check, Row
+from scripts.benchmarks.records import BIRCH, FUNCTION, INTERFACES, Check, Row
 from scripts.benchmarks.workspace import scaled
 from streamclust import Birch, agnes, diana
 
 LINKAGES = ("ward", "single", "complete", "average", "weighted", "centroid", "median")
+ON_FILES = ("ward", "single", "average")  # one for each way of building a hierarchy
 # The heights that R's cluster package gives for its agriculture data.
 R_AGNES = "1.64924 2.22036 2.24836 2.76918 3.14006 4.02677 4.78835 5.16236 5.29409 8.55075 14.77963"
 R_DIANA = (
@@ -33,7 +34,10 @@ def exact(k=8):
         if linkage in ("single", "ward", "centroid", "median"):
             peers["fastcluster's `linkage_vector`"] = partial(peer, routine="linkage_vector")
         contest = Contest(FEW_ROWS, peers, partition_error(FEW_ROWS))
-        yield from contest.timings(linkage, n_clusters=k, method="agglomerative", linkage=linkage)
+        interfaces = INTERFACES if linkage in ON_FILES else [BIRCH]
+        yield from contest.timings(
+            linkage, interfaces, n_clusters=k, method="agglomerative", linkage=linkage
+        )
 
 
 def summarised(linkage, k=20):

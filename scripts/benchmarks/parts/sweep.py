@@ -11,7 +11,8 @@ from scripts.benchmarks.peers.kmeans import BETULA, kmeans_peers, unit_rows
 from scripts.benchmarks.records import COMMAND, FUNCTION, INTERFACES, Row
 
 MOST_LLOYD_WORK = 1e9  # rows x columns x k; beyond it KMeans is the slowest peer by far
-MOST_BETULA_ROWS = 50_000_000  # beyond it the peers that learn from a sample are far faster
+# Beyond either of these, betula-cluster takes several times as long as an equal peer.
+MOST_BETULA_ROWS, MOST_BETULA_K = 50_000_000, 1000
 
 
 class Case(NamedTuple):
@@ -61,7 +62,7 @@ def cluster(case):
         rows, interfaces = rows[~is_null.any(axis=1)], (COMMAND, FUNCTION)
     with_lloyd = case.rows * case.columns * case.k < MOST_LLOYD_WORK
     peers = kmeans_peers(case.k, is_cosine, weights is not None, with_lloyd)
-    if case.rows > MOST_BETULA_ROWS:
+    if case.rows > MOST_BETULA_ROWS or case.k > MOST_BETULA_K:
         del peers[BETULA]
     cost = partition_error(unit_rows(rows) if is_cosine else rows, weights)
     yield from Contest(rows, peers, cost, weights, table).timings(
