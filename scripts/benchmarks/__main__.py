@@ -45,7 +45,8 @@ def main():
                 parts[name] = [row for row in rows_of(name) if matches(row, given.only)]
                 for row in parts[name]:
                     measure(row)
-                log(f"Part {name} took {time.perf_counter() - started:.0f} s.")
+                seconds = time.perf_counter() - started
+                log(f"Part {name}: {len(parts[name])} rows in {seconds:.0f} s.")
     finally:  # after Ctrl-C too
         print(tables.report(parts, command(given)))
 
@@ -85,7 +86,8 @@ def rows_of(part):
 
 
 def matches(row, text):
-    return tables.typeset(text).lower() in tables.typeset(str(row)).lower()
+    """The text can be pasted from the table."""
+    return text.replace(tables.TIMES, "x").lower() in str(row).lower()
 
 
 def measure(row):
