@@ -4,14 +4,15 @@ Each entry stands for some rows by BIRCH's clustering feature, in the stable for
 and Schubert, 2020): weight, mean and squared deviations. A raw row is an entry of weight 1.
 """
 
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streamclust.arrays import Flags, Floats, Ints
-from streamclust.kernels.distances import squared_distance
+from streamclust.arrays import Flags, Floats, Ints, Rows, read_only
+from streamclust.kernels.distances import squared_distance, squared_distances_to
 from streamclust.kernels.groups import Groups, group_by, weighted_mean
 from streamclust.kernels.jit import inline, kernel
 from streamclust.kernels.threads import run_split
@@ -58,7 +59,7 @@ class Summary(NamedTuple):
     @property
     def is_exact(self) -> bool:
         """Whether every entry stands for copies of one row, so that nothing is approximated."""
-        return not any(map(np.any, np.array_split(self.squared_deviations, 8)))
+        return not (self.squared_deviations[:8].any() or self.squared_deviations.any())
 
     @property
     def linear_sums(self) -> Floats:
@@ -105,14 +106,31 @@ class Summary(NamedTuple):
 
     def standard_order(self, scale: Floats) -> Ints:
         """An order that the rows' order cannot change, so that a weight acts just as copies do."""
-        direction = scale * np.random.default_rng(0).uniform(1, 2, self.width)
-        return np.argsort(np.einsum("ij,j->i", self.means, direction), kind="stable")
+        return np.einsum("ij,j->i", self.means, scale * _uneven(self.width)).argsort()
 
-    def label_repeats(self) -> Ints:
-        """Labels from 0, which entries share if they have the same mean."""
+    def label_repeats(self) -> Ints | None:
+        """Labels from 0, which entries share if they have the same mean. None if no two have."""
+        keys = row_keys(read_only(self.means), np.ones(self.width))
+        rising = np.sort(keys)
+        if not len(shared := rising[1:][rising[1:] == rising[:-1]]):
+            return None
+        suspects, homes = np.flatnonzero(np.isin(keys, shared)), np.arange(self.size)
         # Adding zero turns -0.0 into 0.0, which has other bytes.
-        keys = (self.means + 0.0).view(f"V{8 * self.width}").ravel()
-        return np.unique(keys, return_inverse=True)[1]
+        whole = (self.means[suspects] + 0.0).view(f"V{8 * self.width}").ravel()
+        _, firsts, kinds = np.unique(whole, return_index=True, return_inverse=True)
+        homes[suspects] = suspects[firsts[kinds]]
+        return np.unique(homes, return_inverse=True)[1] if len(firsts) < len(suspects) else None
+
+
+def row_keys(rows: Rows, scale: Floats) -> Floats:
+    """A number for each row, which equal rows share and others seldom do."""
+    first, zeros = rows[:1].astype(np.float64), np.zeros(len(rows), np.int64)
+    return squared_distances_to(rows, first, zeros, scale * _uneven(len(scale)))
+
+
+@functools.lru_cache(maxsize=8)
+def _uneven(width: int) -> Floats:
+    return np.random.default_rng(0).uniform(1, 2, width)
 
 
 def merge_in_place(summary: Summary, labels: Ints, scale: Floats) -> Summary:

@@ -113,7 +113,7 @@ class Birch(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, Fit
             if options.missing == "mean":
                 stream.intake = stream.intake.with_means(matrix, weights)
             stream.add(matrix, weights)
-            stream.forget_last_batch()
+            stream.finish()
             _ = stream.tree  # which refuses a stream without a usable row
             self._adopt(stream)
             if options.refine:
@@ -134,8 +134,8 @@ class Birch(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, Fit
 
     def partial_fit(self, X: Any = None, y: None = None, sample_weight: Any = None) -> Self:
         """Learn from one more batch. Clustering waits until a result is asked for."""
-        stream = vars(self).get("_stream")
-        if stream is not None and sample_weight is None and stream.add_tiny(X):
+        stream = self.__dict__.get("_stream")
+        if stream and stream.takes_tiny and sample_weight is None and stream.tiny.take(X):
             return self
         if X is None:  # scikit-learn's way to ask for the clusters
             if hasattr(self.n_clusters, "fit_predict") and stream is not None:

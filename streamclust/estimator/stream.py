@@ -1,31 +1,29 @@
 """What a `Birch` has learnt: the tree, and the last batch, whose labels may yet be asked for."""
 
-import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from streamclust.arrays import Block, Floats, Ints, Rows, as_rows
+from streamclust.arrays import Block, Floats, Rows, as_rows
 from streamclust.categories import Coded
 from streamclust.engine.memory import plan_memory
 from streamclust.engine.planning import new_tree, space_of
 from streamclust.engine.scan import no_direction, select
 from streamclust.errors import InputError
 from streamclust.estimator.intake import Intake
-from streamclust.kernels.screening import fingerprint, mark
+from streamclust.estimator.tiny import TinyBatches
+from streamclust.kernels.screening import fingerprint
 from streamclust.options import Options
-from streamclust.space import Space, point_width, to_points
+from streamclust.space import SPHERICAL_METRICS, Space, point_width, to_points
 from streamclust.summary import Summary
 from streamclust.tree.cftree import CFTree
 
 if TYPE_CHECKING:
     from streamclust.estimator.collections import Partitions
 
-_TINY_VALUES = 1 << 12  # batches up to this size are gathered before the tree sees them
-_MOST_TINY = 256
 _SMALL_BYTES = 1 << 20  # a last batch up to this size is copied
-_RECENT_BYTES = 8 << 20
+_RECENT_BYTES, _RECENT_BLOCKS = 8 << 20, 256
 
 
 class Stream:
@@ -35,31 +33,19 @@ class Stream:
         width = categories.room if categories else point_width(options.metric, intake.width)
         plan = plan_memory(options, width, lambda rows: 8 * width * rows, trees=2)
         self.method_bytes = plan.method_bytes
-        self.rows_seen = 0
-        # The points since `watch`, while they are few enough to keep.
+        self._rows_learnt = 0
+        # The points since the last result, while they are few enough to keep.
         self.recent: list[Block] | None = None
         self._tree = new_tree(options, intake.labels, plan.max_entries, categories)
         self._flushed: tuple[int, CFTree] | None = None
-        self._tiny: list[Rows] = []
-        self._takes_tiny = not space_of(options, self._tree).is_spherical and intake.layout is None
+        self.tiny = TinyBatches(intake.width)
+        self.takes_tiny = options.metric not in SPHERICAL_METRICS and intake.layout is None
         self._last: Any = None
         self._last_marks: list[Floats] | None = None  # for a batch that is not our own copy
 
-    def add_tiny(self, data: Any) -> bool:
-        """Take a few plain rows with the least overhead. False if they need `add`."""
-        is_plain = type(data) is np.ndarray and data.ndim == 2 and data.dtype.kind == "f"
-        if not (is_plain and self._takes_tiny and 0 < data.size <= _TINY_VALUES):
-            return False
-        rows = data.astype(np.float64, order="C")
-        rows.setflags(write=False)
-        if rows.shape[1] != self.intake.width or math.isnan(mark(rows.ravel())):
-            return False
-        self._tiny.append(rows)
-        self._last, self._last_marks = rows, None
-        self.rows_seen += len(rows)
-        if len(self._tiny) >= _MOST_TINY:
-            self.pass_on_tiny()
-        return True
+    @property
+    def rows_seen(self) -> int:
+        return self._rows_learnt + self.tiny.count
 
     def add(self, matrix: Any, weights: Floats | None) -> None:
         """Learn from a batch. All of it is checked first, so that an error changes nothing."""
@@ -76,16 +62,21 @@ class Stream:
         is_complete = not any(np.isnan(own).any() for own in marks)
         for block in self.blocks(matrix, weights, self.rows_seen, is_complete):
             self._learn(block)
-        self.rows_seen += matrix.shape[0]
+        self._rows_learnt += matrix.shape[0]
         is_small = matrix.shape[0] * matrix.shape[1] * 8 <= _SMALL_BYTES
         self._last, self._last_marks = (matrix.copy(), None) if is_small else (matrix, marks)
+
+    def finish(self) -> None:
+        """End a `fit`. The tree is flushed in place, and copied only if it is to learn more."""
+        self._tree.flush()
+        self._flushed, self._last, self._last_marks = (self.rows_seen, self._tree), None, None
 
     def add_partitions(self, partitions: "Partitions", data: Any) -> None:
         """Learn from the dask collection `data`. An error changes nothing."""
         grown = partitions.grow(CFTree(self._tree.settings))
         self.pass_on_tiny()
         self._tree = grown.after(self._tree.flushed(), self.rows_seen)
-        self.rows_seen += grown.counts.rows_read
+        self._rows_learnt += grown.counts.rows_read
         self.recent, self._last, self._last_marks = None, data, []
 
     def blocks(
@@ -145,6 +136,7 @@ class Stream:
 
     def last_batch(self) -> Any:
         """The last batch, or None if its owner has changed it since."""
+        self.pass_on_tiny()
         if self._last_marks and self._last is not None:
             marks = [fingerprint(rows) for _, rows in self.intake.slices(self._last)]
             if not np.array_equal(
@@ -153,14 +145,12 @@ class Stream:
                 return None
         return self._last
 
-    def forget_last_batch(self) -> None:
-        self._last = self._last_marks = None
-
     def pass_on_tiny(self) -> None:
-        if self._tiny:
-            rows, self._tiny = as_rows(np.concatenate(self._tiny)), []
-            numbers: Ints = np.arange(self.rows_seen - len(rows), self.rows_seen)
-            self._learn(Block(rows, np.ones(len(rows)), numbers))
+        if self.tiny.count:
+            rows, self._last = self.tiny.drain()
+            self._last_marks, first = None, self._rows_learnt
+            self._rows_learnt += len(rows)
+            self._learn(Block(rows, np.ones(len(rows)), np.arange(first, self._rows_learnt)))
 
     def __getstate__(self) -> dict[str, Any]:
         self.pass_on_tiny()
@@ -168,10 +158,12 @@ class Stream:
         return {**vars(self), "_flushed": None, **borrowed}
 
     def _learn(self, block: Block) -> None:
+        if self._flushed is not None and self._flushed[1] is self._tree:
+            self._tree = self._tree.flushed()  # users may hold views of its entries
         self._tree.add(block)
         if self.recent is not None:
             held = block.rows.nbytes + sum(earlier.rows.nbytes for earlier in self.recent)
-            if held > _RECENT_BYTES or len(self.recent) >= _MOST_TINY:
+            if held > _RECENT_BYTES or len(self.recent) >= _RECENT_BLOCKS:
                 self.recent = None
             else:
                 self.recent.append(block._replace(rows=as_rows(block.rows.copy())))

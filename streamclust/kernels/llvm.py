@@ -45,14 +45,17 @@ _define_operator(operator.truediv, "fdiv")
 
 def as_vectors(context: Any, builder: Any, vector: Vector, signature: Any, args: Any) -> list[Any]:
     """The arguments as values of type `vector`, with a scalar repeated in every place."""
+    return [
+        value
+        if kind == vector
+        else repeated(builder, context.cast(builder, value, kind, vector.element), vector.length)
+        for value, kind in zip(args, signature.args, strict=True)
+    ]
 
-    def repeated(scalar: Any, kind: Any) -> Any:
-        scalar = context.cast(builder, scalar, kind, vector.element)
-        single = builder.insert_element(ir.VectorType(scalar.type, 1)(None), scalar, INT32(0))
-        return shuffled(builder, single, single, [0] * vector.length)
 
-    pairs = zip(args, signature.args, strict=True)
-    return [value if kind == vector else repeated(value, kind) for value, kind in pairs]
+def repeated(builder: Any, scalar: Any, length: int) -> Any:
+    single = builder.insert_element(ir.VectorType(scalar.type, 1)(None), scalar, INT32(0))
+    return shuffled(builder, single, single, [0] * length)
 
 
 def pointer_to(context: Any, builder: Any, kind: Any, value: Any, start: Any, length: int) -> Any:
@@ -73,13 +76,8 @@ def fit_in(
     Whole vectors avoid the mask, which Arm has no instruction for.
     """
     size = builder.extract_value(context.make_array(kind)(context, builder, value).shape, 0)
-    places = ir.VectorType(INT32, length)
-    left = builder.insert_element(
-        places(None), builder.trunc(builder.sub(size, start), INT32), INT32(0)
-    )
-    mask = builder.icmp_signed(
-        "<", places(list(range(length))), shuffled(builder, left, left, [0] * length)
-    )
+    left = repeated(builder, builder.trunc(builder.sub(size, start), INT32), length)
+    mask = builder.icmp_signed("<", left.type(list(range(length))), left)
     return builder.icmp_signed("<=", builder.add(start, start.type(length)), size), mask
 
 
@@ -89,6 +87,8 @@ def converted(builder: Any, values: Any, element: Any) -> Any:
     if element == INT16:
         rounded = rounded_bits(builder, converted(builder, values, ir.FloatType()))
         return builder.trunc(rounded, ir.VectorType(element, values.type.count))
+    if isinstance(element, ir.IntType):
+        return builder.fptosi(values, ir.VectorType(element, values.type.count))
     resize = builder.fpext if element == ir.DoubleType() else builder.fptrunc
     return resize(values, ir.VectorType(element, values.type.count))
 

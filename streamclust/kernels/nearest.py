@@ -15,11 +15,12 @@ from streamclust.kernels.jit import inline, kernel
 from streamclust.kernels.threads import run_split
 from streamclust.kernels.tiles import (
     PANEL,
+    Scratch,
     choose_frame,
     float_cutoff,
-    integer_cutoff,
     pack_centers,
     pack_rows,
+    paired,
     round_centers,
     score_floats,
     score_integers,
@@ -27,17 +28,23 @@ from streamclust.kernels.tiles import (
 from streamclust.kernels.vectors import (
     HAS_PAIRED_MULTIPLY,
     LANES,
+    TAGS,
     fma,
     if_less,
     lanes_of,
     load_lanes,
     padded,
+    rank,
+    store,
     store_whole,
+    tags_of,
+    total,
 )
 
 # Narrower rows do not repay the rounding to integers, and wider ones leave too many close calls.
 _INTEGER_WIDTHS = (32, 4096)
 _NEAR_ENOUGH = 0.02  # of the squared distance, for a search that need not be exact
+_TAG_ERROR = TAGS * 2.0**-22  # relative
 _WORK_PER_CALL = 1 << 32  # multiply-adds; Ctrl-C waits for a call to end
 _IN_ORDER = np.arange(1 << 15)
 EXACT = np.True_  # a kernel that passed a plain True would compile the search a second time
@@ -84,66 +91,75 @@ def find_nearest(
     """
     if len(ids) == 0:
         return
-    n_columns, n_centers = rows.shape[1], len(center_ids)
-    width, n_padded = padded(n_columns), -(-n_centers // PANEL) * PANEL
-    frame = np.empty((2, width))
-    panel, squares = np.empty((n_padded, width), np.float32), np.empty(n_padded, np.float32)
-    choose_frame(rows, ids, centers[center_ids[0]], scale, frame)
-    pack_centers(centers, center_ids, frame, panel, squares)
-
-    n_terms = float(n_columns if exact else 1)
-    rounded = HAS_PAIRED_MULTIPLY and _INTEGER_WIDTHS[0] <= n_columns <= _INTEGER_WIDTHS[1]
-    rounded = rounded and n_centers > 2 * PANEL and len(barred) == 0
-    terms = np.empty((3, n_padded), np.float32)
-    integers = np.empty((n_padded if rounded else 0, width), np.int16)
-    if rounded:
-        round_centers(panel, squares, n_terms, integers, terms)
-    paired_panel, zeros = integers.view(np.int32), np.zeros(n_padded, np.int32)
-
-    scratch = np.empty((2 + n_padded + width + 1) * LANES, np.float32)
-    verdicts = scratch[np.intp(-scratch.ctypes.data // 4) & 15 :]  # from a cache line's start
-    scores = verdicts[2 * LANES :]
-    tile = scores[n_padded * LANES :]
-    products, pairs = scores.view(np.int32), tile.view(np.int32)  # each replaces its float32 form
-
-    for first in range(0, len(ids), LANES):
-        own, upcoming = ids[first : first + LANES], ids[first + LANES : first + 2 * LANES]
-        bars = barred[first : first + LANES]
-        row_squares = pack_rows(rows, own, frame, tile)
-        if rounded:
-            score_integers(tile, row_squares, pairs, paired_panel, zeros, products, rows, upcoming)
-            best, cutoff = integer_cutoff(products, squares, terms, row_squares, scores)
-        else:
-            score_floats(tile, panel, squares, scores, rows, upcoming)
-            for lane in range(len(bars)):
-                scores[bars[lane] * LANES + lane] = np.inf
-            best, cutoff = float_cutoff(scores, n_padded, row_squares, n_terms)
-        if not exact:
-            just_best = best + if_less(best, 0.0, best * -2e-7, best * 2e-7) + 1e-30
-            cutoff = if_less(cutoff - best, (best + row_squares) * _NEAR_ENOUGH, just_best, cutoff)
-        _vote(scores, n_padded, cutoff, row_squares, verdicts)
-        _decide(
-            rows, own, centers, center_ids, scale, bars, n_padded, verdicts, scores, found[first:]
-        )
+    width, n_padded = padded(rows.shape[1]), -(-len(center_ids) // PANEL) * PANEL
+    rounded = HAS_PAIRED_MULTIPLY and _INTEGER_WIDTHS[0] <= rows.shape[1] <= _INTEGER_WIDTHS[1]
+    rounded = rounded and len(center_ids) > 2 * PANEL and len(barred) == 0
+    lanes = np.empty((width + n_padded + 1) * LANES, np.float32)
+    lanes = lanes[np.intp(-lanes.ctypes.data // 4) & 15 :]  # from a cache line's start
+    scratch = Scratch(
+        np.empty((2, width)),
+        np.empty(n_padded * width, np.float32),
+        np.empty(n_padded * 2 * paired(width) if rounded else 0, np.int16),
+        np.empty((4, n_padded), np.float32),
+        lanes[: width * LANES],
+        lanes[width * LANES : (width + n_padded) * LANES],
+    )
+    _search(rows, ids, centers, center_ids, scale, barred, found[: len(ids)], exact, scratch)
 
 
 @inline
-def _vote(scores: Rows, n_padded: int, cutoff: Any, row_squares: Any, verdicts: Rows) -> None:
-    """Write two sets of lanes: the votes, and the cutoff.
+def _search(
+    rows: Rows,
+    ids: Ints,
+    centers: Floats,
+    center_ids: Ints,
+    scale: Floats,
+    barred: Ints,
+    found: Ints,
+    exact: bool | np.bool_,
+    scratch: Scratch,
+) -> None:
+    n_terms, rounded = float(rows.shape[1] if exact else 1), len(scratch.integers) > 0
+    choose_frame(rows, ids, centers[center_ids[0]], scale, scratch.frame)
+    pack_centers(centers, center_ids, scratch)
+    if rounded:
+        round_centers(n_terms, scratch)
+    for first in range(0, len(ids), LANES):
+        own, bars = ids[first : first + LANES], barred[first : first + LANES]
+        upcoming = ids[max(0, min(first + LANES, len(ids) - LANES)) :]
+        row_squares = cutoff = pack_rows(rows, own, scratch)
+        if rounded:
+            cutoff = score_integers(row_squares, n_terms, scratch, rows, upcoming)
+        else:
+            score_floats(row_squares, scratch, rows, upcoming)
+        for lane in range(len(bars)):
+            scratch.scores[bars[lane] * LANES + lane] = np.inf
+        choices, best, second = _two_best(scratch.scores[: len(center_ids) * LANES])
+        if not rounded:
+            cutoff = float_cutoff(if_less(best, 0.0, 0.0, best), row_squares, n_terms)
+        # Where float32 may have overflowed, NaN rules no centre out.
+        is_safe = fma(best, best, row_squares * row_squares)
+        cutoff = if_less(is_safe, 1e38, cutoff * (1 + _TAG_ERROR), np.nan)
+        sure = if_less(cutoff, second, choices, -1.0)
+        if not exact:
+            sure = if_less(cutoff, best * (1 + _NEAR_ENOUGH), choices, sure)
+        store(found, first, sure)
+        if total(if_less(sure, 0.0, 1.0, 0.0)) > 0:
+            store_whole(scratch.tile, 0, cutoff)
+            _decide(rows, own, centers, center_ids, scale, bars, scratch, found[first:])
 
-    Each centre under the cutoff adds `n_padded` plus its place, so a lone one can be read off.
-    """
-    # Where float32 may have overflowed, NaN draws no vote and rules no centre out.
-    cutoff = if_less(fma(cutoff, cutoff, row_squares * row_squares), 1e38, cutoff, np.nan)
-    votes = lanes_of(0.0)
-    for first in range(0, n_padded, PANEL):
-        some, vote = lanes_of(0.0), lanes_of(n_padded + first)
-        for place in range(PANEL):
-            score = load_lanes(scores, (first + place) * LANES)
-            some = if_less(score, cutoff, some + (vote + place), some)
-        votes = votes + some
-    store_whole(verdicts, 0, votes)
-    store_whole(verdicts, LANES, cutoff)
+
+@inline
+def _two_best(scores: Rows) -> tuple[Any, Any, Any]:
+    """For each lane, the place of the least score, that score and the next."""
+    best = second = lanes_of(3e38)
+    base, n_centers = lanes_of(0.0), len(scores) // LANES
+    for first in range(0, n_centers, TAGS):
+        before = best
+        for tag in range(min(TAGS, n_centers - first)):
+            best, second = rank(best, second, load_lanes(scores, (first + tag) * LANES), tag)
+        base = if_less(best, before, first, if_less(before, best, first, base))
+    return base + tags_of(best), best, second
 
 
 @inline
@@ -154,18 +170,15 @@ def _decide(
     center_ids: Ints,
     scale: Floats,
     barred: Ints,
-    n_padded: int,
-    verdicts: Rows,
-    scores: Rows,
+    scratch: Scratch,
     found: Ints,
 ) -> None:
+    """Settle the open lanes in float64, among the centres under the cutoffs in the tile."""
     for lane in range(len(ids)):
-        choice = int(verdicts[lane]) - n_padded
-        if not 0 <= choice < n_padded:
-            choice, least, bar = -1, np.inf, barred[lane] if len(barred) else -1
+        if found[lane] < 0:
+            least, bar = np.inf, barred[lane] if len(barred) else -1
             for place in range(len(center_ids)):
-                if not scores[place * LANES + lane] > verdicts[LANES + lane] and place != bar:
+                if not scratch.scores[place * LANES + lane] > scratch.tile[lane] and place != bar:
                     squared = squared_distance(rows[ids[lane]], centers[center_ids[place]], scale)
                     if squared < least:
-                        choice, least = place, squared
-        found[lane] = choice
+                        found[lane], least = place, squared

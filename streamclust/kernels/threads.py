@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 # Waking a thread costs about as much as this many multiply-adds.
-_WORK_PER_THREAD = 2_000_000
+_WORK_PER_THREAD = 4_000_000
 
 _n_jobs: ContextVar[int | None] = ContextVar("n_jobs", default=None)
 _in_background: set[int] = set()  # the threads that are busy with other work
@@ -39,6 +39,8 @@ def thread_count() -> int:
 
 def threads_for(work: float) -> int:
     """How many threads are worth waking for about `work` multiply-adds."""
+    if work < 2 * _WORK_PER_THREAD:
+        return 1
     free_cores = numba.config.NUMBA_NUM_THREADS - len(_in_background - {threading.get_ident()})
     limit = min(thread_count(), free_cores) if _in_background else thread_count()
     return max(1, min(limit, int(work // _WORK_PER_THREAD)))
@@ -69,16 +71,22 @@ def run_ranges(task: Callable[[int, int], object], bounds: Sequence[int]) -> Non
 
 def run_split(task: Callable[[int, int], object], n_items: int, work_per_item: float) -> None:
     """Call `task(start, stop)` on equal ranges that cover `n_items`."""
-    parts = max(1, min(n_items, threads_for(n_items * work_per_item)))
-    run_ranges(task, [n_items * part // parts for part in range(parts + 1)])
+    parts = min(n_items, threads_for(n_items * work_per_item))
+    if parts > 1:
+        run_ranges(task, [n_items * part // parts for part in range(parts + 1)])
+    else:
+        task(0, n_items)
 
 
 def run_balanced(task: Callable[[int, int], object], work: NDArray[Any]) -> None:
     """Call `task(start, stop)` on ranges of items that share their `work` evenly."""
-    running = np.cumsum(work)
+    running = work.cumsum()
     parts = min(len(work), threads_for(running[-1]))
-    cuts = np.searchsorted(running - work / 2, running[-1] * np.arange(1, parts) / parts)
-    run_ranges(task, [0, *cuts.tolist(), len(work)])
+    if parts > 1:
+        cuts = np.searchsorted(running - work / 2, running[-1] * np.arange(1, parts) / parts)
+        run_ranges(task, [0, *cuts.tolist(), len(work)])
+    else:
+        task(0, len(work))
 
 
 @functools.cache

@@ -1,12 +1,12 @@
 """Score a tile of `LANES` rows against many centres, quickly and with a known error.
 
-A score is |c|^2 - 2 x.c, on float32 copies that are centred and scaled. A *tile* holds the rows as
-(column, lane), and a *panel* holds the centres. Wide rows are rounded further, to 16-bit integers,
-which x86 multiplies twice as fast. Scoring ends with a cutoff for each row: a centre that scores
-above it cannot be the nearest, even if the rounding errors of `n_terms` columns all add up.
+A score is |x|^2 + |c|^2 - 2 x.c, on float32 copies that are centred and scaled. A *tile* holds the
+rows as (column, lane), and a *panel* holds the centres. Wide rows are rounded further, to 16-bit
+integers, which x86 multiplies twice as fast. Each row gets a cutoff: a centre that scores above it
+cannot be the nearest, even if the rounding errors of `n_terms` columns all add up.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +24,8 @@ from streamclust.kernels.vectors import (
     lanes_of,
     load,
     load_lanes,
+    load_whole,
+    offset,
     prefetch,
     round_pairs,
     sqrt,
@@ -34,8 +36,22 @@ from streamclust.kernels.vectors import (
 )
 
 PANEL = 6  # centres that are scored at once
-_UNIT, _ERROR_PER_NORM, _LEAST_ERROR = range(3)  # rows of the `terms` of rounded centres
+_SQUARE, _UNIT, _ERROR_PER_NORM, _LEAST_ERROR = range(4)  # rows of `Scratch.terms`
 _INTEGER_NORM = 32000.0  # rows and centres are scaled to this length before they are rounded
+_FEW_COLUMNS = 3  # up to here, a transposition would move mostly padding
+_LINE_BYTES = 64
+_WHOLE = 1 << 16  # 1, in fixed point
+
+
+class Scratch(NamedTuple):
+    """What one search works in. Its m centres are padded to whole groups of `PANEL`."""
+
+    frame: Floats  # (2, width) the origin, and each column's factor
+    panel: Rows  # -2c, as (group, chunk, centre, column): six centres need only one pointer
+    integers: NDArray[np.int16]  # the same in pairs of columns; empty unless rows are rounded
+    terms: Rows  # (4, m)
+    tile: Rows  # (width * LANES,)
+    scores: Rows  # (m * LANES,)
 
 
 @inline
@@ -60,47 +76,64 @@ def choose_frame(rows: Rows, ids: Ints, any_center: Floats, scale: Floats, frame
 
 
 @inline
-def pack_centers(
-    centers: Floats, center_ids: Ints, frame: Floats, panel: Rows, squares: Rows
-) -> None:
-    """Fill `panel` with -2c and `squares` with |c|^2. Padding gets an infinite score."""
-    for place in range(len(panel)):
+def pack_centers(centers: Floats, center_ids: Ints, scratch: Scratch) -> None:
+    """Fill the panel and the centres' squared norms. Padding gets a score that never wins."""
+    origin, factors, squares = scratch.frame[0], scratch.frame[1], scratch.terms[_SQUARE]
+    for place in range(len(squares)):
         center, sums = centers[center_ids[min(place, len(center_ids) - 1)]], chunk_of(0.0)
-        for column in range(0, len(center), CHUNK):
-            moved = (load(center, column) - load(frame[0], column)) * load(frame[1], column)
-            store(panel[place], column, moved * -2.0)
+        first = _first_term(place, len(origin))
+        for column in range(0, len(origin), CHUNK):
+            moved = (load(center, column) - load(origin, column)) * load(factors, column)
+            store_whole(scratch.panel, first + column * PANEL, moved * -2.0)
             sums = sums + moved * moved
         squares[place] = total(sums) if place < len(center_ids) else np.inf
 
 
 @inline
-def round_centers(
-    panel: Rows, squares: Rows, n_terms: float, integers: NDArray[np.int16], terms: Rows
-) -> None:
-    """Fill `integers`, and `terms` with what turns a product into a score and its error."""
+def round_centers(n_terms: float, scratch: Scratch) -> None:
+    """Fill the integers, and the terms that turn a product into a score and its error."""
     # Rounding moves a vector by at most half a step in each column.
     rounding, relative = 0.52 * np.sqrt(n_terms) / _INTEGER_NORM, _float_error(n_terms)
-    for place in range(len(panel)):
-        norm = np.sqrt(squares[place] + 1e-36)
-        for column in range(0, panel.shape[1], CHUNK):
-            store(
-                integers[place], column, load(panel[place], column) * (_INTEGER_NORM / (2 * norm))
+    terms, width = scratch.terms, scratch.frame.shape[1]
+    for place in range(terms.shape[1]):
+        norm = np.sqrt(terms[_SQUARE, place] + 1e-36)
+        source, target = _first_term(place, width), 2 * _first_term(place, paired(width))
+        for column in range(0, width, CHUNK):
+            values = load_whole(scratch.panel, source + column * PANEL) * (
+                _INTEGER_NORM / (2 * norm)
             )
+            half = column % (2 * CHUNK)
+            store_whole(scratch.integers, target + (column - half) * PANEL + half, values)
         terms[_UNIT, place] = 2 * norm / _INTEGER_NORM**2
         terms[_ERROR_PER_NORM, place] = norm * (4 * rounding + 2 * relative)
-        terms[_LEAST_ERROR, place] = squares[place] * relative + 1e-30
+        terms[_LEAST_ERROR, place] = terms[_SQUARE, place] * relative + 1e-30
 
 
 @inline
-def pack_rows(rows: Rows, ids: Ints, frame: Floats, tile: Rows) -> Any:
-    """Fill `tile`, and return the rows' squared norms. Spare lanes repeat the last row."""
-    squares = lanes_of(0.0)
+def paired(width: int) -> int:
+    """The pairs of columns in a row, in whole chunks."""
+    return -(-width // (2 * CHUNK)) * CHUNK
+
+
+@inline
+def pack_rows(rows: Rows, ids: Ints, scratch: Scratch) -> Any:
+    """Fill the tile, and return the rows' squared norms. Spare lanes repeat the last row."""
+    frame, tile, squares = scratch.frame, scratch.tile, lanes_of(0.0)
+    if rows.shape[1] <= _FEW_COLUMNS:
+        for column in range(rows.shape[1]):
+            shift, factor = frame[0, column], frame[1, column]
+            for lane in range(LANES):
+                value = rows[_in_lane(ids, lane), np.uintp(column)]
+                tile[np.uintp(column * LANES + lane)] = (value - shift) * factor
+            values = load_lanes(tile, column * LANES)
+            squares = fma(values, values, squares)
+        return squares
     for first in range(0, rows.shape[1], CHUNK):
         origin, factors = load(frame[0], first), load(frame[1], first)
         part = tile[first * LANES :][: CHUNK * LANES]
         for lane in range(LANES):
-            row = rows[np.uintp(ids[lane if len(ids) == LANES else min(lane, len(ids) - 1)])]
-            store_whole(part, lane * CHUNK, (load(row, first) - origin) * factors)
+            moved = (load(rows[_in_lane(ids, lane)], first) - origin) * factors
+            store_whole(part, lane * CHUNK, moved)
         transpose(part)
         sums = lanes_of(0.0)
         for column in range(CHUNK):
@@ -111,59 +144,52 @@ def pack_rows(rows: Rows, ids: Ints, frame: Floats, tile: Rows) -> Any:
 
 
 @inline
-def score_floats(
-    tile: Rows, panel: Rows, squares: Rows, scores: Rows, rows: Rows, upcoming: Ints
-) -> None:
-    _multiply(tile, panel, rows.shape[1], squares, scores, rows, upcoming)
+def score_floats(row_squares: Any, scratch: Scratch, rows: Rows, upcoming: Ints) -> None:
+    tile, panel, squares = scratch.tile, scratch.panel, scratch.terms[_SQUARE]
+    _multiply(tile, panel, rows.shape[1], row_squares, squares, scratch.scores, rows, upcoming)
 
 
 @inline
-def float_cutoff(scores: Rows, n_padded: int, row_squares: Any, n_terms: float) -> tuple[Any, Any]:
-    """The best score and the cutoff."""
-    best = lanes_of(np.inf)
-    for first in range(0, n_padded, PANEL):
-        least = lanes_of(np.inf)  # short chains of minima run side by side
-        for place in range(PANEL):
-            score = load_lanes(scores, (first + place) * LANES)
-            least = if_less(score, least, score, least)
-        best = if_less(least, best, least, best)
+def float_cutoff(best: Any, row_squares: Any, n_terms: float) -> Any:
     # A score errs by under g (|x| + |c|)^2, and |c| <= |x| + distance. So the margin between two
     # scores needs only this row's norm and best score, wherever the far centres are.
-    return best, best + fma(row_squares, 10.0, best * 2.0) * (2 * _float_error(n_terms)) + 1e-30
+    return best + fma(row_squares, 8.0, best * 2.0) * (2 * _float_error(n_terms)) + 1e-30
 
 
 @inline
 def score_integers(
-    tile: Rows,
-    row_squares: Any,
-    pairs: NDArray[np.int32],
-    panel: NDArray[np.int32],
-    zeros: NDArray[np.int32],
-    products: NDArray[np.int32],
-    rows: Rows,
-    upcoming: Ints,
-) -> None:
-    factor, n_pairs = lanes_of(_INTEGER_NORM) / sqrt(row_squares + 1e-36), (rows.shape[1] + 1) // 2
+    row_squares: Any, n_terms: float, scratch: Scratch, rows: Rows, upcoming: Ints
+) -> Any:
+    """Set each score to the least that it can be, and return the cutoff."""
+    tile, terms, scores = scratch.tile, scratch.terms, scratch.scores
+    pairs, products = tile.view(np.int32), scores.view(np.int32)  # each replaces its float32 form
+    row_norms, n_pairs = sqrt(row_squares + 1e-36), (rows.shape[1] + 1) // 2
+    factor = lanes_of(_INTEGER_NORM) / row_norms
     for pair in range(n_pairs):
         even, odd = load_lanes(tile, 2 * pair * LANES), load_lanes(tile, (2 * pair + 1) * LANES)
         store_whole(pairs, pair * LANES, round_pairs(even * factor, odd * factor))
-    _multiply(pairs, panel, n_pairs, zeros, products, rows, upcoming)
+    panel, zero = scratch.integers.view(np.int32), lanes_of(np.int32(0))
+    _multiply(pairs, panel, n_pairs, zero, terms[_SQUARE], products, rows, upcoming)
 
-
-@inline
-def integer_cutoff(
-    products: NDArray[np.int32], squares: Rows, terms: Rows, row_squares: Any, scores: Rows
-) -> tuple[Any, Any]:
-    """Turn products into the least that each score can be. Return the best, and the cutoff."""
-    row_norms, best, cutoff = sqrt(row_squares + 1e-36), lanes_of(np.inf), lanes_of(np.inf)
-    for place in range(len(squares)):
+    cutoff = lanes_of(np.inf)
+    for place in range(terms.shape[1]):
         product = as_floats(load_lanes(products, place * LANES)) * row_norms
-        score = fma(product, terms[_UNIT, place], squares[place])
+        score = fma(product, terms[_UNIT, place], row_squares + terms[_SQUARE, place])
         error = fma(row_norms, terms[_ERROR_PER_NORM, place], terms[_LEAST_ERROR, place])
         store_whole(scores, place * LANES, score - error)
         cutoff = if_less(score + error, cutoff, score + error, cutoff)
-        best = if_less(score - error, best, score - error, best)
-    return best, cutoff
+    return fma(row_squares, _float_error(0.0), cutoff)
+
+
+@inline
+def _in_lane(ids: Ints, lane: int) -> Any:
+    return np.uintp(ids[lane if len(ids) == LANES else min(lane, len(ids) - 1)])
+
+
+@inline
+def _first_term(place: int, n_terms: int) -> int:
+    """Where a centre starts in a panel."""
+    return place // PANEL * PANEL * n_terms + place % PANEL * CHUNK
 
 
 @inline
@@ -177,38 +203,40 @@ def _multiply(
     tile: NDArray[Any],
     panel: NDArray[Any],
     depth: int,
-    offsets: NDArray[Any],
+    start: Any,
+    offsets: Rows,
     out: NDArray[Any],
     rows: Rows,
     upcoming: Ints,
 ) -> None:
-    """out = offsets + panel x tile, six centres at a time in registers.
+    """out = start + offsets + panel x tile, six centres at a time in registers.
 
-    Meanwhile `rows[upcoming]` are fetched, a cache line at a time, so that memory never waits.
+    Meanwhile `rows[upcoming]` are fetched at an even pace, so that memory never waits.
     """
-    share = -(-LANES * PANEL // len(panel))
-    columns_per_line = 64 // rows.itemsize
-    steps_per_line = columns_per_line if depth == rows.shape[1] else columns_per_line // 2
-    for group in range(len(panel) // PANEL):
-        six, starts = panel[group * PANEL :], offsets[group * PANEL :]
-        fetched = upcoming[group * share : (group + 1) * share]
-        a, b, c = lanes_of(starts[0]), lanes_of(starts[1]), lanes_of(starts[2])
-        d, e, f = lanes_of(starts[3]), lanes_of(starts[4]), lanes_of(starts[5])
-        for row in fetched:  # a row seldom starts where a cache line does, so it ends in one more
-            prefetch(rows[np.uintp(row)], rows.shape[1] - 1)
-        first = column = 0
-        while first < depth:
-            for row in fetched:
-                prefetch(rows[np.uintp(row)], column)
-            for step in range(np.uintp(first), np.uintp(min(first + steps_per_line, depth))):
-                values = load_lanes(tile, np.intp(step) * LANES)
-                a = fma(values, six[0, step], a)
-                b = fma(values, six[1, step], b)
-                c = fma(values, six[2, step], c)
-                d = fma(values, six[3, step], d)
-                e = fma(values, six[4, step], e)
-                f = fma(values, six[5, step], f)
-            first, column = first + steps_per_line, column + columns_per_line
+    n_groups, span = len(offsets) // PANEL, (rows.shape[1] - 1) * rows.itemsize
+    n_lines = 1 + -(-span // _LINE_BYTES)  # a row seldom starts where a cache line does
+    spacing = np.uintp(span // max(1, n_lines - 1))
+    pace = np.uintp(min(_WHOLE, _WHOLE * n_lines * LANES // (n_groups * depth)))
+    lane_mask, cursor = np.uintp(LANES - 1 if len(upcoming) >= LANES else 0), np.uintp(0)
+    stride = len(panel) // n_groups
+    for group in range(n_groups):
+        own = offsets[group * PANEL :]
+        a, b, c = offset(start, own[0]), offset(start, own[1]), offset(start, own[2])
+        d, e, f = offset(start, own[3]), offset(start, own[4]), offset(start, own[5])
+        for step in range(np.uintp(depth)):
+            row = upcoming[cursor // np.uintp(_WHOLE) & lane_mask]
+            prefetch(rows[np.uintp(row)], cursor // np.uintp(_WHOLE * LANES) * spacing)
+            cursor += pace
+            values = load_lanes(tile, np.intp(step) * LANES)
+            term = group * stride + np.intp(
+                step + step // np.uintp(CHUNK) * np.uintp((PANEL - 1) * CHUNK)
+            )
+            a = fma(values, panel[np.uintp(term)], a)
+            b = fma(values, panel[np.uintp(term + CHUNK)], b)
+            c = fma(values, panel[np.uintp(term + 2 * CHUNK)], c)
+            d = fma(values, panel[np.uintp(term + 3 * CHUNK)], d)
+            e = fma(values, panel[np.uintp(term + 4 * CHUNK)], e)
+            f = fma(values, panel[np.uintp(term + 5 * CHUNK)], f)
         place = group * PANEL * LANES
         store_whole(out, place + 0 * LANES, a)
         store_whole(out, place + 1 * LANES, b)

@@ -25,6 +25,7 @@ from streamclust.kernels.llvm import (
     converted,
     fit_in,
     pointer_to,
+    repeated,
     rounded_bits,
     shuffled,
 )
@@ -34,6 +35,7 @@ if _features is None:
     _features = llvmlite.binding.get_host_cpu_features().flatten()
 
 CHUNK = 8
+TAGS = 128  # the numbers that `rank` can write into the last bits of a float32
 # Six accumulators of this many lanes fill 12 registers of AVX-512 or AVX2, and 24 of Arm's 32.
 LANES = 32 if "+avx512f" in _features else 16
 HAS_PAIRED_MULTIPLY = "+avx2" in _features
@@ -67,6 +69,17 @@ def load(_: Any, row: Any, start: Any) -> Typed:
                 operands = [pointer, INT32(1), mask, stored(None)]
                 builder.store(call_llvm(builder, "masked.load", stored, operands, stored), result)
         return converted(builder, builder.load(result), ir.DoubleType())
+
+    return _CHUNK(row, types.intp), code
+
+
+@intrinsic
+def load_whole(_: Any, row: Any, start: Any) -> Typed:
+    """As `load`, where the whole chunk is known to exist."""
+
+    def code(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        stored = builder.load(pointer_to(context, builder, row, *args, CHUNK), align=1)
+        return converted(builder, stored, ir.DoubleType())
 
     return _CHUNK(row, types.intp), code
 
@@ -149,6 +162,50 @@ def fma(_: Any, left: Any, right: Any, addend: Any) -> Typed:
 
 
 @intrinsic
+def offset(_: Any, values: Any, amount: Any) -> Typed:
+    """`values + amount`. Pairs are left as they are, since they count in other units."""
+
+    def code(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        if values == _PAIRS:
+            return args[0]
+        return builder.fadd(*as_vectors(context, builder, values, signature, args))
+
+    return values(values, amount), code
+
+
+@intrinsic
+def rank(_: Any, least: Any, second: Any, values: Any, tag: Any) -> Typed:
+    """The least and second least lanes, given more `values`, whose last bits are set to `tag`.
+
+    Lanes are compared as integers, which is quicker. Negative ones come first, in any order.
+    """
+
+    def code(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = ir.VectorType(INT32, LANES)
+        low, next_low, bits = (builder.bitcast(lanes, kind) for lanes in args[:3])
+        tags = repeated(builder, builder.trunc(args[3], INT32), LANES)
+        key = builder.or_(builder.and_(bits, kind([-TAGS] * LANES)), tags)
+        loser = call_llvm(builder, "smax", kind, [low, key], kind)
+        ranked = (
+            call_llvm(builder, "smin", kind, pair, kind) for pair in ([low, key], [next_low, loser])
+        )
+        floats = [builder.bitcast(lanes, args[0].type) for lanes in ranked]
+        return context.make_tuple(builder, signature.return_type, floats)
+
+    return types.UniTuple(_LANES, 2)(least, second, values, types.intp), code
+
+
+@intrinsic
+def tags_of(_: Any, values: Any) -> Typed:
+    def code(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = ir.VectorType(INT32, LANES)
+        tags = builder.and_(builder.bitcast(args[0], kind), kind([TAGS - 1] * LANES))
+        return builder.sitofp(tags, args[0].type)
+
+    return _LANES(values), code
+
+
+@intrinsic
 def round_pairs(_: Any, first: Any, second: Any) -> Typed:
     """Round two sets of lanes to 16-bit integers, side by side in each lane."""
 
@@ -224,11 +281,12 @@ def transpose(_: Any, array: Any) -> Typed:
 
 
 @intrinsic
-def prefetch(_: Any, row: Any, start: Any) -> Typed:
-    """Ask for the cache line of `row[start]` ahead of its use."""
+def prefetch(_: Any, row: Any, offset: Any) -> Typed:
+    """Ask for the cache line that is `offset` bytes into a row, ahead of its use."""
 
     def code(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        pointer = builder.bitcast(pointer_to(context, builder, row, *args, 1), cgutils.voidptr_t)
+        first = context.make_array(row)(context, builder, args[0]).data
+        pointer = builder.gep(builder.bitcast(first, cgutils.voidptr_t), [args[1]])
         operands = [pointer, INT32(0), INT32(2), INT32(1)]  # to read, into L2, as data
         call_llvm(builder, "prefetch", None, operands, ir.VoidType())
 

@@ -16,11 +16,12 @@ from streamclust.arrays import Block, Flags, Floats, Ints, read_only
 from streamclust.clustering import Clustering
 from streamclust.kernels.distances import squared_distances_to
 from streamclust.kernels.groups import group_by, pool
+from streamclust.kernels.jit import kernel
 from streamclust.kernels.nearest import nearest_centers
 from streamclust.methods import load_method
 from streamclust.methods.lloyd import Lloyd
 from streamclust.methods.means import describe_means
-from streamclust.methods.seeding import draw, draw_several, starting_centers
+from streamclust.methods.seeding import draw_several, starting_centers
 from streamclust.options import Options
 from streamclust.space import Space
 from streamclust.summary import Summary
@@ -183,10 +184,11 @@ def _breath(state: Lloyd, depth: int, least_gain: float, rng: np.random.Generato
 
 def _beside_costliest(state: Lloyd, count: int, rng: np.random.Generator) -> Floats:
     """New centres, each a small step from a costly cluster's centre towards one of its points."""
-    costs = state.weights * state.squared
-    groups = group_by(state.labels, len(state.centers))
-    costliest = np.argsort(-np.bincount(state.labels, costs, groups.size), kind="stable")[:count]
-    towards = [own[draw(costs[own], rng)] for own in map(groups.of, costliest) if len(own)]
+    costs = np.bincount(state.labels, state.weights * state.squared, len(state.centers))
+    drawn = np.full(len(costs), -1)
+    _draw_in_each(state.labels, state.weights, state.squared, costs * rng.random(len(costs)), drawn)
+    towards = drawn[(-costs).argsort(kind="stable")[:count]]
+    towards = towards[towards >= 0]
     centers = state.centers[state.labels[towards]]
     return state.space.projected(centers + 0.01 * (state.points[towards] - centers))
 
@@ -208,3 +210,15 @@ def _most_useful(state: Lloyd, count: int) -> Flags:
             if len(spared) < count:
                 spared.add(int(neighbours[center]))
     return kept
+
+
+@kernel
+def _draw_in_each(
+    labels: Ints, weights: Floats, squared: Floats, lots: Floats, drawn: Ints
+) -> None:
+    """In each cluster, the point at which the running cost passes the cluster's lot."""
+    for point in range(len(labels)):
+        own = np.uintp(labels[point])
+        if lots[own] >= 0:
+            drawn[own] = point
+        lots[own] -= weights[point] * squared[point]

@@ -14,7 +14,17 @@ from streamclust.kernels.distances import squared_distance
 from streamclust.kernels.jit import inline, kernel
 from streamclust.kernels.nearest import EXACT, find_nearest
 from streamclust.kernels.threads import run_split
-from streamclust.kernels.vectors import CHUNK, fma, load, padded, store
+from streamclust.kernels.vectors import (
+    CHUNK,
+    chunk_of,
+    fma,
+    load,
+    load_whole,
+    padded,
+    store,
+    store_whole,
+    total,
+)
 from streamclust.space import Space
 
 _MOST_STEPS = 1000
@@ -28,23 +38,23 @@ class Lloyd:
         self.space, self.centers = space, centers
         self.labels = np.zeros(len(points), np.int64)
         self.squared = np.full(len(points), -1.0)  # negative: the point has no centre yet
-        self._stale = np.ones(
-            len(centers), np.bool_
-        )  # centres that may not be their cluster's mean
+        self._stale = np.ones(len(centers), np.bool_)  # these may not be their cluster's mean
         self._assign(self._stale.copy())
 
     @property
     def cost(self) -> float:
-        return float((self.weights * self.squared).sum())
+        return _weighted_sum(self.weights, self.squared)
 
     def changed(self, kept: Flags, added: Floats) -> "Lloyd":
         """A copy that has only the `kept` centres, followed by the `added` ones."""
         twin = copy.copy(self)
         twin.centers = np.concatenate([self.centers[kept], added])
-        twin.labels = np.maximum(np.cumsum(kept) - 1, 0)[self.labels]
-        twin.squared = np.where(kept[self.labels], self.squared, -1.0)
-        moved = np.arange(len(twin.centers)) >= kept.sum()
-        twin._stale = np.concatenate([self._stale[kept], np.ones(len(added), np.bool_)])
+        twin.labels, twin.squared = self.labels.copy(), self.squared.copy()
+        if len(twin.centers) < len(kept) + len(added):
+            twin.squared[~kept[self.labels]] = -1.0
+            twin.labels = np.maximum(kept.cumsum() - 1, 0)[self.labels]
+        moved = np.arange(len(twin.centers)) >= len(twin.centers) - len(added)
+        twin._stale = np.concatenate([self._stale[kept], moved[len(moved) - len(added) :]])
         twin._assign(moved)
         return twin
 
@@ -52,7 +62,7 @@ class Lloyd:
         """Step until nothing changes, or a step gains under `least_gain`. No cluster ends empty."""
         cost = self.cost
         for _ in range(_MOST_STEPS):
-            if not self._stale.any():
+            if not np.count_nonzero(self._stale):
                 break
             self._step()
             cost, before = self.cost, cost
@@ -63,7 +73,7 @@ class Lloyd:
         return self
 
     def _step(self) -> None:
-        moved, self._stale = self._stale, np.zeros_like(self._stale)
+        moved, self._stale = self._stale, np.zeros(len(self._stale), np.bool_)
         none_empty = _move(self.points, self.weights, self.labels, moved, self.centers)
         if self.space.is_spherical or self.space.categories is not None:
             self.centers[moved] = self.space.projected(self.centers[moved])
@@ -74,7 +84,7 @@ class Lloyd:
     def _fill_empty_cluster(self) -> bool:
         """Move an empty cluster's centre onto the costliest point that has company."""
         sizes = np.bincount(self.labels, minlength=len(self.centers))
-        if sizes.all():
+        if np.count_nonzero(sizes) == len(sizes):
             return False
         costs = np.where(sizes[self.labels] > 1, self.weights * self.squared, 0)
         empty, point = sizes.argmin(), costs.argmax()
@@ -91,6 +101,15 @@ class Lloyd:
             _reassign(points[start:stop], self.centers, moved, scale, labels, squared, self._stale)
 
         run_split(reassign, len(points), (np.count_nonzero(moved) + 32) * (points.shape[1] + 4) / 2)
+
+
+@kernel
+def _weighted_sum(weights: Floats, values: Floats) -> float:
+    sums = chunk_of(0.0)
+    for first in range(0, len(values), CHUNK):
+        sums = fma(load(weights, first), load(values, first), sums)
+    weighted: float = total(sums)
+    return weighted
 
 
 @kernel
@@ -118,7 +137,9 @@ def _add_up(
                 if totals[own] == 0:  # sums about a cluster's first point lose no digits
                     store(centers[own], column, values)
                 gap = values - load(centers[own], column)
-                store(sums[own], column, fma(gap, weights[point], load(sums[own], column)))
+                store_whole(
+                    sums[own], column, fma(gap, weights[point], load_whole(sums[own], column))
+                )
             totals[own] += weights[point]
     none_empty = True
     for center in range(len(centers)):

@@ -3,7 +3,8 @@
 import numpy as np
 
 from streamclust.arrays import Floats, Ints, as_rows, read_only
-from streamclust.kernels.distances import squared_distances_to
+from streamclust.kernels.distances import squared_distance, squared_distances_to
+from streamclust.kernels.jit import kernel
 from streamclust.kernels.nearest import nearest_centers
 from streamclust.methods import load_method
 from streamclust.options import Options
@@ -39,24 +40,24 @@ def _spread_out(
     Past a few hundred centres, k-means++ draws several at a time: they seldom fall together.
     """
     points, squared = read_only(summary.means), np.full(summary.size, np.inf)
-    chosen = latest = np.array([draw(summary.weights, rng)])
-    while len(chosen) < count:
-        seeds = summary.means[latest]
-        nearest = (
-            nearest_centers(points, seeds, scale).clip(0)
-            if len(seeds) > 1
-            else np.zeros(summary.size, np.int64)
-        )
-        np.minimum(squared, squared_distances_to(points, seeds, nearest, scale), out=squared)
-        if farthest:
-            latest = np.array([squared.argmax()])
-        elif len(chosen) < _DRAWN_ONE_BY_ONE:
-            latest = np.array([draw(summary.weights * squared, rng)])
-        else:
-            latest = draw_several(
-                summary.weights * squared, min(len(chosen) // 16, count - len(chosen)), rng
+    chosen, one_by_one = np.empty(count, np.int64), count if farthest else _DRAWN_ONE_BY_ONE
+    chosen[0], n_known, n_chosen = draw(summary.weights, rng), 0, 1
+    while n_chosen < count:
+        seeds, n_known = summary.means[chosen[n_known:n_chosen]], n_chosen
+        if n_chosen < one_by_one:
+            chosen[n_chosen] = _draw_next(
+                points, summary.weights, seeds[0], scale, squared, rng.random()
             )
-        chosen = np.concatenate([chosen, latest])
+            if farthest:
+                chosen[n_chosen] = squared.argmax()
+            n_chosen += 1
+        else:
+            nearest = nearest_centers(points, seeds, scale).clip(0)
+            np.minimum(squared, squared_distances_to(points, seeds, nearest, scale), out=squared)
+            n_chosen = min(n_chosen + n_chosen // 16, count)
+            chosen[n_known:n_chosen] = draw_several(
+                summary.weights * squared, n_chosen - n_known, rng
+            )
     return summary.means.take(chosen, axis=0)
 
 
@@ -69,3 +70,20 @@ def draw(odds: Floats, rng: np.random.Generator) -> int:
 def draw_several(odds: Floats, count: int, rng: np.random.Generator) -> Ints:
     """`count` different indices, drawn in proportion to `odds` (Efraimidis and Spirakis, 2006)."""
     return np.sort(np.argpartition(odds / rng.exponential(size=len(odds)), -count)[-count:])
+
+
+@kernel
+def _draw_next(
+    points: Floats, weights: Floats, seed: Floats, scale: Floats, squared: Floats, lot: float
+) -> int:
+    """Lower `squared` by one more seed, and draw a point by its cost. `lot` is uniform."""
+    cost = 0.0
+    for point in range(len(points)):
+        squared[point] = min(squared[point], squared_distance(points[point], seed, scale))
+        cost += weights[point] * squared[point]
+    left = lot * cost
+    for point in range(len(points)):
+        left -= weights[point] * squared[point]
+        if left < 0:
+            return point
+    return len(points) - 1

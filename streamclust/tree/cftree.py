@@ -14,8 +14,7 @@ import numpy as np
 from streamclust.arrays import Block, Floats, Ints, Rows
 from streamclust.categories import Categories
 from streamclust.errors import InputError
-from streamclust.kernels.distances import squared_distances_to
-from streamclust.summary import Summary, merge_in_place
+from streamclust.summary import Summary, merge_in_place, row_keys
 from streamclust.tree.blocks import BlockBuffer
 from streamclust.tree.condense import NEIGHBOURHOOD, merge_cheapest, plan_merges
 from streamclust.tree.divide import Division
@@ -226,10 +225,8 @@ class CFTree:
     def _settle(self, parents: list[Ints], target: int) -> None:
         """Bring the tree back within its budget and its branching factor, after it has grown."""
         # Copies of a row can reach different entries, and must not count against the budget.
-        if self.entries.is_exact:
-            labels = self.entries.label_repeats()
-            if labels.max() + 1 < len(labels):
-                self.entries, parents = merge_in_place(self.entries, labels, self.scale), []
+        if self.entries.is_exact and (labels := self.entries.label_repeats()) is not None:
+            self.entries, parents = merge_in_place(self.entries, labels, self.scale), []
         if self.entries.size > self.settings.max_entries:
             self._rebuild(parents, target)
             parents = []
@@ -249,7 +246,7 @@ class CFTree:
     def _keep(self, which: Ints) -> None:
         """Keep these entries, in this order."""
         for array in self.entries:
-            array[: len(which)] = array[which]
+            array[: len(which)] = array.take(which, axis=0)
         self.entries, self.levels = self.entries.take(slice(len(which))), []
 
     def _extend(self, count: int) -> Summary:
@@ -289,10 +286,5 @@ class CFTree:
 
 
 def _outnumber(rows: Rows, count: int, scale: Floats) -> bool:
-    """Whether the distinct rows are surely more than `count`: equal rows have equal distances."""
-    some = rows[: 2 * count]
-    uneven = scale * np.random.default_rng(0).uniform(1, 2, len(scale))
-    squared = squared_distances_to(
-        some, some[:1].astype(np.float64), np.zeros(len(some), np.int64), uneven
-    )
-    return len(np.unique(squared)) > count
+    """Whether the distinct rows are surely more than `count`."""
+    return len(np.unique(row_keys(rows[: 2 * count], scale))) > count

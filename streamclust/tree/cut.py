@@ -5,8 +5,8 @@ import numpy as np
 from streamclust.arrays import Block, Floats, Ints, Rows
 from streamclust.kernels.distances import squared_distance
 from streamclust.kernels.jit import inline
-from streamclust.kernels.vectors import CHUNK, chunk_of, fma, load, store, total
-from streamclust.tree.moments import ORIGIN, SQUARES, SUMS, measure_alone, set_origin
+from streamclust.kernels.vectors import CHUNK, chunk_of, fma, load, load_whole, store, total
+from streamclust.tree.moments import ORIGIN, SQUARES, SUMS, measure, measure_alone, set_origin
 
 _SAMPLE = 32
 _POWER_STEPS = 2
@@ -23,40 +23,44 @@ def cut(block: Block, ids: Ints, scale: Floats, plane: Floats, spare: Ints) -> i
         spare[sample] = ids[sample * step + step // 2]
     for attempt in range(2):
         if attempt == 0:
-            offset = _principal_plane(block, spare[:n_samples], scale, plane)
+            offset = _principal_plane(block, spare[:n_samples], scale, plane, spare[n_samples:])
         else:  # the sample held only copies of one row
             offset = _plane_before_farthest(block, ids, scale, plane)
-        n_near = n_far = 0
-        for row in ids:
-            beyond = _along(block.rows[np.uintp(row)], plane) > offset
-            ids[np.uintp(n_near)] = spare[np.uintp(n_far)] = row
-            n_near, n_far = n_near + 1 - beyond, n_far + beyond
-        for place in range(n_far):
-            ids[n_near + place] = spare[place]
-        if n_near and n_far:
+        n_near = _part(block.rows, ids, plane, offset, spare)
+        if 0 < n_near < len(ids):
             return n_near
     return len(ids) // 2
 
 
 @inline
-def _principal_plane(block: Block, sample: Ints, scale: Floats, plane: Floats) -> float:
+def _part(rows: Rows, ids: Ints, plane: Floats, offset: float, spare: Ints) -> int:
+    """Put first the rows on the near side of a plane, and return their number."""
+    n_near = n_far = 0
+    for row in ids:
+        is_beyond = _along(rows[np.uintp(row)], plane) > offset
+        ids[np.uintp(n_near)] = spare[np.uintp(n_far)] = row
+        n_near, n_far = n_near + 1 - is_beyond, n_far + is_beyond
+    for place in range(n_far):
+        ids[np.uintp(n_near + place)] = spare[place]
+    return n_near
+
+
+@inline
+def _principal_plane(
+    block: Block, sample: Ints, scale: Floats, plane: Floats, spare: Ints
+) -> float:
     """The plane through the sample's mean, across its widest direction by power iteration."""
     weight = measure_alone(block, sample, plane)
     origin, pull = plane[ORIGIN], plane[SUMS]
     for column in range(0, len(scale), CHUNK):
         store(origin, column, fma(load(pull, column), 1 / weight, load(origin, column)))
+    # The first guess points at the early half of the sample, which is right for sorted rows.
+    beyond = sample[: len(sample) // 2]
     for step in range(_POWER_STEPS + 1):
-        for column in range(0, len(scale), CHUNK):
-            store(pull, column, chunk_of(0.0))
-        # The first guess points at the early half of the sample, which is right for sorted rows.
-        for row in sample if step else sample[: len(sample) // 2]:
-            # Only the side counts, as in 2-means, which also keeps the sums from overflowing.
-            if step == 0 or _along(block.rows[row], plane) > 0:
-                share = block.weights[row] / weight
-                for column in range(0, len(scale), CHUNK):
-                    gap = load(block.rows[row], column) - load(origin, column)
-                    store(pull, column, fma(gap, share, load(pull, column)))
-        _set_normal(plane, scale)
+        if step:  # only the side counts, as in 2-means, which also keeps the sums from overflowing
+            beyond = sample[_part(block.rows, sample, plane, 0.0, spare) :]
+        if len(beyond):
+            _set_normal(plane, 1 / measure(block, beyond, plane), scale)
     return 0.0
 
 
@@ -71,23 +75,23 @@ def _plane_before_farthest(block: Block, ids: Ints, scale: Floats, plane: Floats
             farthest, most = row, squared
     for column in range(0, len(scale), CHUNK):
         store(plane[SUMS], column, load(block.rows[farthest], column) - load(plane[ORIGIN], column))
-    _set_normal(plane, scale)
+    _set_normal(plane, 1.0, scale)
     return most / 2
 
 
 @inline
-def _set_normal(plane: Floats, scale: Floats) -> None:
+def _set_normal(plane: Floats, share: float, scale: Floats) -> None:
     """Take the direction in the row of the sums; the scale is applied once for each factor."""
     for column in range(0, len(scale), CHUNK):
         factor = load(scale, column)
-        store(plane[_NORMAL], column, load(plane[SUMS], column) * factor * factor)
+        store(plane[_NORMAL], column, load(plane[SUMS], column) * share * factor * factor)
 
 
 @inline
 def _along(row: Rows, plane: Floats) -> float:
     sums = chunk_of(0.0)
     for column in range(0, len(row), CHUNK):
-        gap = load(row, column) - load(plane[ORIGIN], column)
-        sums = sums + gap * load(plane[_NORMAL], column)
+        gap = load(row, column) - load_whole(plane[ORIGIN], column)
+        sums = sums + gap * load_whole(plane[_NORMAL], column)
     reach: float = total(sums)
     return reach

@@ -14,7 +14,13 @@ from streamclust.kernels.vectors import padded
 from streamclust.summary import Summary
 from streamclust.tree.cut import cut
 from streamclust.tree.insert import Misfits, sort_by_nearest
-from streamclust.tree.moments import added_error, commit, measure_alone, renew_exemplar
+from streamclust.tree.moments import (
+    added_error,
+    commit,
+    measure_alone,
+    renew_exemplar,
+    without_unit_weights,
+)
 from streamclust.tree.nodes import evenly, rough_centers
 from streamclust.tree.ranges import overflow_error
 from streamclust.tree.rule import strain
@@ -28,10 +34,12 @@ class Division:
     """The pieces of a block's misfits: piece p is `order[spans[p, 0]:spans[p, 1]]`."""
 
     def __init__(self, block: Block, misfits: Misfits, scale: Floats, rule: int, room: int) -> None:
-        self._block, self._order, self._scale, self._rule = block, misfits.order, scale, rule
+        self._block, self._weights = without_unit_weights(block), block.weights
+        self._order, self._scale, self._rule = misfits.order, scale, rule
         self.count, self._room = len(misfits.spans), room
-        self._spans = np.resize(misfits.spans, (room, 2))
-        self._leaves, self._strains = np.resize(misfits.leaves, room), np.empty(room)
+        self._spans, self._leaves = np.empty((room, 2), np.int64), np.empty(room, np.int64)
+        self._spans[: self.count], self._leaves[: self.count] = misfits.spans, misfits.leaves
+        self._strains = np.empty(room)
         self._assess(np.arange(self.count))
 
     def divide(self, limit: float) -> float:
@@ -73,7 +81,7 @@ class Division:
         return added
 
     def _part(self, piece: int, n_parts: int) -> None:
-        rows, weights, _ = self._block
+        rows, weights = self._block.rows, self._weights
         span = self._order[slice(*self._spans[piece])]
         sample = span[evenly(min(len(span), 32 * n_parts), len(span))]
         points = rows[sample].astype(np.float64)
@@ -109,7 +117,7 @@ def _cut_and_assess(
     strains: Floats,
 ) -> None:
     moments = np.empty((3, padded(len(scale))))
-    spare = np.empty(len(order), np.int64)
+    spare = np.empty(2 * len(order), np.int64)
     for place in range(len(pieces)):
         piece = pieces[place]
         if len(halves):

@@ -23,6 +23,7 @@ from streamclust.tree.moments import (
     measure,
     renew_exemplar,
     set_origin,
+    without_unit_weights,
 )
 from streamclust.tree.nodes import Level
 from streamclust.tree.rule import AUTOMATIC, strain
@@ -47,6 +48,7 @@ def insert(
     entries: Summary, levels: list[Level], block: Block, scale: Floats, rule: int, limit: float
 ) -> Misfits:
     """Add to each entry its group of rows, unless the strain would pass `limit`."""
+    block = without_unit_weights(block)
     n_rows, width = block.rows.shape
     routed, spans = _route(block.rows, levels, scale)
 
@@ -167,7 +169,7 @@ def _offer(
         if strain(rule, weight, error, added) <= limit:
             doubled = weight >= 2 * entries.weights[entry]
             commit(entries, entry, moments, weight)
-            if doubled or block.numbers[ids[0]] % _EXEMPLAR_TURN == 0:
+            if doubled or ids[0] % _EXEMPLAR_TURN == 0:
                 held = squared_distance(entries.exemplars[entry], entries.means[entry], scale)
                 renew_exemplar(entries, entry, block, ids[:_CANDIDATES], scale, held)
         else:

@@ -8,11 +8,31 @@ import numpy as np
 from streamclust.arrays import Block, Floats, Ints
 from streamclust.kernels.distances import squared_distance
 from streamclust.kernels.jit import inline
-from streamclust.kernels.vectors import CHUNK, chunk_of, fma, if_less, load, store, total
+from streamclust.kernels.vectors import (
+    CHUNK,
+    chunk_of,
+    fma,
+    if_less,
+    load,
+    load_whole,
+    store,
+    store_whole,
+    total,
+)
 from streamclust.summary import Summary, scaled_sum
 
 # Rows of the scratch array that holds a group's moments.
 ORIGIN, SUMS, SQUARES = range(3)
+
+
+def without_unit_weights(block: Block) -> Block:
+    """The block for `weight_of`: fetching a weight costs as much as fetching a narrow row."""
+    return block._replace(weights=block.weights[:0]) if (block.weights == 1).all() else block
+
+
+@inline
+def weight_of(block: Block, row: int) -> float:
+    return block.weights[np.uintp(row)] if len(block.weights) else 1.0
 
 
 @inline
@@ -20,22 +40,23 @@ def measure(block: Block, ids: Ints, moments: Floats) -> float:
     """Sum w (x - origin) and w (x - origin)^2 over the rows `ids`, and return their weight."""
     origin, sums, squares = moments[ORIGIN], moments[SUMS], moments[SQUARES]
     width, weight = block.rows.shape[1], 0.0
-    for column in range(0, width, CHUNK):
-        store(sums, column, chunk_of(0.0))
-        store(squares, column, chunk_of(0.0))
     # A few rows at a time keep the sums in registers, and their cache lines in reach.
-    for first in range(0, len(ids), 8):
-        some = ids[first : first + 8]
+    first, step = 0, 128 if width <= 32 else 8
+    while first < len(ids):
+        some = ids[first : first + step]
         for column in range(0, width, CHUNK):
-            shift, linear, square = load(origin, column), load(sums, column), load(squares, column)
+            shift, added = load_whole(origin, column), weight
+            linear = square = chunk_of(0.0)
+            if first:
+                linear, square = load_whole(sums, column), load_whole(squares, column)
             for row in some:
+                own = weight_of(block, row)
                 gap = load(block.rows[np.uintp(row)], column) - shift
-                weighted = gap * block.weights[np.uintp(row)]
-                linear, square = linear + weighted, fma(weighted, gap, square)
-            store(sums, column, linear)
-            store(squares, column, square)
-        for row in some:
-            weight += block.weights[np.uintp(row)]
+                weighted = gap * own
+                linear, square, added = linear + weighted, fma(weighted, gap, square), added + own
+            store_whole(sums, column, linear)
+            store_whole(squares, column, square)
+        first, weight = first + step, added
     return weight
 
 
@@ -49,7 +70,7 @@ def set_origin(moments: Floats, point: Floats) -> None:
 def measure_alone(block: Block, ids: Ints, moments: Floats) -> float:
     """Measure rows that have no entry yet, about one of them: copies then give exact zeros."""
     heaviest = ids[0]
-    for row in ids:
+    for row in ids if len(block.weights) else ids[:0]:
         if block.weights[row] > block.weights[heaviest]:
             heaviest = row
     set_origin(moments, block.rows[heaviest])

@@ -17,6 +17,9 @@ def check_range(entries: Summary, spread: Spread, scale: Floats) -> None:
     if len(spread.weights):  # each column is scaled, so each one counts
         ranges = spread.highs[0] - spread.lows[0]
     elif error < _SMALLEST_RANGE**2:
+        extent = np.abs(entries.means[-1] - entries.means[0]).max()
+        if extent >= _SMALLEST_RANGE:
+            return
         extent = np.ptp(entries.means, axis=0).max()
         ranges = np.array([max(extent, np.abs(entries.exemplars - entries.means).max())])
     else:

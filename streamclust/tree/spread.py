@@ -7,7 +7,8 @@ import numpy as np
 from streamclust.arrays import Block, Floats, Rows
 from streamclust.kernels.jit import inline, kernel
 from streamclust.kernels.threads import run_split
-from streamclust.kernels.vectors import CHUNK, chunk_of, if_less, load, store
+from streamclust.kernels.vectors import CHUNK, chunk_of, if_less, load, prefetch, store
+from streamclust.tree.moments import without_unit_weights
 
 _SLICE = 1024  # rows; fixed, so that the sums do not depend on the threads
 
@@ -27,6 +28,7 @@ class Spread(NamedTuple):
 
     @classmethod
     def of_block(cls, block: Block) -> "Spread":
+        block = without_unit_weights(block)
         n_rows, width = block.rows.shape
         parts = cls.empty(-(-n_rows // _SLICE), width)
 
@@ -65,8 +67,8 @@ def _measure_slices(block: Block, start: int, stop: int, out: Spread) -> None:
 @inline
 def _measure(rows: Rows, weights: Floats, out: Spread, part: int) -> None:
     """Sums are taken about the heaviest row, so that a far origin loses no digits."""
-    heaviest, most, weight = 0, 0.0, 0.0
-    for row in range(len(rows)):
+    heaviest, most, weight = 0, 0.0, 0.0 if len(weights) else float(len(rows))
+    for row in range(len(weights)):
         weight += weights[row]
         if weights[row] > most:
             heaviest, most = row, weights[row]
@@ -75,8 +77,9 @@ def _measure(rows: Rows, weights: Floats, out: Spread, part: int) -> None:
         origin = low = high = load(rows[heaviest], column)
         sums = squares = chunk_of(0.0)
         for row in range(len(rows)):
+            prefetch(rows[row], (rows.size + column) * rows.itemsize)  # from the next slice
             values = load(rows[row], column)
-            weighted = (values - origin) * weights[row]
+            weighted = (values - origin) * (weights[row] if len(weights) else 1.0)
             sums, squares = sums + weighted, squares + weighted * (values - origin)
             low, high = if_less(values, low, values, low), if_less(high, values, values, high)
         shift = sums * (1 / weight)
