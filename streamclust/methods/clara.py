@@ -24,6 +24,7 @@ from streamclust.methods.medoids.scheduling import check_scheduler, map_tasks
 from streamclust.methods.medoids.search import best_medoids, cheapest, search_bytes
 from streamclust.methods.medoids.sites import Sites, describe_medoids, strip_bytes
 from streamclust.options import Options
+from streamclust.scheduling import this_worker
 from streamclust.space import Space
 from streamclust.summary import Summary
 
@@ -40,9 +41,10 @@ def cluster(summary: Summary, space: Space, options: Options) -> Clustering:
     if size >= summary.size:  # every sample would be the whole
         return pam.cluster(summary, space, options)
     ordered, rng = in_standard_order(summary, space), np.random.default_rng(options.random_state)
-    job = functools.partial(_run, ordered, space, options.n_clusters, size)
     generators = rng.spawn(_n_samples(summary.size, summary.width, options))
     n_local = min(thread_count(), _runs_at_once(summary.size, summary.width, options))
+    n_threads = thread_count() // n_local
+    job = functools.partial(_run, ordered, space, options.n_clusters, size, n_threads)
     found, costs = zip(*map_tasks(job, generators, options.scheduler, n_local), strict=True)
     medoids = found[cheapest(costs)]
     if summary.size <= _SMALL:
@@ -97,13 +99,18 @@ def _runs_at_once(n_entries: int, width: int, options: Options) -> int:
 
 
 def _run(
-    summary: Summary, space: Space, n_clusters: int, size: int, rng: np.random.Generator
+    summary: Summary,
+    space: Space,
+    n_clusters: int,
+    size: int,
+    n_threads: int,
+    rng: np.random.Generator,
 ) -> tuple[Ints, float]:
-    """One sample's medoids and their cost on all entries. The runs themselves fill the cores."""
+    """One sample's medoids and their cost on all entries."""
     # Arrays may come off the network read-only, for which kernels would compile anew.
     summary = Summary._make(np.require(array, requirements=["W", "A"]) for array in summary)
     space = Space(space.scale.copy(), space.metric, space.p)
-    with using_threads(1):
+    with using_threads(1 if this_worker() else n_threads):  # a cluster's tasks fill its cores
         ids, sample = sample_entries(summary, space, size, rng)
         matrix = Sites.of(sample, space).all_distances()
         medoids = ids[best_medoids(matrix, sample.weights, n_clusters, 1, rng)]

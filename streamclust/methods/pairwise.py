@@ -142,12 +142,13 @@ def _fill(rows: Floats, panels: Floats, formula: int, out: Rows, first: int) -> 
 def _fill_band(
     rows: Floats, panels: Floats, formula: int, sums: Floats, out: Rows, first: int
 ) -> None:
-    for panel in range(len(panels)):
-        for half in range(0, PANEL, 2 * CHUNK):
-            _sum_tile(rows, panels[panel][half:], formula != _GAPS, sums, panel * PANEL + half)
+    n_places = min(len(panels) * PANEL, out.shape[1] - first)
+    for place in range(0, n_places, 2 * CHUNK):
+        half = panels[place // PANEL][place % PANEL :]
+        _sum_tile(rows, half, formula != _GAPS, sums, place)
     factor = 0.5 if formula == _HALF_OF_SQUARES else 1.0
     for row in range(min(_TILE_ROWS, len(rows))):
-        source, target = sums[row], out[row][first : first + len(panels) * PANEL]
+        source, target = sums[row], out[row][first : first + n_places]
         for place in range(len(target)):
             value = source[place]
             target[place] = np.sqrt(value) if formula == _ROOT_OF_SQUARES else value * factor

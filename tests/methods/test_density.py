@@ -16,6 +16,7 @@ from streamclust.arrays import as_rows
 from streamclust.kernels.filtering import nearest_of_many
 from streamclust.kernels.nearest import nearest_centers
 from streamclust.methods import load_method
+from streamclust.methods.density.bubbles import Bubbles
 from streamclust.methods.hierarchy.spanning_tree import Reach, span_reach
 from streamclust.options import Options
 from streamclust.space import EARTH_RADIUS_KM, Space
@@ -300,3 +301,11 @@ def test_the_walk_through_cells_is_prim_s_even_where_lengths_tie(seed, width, sq
         expected.append([members[sources[joined]], members[joined], gaps[joined]])
     edges = span_reach(points, squaring, members, Reach(pads, cores, is_mutual))
     assert np.column_stack(edges).tolist() == expected
+
+
+@pytest.mark.parametrize(("n_rows", "width"), [(500, 3), (500, 12), (1500, 12)])
+@pytest.mark.parametrize("min_samples", [1, 6, 500])
+def test_core_distances_are_those_of_the_sorted_matrix(n_rows, width, min_samples):
+    rows = np.round(np.random.default_rng(0).normal(size=(n_rows, width)) * 3)
+    cores = Bubbles.of(Summary.of_rows(rows), Space(np.ones(width))).core_distances(min_samples)
+    assert cores.tolist() == np.sort(cdist(rows, rows))[:, min_samples - 1].tolist()

@@ -6,27 +6,27 @@ extent, and both are then the textbook's. Cost: m log m in few dimensions, and m
 """
 
 import math
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from streamclust.arrays import Floats, Ints, read_only
+from streamclust.arrays import Floats, Ints
 from streamclust.kernels.jit import inline, kernel
-from streamclust.kernels.threads import thread_count, threads_for
+from streamclust.methods.density.neighbours import (
+    STRIP_VALUES,
+    held_distances,
+    search_among,
+    search_bytes,
+)
 from streamclust.methods.hierarchy.dendrogram import Merges
-from streamclust.methods.hierarchy.spanning_tree import NOT_HELD, Reach, span_reach
-from streamclust.methods.pairwise import pairwise_distances, scaled_about_middle, scratch_bytes
+from streamclust.methods.hierarchy.spanning_tree import Reach, span_reach
+from streamclust.methods.pairwise import scaled_about_middle
 from streamclust.space import EARTH_RADIUS_KM, Space
 from streamclust.summary import Summary
 
-_STRIP_VALUES = 1 << 18  # distances that are held at once
-_MOST_HELD = 1400  # entries whose matrix of distances is kept, where no tree can search them
 _MOST_HALVINGS = 1100  # enough to get from any float to any other
 _SLACK = 1 - 1e-12  # so that ten weights of 0.1 make a row
 _START, _END, _WEIGHT = range(3)  # columns of the array that describes a bubble's neighbours
-
-Search = Callable[[Ints, int], tuple[Floats, Ints]]
 
 
 class Bubbles(NamedTuple):
@@ -38,7 +38,7 @@ class Bubbles(NamedTuple):
     pads: Floats  # (m,) how far an entry's rows reach in any one direction
     n_dimensions: float  # of the entries' insides
     p: float
-    distances: Floats = NOT_HELD  # (m, m) between the points
+    distances: Floats  # (m, m) between the points, or empty if they are not held
 
     @classmethod
     def of(cls, summary: Summary, space: Space) -> "Bubbles":
@@ -52,11 +52,15 @@ class Bubbles(NamedTuple):
         pads = radii * np.sqrt(3 / n_dimensions) * (1 - 1 / np.maximum(summary.weights, 2))
         if space.p == 1:
             radii = np.sqrt(summary.squared_deviations / summary.weights[:, None]) @ space.scale
-        bubbles = cls(points, np.array(summary.weights), radii, pads, float(n_dimensions), space.p)
-        if _holds_matrix(*points.shape):
-            matrix = pairwise_distances(points, None, Space(np.ones(summary.width), p=space.p))
-            return bubbles._replace(distances=read_only(matrix))
-        return bubbles
+        return cls(
+            points=points,
+            weights=np.array(summary.weights),
+            radii=radii,
+            pads=pads,
+            n_dimensions=float(n_dimensions),
+            p=space.p,
+            distances=held_distances(points, space.p),
+        )
 
     def spanned(
         self, members: Ints, cores: Floats, is_mutual: bool = False, longest: float = np.inf
@@ -71,14 +75,15 @@ class Bubbles(NamedTuple):
         wanted = np.full(size, _SLACK) * min_samples
         cores = np.full(size, np.inf)
         waiting = np.flatnonzero(wanted <= self.weights.sum())
-        search = self._search(bound * (1 + 1e-9) + 2 * self.pads.max())
+        farthest = bound * (1 + 1e-9) + 2 * self.pads.max()
+        search = search_among(self.points, self.p, self.distances, farthest)
         weights = np.append(self.weights, 0)  # a neighbour that is not found has the last index
         # Bubbles beyond the one that completes the count still reach into the neighbourhood.
         surplus = 1 if is_exact else 2
         count = surplus * (math.ceil(wanted.mean() / self.weights.mean()) + (0 if is_exact else 4))
         while len(waiting):
             count, unsettled = min(count, size), []
-            for own in np.array_split(waiting, 1 + len(waiting) * count // _STRIP_VALUES):
+            for own in np.array_split(waiting, 1 + len(waiting) * count // STRIP_VALUES):
                 distances, near = search(own, count)
                 enough = np.cumsum(weights[near], axis=1) >= wanted[own, None]
                 if is_exact:
@@ -90,47 +95,11 @@ class Bubbles(NamedTuple):
             waiting, count = np.concatenate(unsettled), 2 * count
         return cores
 
-    def _search(self, bound: float) -> Search:
-        """A function from ids and a count to their nearest bubbles' distances and ids."""
-        if not _suits_a_tree(*self.points.shape):
-            return self._search_by_strips
-        from scipy.spatial import KDTree
-
-        tree = KDTree(self.points)
-
-        def search(ids: Ints, count: int) -> tuple[Floats, Ints]:
-            n_threads = threads_for(400 * len(ids) * count)
-            distances, near = tree.query(
-                self.points[ids], count, p=self.p, distance_upper_bound=bound, workers=n_threads
-            )
-            return distances.reshape(-1, count), near.reshape(-1, count)
-
-        return search
-
-    def _search_by_strips(self, ids: Ints, count: int) -> tuple[Floats, Ints]:
-        size, width = self.points.shape
-        distances, near = np.empty((len(ids), count)), np.empty((len(ids), count), np.int64)
-        space, step = Space(np.ones(width), p=self.p), max(128, _STRIP_VALUES // size)
-        for start in range(0, len(ids), step):
-            part = slice(start, start + step)
-            if len(self.distances):
-                strip = self.distances[ids[part]]
-            else:
-                strip = pairwise_distances(self.points[ids[part]], self.points, space)
-            some = np.argpartition(strip, count - 1)[:, :count]
-            order = np.argsort(np.take_along_axis(strip, some, 1), kind="stable")
-            near[part] = np.take_along_axis(some, order, 1)
-            distances[part] = np.take_along_axis(strip, near[part], 1)
-        return distances, near
-
 
 def bytes_for_bubbles(n_entries: int, width: int) -> int:
     """An upper bound on what any of the density methods allocates."""
-    own = 8 * ((n_entries + 64) * (6 * width + 48) + 6 * min(_STRIP_VALUES, n_entries**2))
-    if _suits_a_tree(n_entries, width):
-        return own
-    matrix = 8 * n_entries**2 if _holds_matrix(n_entries, width) else 0
-    return own + matrix + 32 * 128 * n_entries + scratch_bytes(n_entries, width, thread_count())
+    own = 8 * ((n_entries + 64) * (6 * width + 48) + 6 * min(STRIP_VALUES, n_entries**2))
+    return own + search_bytes(n_entries, width)
 
 
 def as_length(distance: float, space: Space) -> float:
@@ -146,14 +115,6 @@ def as_distances(lengths: Floats, space: Space) -> Floats:
     if not space.is_spherical:
         return lengths
     return np.where(np.isfinite(lengths), space.from_squared(lengths**2), np.inf)
-
-
-def _suits_a_tree(size: int, width: int) -> bool:
-    return width <= 4 or 4 << width <= size
-
-
-def _holds_matrix(size: int, width: int) -> bool:
-    return size <= _MOST_HELD and not _suits_a_tree(size, width)
 
 
 @kernel

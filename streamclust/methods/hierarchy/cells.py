@@ -22,8 +22,9 @@ from streamclust.methods.panels import (
     whole_panels,
 )
 
-_FEW_COLUMNS = 4  # in more, a box rules out less, and larger cells are faster
-_LEAST_PANELS, _LEAST_WIDE_PANELS = 8, 32  # in a cell
+# Small cells pay only where there are many of them, and a box in few columns rules out most.
+_FEW_COLUMNS, _MANY_POINTS = 4, 2048
+_SMALL_CELL, _LARGE_CELL = 8, 32  # panels, at the least
 _SAMPLE = 64  # points that choose the column by which a box is halved
 
 
@@ -51,8 +52,8 @@ class Cells(NamedTuple):
     def of(cls, points: Floats, members: Ints, pads: Floats, cores: Floats, gap: float) -> "Cells":
         """`members` are ids, in order of rank. All have the same finite `gap` at first."""
         count = len(members)
-        least = _LEAST_PANELS if points.shape[1] <= _FEW_COLUMNS else _LEAST_WIDE_PANELS
-        room = PANEL * max(least, math.isqrt(count) // PANEL)
+        can_prune = points.shape[1] <= _FEW_COLUMNS and count > _MANY_POINTS
+        room = PANEL * max(_SMALL_CELL if can_prune else _LARGE_CELL, math.isqrt(count) // PANEL)
         ranks = np.concatenate(_halved(points, members, np.arange(count), room))
         ids, starts = members[ranks], np.arange(0, count, room)
         own, counts = points[ids], np.minimum(count - starts, room)
