@@ -17,7 +17,7 @@ _MANY_REMOVED = 0.25  # of the weight
 _DOMINANT = 0.9  # of the weight
 _NEAR_EMPTY = 0.01  # of the mean cluster's weight
 _WILD = 100.0  # times a column's mean squared deviation
-_FLATTENED = 1e-4  # of a column's squared error, if that is all that its other values make up
+_FLATTENED = 0.1  # of a column's squared error, if that is all that its other values make up
 _NAMED_COLUMNS = 6
 _DECISIVE = 0.95  # of the squared distance between the centres
 

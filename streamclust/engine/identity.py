@@ -13,7 +13,7 @@ import numpy as np
 from streamclust.arrays import Floats, Ints, read_only
 from streamclust.clustering import Clustering
 from streamclust.kernels.distances import squared_distances_to
-from streamclust.kernels.nearest import nearest_centers
+from streamclust.kernels.nearest import nearest_other
 from streamclust.space import Space
 from streamclust.summary import Summary
 
@@ -104,7 +104,7 @@ def _squared_reaches(clustering: Clustering, summary: Summary, space: Space) -> 
     squared_radii = error_sums / np.maximum(weights, 1e-300)
 
     points = read_only(centers)
-    others = nearest_centers(points, centers, scale, barred=np.arange(len(centers))).clip(0)
+    others = nearest_other(centers, scale)
     squared_gaps = squared_distances_to(points, centers, others, scale)
     reaches: Floats = np.maximum(_REACH_IN_RADII**2 * squared_radii, _LEAST_REACH**2 * squared_gaps)
     return reaches

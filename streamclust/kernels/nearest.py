@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from streamclust.arrays import Floats, Ints, Rows
+from streamclust.arrays import Floats, Ints, Rows, read_only
 from streamclust.kernels.distances import squared_distance
 from streamclust.kernels.jit import inline, kernel
 from streamclust.kernels.threads import run_split
@@ -71,6 +71,12 @@ def nearest_centers(rows: Rows, centers: Floats, scale: Floats, barred: Ints = N
 
     run_split(search, len(rows), work_per_row / 2)
     return found
+
+
+def nearest_other(centers: Floats, scale: Floats) -> Ints:
+    """For each centre, the index of the nearest other one; 0 if there is none."""
+    found = nearest_centers(read_only(centers), centers, scale, barred=np.arange(len(centers)))
+    return np.maximum(found, 0)
 
 
 @kernel

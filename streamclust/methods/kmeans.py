@@ -17,7 +17,7 @@ from streamclust.clustering import Clustering
 from streamclust.kernels.distances import squared_distances_to
 from streamclust.kernels.groups import group_by, pool
 from streamclust.kernels.jit import kernel
-from streamclust.kernels.nearest import nearest_centers
+from streamclust.kernels.nearest import nearest_centers, nearest_other
 from streamclust.methods import load_method
 from streamclust.methods.lloyd import Lloyd
 from streamclust.methods.means import describe_means
@@ -166,14 +166,26 @@ def _breathe(state: Lloyd, summary: Summary, depth: int, rng: np.random.Generato
     n_clusters, inner_error = len(state.centers), summary.squared_errors(state.space.scale).sum()
     best = state.run(_TOLERANCE * (state.cost + inner_error))
     depth = min(max(depth, depth * n_clusters // 80), n_clusters, len(state.points) - n_clusters)
-    while depth > 0 and n_clusters > 1 and best.cost > 0:
+    is_settled = _is_settled(best)
+    while depth > 0 and not is_settled:
         least_gain = _TOLERANCE * (best.cost + inner_error)
         state = _breath(state, depth, least_gain, rng)
         if not state.cost < best.cost - least_gain:
             depth -= 1 + depth // 3
         if state.cost < best.cost:
-            best = state
+            best, is_settled = state, _is_settled(state)
     return best
+
+
+def _is_settled(state: Lloyd) -> bool:
+    """Whether to merge any two clusters would cost more than to split any one could gain."""
+    centers, count, scale = state.centers, len(state.centers), state.space.scale
+    if count == 1:
+        return True
+    neighbours = nearest_other(centers, scale)
+    apart = squared_distances_to(read_only(centers), centers, neighbours, scale)
+    least_merge = (np.bincount(state.labels, state.weights, count) * apart).min() / 2
+    return bool(least_merge >= state.costs.max())
 
 
 def _breath(state: Lloyd, depth: int, least_gain: float, rng: np.random.Generator) -> Lloyd:
@@ -184,7 +196,7 @@ def _breath(state: Lloyd, depth: int, least_gain: float, rng: np.random.Generato
 
 def _beside_costliest(state: Lloyd, count: int, rng: np.random.Generator) -> Floats:
     """New centres, each a small step from a costly cluster's centre towards one of its points."""
-    costs = np.bincount(state.labels, state.weights * state.squared, len(state.centers))
+    costs = state.costs
     drawn = np.full(len(costs), -1)
     _draw_in_each(state.labels, state.weights, state.squared, costs * rng.random(len(costs)), drawn)
     towards = drawn[(-costs).argsort(kind="stable")[:count]]
@@ -198,7 +210,7 @@ def _most_useful(state: Lloyd, count: int) -> Flags:
     points, centers, scale = read_only(state.points), state.centers, state.space.scale
     second = np.maximum(nearest_centers(points, centers, scale, barred=state.labels), 0)
     losses = state.weights * (squared_distances_to(points, centers, second, scale) - state.squared)
-    neighbours: Ints = nearest_centers(read_only(centers), centers, scale, np.arange(len(centers)))
+    neighbours = nearest_other(centers, scale)
     kept, spared = np.ones(len(centers), np.bool_), set[int]()
     n_left = len(centers)
     for center in np.argsort(

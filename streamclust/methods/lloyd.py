@@ -45,6 +45,11 @@ class Lloyd:
     def cost(self) -> float:
         return _weighted_sum(self.weights, self.squared)
 
+    @property
+    def costs(self) -> Floats:
+        """Each cluster's part of the cost."""
+        return np.bincount(self.labels, self.weights * self.squared, len(self.centers))
+
     def changed(self, kept: Flags, added: Floats) -> "Lloyd":
         """A copy that has only the `kept` centres, followed by the `added` ones."""
         twin = copy.copy(self)

@@ -38,9 +38,9 @@ class OptionGroup:
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
-            given = getattr(self, field.name)
-            value = parsed(field.name, given, field.metadata["parse"], field.default)
-            object.__setattr__(self, field.name, value)
+            if (given := getattr(self, field.name)) is not field.default:
+                value = parsed(field.name, given, field.metadata["parse"], field.default)
+                object.__setattr__(self, field.name, value)
 
 
 def one_of(*choices: str) -> Parser:

@@ -36,7 +36,7 @@ def suspect_columns(sample: dict[str, Floats], look_for_codes: bool) -> list[str
     if look_for_codes and (codes := _codes(names, columns, scores)):
         warnings.append(
             f"These whole numbers look like codes, not amounts: {listing(codes)}. "
-            "If they are, drop them with --exclude."
+            "If they are, drop them with --exclude, or give --method kprototypes and --categorical."
         )
     return warnings
 
