@@ -39,7 +39,7 @@ def search_among(points: Floats, p: float, held: Floats, bound: float) -> Search
     tree = KDTree(points)
 
     def search(ids: Ints, count: int) -> tuple[Floats, Ints]:
-        n_threads = threads_for(400 * len(ids) * count)
+        n_threads = threads_for(1000 * len(ids) * count)
         distances, near = tree.query(
             points[ids], count, p=p, distance_upper_bound=bound, workers=n_threads
         )
