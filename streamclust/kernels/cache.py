@@ -22,7 +22,8 @@ from numba.core.runtime import rtsys
 from streamclust.feedback import listener
 
 _PACKAGE = Path(__file__).parents[1]
-_IMPORT = re.compile(r"^from streamclust\.([\w.]+) import", re.MULTILINE)
+_IMPORT = re.compile(rb"\nfrom streamclust\.([\w.]+) import")
+_read = functools.cache(Path.read_bytes)
 
 
 def cache_for(function: Callable[..., Any]) -> Any:
@@ -80,15 +81,15 @@ def _source_digest(path: Path) -> str:
             seen.add(current)
             waiting += _imported_files(current)
     digest = hashlib.sha256(str(numba.config.BOUNDSCHECK).encode())
-    for source in sorted(seen):
-        digest.update(source.read_bytes())
+    for source in sorted(seen, key=str):
+        digest.update(_read(source))
     return digest.hexdigest()[:16]
 
 
 @functools.cache
 def _imported_files(path: Path) -> list[Path]:
     files: list[Path] = []
-    for module in _IMPORT.findall(path.read_text(encoding="utf-8")):
-        place = _PACKAGE.joinpath(*module.split("."))
+    for module in _IMPORT.findall(b"\n" + _read(path)):
+        place = _PACKAGE.joinpath(*module.decode().split("."))
         files += place.glob("*.py") if place.is_dir() else [place.with_suffix(".py")]
     return files
