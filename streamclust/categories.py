@@ -93,8 +93,11 @@ class Categories:
                 continue
             values = [canonical(value, self.kinds[column]) for value in values]
             if any(value not in places for value in values):
-                codes, at = np.unique(rows[:, len(self.numbers) + column], return_index=True)
-                firsts += [(row, column, values[int(c)]) for c, row in zip(codes, at, strict=True)]
+                codes = rows[:, len(self.numbers) + column].astype(np.intp)
+                first_rows = np.full(len(values), len(rows))
+                np.minimum.at(first_rows, codes, np.arange(len(rows)))
+                met = np.flatnonzero(first_rows < len(rows))
+                firsts += [(first_rows[code], column, values[code]) for code in met]
         firsts.sort(key=lambda first: first[:2])
         return self.admitting([(column, value) for _, column, value in firsts])
 
