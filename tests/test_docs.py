@@ -31,7 +31,9 @@ def examples(tmp_path_factory):
     cities = {"latitude": rng.uniform(-60, 60, 300), "longitude": rng.uniform(-180, 180, 300)}
     cities |= {"population": rng.integers(1, 10**6, 300), "name": np.arange(300).astype(str)}
     write(folder / "cities.parquet", np.empty((300, 0)), **cities)
-    shutil.copy(ROOT / "datasets" / "flights.parquet", folder)
+    (folder / "datasets").mkdir()
+    for place in (folder, folder / "datasets"):
+        shutil.copy(ROOT / "datasets" / "flights.parquet", place)
     streamclust.fit(folder / "events.parquet", 4, model=folder / "events.model")
     columns = "dep_delay,arr_delay,air_time,distance"
     streamclust.fit(folder / "flights.parquet", 5, columns=columns, model=folder / "flights.model")

@@ -59,10 +59,8 @@ def fit(
             check_model_output(model, opened.paths, labels)
         state, scans = fit_source(opened, chosen, keep, labels, to_save=model is not None)
         if labels is not None:
-            if model is not None:
-                Model(with_messages(state, log)).save(
-                    model
-                )  # so that a full disk does not cost the scan
+            if model is not None:  # so that a full disk does not cost the scan
+                Model(with_messages(state, log)).save(model)
             state = with_measured(state, assign(state, opened, labels, keep, state.options))
         fitted = Model(with_messages(state, log), scans + (labels is not None))
     if model is not None:

@@ -38,7 +38,7 @@ class Plan(NamedTuple):
 def plan_memory(options: Options, width: int, reading_bytes: ReadingBytes, trees: int = 1) -> Plan:
     """The largest plan that fits. `trees` counts the finished trees that are held at once."""
     n_clusters = options.n_clusters or 1
-    wanted = options.max_entries or default_entries(options.method, n_clusters)
+    wanted = options.max_entries or default_entries(options)
     fewest = options.max_entries or min(wanted, max(_FEWEST_ENTRIES, 2 * n_clusters))
     readings = functools.cache(reading_bytes)
     budget = wanted
@@ -88,8 +88,11 @@ def spare_bytes(options: Options, held_bytes: int) -> int:
     return options.memory - _overhead(options) - held_bytes
 
 
-def default_entries(method: str, n_clusters: int) -> int:
+def default_entries(options: Options) -> int:
     """Some 32 entries for each cluster cost about 1% of squared error; a huge k gets fewer."""
+    if options.eps is not None:  # entries must be narrower than that radius, or it is refused
+        return 4 * _DEFAULT_ENTRIES
+    method, n_clusters = options.method, options.n_clusters or 1
     # CLARA's time hardly grows with the entries, while PAM and DIANA compare all pairs of them.
     least = 2 * _DEFAULT_ENTRIES if method == "clara" else _DEFAULT_ENTRIES
     most = 2 * _DEFAULT_ENTRIES if method in ("pam", "diana") else 1 << 16
@@ -107,10 +110,8 @@ def too_small(options: Options, further_bytes: int) -> OptionError:
 def _least_method_bytes(options: Options, budget: int, width: int) -> int:
     if lacks_k(options):
         return 0
-    needs, fewest = (
-        load_method(options.method).bytes_needed,
-        min(budget, fewest_for_method(options)),
-    )
+    needs = load_method(options.method).bytes_needed
+    fewest = min(budget, fewest_for_method(options))
     condensed = entries_bytes(budget, width) + needs(fewest, width, options)
     return int(min(needs(budget, width, options), condensed))
 

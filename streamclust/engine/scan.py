@@ -186,10 +186,8 @@ class Scanner:
             if (zeros := usable & np.isnan(points[:, 0])).any():
                 if self.options.missing == "error":
                     raise no_direction(batch.first_row + int(zeros.argmax()))
-                missing[NO_DIRECTION], batch = (
-                    int(zeros.sum()),
-                    replace(batch, usable=usable & ~zeros),
-                )
+                missing[NO_DIRECTION] = int(zeros.sum())
+                batch = replace(batch, usable=usable & ~zeros)
         first = self.first_row + batch.first_row
         weights = np.ones(n_rows) if batch.weights is None else batch.weights
         block = Block(points, weights, np.arange(first, first + n_rows))

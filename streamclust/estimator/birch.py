@@ -1,6 +1,7 @@
 """The estimator's parameters and methods."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -117,17 +118,10 @@ class Birch(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, Fit
             _ = stream.tree  # which refuses a stream without a usable row
             self._adopt(stream)
             if options.refine:
-                result = self._result()
-                clustering = refined(
-                    result.clusters.clustering,
-                    stream.summary,
-                    result.space,
-                    options,
-                    lambda _: stream.blocks(matrix, weights),
+                passes = partial(
+                    refined, options=options, one_pass=lambda _: stream.blocks(matrix, weights)
                 )
-                self._memo.result = replace(
-                    result, clusters=replace(result.clusters, clustering=clustering)
-                )
+                self._refine(passes)
             if self.compute_labels:
                 self._memo.labels = (self._result(), self._label(matrix))
         return self
@@ -241,10 +235,7 @@ class Birch(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, Fit
             _ = stream.tree  # which refuses a stream without a usable row
             self._adopt(stream)
             if options.refine:
-                result = self._result()
-                clustering = parts.refined(result.clusters.clustering, stream.summary, result.space)
-                clusters = replace(result.clusters, clustering=clustering)
-                self._memo.result = replace(result, clusters=clusters)
+                self._refine(parts.refined)
         return self
 
 

@@ -1,17 +1,17 @@
 """The fitted attributes of `Birch`, each worked out when it is first read."""
 
 import numbers
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import (
-    BaseEstimator,
-)
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, check_random_state
 
 from streamclust.arrays import Floats, Ints, read_only
+from streamclust.clustering import Clustering
 from streamclust.engine.categories import check_served
 from streamclust.engine.choice import Choice
 from streamclust.engine.planning import checked
@@ -22,6 +22,7 @@ from streamclust.kernels.threads import using_threads
 from streamclust.methods import METHODS, lacks_k
 from streamclust.options import STORED_OPTIONS, Options, option_names
 from streamclust.options.engine import MethodOptions, RunOptions
+from streamclust.space import Space
 from streamclust.summary import Summary
 
 DEFAULT_CLUSTERS = 3  # as in scikit-learn
@@ -155,6 +156,12 @@ class Fitted(BaseEstimator):  # type: ignore[misc]
                 memo.result = bring_up_to_date(stream, options, self.n_clusters, memo.result, same)
             memo.parameters, memo.options = parameters, options
         return memo.result
+
+    def _refine(self, passes: Callable[[Clustering, Summary, Space], Clustering]) -> None:
+        result = self._result()
+        clustering = passes(result.clusters.clustering, self._fitted.summary, result.space)
+        clusters = replace(result.clusters, clustering=clustering)
+        self._memo.result = replace(result, clusters=clusters)
 
     def _label(self, matrix: Any) -> Ints:
         stream, result, parts = self._fitted, self._result(), []

@@ -87,18 +87,15 @@ class Intake:
     def slices(self, matrix: Any, whole_if_ready: bool = False) -> Iterator[tuple[int, Rows]]:
         """Each slice's first row number and its rows. Only one slice is converted at a time."""
         width = self.categories.room if self.categories else self.width
-        step = 1 << max(1, min(20, (_SLICE_VALUES // width).bit_length()))
+        step = 1 << max(1, min(17, (_SLICE_VALUES // width).bit_length()))
         if whole_if_ready and self.fill is None and _is_ready(matrix):
             step = max(1, len(matrix))
         for start in range(0, matrix.shape[0], step):
             part = matrix[start : start + step]
             rows = as_rows(part.toarray() if scipy.sparse.issparse(part) else part)
-            yield (
-                start,
-                rows
-                if self.fill is None
-                else as_rows(np.where(np.isfinite(rows), rows, self.fill)),
-            )
+            if self.fill is not None:
+                rows = as_rows(np.where(np.isfinite(rows), rows, self.fill))
+            yield start, rows
 
     def with_means(self, matrix: Any, weights: Floats | None) -> "Intake":
         """This intake, filling missing values with their column's mean."""

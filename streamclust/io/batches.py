@@ -17,11 +17,11 @@ from streamclust.io.background import read_ahead
 from streamclust.io.buffers import Recycler
 from streamclust.io.choosing.numeric import fit_to_source
 from streamclust.io.extract import Extract, extract
-from streamclust.io.gather import all_in_range, find_missing
 from streamclust.io.inputs import CHUNK_BYTES, Request, bytes_per_row
 from streamclust.io.labels import WRITING_BYTES
 from streamclust.io.layout import Layout
 from streamclust.io.source import Piece, Source
+from streamclust.kernels.screening import all_in_range, find_missing
 from streamclust.kernels.threads import thread_count, using_threads
 
 _BATCHES_AHEAD = 2

@@ -21,12 +21,11 @@ _CONTROL_CODES = r"[\x00-\x08\x0b-\x1f\x7f-\x{9f}]"
 def parquet_encoder(sink: Any, schema: pa.Schema) -> Iterator[Encoder]:
     from pyarrow import parquet
 
-    repetitive = [f.name for f in schema if f.name == "cluster" or kind_of(f.type) == TEXT]
     with parquet.ParquetWriter(
         sink,
         schema,
-        use_dictionary=repetitive,
-        column_encoding={"row": "DELTA_BINARY_PACKED"},
+        use_dictionary=[field.name for field in schema if kind_of(field.type) == TEXT],
+        column_encoding=dict.fromkeys(["row", "cluster"], "DELTA_BINARY_PACKED"),
         write_statistics=["row"],
     ) as writer:
         yield writer.write_table

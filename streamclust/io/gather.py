@@ -1,4 +1,4 @@
-"""Copy Arrow columns into a row-major array, and find the values that cannot be clustered.
+"""Copy Arrow columns into a row-major array, and check their values on the way.
 
 The copy goes tile by tile, so that a tile's rows are still in the first-level cache when the
 next column is written into them, and when they are checked. Eight neighbouring columns of the
@@ -15,9 +15,10 @@ from numba import types
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from streamclust.arrays import LARGEST_VALUE, Flags, Ints, Rows, read_only
+from streamclust.arrays import Ints, Rows
 from streamclust.kernels.jit import inline, kernel
-from streamclust.kernels.screening import mark
+from streamclust.kernels.llvm import shuffled
+from streamclust.kernels.screening import all_in_range, mark
 from streamclust.kernels.threads import run_split
 
 _TILE_VALUES = 2048
@@ -102,21 +103,6 @@ def _column_major_code(array: NDArray[Any]) -> int | None:
     return _NUMPY_CODES.get(array.dtype)
 
 
-def all_in_range(rows: Rows) -> bool:
-    """Whether every value is finite and at most LARGEST_VALUE in size."""
-    return not np.isnan(mark(read_only(rows.reshape(-1))))
-
-
-def find_missing(rows: Rows, spans: Sequence[int]) -> tuple[Flags, Ints, int]:
-    """Which rows are complete, how many rows lack each column, and where a value is too large.
-
-    The last is the first such value's index in the flattened rows, or -1.
-    """
-    complete, counts = np.ones(len(rows), bool), np.zeros(len(spans), np.int64)
-    column_of = np.repeat(np.arange(len(spans)), spans)
-    return complete, counts, _find_missing(read_only(rows), column_of, complete, counts)
-
-
 @intrinsic  # type: ignore[untyped-decorator]
 def _load(typing_context: Any, address: Any, index: Any, kind: Any) -> Any:
     """`((kind *) address)[index]`, at any alignment."""
@@ -146,14 +132,11 @@ def _transpose(typing_context: Any, firsts: Any, index: Any, flat: Any, at: Any,
             first = builder.gep(builder.inttoptr(address, element.as_pointer()), [arguments[1]])
             vectors.append(builder.load(builder.bitcast(first, vector), align=1))
         # Interleaving the first half with the second moves one bit of the column to the end.
-        half, places = _SQUARE // 2, ir.VectorType(ir.IntType(32), _SQUARE)
+        half = _SQUARE // 2
+        mixed = [lane + side for lane in range(half) for side in (0, _SQUARE)]
         for _bit in range(_SQUARE.bit_length() - 1):
             vectors = [
-                builder.shuffle_vector(
-                    vectors[pair],
-                    vectors[pair + half],
-                    places([low + lane + side for lane in range(half) for side in (0, _SQUARE)]),
-                )
+                shuffled(builder, vectors[pair], vectors[pair + half], [low + at for at in mixed])
                 for pair in range(half)
                 for low in (0, half)
             ]
@@ -227,20 +210,3 @@ def _gather(addresses: Ints, start: int, out: Rows, flat: Rows) -> bool:
                         out[row, place] = np.nan
         in_range &= not np.isnan(mark(flat[top * width : bottom * width]))
     return in_range
-
-
-@kernel
-def _find_missing(rows: Rows, column_of: Ints, complete: Flags, counts: Ints) -> int:
-    n_rows, width = rows.shape
-    for row in range(n_rows):
-        counted = -1
-        for place in range(width):
-            size = abs(rows[row, place])
-            if not size <= LARGEST_VALUE:
-                if size < np.inf:
-                    return int(row * width + place)
-                complete[row] = False
-                if column_of[place] != counted:
-                    counted = column_of[place]
-                    counts[counted] += 1
-    return -1

@@ -5,7 +5,7 @@ import numpy as np
 from streamclust.arrays import Floats, Ints, Rows
 from streamclust.kernels.jit import inline, kernel
 from streamclust.kernels.threads import run_split
-from streamclust.kernels.vectors import CHUNK, chunk_of, load, total
+from streamclust.kernels.vectors import CHUNK, chunk_of, load, load_whole, total
 
 
 def squared_distances_to(rows: Rows, centers: Floats, which: Ints, scale: Floats) -> Floats:
@@ -22,10 +22,12 @@ def squared_distances_to(rows: Rows, centers: Floats, which: Ints, scale: Floats
 @inline
 def squared_distance(first: Rows, second: Rows, scale: Floats) -> float:
     """Between two 1-D rows. Subtracting comes first, so a far origin costs no precision."""
-    sums = chunk_of(0.0)
-    for column in range(0, len(first), CHUNK):
-        gap = (load(first, column) - load(second, column)) * load(scale, column)
+    sums, last = chunk_of(0.0), max(0, len(first) - 1) // CHUNK * CHUNK
+    for column in range(0, last, CHUNK):
+        gap = (load_whole(first, column) - load_whole(second, column)) * load_whole(scale, column)
         sums = sums + gap * gap  # an addition has half the latency of a multiply-add
+    gap = (load(first, last) - load(second, last)) * load(scale, last)
+    sums = sums + gap * gap
     squared: float = total(sums)
     return squared
 

@@ -96,9 +96,8 @@ def converted(builder: Any, values: Any, element: Any) -> Any:
 def rounded_bits(builder: Any, values: Any) -> Any:
     """32-bit integers whose low halves hold the float32 `values`, rounded to the nearest."""
     count = values.type.count
-    shifted = builder.fadd(
-        values, values.type([1.5 * 2**23] * count)
-    )  # leaves no bits for fractions
+    no_room_for_fractions = values.type([1.5 * 2**23] * count)
+    shifted = builder.fadd(values, no_room_for_fractions)
     return builder.bitcast(shifted, ir.VectorType(INT32, count))
 
 

@@ -126,7 +126,7 @@ def _search(
     scratch: Scratch,
 ) -> None:
     n_terms, rounded = float(rows.shape[1] if exact else 1), len(scratch.integers) > 0
-    choose_frame(rows, ids, centers[center_ids[0]], scale, scratch.frame)
+    choose_frame(rows, ids, centers, center_ids, scale, scratch.frame)
     pack_centers(centers, center_ids, scratch)
     if rounded:
         round_centers(n_terms, scratch)

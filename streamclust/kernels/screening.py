@@ -1,13 +1,17 @@
 """Check rows at the speed of memory, and take a fingerprint of them in the same pass."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from streamclust.arrays import LARGEST_VALUE, Floats, Rows
+from streamclust.arrays import LARGEST_VALUE, Flags, Floats, Ints, Rows, read_only
 from streamclust.kernels.jit import kernel
 from streamclust.kernels.threads import run_split
 from streamclust.kernels.vectors import CHUNK, chunk_of, fma, if_less, load, total
 
 _SPAN = 1 << 16  # values under one mark
+_TOO_LARGE_SQUARED = float(np.nextafter(LARGEST_VALUE**2, np.inf))
+_LANE_FACTORS = np.sqrt(np.arange(2.0, 2 + CHUNK))
 
 
 def fingerprint(rows: Rows) -> Floats:
@@ -22,6 +26,21 @@ def fingerprint(rows: Rows) -> Floats:
     return marks
 
 
+def all_in_range(rows: Rows) -> bool:
+    """Whether every value is finite and at most LARGEST_VALUE in size."""
+    return not np.isnan(mark(read_only(rows.reshape(-1))))
+
+
+def find_missing(rows: Rows, spans: Sequence[int]) -> tuple[Flags, Ints, int]:
+    """Which rows are complete, how many rows lack each column, and where a value is too large.
+
+    The last is the first such value's index in the flattened rows, or -1.
+    """
+    complete, counts = np.ones(len(rows), bool), np.zeros(len(spans), np.int64)
+    column_of = np.repeat(np.arange(len(spans)), spans)
+    return complete, counts, _find_missing(read_only(rows), column_of, complete, counts)
+
+
 @kernel
 def mark(values: Rows) -> float:
     """The mark of a 1-D array: a sum in which each place counts a little differently."""
@@ -34,5 +53,18 @@ def mark(values: Rows) -> float:
     return marked
 
 
-_TOO_LARGE_SQUARED = float(np.nextafter(LARGEST_VALUE**2, np.inf))
-_LANE_FACTORS = np.sqrt(np.arange(2.0, 2 + CHUNK))
+@kernel
+def _find_missing(rows: Rows, column_of: Ints, complete: Flags, counts: Ints) -> int:
+    n_rows, width = rows.shape
+    for row in range(n_rows):
+        counted = -1
+        for place in range(width):
+            size = abs(rows[row, place])
+            if not size <= LARGEST_VALUE:
+                if size < np.inf:
+                    return int(row * width + place)
+                complete[row] = False
+                if column_of[place] != counted:
+                    counted = column_of[place]
+                    counts[counted] += 1
+    return -1

@@ -55,7 +55,9 @@ class Scratch(NamedTuple):
 
 
 @inline
-def choose_frame(rows: Rows, ids: Ints, any_center: Floats, scale: Floats, frame: Floats) -> None:
+def choose_frame(
+    rows: Rows, ids: Ints, centers: Floats, center_ids: Ints, scale: Floats, frame: Floats
+) -> None:
     """Set an origin among the rows, and factors that make them about 1.
 
     The centres would make a worse origin, since one far outlier among them would spoil it.
@@ -68,7 +70,10 @@ def choose_frame(rows: Rows, ids: Ints, any_center: Floats, scale: Floats, frame
         for sample in range(n_samples):
             sums = sums + load(rows[ids[sample * step]], column)
         store(origin, column, sums * (1 / n_samples))
-    spread_squared = 1e-12 * squared_distance(any_center, origin, scale) + 1e-300
+    # The samples may be copies of one row, and a centre may lie on it too.
+    spread_squared = 1e-300
+    for center in (center_ids[0], center_ids[-1]):
+        spread_squared += 1e-12 * squared_distance(centers[center], origin, scale)
     for sample in range(n_samples):
         spread_squared += squared_distance(rows[ids[sample * step]], origin, scale)
     for column in range(0, len(factors), CHUNK):

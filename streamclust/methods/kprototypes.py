@@ -37,7 +37,7 @@ def cluster(summary: Summary, space: Space, options: Options) -> Clustering:
         return _swapped(Lloyd(summary.means, summary.weights, space, space.projected(means)), rng)
 
     best = min((attempt() for _ in range(options.n_init or 1)), key=lambda state: state.cost)
-    return kmeans.describe_centers(summary, space, best.centers)
+    return kmeans.describe_nearest(summary, space, best.centers)
 
 
 def bytes_needed(n_entries: int, width: int, options: Options) -> int:

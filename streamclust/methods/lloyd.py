@@ -48,7 +48,8 @@ class Lloyd:
     @property
     def costs(self) -> Floats:
         """Each cluster's part of the cost."""
-        return np.bincount(self.labels, self.weights * self.squared, len(self.centers))
+        costs = np.bincount(self.labels, self.weights * self.squared, len(self.centers))
+        return np.asarray(costs, np.float64)
 
     def changed(self, kept: Flags, added: Floats) -> "Lloyd":
         """A copy that has only the `kept` centres, followed by the `added` ones."""

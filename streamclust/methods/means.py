@@ -14,10 +14,8 @@ def describe_means(
     """The clustering with these labels, none unused, around `centers` or else their means."""
     groups = group_by(labels, int(labels.max()) + 1)
     weights, means = pool(summary.weights, summary.means, groups)
-    points, centers = (
-        read_only(summary.means),
-        space.projected(means) if centers is None else centers,
-    )
+    points = read_only(summary.means)
+    centers = space.projected(means) if centers is None else centers
     if space.p == 2:
         squared = squared_distances_to(points, centers, labels, space.scale)
         distances = space.from_squared(

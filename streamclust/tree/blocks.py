@@ -72,10 +72,8 @@ class BlockBuffer:
         held = self._held
         if stop > len(held.rows) or part.rows.itemsize > held.rows.itemsize:
             # Pages that are never written take no memory, so a whole block is reserved at once.
-            shape, kind = (
-                (self.most_rows, held.rows.shape[1]),
-                np.result_type(held.rows, part.rows),
-            )
+            shape = (self.most_rows, held.rows.shape[1])
+            kind = np.result_type(held.rows, part.rows)
             grown = Block(np.empty(shape, kind), np.empty(shape[0]), np.empty(shape[0], np.int64))
             for target, source in zip(grown, held, strict=True):
                 target[:start] = source[:start]

@@ -203,11 +203,8 @@ class CFTree:
         if limit == 0 and n_rows <= budget:
             new = self._extend(n_rows)
             new.means[:] = new.exemplars[:] = block.rows
-            new.weights[:], new.squared_deviations[:], new.row_numbers[:] = (
-                block.weights,
-                0,
-                block.numbers,
-            )
+            new.weights[:], new.row_numbers[:] = block.weights, block.numbers
+            new.squared_deviations[:] = 0
             self._settle([], target)
             return
         # Filling the budget would only force a rebuild, unless that keeps the summary exact.
@@ -279,10 +276,8 @@ class CFTree:
                 if within_threshold >= size - budget:
                     count = min(count, within_threshold)
                 self._raise_threshold(float(np.sort(strains)[count - 1]))
-            self.entries, parents = (
-                merge_cheapest(self.entries, partners, strains, count, scale),
-                [],
-            )
+            self.entries = merge_cheapest(self.entries, partners, strains, count, scale)
+            parents = []
 
 
 def _outnumber(rows: Rows, count: int, scale: Floats) -> bool:

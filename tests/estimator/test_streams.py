@@ -34,6 +34,34 @@ def test_a_reused_buffer_is_safe():
     assert birch.labels_ == birch.predict(rows[-1:])
 
 
+@pytest.mark.parametrize("dtype", [np.float64, np.float32, np.int64, np.uint8])
+def test_tiny_batches_of_any_type_and_layout_give_the_same_tree(dtype):
+    rows, birch = (50 + 10 * blobs(70_000)[0]).astype(dtype), Birch(4, max_entries=300)
+    for batch in np.array_split(np.asfortranarray(rows), 5000):
+        birch.partial_fit(batch)
+    assert identical(birch.summary_, Birch(4, max_entries=300).fit(rows).summary_)
+    assert (birch.labels_ == birch.predict(batch)).all()
+
+
+@pytest.mark.parametrize("bad", [[[1.0, np.nan]], [[0.0, 0.0], [1e200, 0.0]], [[1.0, 2.0, 3.0]]])
+def test_a_bad_tiny_batch_changes_nothing(bad):
+    rows = blobs(100)[0]
+    birch = Birch(4).partial_fit(rows[:90]).partial_fit(rows[90:])
+    with pytest.raises(InputError):
+        birch.partial_fit(np.array(bad))
+    assert (birch.labels_ == birch.predict(rows[90:])).all()
+    assert identical(birch.summary_, Birch(4).fit(rows).summary_)
+
+
+def test_learning_after_a_fit_leaves_its_summary_alone():
+    rows = blobs(200_000)[0]
+    birch = Birch(4).fit(rows)
+    summary = birch.summary_
+    birch.partial_fit(rows)
+    assert summary.weights.sum() == len(rows)
+    assert birch.summary_.weights.sum() == 2 * len(rows)
+
+
 def test_labels_are_those_of_the_last_batch_or_an_error():
     rows, groups = blobs(200_000)
     birch = Birch(4).partial_fit(rows[:100]).partial_fit(rows)

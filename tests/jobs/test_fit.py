@@ -229,10 +229,11 @@ def test_a_vector_column_is_not_scaled():
     assert streamclust.fit(pa.table({"v": rows.tolist()}), 4).options.scale == "none"
 
 
-def test_a_wild_value_that_flattens_its_column_is_named():
+@pytest.mark.parametrize(("wild", "shown"), [(1e12, "1e[+]12"), (2000, "2000")])
+def test_a_wild_value_that_flattens_its_column_is_named(wild, shown):
     rows = blobs()[0]
-    rows[7, 0] = 1e12
-    with pytest.warns(StreamclustWarning, match="Row 7 has 1e[+]12 in 'a'"):
+    rows[7, 0] = wild
+    with pytest.warns(StreamclustWarning, match=f"Row 7 has {shown} in 'a'"):
         streamclust.fit(as_table(rows), 5)
 
 

@@ -68,6 +68,17 @@ def test_the_first_of_equals_wins_on_any_number_of_threads(width):
             assert (nearest_centers(as_rows(rows), centers, np.ones(width)) == expected).all()
 
 
+@pytest.mark.parametrize("width", [1, 3, 5, 40])
+@pytest.mark.parametrize("n_centers", [127, 128, 129, 700])
+def test_many_centres_with_rows_on_top_of_them(width, n_centers):
+    rng = np.random.default_rng(0)
+    centers = rng.normal(size=(n_centers, width))
+    centers[-1] = centers[3] * (1 + 1e-7)
+    rows = np.concatenate([centers, rng.normal(size=(100, width))])
+    found = nearest_centers(as_rows(rows), centers, np.ones(width))
+    assert (found == all_squared(rows, centers, 1).argmin(axis=1)).all()
+
+
 def test_a_barred_centre_gives_the_second_nearest():
     rng = np.random.default_rng(0)
     rows, centers = as_rows(rng.normal(size=(300, 40))), rng.normal(size=(25, 40))

@@ -203,3 +203,11 @@ def test_a_slow_drift_does_not_pile_up_in_the_entries_at_its_front():
     errors = grow(rows, max_entries=32).flushed().entries.squared_errors()
     evenly = 2_000_000 * (2 + 2 * (300 / 26) ** 2 / 12)
     assert errors.sum() < 2 * evenly
+
+
+@given(seed=st.integers(0, 10**6), offset=st.sampled_from([0.0, 1e9]))
+def test_repeats_are_found_whatever_else_shares_their_keys(seed, offset):
+    rows = np.random.default_rng(seed).integers(-2, 3, (20, 3)) * [1.0, -1e-12, 1.0] + offset
+    labels = Summary.of_rows(rows).label_repeats()
+    labels = np.arange(len(rows)) if labels is None else labels
+    assert ((labels[:, None] == labels) == (rows[:, None] == rows).all(axis=2)).all()
