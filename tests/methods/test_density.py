@@ -309,3 +309,17 @@ def test_core_distances_are_those_of_the_sorted_matrix(n_rows, width, min_sample
     rows = np.round(np.random.default_rng(0).normal(size=(n_rows, width)) * 3)
     cores = Bubbles.of(Summary.of_rows(rows), Space(np.ones(width))).core_distances(min_samples)
     assert cores.tolist() == np.sort(cdist(rows, rows))[:, min_samples - 1].tolist()
+
+
+@pytest.mark.parametrize("method", ["hdbscan", "optics"])
+@pytest.mark.parametrize(("width", "spread"), [(40, 2), (300, 1)])
+def test_groups_are_found_in_a_summary_of_many_columns(method, width, spread):
+    rows, groups = blobs(5000, np.random.default_rng(0).normal(0, spread, (5, width)))
+    labels = Birch(method=method, max_entries=1000).fit_predict(rows)
+    assert adjusted_rand_score(groups, labels) > 0.99
+
+
+def test_the_default_budget_holds_ten_thousand_rows_for_a_radius():
+    rows = blobs(10_000, np.random.default_rng(0).normal(0, 6, (20, 7)))[0]
+    labels = Birch(method="dbscan", eps=2.5).fit_predict(rows)
+    assert adjusted_rand_score(DBSCAN(2.5).fit_predict(rows), labels) > 0.999

@@ -19,7 +19,7 @@ from streamclust.methods.density.neighbours import (
     search_bytes,
 )
 from streamclust.methods.hierarchy.dendrogram import Merges
-from streamclust.methods.hierarchy.spanning_tree import Reach, span_reach
+from streamclust.methods.hierarchy.spanning_tree import NO_OFFSETS, Reach, span_reach
 from streamclust.methods.pairwise import scaled_about_middle
 from streamclust.space import EARTH_RADIUS_KM, Space
 from streamclust.summary import Summary
@@ -39,6 +39,7 @@ class Bubbles(NamedTuple):
     n_dimensions: float  # of the entries' insides
     p: float
     distances: Floats  # (m, m) between the points, or empty if they are not held
+    squared_offsets: Floats = NO_OFFSETS  # (m,) see `with_offsets`
 
     @classmethod
     def of(cls, summary: Summary, space: Space) -> "Bubbles":
@@ -62,11 +63,24 @@ class Bubbles(NamedTuple):
             distances=held_distances(points, space.p),
         )
 
+    def with_offsets(self) -> "Bubbles":
+        """Let links count how far the two nearest rows lie off the line between their means.
+
+        That is about the spacing of an entry's n rows, n^(-1/d) of its radius: next to nothing in
+        a plane, but most of their distance in many dimensions. Core distances count it too, and
+        without it the links between groups would be shorter than the cores within them.
+        """
+        if not self.radii.any():
+            return self
+        usual = self.radii**2 * max(0.0, 1 - 1 / self.n_dimensions)
+        shares = np.maximum(self.weights, 1) ** (-2 / self.n_dimensions)
+        return self._replace(squared_offsets=usual * shares)
+
     def spanned(
         self, members: Ints, cores: Floats, is_mutual: bool = False, longest: float = np.inf
     ) -> Merges:
         """The minimum spanning tree over some bubbles, as `span_reach` gives it."""
-        reach = Reach(self.pads, cores, is_mutual, longest, self.distances)
+        reach = Reach(self.pads, cores, is_mutual, longest, self.distances, self.squared_offsets)
         return span_reach(self.points, self.p == 2, members, reach)
 
     def core_distances(self, min_samples: float | Floats, bound: float = np.inf) -> Floats:

@@ -74,7 +74,8 @@ def all_levels(
     resolved = np.minimum(_RESOLUTION * bubbles.weights, bubbles.weights.sum() / 16)
     counts = np.maximum(min_samples, resolved * (bubbles.radii > 0))
     cores = checked_cores(bubbles, counts) * (min_samples / counts) ** (1 / bubbles.n_dimensions)
-    return Levels.of(summary, space, bubbles._replace(pads=_SEAM * bubbles.pads), cores, is_mutual)
+    bubbles = bubbles._replace(pads=_SEAM * bubbles.pads).with_offsets()
+    return Levels.of(summary, space, bubbles, cores, is_mutual)
 
 
 def checked_cores(bubbles: Bubbles, min_samples: float | Floats) -> Floats:

@@ -22,6 +22,7 @@ _ROUNDING = 1 + 1e-15  # a core is some edge's length too, which may have been r
 _MARGIN = 1 - 1e-12  # covers the rounding in the distance to a box
 _LONGEST = 1e308  # an infinite gap marks a vacant place
 NOT_HELD = read_only(np.empty((0, 0)))
+NO_OFFSETS = np.empty(0)
 
 
 class Reach(NamedTuple):
@@ -32,6 +33,7 @@ class Reach(NamedTuple):
     is_mutual: bool = False  # nor under the core of the end that joins
     longest: float = np.inf  # a longer edge gets this length, and leads anywhere
     distances: Floats = NOT_HELD  # (m, m) read-only, if they are known already
+    squared_offsets: Floats = NO_OFFSETS  # both ends' are added to the shortened edge's square
 
 
 def span_points(points: Floats, squaring: bool) -> Merges:
@@ -189,6 +191,11 @@ def _measure(walk: _Walk, cells: Cells, first: int, joined: int, offers: Floats)
     for at in range(0, len(offers), CHUNK):
         lengths = sqrt(load(offers, at)) if is_squared else load(offers, at)
         lengths = lengths - (load(cells.pads, first + at) + pad)
+        if len(reach.squared_offsets):
+            for lane in range(CHUNK):
+                walk.scratch[lane] = reach.squared_offsets[np.uintp(cells.ids[first + at + lane])]
+            along, aside = greater(lengths, chunk_of(0.0)), load(walk.scratch, 0)
+            lengths = sqrt(along * along + (aside + reach.squared_offsets[joined]))
         least = greater(load(cells.cores, first + at), core) if reach.is_mutual else core
         store(offers, at, if_less(lengths, least * _ROUNDING, least, lengths))
 
