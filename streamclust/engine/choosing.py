@@ -3,10 +3,11 @@
 `auto` climbs a geometric ladder, and then halves the gaps around the best rungs until it has tried
 their neighbours. That takes some 40 runs for a range of a thousand. Medoids and medians cost far
 more than means at a large k, so k-means scouts the ladder for them: they take only its low rungs,
-and the places where k-means found something.
+and the places where k-means found something. So do mixtures.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+import bisect
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -52,11 +53,7 @@ def choose_k(summary: Summary, space: Space, options: Options, spare_bytes: int)
     if listed:
         trials.run(listed)
     else:
-        ladder = _ladder(_ceiling(summary, options, spare_bytes))
-        _search(trials, ladder)
-        if options.method == "gmm" and not summary.is_exact:
-            for doubt in _doubts_about_bic(trials, ladder):
-                listener().warn(doubt)
+        _search(trials, _ladder(_ceiling(summary, options, spare_bytes)))
     picked, rule = pick(trials.table if listed else trials.credible)
     for doubt in doubts_about_pick(picked, trials.table, candidates, summary.is_exact):
         listener().warn(doubt)
@@ -70,6 +67,7 @@ class _Trials:
     def __init__(self, summary: Summary, space: Space, options: Options) -> None:
         self.summary, self.space, self.options = summary, space, options
         self.tried: dict[int, Scores] = {}  # by the k that was asked for
+        self.wary_bics: dict[int, float] = {}  # likewise, of mixtures
         self._method = load_method(options.method)
         has_hierarchy = hasattr(self._method, "hierarchy") and summary.size > 1
         self._linkage = self._method.hierarchy(summary, space, options) if has_hierarchy else None
@@ -97,7 +95,10 @@ class _Trials:
 
     def _run_together(self, counts: Sequence[int]) -> None:
         partitions, outcomes = [], []
-        for made in map(self._cluster, counts):
+        for count in counts:
+            made = self._cluster(count)
+            if made.bic is not None:
+                self.wary_bics[count] = self._method.wary_bic(made, self.summary)
             # A mixture's component may be no entry's likeliest, so labels can have gaps.
             partitions.append(np.unique(made.entry_labels, return_inverse=True)[1])
             outcomes.append((made.n_clusters, made.bic))
@@ -117,12 +118,9 @@ class _Trials:
 def _search(trials: _Trials, ladder: Sequence[int]) -> None:
     method = trials.options.method
     if method == "gmm":
-        # BIC can judge one cluster too. It seldom falls again, and large mixtures are slow.
-        for count in [1, *ladder]:
-            trials.run([count])
-            if sum(tried > pick(trials.table)[0].k for tried in trials.tried) >= _PATIENCE:
-                break
-    elif (METHODS[method].has_medoids or method == "kmedians") and len(ladder) > _LOW_RUNGS:
+        _search_by_bic(trials, ladder)
+        return
+    if (METHODS[method].has_medoids or method == "kmedians") and len(ladder) > _LOW_RUNGS:
         trials.run(ladder[:_LOW_RUNGS])
         trials.run(_scouted(trials, ladder))
     else:
@@ -137,19 +135,37 @@ def _scouted(trials: _Trials, ladder: Sequence[int]) -> list[int]:
     # By setting a few wild rows apart, k-means can reach a silhouette that dwarfs its other peaks.
     to_beat = max(scores.silhouette or 0.0 for scores in trials.table)
     picked, *rivals = promising(scout.credible, to_beat)
-    return [max(picked - 1, ladder[0]), picked, min(picked + 1, ladder[-1]), *rivals]
+    return [*_with_neighbours(picked, ladder), *rivals]
 
 
-def _doubts_about_bic(trials: _Trials, ladder: Sequence[int]) -> Iterator[str]:
-    """BIC counts entries as its evidence, and a few thousand cannot pay for many components."""
+def _search_by_bic(trials: _Trials, ladder: Sequence[int]) -> None:
+    """BIC can judge one cluster too. Large mixtures are slow, so they are tried one at a time."""
+    for count in [1, *ladder[:_LOW_RUNGS]]:
+        trials.run([count])
+        if sum(tried > pick(trials.table)[0].k for tried in trials.tried) >= _PATIENCE:
+            break
+    scouted = _clear_to_kmeans(trials, ladder)
+    trials.run(scouted)
+    while True:
+        # Where groups are not normal, BIC falls for as long as components can trace their shapes.
+        worthwhile = max([min(trials.wary_bics, key=trials.wary_bics.__getitem__), *scouted])
+        in_reach = ladder[: bisect.bisect(ladder, worthwhile) + 1]
+        if not (untried := _beside(promising(trials.table), set(trials.tried), in_reach)):
+            return
+        trials.run([max(untried)])
+
+
+def _clear_to_kmeans(trials: _Trials, ladder: Sequence[int]) -> list[int]:
+    """Its pick and their neighbours. BIC is flat until nearly each of many groups is served."""
     scout = _search_by_kmeans(trials, ladder)
-    theirs, ours = pick(scout.credible)[0], pick(trials.table)[0]
-    is_doubtful = any(doubts_about_pick(theirs, scout.table, Candidates.of(), is_exact=False))
-    if theirs.k >= 2 * ours.k and not is_doubtful:
-        yield (
-            f"k-means finds {theirs.k:,} clear clusters, but on {trials.summary.size:,} entries "
-            f"BIC picks {ours.k:,}. Use -k {theirs.k}, or fit again with more --max-entries."
-        )
+    picked, _ = pick(scout.credible)
+    if any(doubts_about_pick(picked, scout.table, Candidates.of(), is_exact=False)):
+        return []
+    return _with_neighbours(picked.k, ladder)
+
+
+def _with_neighbours(count: int, ladder: Sequence[int]) -> list[int]:
+    return [max(count - 1, ladder[0]), count, min(count + 1, ladder[-1])]
 
 
 def _search_by_kmeans(trials: _Trials, ladder: Sequence[int]) -> _Trials:

@@ -71,6 +71,8 @@ def doubts_about_pick(
     elif picked is table[-1] and picked.sse > 0 and len(table) > 1:
         if candidates.listed:
             way = "Widen the range, or use -k auto."
+        elif picked.bic is not None:
+            way = "The groups may not be normal, so that more components only trace their shapes."
         elif is_exact:
             way = "Try a larger -k."
         else:

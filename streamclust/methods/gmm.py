@@ -20,6 +20,9 @@ from streamclust.space import Space
 from streamclust.summary import Summary
 
 _FINE = 1e-5  # the least gain per row and step
+# Rows that an entry counts for in the BIC. With more, the penalty would sink below the error of the
+# estimated covariances.
+_MOST_EVIDENCE = 64
 
 
 def cluster(summary: Summary, space: Space, options: Options) -> Clustering:
@@ -69,25 +72,39 @@ def refine(
     )
 
 
+def wary_bic(clustering: Clustering, summary: Summary) -> float:
+    """The BIC if each entry is evidence of just one row. Past its minimum, little is gained."""
+    assert clustering.covariance is not None
+    assert clustering.variance_floors is not None
+    floors = clustering.variance_floors
+    family = Family(clustering.covariance, np.sign(floors), floors)
+    return 2 * clustering.cost + _penalty(family, clustering.n_clusters, summary, 1)
+
+
+def _penalty(family: Family, count: int, summary: Summary, most_per_entry: float) -> float:
+    """BIC's. An entry of distinct rows is evidence of so many at most, and any is of one."""
+    total = summary.weights.sum()
+    most = np.inf if summary.is_exact else most_per_entry * summary.size
+    evidence = np.clip(total, summary.size, most)
+    return float(family.n_parameters(count) * np.log(evidence) * total / evidence)
+
+
 def _describe(mixture: Mixture, summary: Summary) -> Clustering:
     family, gaussians = mixture.entries.family, mixture.gaussians
     labels, count = _likeliest(mixture.ownership), len(gaussians.means)
-    total = summary.weights.sum()
-    cost = -total * mixture.log_likelihood
-    # A summary cannot tell more than as many rows as it has entries would.
-    evidence = total if summary.is_exact else summary.size
+    cost = float(-summary.weights.sum() * mixture.log_likelihood)
     return Clustering(
         entry_labels=labels,
         centers=gaussians.means,
         weights=np.bincount(labels, summary.weights, count).astype(np.float64),
-        cost=float(cost),
+        cost=cost,
         cost_power=2,
         cost_is_estimate=not summary.is_exact,
         whiteners=gaussians.whiteners,
         log_peaks=gaussians.log_peaks,
         covariance=family.covariance,
         variance_floors=family.floors,
-        bic=float(2 * cost + family.n_parameters(count) * np.log(evidence) * total / evidence),
+        bic=2 * cost + _penalty(family, count, summary, _MOST_EVIDENCE),
     )
 
 

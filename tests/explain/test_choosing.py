@@ -61,11 +61,27 @@ def test_auto_sees_the_clusters_inside_two_wide_groups():
     assert choice.picked == 6
 
 
-def test_a_mixture_with_too_few_entries_for_its_groups_says_so():
+def test_a_mixture_finds_many_groups_in_few_entries_and_few_runs():
     rows = blobs(5000, 1.5 * make_centers("grid", 36, 2))[0]
-    with pytest.warns(StreamclustWarning, match="k-means finds 36 clear clusters"):
-        streamclust.fit(rows, "auto", method="gmm", max_entries=300)
-    assert len(streamclust.fit(blobs()[0], "auto", method="gmm", max_entries=300).ids) == 4
+    choice = streamclust.fit(rows, "auto", method="gmm", max_entries=300).k_choice
+    assert choice.picked == 36
+    assert len(choice.scores) < 15
+
+
+@pytest.mark.parametrize("width", [2, 16])
+@pytest.mark.parametrize("count", [1, 3])
+def test_a_mixture_takes_no_lump_of_the_summary_for_a_group(count, width):
+    rows = blobs(100_000, 12 * np.eye(3, width)[:count])[0]
+    assert len(streamclust.fit(rows, "auto", method="gmm", max_entries=1024).ids) == count
+
+
+def test_a_mixture_stops_tracing_a_shape_and_says_so():
+    rng = np.random.default_rng(0)
+    turns = rng.uniform(0, 2 * np.pi, 50_000)
+    ring = np.column_stack([np.cos(turns), np.sin(turns)]) * rng.normal(1, 0.001, (50_000, 1))
+    with pytest.warns(StreamclustWarning, match="trace their shapes"):
+        choice = streamclust.fit(ring, "auto", method="gmm", max_entries=200).k_choice
+    assert choice.scores[-1].k < 50
 
 
 def test_a_mixture_can_find_one_cluster():

@@ -134,6 +134,11 @@ def test_bic_finds_the_number_of_groups(n_rows):
     assert min(range(2, 8), key=lambda count: fitted(summary, count)[0].bic) == 4
 
 
+def test_a_needless_component_gains_no_likelihood_in_many_columns():
+    summary = summarised(as_rows(np.random.default_rng(0).normal(size=(200_000, 16))), 4096)
+    assert fitted(summary, 2)[0].cost == pytest.approx(fitted(summary, 1)[0].cost, rel=1e-4)
+
+
 @shapes
 def test_a_weight_acts_as_copies(covariance):
     rows, weights = stretched(600, apart=8)[0], np.random.default_rng(0).integers(1, 5, 600)

@@ -17,6 +17,7 @@ from streamclust.summary import Summary
 _MOST_STEPS = 500
 STRAY_SHARE = 0.05  # of the mean component's weight
 _BLEND_GAIN = 1.5  # of log-likelihood, from an entry's mean to its exemplar
+_THINNING = 1.5  # the factor by which some variance must fall, if blends are to blame for it
 _BORDER = 4  # radii, within which another entry's mean is a neighbour's
 
 
@@ -124,6 +125,7 @@ def without_blends(mixture: Mixture, summary: Summary) -> Mixture:
     entries, scale = mixture.entries, mixture.entries.family.scale
     if entries.is_exact or not mixture.components.is_full or len(mixture.ownership) == 1:
         return mixture
+    blurred = mixture
     for _ in range(3):  # each round makes the components thinner, and so shows more blends
         gains = to_probabilities(mixture.gaussians.scores(read_only(summary.exemplars)))
         gains -= to_probabilities(mixture.gaussians.scores(entries.means))
@@ -140,4 +142,12 @@ def without_blends(mixture: Mixture, summary: Summary) -> Mixture:
         moved = np.where(is_blend[:, None], summary.exemplars, summary.means)
         tidied = Entries(summary._replace(means=moved), entries.family)
         mixture = tidied.maximise(mixture.ownership, mixture.components.means).run(1e-3, 3)
-    return mixture
+    # In many columns some exemplars are likelier by chance, and to move those would fake a gain.
+    return mixture if _is_thinner(mixture, blurred) else blurred
+
+
+def _is_thinner(mixture: Mixture, before: Mixture) -> bool:
+    """Whether a component that is no stray has become much thinner in some direction."""
+    whiteners, weights = mixture.gaussians.whiteners, mixture.components.weights
+    ratios = np.linalg.eigvalsh(whiteners @ before.components.covariances @ whiteners.mT)
+    return bool((ratios[weights >= STRAY_SHARE * weights.mean()] > _THINNING).any())
