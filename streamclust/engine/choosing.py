@@ -30,6 +30,7 @@ from streamclust.summary import Summary
 _RUNG = 1.4  # the ratio between two k on the ladder
 _LOW_RUNGS = 6  # that a method tries whatever its scout has found
 _PATIENCE = 3  # rungs past the lowest BIC
+_FIRST_RUNGS, _LONGEST_LEAP = 9, 4  # that k-means always takes; as a ratio between two k
 _AT_ONCE = 32  # partitions that are scored together
 _SMALL_CLUSTER, _CLEAR = 50, 0.5  # rows; and the silhouette that such clusters need to count
 # With fewer entries or rows in a cluster, the scores would reward chance.
@@ -115,7 +116,7 @@ class _Trials:
         return clustering
 
 
-def _search(trials: _Trials, ladder: Sequence[int]) -> None:
+def _search(trials: _Trials, ladder: Sequence[int], to_beat: float = np.inf) -> None:
     method = trials.options.method
     if method == "gmm":
         _search_by_bic(trials, ladder)
@@ -123,17 +124,42 @@ def _search(trials: _Trials, ladder: Sequence[int]) -> None:
     if (METHODS[method].has_medoids or method == "kmedians") and len(ladder) > _LOW_RUNGS:
         trials.run(ladder[:_LOW_RUNGS])
         trials.run(_scouted(trials, ladder))
+    elif method == "kmeans":
+        trials.run(ladder[:_FIRST_RUNGS])
+        while rungs := _hopeful_rungs(trials, ladder, to_beat):
+            trials.run(rungs)
     else:
         trials.run(ladder)
     while untried := _beside(promising(trials.credible), set(trials.tried), ladder):
         trials.run(untried)
 
 
+def _hopeful_rungs(trials: _Trials, ladder: Sequence[int], to_beat: float) -> list[int]:
+    """The untried rungs, less those just above a silhouette that is far too low.
+
+    With a centre for one in n clear groups, k-means has about an nth of their silhouette or more.
+    So a k with an nth of the best has no rival below n k. This leaps half as far, and takes an
+    untried rung to be like the last one tried, until it knows better.
+    """
+    best = min(to_beat, max(scores.silhouette or 0.0 for scores in trials.credible))
+    rungs, leap, least = [], 1.0, 0.0
+    for rung in ladder:
+        if rung in trials.tried:
+            width = trials.tried[rung].silhouette or 0.0
+            leap = min(best / width / 2, _LONGEST_LEAP) if width > 0 else 1.0
+        elif rung >= least:
+            rungs.append(rung)
+        else:
+            continue
+        least = leap * rung
+    return rungs
+
+
 def _scouted(trials: _Trials, ladder: Sequence[int]) -> list[int]:
     """The k that k-means picks, with its neighbours and its rivals."""
-    scout = _search_by_kmeans(trials, ladder)
     # By setting a few wild rows apart, k-means can reach a silhouette that dwarfs its other peaks.
     to_beat = max(scores.silhouette or 0.0 for scores in trials.table)
+    scout = _search_by_kmeans(trials, ladder, to_beat)
     picked, *rivals = promising(scout.credible, to_beat)
     return [*_with_neighbours(picked, ladder), *rivals]
 
@@ -168,10 +194,10 @@ def _with_neighbours(count: int, ladder: Sequence[int]) -> list[int]:
     return [max(count - 1, ladder[0]), count, min(count + 1, ladder[-1])]
 
 
-def _search_by_kmeans(trials: _Trials, ladder: Sequence[int]) -> _Trials:
+def _search_by_kmeans(trials: _Trials, ladder: Sequence[int], to_beat: float = np.inf) -> _Trials:
     space = trials.space if trials.space.p == 2 else Space(trials.space.scale)
     scout = _Trials(trials.summary, space, Options(random_state=trials.options.random_state))
-    _search(scout, ladder)
+    _search(scout, ladder, to_beat)
     return scout
 
 

@@ -61,6 +61,15 @@ def test_auto_sees_the_clusters_inside_two_wide_groups():
     assert choice.picked == 6
 
 
+def test_auto_leaps_over_hopeless_k_but_not_over_groups_within_groups():
+    rng = np.random.default_rng(0)
+    plain = streamclust.fit(blobs(4000, rng.normal(0, 8, (6, 16)))[0], "auto").k_choice
+    assert plain.picked == 6
+    assert sum(scores.k > 30 for scores in plain.scores) <= 2
+    nested = rng.normal(0, 80, (2, 1, 32)) + rng.normal(0, 20, (2, 75, 32))
+    assert len(streamclust.fit(blobs(4000, nested.reshape(-1, 32))[0], "auto").ids) == 150
+
+
 def test_a_mixture_finds_many_groups_in_few_entries_and_few_runs():
     rows = blobs(5000, 1.5 * make_centers("grid", 36, 2))[0]
     choice = streamclust.fit(rows, "auto", method="gmm", max_entries=300).k_choice
