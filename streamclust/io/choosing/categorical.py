@@ -35,7 +35,9 @@ def choose_categories(source: Source, options: Options) -> tuple[Layout, Categor
     named = {*(options.columns or ()), *options.categorical}
     takes_no_numbers = options.method == "kmodes"
     names, skipped = _candidates(source, options)
-    tallies = survey(source, names, sample_rows(source))
+    tallies = {name: Tally() for name in names}
+    unsettled = [name for name in names if not _is_typed_text(source.schema.field(name))]
+    tallies |= survey(source, unsettled, sample_rows(source))
     flags = _spelled_flags(source, tallies)
     kinds = {}
     for name, tally in tallies.items():
@@ -94,13 +96,18 @@ def _candidates(source: Source, options: Options) -> tuple[list[str], dict[str, 
     return names, skipped
 
 
+def _is_typed_text(column: pa.Field) -> bool:
+    """Such a column is categories, whatever its values spell."""
+    return kind_of(column.type) == TEXT and not is_untyped(column)
+
+
 def _kind(column: pa.Field, tally: Tally, is_forced: bool, takes_codes: bool) -> str | None:
     """What kind of categories a column holds. None leaves it to be taken as numbers."""
     holds = kind_of(column.type)
     has_words = tally.other > _STRAY_WORDS * tally.usable
     if pa.types.is_boolean(plain_type(column.type)):
         return FLAGS
-    if holds == TEXT and (not is_untyped(column) or has_words or tally.padded):
+    if _is_typed_text(column) or (holds == TEXT and (has_words or tally.padded)):
         return TEXTS
     numbers = np.concatenate(tally.numbers)
     numbers = numbers[np.isfinite(numbers)]

@@ -121,7 +121,7 @@ def _count(tally: Tally, cells: pa.Array, about: pa.Field, is_text: bool) -> Flo
             tally.other += int(np.count_nonzero(to_numpy(pc.binary_length(cells)) > 0))
         else:
             tally.other += len(cells) - plain(cells).null_count
-    tally.usable += int(np.isfinite(numbers).sum())
+    tally.usable += int(np.count_nonzero(np.isfinite(numbers)))
     return numbers
 
 
