@@ -106,7 +106,8 @@ class Summary(NamedTuple):
 
     def standard_order(self, scale: Floats) -> Ints:
         """An order that the rows' order cannot change, so that a weight acts just as copies do."""
-        return np.argsort(np.einsum("ij,j->i", self.means, scale * _uneven(self.width)))
+        direction = scale * _uneven(self.width)
+        return np.argsort(np.einsum("ij,j->i", self.means, direction), kind="stable")
 
     def label_repeats(self) -> Ints | None:
         """Labels from 0, which entries share if they have the same mean. None if no two have."""

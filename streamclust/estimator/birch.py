@@ -114,7 +114,7 @@ class Birch(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, Fit
             if options.missing == "mean":
                 stream.intake = stream.intake.with_means(matrix, weights)
             stream.add(matrix, weights)
-            stream.finish()
+            stream.forget_last_batch()
             _ = stream.tree  # which refuses a stream without a usable row
             self._adopt(stream)
             if options.refine:

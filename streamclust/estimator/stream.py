@@ -66,11 +66,6 @@ class Stream:
         is_small = matrix.shape[0] * matrix.shape[1] * 8 <= _SMALL_BYTES
         self._last, self._last_marks = (matrix.copy(), None) if is_small else (matrix, marks)
 
-    def finish(self) -> None:
-        """End a `fit`. The tree is flushed in place, and copied only if it is to learn more."""
-        self._tree.flush()
-        self._flushed, self._last, self._last_marks = (self.rows_seen, self._tree), None, None
-
     def add_partitions(self, partitions: "Partitions", data: Any) -> None:
         """Learn from the dask collection `data`. An error changes nothing."""
         grown = partitions.grow(CFTree(self._tree.settings))
@@ -145,6 +140,9 @@ class Stream:
                 return None
         return self._last
 
+    def forget_last_batch(self) -> None:
+        self._last = self._last_marks = None
+
     def pass_on_tiny(self) -> None:
         if self.tiny.count:
             rows, self._last = self.tiny.drain()
@@ -158,8 +156,6 @@ class Stream:
         return {**vars(self), "_flushed": None, **borrowed}
 
     def _learn(self, block: Block) -> None:
-        if self._flushed is not None and self._flushed[1] is self._tree:
-            self._tree = self._tree.flushed()  # users may hold views of its entries
         self._tree.add(block)
         if self.recent is not None:
             held = block.rows.nbytes + sum(earlier.rows.nbytes for earlier in self.recent)

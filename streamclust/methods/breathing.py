@@ -15,6 +15,7 @@ from streamclust.methods.lloyd import Lloyd
 from streamclust.summary import Summary
 
 _TOLERANCE = 3e-4  # the share of the whole cost that a step or a breath must gain
+_SETTLED = 4.0  # with a smaller margin, a breath can still gain by shifting the borders
 
 
 def breathe(state: Lloyd, summary: Summary, depth: int, rng: np.random.Generator) -> Lloyd:
@@ -48,14 +49,14 @@ def breathe_gently(
 
 
 def _is_settled(state: Lloyd) -> bool:
-    """Whether to merge any two clusters would cost more than to split any one could gain."""
+    """Whether to merge any two clusters would cost far more than to split any one could gain."""
     centers, count, scale = state.centers, len(state.centers), state.space.scale
     if count == 1:
         return True
     neighbours = nearest_other(centers, scale)
     apart = squared_distances_to(read_only(centers), centers, neighbours, scale)
     least_merge = (np.bincount(state.labels, state.weights, count) * apart).min() / 2
-    return bool(least_merge >= state.costs.max())
+    return bool(least_merge >= _SETTLED * state.costs.max())
 
 
 def _breath(state: Lloyd, depth: int, least_gain: float, rng: np.random.Generator) -> Lloyd:

@@ -59,7 +59,7 @@ def test_learning_after_a_fit_leaves_its_summary_alone():
     summary = birch.summary_
     birch.partial_fit(rows)
     assert summary.weights.sum() == len(rows)
-    assert birch.summary_.weights.sum() == 2 * len(rows)
+    assert identical(birch.summary_, Birch(4).partial_fit(rows).partial_fit(rows).summary_)
 
 
 def test_labels_are_those_of_the_last_batch_or_an_error():

@@ -99,3 +99,11 @@ def test_haversine_reaches_across_the_date_line():
         np.abs(birch.cluster_centers_[birch.labels_[0]]), [0, 180], atol=1e-9
     )
     assert np.sort(birch.transform(places)[0])[1] == pytest.approx(2 * 111.195, rel=1e-5)
+
+
+@pytest.mark.parametrize("n_clusters", [2, 3])
+def test_a_few_clusters_among_many_groups_match_many_restarts(n_clusters):
+    rows = blobs(1000, np.random.default_rng(1).uniform(0, 100, (30, 2)))[0]
+    best = KMeans(n_clusters, n_init=50, random_state=0).fit(rows).inertia_
+    errors = [-Birch(n_clusters, random_state=seed).fit(rows).score(rows) for seed in range(30)]
+    assert np.mean(errors) < 1.005 * best
