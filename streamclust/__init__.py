@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from streamclust.methods.pam import pam
     from streamclust.summary import Summary
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _HOMES = {
     **dict.fromkeys(["Model", "fit", "ingest", "inspect", "load", "merge"], "api"),

@@ -15,7 +15,7 @@ import numpy as np
 from streamclust.clustering import Clustering
 from streamclust.engine.choice import Choice, Scores
 from streamclust.engine.phase_two import Rehearsal, within_memory
-from streamclust.engine.picking import doubts_about_pick, pick, promising
+from streamclust.engine.picking import doubts_about_pick, pick, promising, without_spikes
 from streamclust.engine.scores import score
 from streamclust.engine.silhouette import row_weight
 from streamclust.engine.sparse import find_sparse
@@ -82,10 +82,10 @@ class _Trials:
     @property
     def credible(self) -> list[Scores]:
         """Chance alone gives small clusters a fair silhouette, so `auto` asks more of them."""
-        table = self.table
+        table, n_rows = self.table, self.summary.weights.sum() / row_weight(self.summary)
         if table[0].bic is not None:
-            return table
-        most = self.summary.weights.sum() / row_weight(self.summary) / _SMALL_CLUSTER
+            return without_spikes(table, n_rows, self.summary.width)
+        most = n_rows / _SMALL_CLUSTER
         return [s for s in table if s.k <= most or (s.silhouette or 0) >= _CLEAR] or table
 
     def run(self, counts: Iterable[int]) -> None:

@@ -14,6 +14,8 @@ from streamclust.options.candidates import Candidates
 
 _SHORTLIST = 0.05  # the share by which a silhouette may fall short of the best
 _PEAKS, _LOWEST_PEAK = 3, 0.8  # that are looked at closely; as a share of the best silhouette
+# A variance can shrink to a millionth, which lowers the BIC by this for each row and column.
+_SPIKE_GAIN, _SPIKE_ROWS = np.log(1e6), 10
 _WEAK = 0.25  # a silhouette that shows no real structure
 _STANDING_OUT = 1.1  # times the silhouette at much smaller and larger k
 
@@ -33,6 +35,17 @@ def pick(table: Sequence[Scores]) -> tuple[Scores, str]:
         f"the highest Calinski-Harabasz among those whose silhouette is within {_SHORTLIST:.0%} "
         "of the best"
     )
+
+
+def without_spikes(table: Sequence[Scores], n_rows: float, width: int) -> list[Scores]:
+    """Leave out the mixtures that may owe their BIC to a component that fits a few rows at will."""
+
+    def doubt(scores: Scores) -> float:
+        fewest = scores.smallest_share * n_rows
+        return _SPIKE_GAIN * fewest * width if fewest < _SPIKE_ROWS else 0.0
+
+    surest = min(table, key=lambda scores: (scores.bic or 0.0) + doubt(scores))
+    return [scores for scores in table if scores is surest or not doubt(scores)]
 
 
 def promising(table: Sequence[Scores], to_beat: float = np.inf) -> list[int]:

@@ -136,8 +136,8 @@ class SummaryOptions(OptionGroup):
         None,
         whole_number(1, MOST_ENTRIES),
         "N",
-        "The budget of leaf entries. [default: 4096; more for a large k, fewer if --memory "
-        "demands it]",
+        "The budget of leaf entries. [default: 4096; more for a large k or with --eps, fewer if "
+        "--memory demands it]",
     )
     threshold: float | None = option(
         None,

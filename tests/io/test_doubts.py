@@ -7,6 +7,7 @@ import json
 import numpy as np
 import pytest
 
+import streamclust
 from streamclust.errors import InputError
 from streamclust.io import choose_columns, open_source, read_batches
 from streamclust.options import Options
@@ -189,6 +190,10 @@ def test_a_padded_title_over_no_header_loses_no_columns(scan, save, top):
     with pytest.raises(InputError, match=r"or a title.*--header no --skip-rows 2"):
         scan(path := save("t.csv", top + BODY))
     assert scan(path, header="no", skip_rows=2).rows.shape == (30, 3)
+
+
+def test_columns_that_are_asked_for_by_name_are_no_title(save):
+    assert streamclust.fit(save("t.csv", f"a,,\n{BODY}"), 2, columns="a").columns == ["a"]
 
 
 def test_unnamed_index_columns_are_no_title(scan, save):

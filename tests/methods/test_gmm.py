@@ -211,3 +211,11 @@ def test_every_verb_keeps_the_mixture(tmp_path):
     assert model.recluster(covariance="diagonal").cost == pytest.approx(model.cost, rel=1e-3)
     with pytest.raises(OptionError, match="cannot honour the cosine"):
         streamclust.fit(files, 4, method="gmm", metric="cosine")
+
+
+def test_groups_are_joined_by_likelihood_where_k_means_would_join_others():
+    rng = np.random.default_rng(0)
+    across, lines = rng.integers(2, size=(2, 3000))
+    rows = rng.normal(size=(3000, 2)) * [1, 0.1] + np.c_[10 * across, 3 * lines]
+    assert same_partition(Birch(2, method="gmm", scale="zscore").fit(rows).labels_, lines)
+    assert same_partition(Birch(2, method="gmm").fit(rows).labels_, lines)

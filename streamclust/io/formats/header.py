@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from streamclust.errors import InputError
 from streamclust.io.spelling import BLANKS, looks_like_number
-from streamclust.options.table import FormatOptions
+from streamclust.options.table import ColumnOptions, FormatOptions
 from streamclust.wording import quote
 
 _TOP_ROWS = 20
@@ -56,7 +56,8 @@ def find_header(
             f"{name}: line {header.first_line + 1}, {quote(', '.join(header.cells))}, may be names "
             "or data. Say which with --header yes or --header no."
         )
-    if is_header:
+    asked_for = options.columns if isinstance(options, ColumnOptions) else None
+    if is_header and not (asked_for and set(asked_for) <= set(header.cells)):
         _refuse_a_title(header, rows, numeric, name)
     return header if is_header else None
 

@@ -3,8 +3,8 @@
 pyarrow.dataset reads them too, but it imports pandas and takes 007 for a number.
 """
 
-import os
 import re
+from itertools import takewhile
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -18,7 +18,8 @@ _NULL = "__HIVE_DEFAULT_PARTITION__"
 def add_partitions(files: list[File], folders: list[str]) -> None:
     """Read the keys below the common parent of `folders`, with one type for each."""
     levels = [folder.split("/") if folder else [] for folder in folders]
-    depth = len(os.path.commonprefix(levels))  # noqa: RUF071 (of lists, so by whole names)
+    shared = takewhile(lambda names: len(set(names)) == 1, zip(*levels, strict=False))
+    depth = len(list(shared))
     spelled = [partition_keys(file.path.split("/")[depth:-1]) for file in files]
     keys = {key for own in spelled for key in own}
     values = {key: _values({own[key] for own in spelled if key in own}) for key in keys}

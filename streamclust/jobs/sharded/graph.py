@@ -187,10 +187,9 @@ def _explained() -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        package = (error.name or "streamclust").partition(".")[0]
         raise OptionError(
-            f"A dask worker cannot import {package}. Install streamclust "
-            f"{streamclust.__version__} and what it needs on every worker."
+            f"A dask worker cannot import {error.name or 'streamclust'}. Every worker needs the "
+            f"same version as this machine: streamclust {streamclust.__version__}."
         ) from None
     except KilledWorker as error:
         raise OptionError(

@@ -1,8 +1,8 @@
 """Where EM starts, and which start is followed up.
 
 Starts alternate between k-means and a mixture with too many components, whose most alike pairs are
-merged (Runnalls, 2007): k-means alone cuts long groups in two and joins their neighbours. Where it
-has cut none, its start is enough.
+merged (Runnalls, 2007): k-means alone cuts long groups in two and joins their neighbours. Even
+where it cuts none, it may join the wrong ones.
 """
 
 from collections.abc import Iterable, Iterator
@@ -10,26 +10,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from streamclust.arrays import Floats, Ints, read_only
-from streamclust.clustering import Clustering
-from streamclust.kernels.distances import squared_distances_to
-from streamclust.kernels.nearest import nearest_centers
+from streamclust.arrays import Floats, Ints
 from streamclust.methods import kmeans
 from streamclust.methods.mixtures.components import Components, Family
-from streamclust.methods.mixtures.em import STRAY_SHARE, Entries, Mixture
+from streamclust.methods.mixtures.em import Entries, Mixture
 from streamclust.options import Options
 from streamclust.space import Space
 from streamclust.summary import Summary
 
 _ROUGH = 5e-4  # the least gain per row and step
 _SURPLUS = 3  # times k: the components of a start that merges
-_MOST_STARTS, _MOST_FRUITLESS = 12, 5  # in all, and in a row
+_MOST_STARTS = 12
 _SEARCH_WORK = 2e8  # multiply-adds of one step, summed over the starts
 _MERGING_WORK = 2e9
-# A cluster's margin is this share of the way from its border to its centre. It holds a sixth of
-# the rows where a normal group has been cut in two, and here may hold a twentieth.
-_MOST_TOUCHING = 0.05  # of the rows: with so few in doubt, a new start spoils as much as it mends
-_MARGIN, _MOST_IN_MARGIN = 0.25, 0.05
 
 
 def best_start(summary: Summary, space: Space, options: Options) -> Mixture:
@@ -38,8 +31,6 @@ def best_start(summary: Summary, space: Space, options: Options) -> Mixture:
     homes = first.centers[first.entry_labels]
     entries = Entries(summary, Family.around(summary, space.scale, options.covariance, homes))
     best = entries.start(first.entry_labels, first.centers).run(_ROUGH)
-    if options.n_init is None and _stand_apart(first, summary, space):
-        return best
     return _best_of(best, _further_starts(entries, summary, space, options), options.n_init is None)
 
 
@@ -51,38 +42,22 @@ def most_components(width: int, options: Options) -> int:
     return _SURPLUS * count if can_merge else count
 
 
-def _stand_apart(groups: Clustering, summary: Summary, space: Space) -> bool:
-    """Whether nearly all these k-means clusters have a gap at their border, and none is stray."""
-    if groups.n_clusters == 1:
-        return True
-    points, centers, own = read_only(summary.means), groups.centers, groups.entry_labels
-    second = nearest_centers(points, centers, space.scale, barred=own).clip(0)
-    to_own = squared_distances_to(points, centers, own, space.scale)
-    to_second = squared_distances_to(points, centers, second, space.scale)
-    between = squared_distances_to(read_only(centers[own]), centers, second, space.scale)
-    in_margin = np.bincount(own, summary.weights * (to_second - to_own < _MARGIN * between))
-    touching = groups.weights[in_margin > _MOST_IN_MARGIN * groups.weights].sum()
-    has_strays = groups.weights.min() < STRAY_SHARE * groups.weights.mean()
-    return not has_strays and bool(touching <= _MOST_TOUCHING * groups.weights.sum())
-
-
 def _best_of(best: Mixture, starts: Iterable[Mixture], may_stop: bool) -> Mixture:
-    """If it `may_stop`, it does so once enough starts agree, or several bring nothing."""
+    """If it `may_stop`, it does so once enough starts agree."""
     enough_agreeing = 4 if best.entries.is_exact else 2
-    n_agreeing, n_fruitless = 1, 0
+    n_agreeing = 1
     for start in starts:
         other = start.run(_ROUGH)
-        n_fruitless += 1
         # One with more strays, likelier or not, has fewer components left for the groups.
         if other.n_strays <= best.n_strays:
             gain = other.log_likelihood - best.log_likelihood
             if abs(gain) < 2 * _ROUGH:
                 n_agreeing += 1
             elif gain > 0:
-                n_agreeing, n_fruitless = 1, 0
+                n_agreeing = 1
             if gain > 0:
                 best = other
-        if may_stop and (n_agreeing == enough_agreeing or n_fruitless == _MOST_FRUITLESS):
+        if may_stop and n_agreeing == enough_agreeing:
             break
     return best
 
