@@ -73,6 +73,7 @@ def best(run, *arguments, is_peer=False):
 
     They follow one another, since some peers' threads spin on after a call and would slow a rival.
     """
+    os.sync()  # or the system would be writing a new input to disk on one of the cores
     before = _system_seconds()
     last = run(*arguments)
     system_share = (_system_seconds() - before) / last.seconds

@@ -287,3 +287,17 @@ def test_only_what_is_needed_is_decoded(scan, save):
         list(read_batches(source, choose_columns(source), batch_rows=10, keep=["name"]))
     with pytest.raises(InputError, match="no row 40"):
         fetch_rows(source, [40], ["a"])
+
+
+def test_a_stream_of_tiny_and_large_batches_in_one_buffer_keeps_every_row(scan):
+    rows = np.random.default_rng(0).normal(size=(9000, 2)).astype(np.float32).astype(float)
+    buffers = {dtype: np.empty(rows.shape, dtype) for dtype in "fd"}
+
+    def batches():
+        cuts = [*range(1, 700), 5000, 5001, 5001, 5003]
+        for place, batch in enumerate(np.split(rows, cuts)):
+            buffer = buffers["f" if 300 < place < 400 else "d"][: len(batch)]
+            buffer[:] = batch
+            yield buffer
+
+    assert (scan(batches()).rows == rows).all()

@@ -47,14 +47,16 @@ def ingest(model, source, saved):
 
 
 def inspect(source):
-    """The types, size, nulls and first rows."""
-    file = pq.ParquetFile(source)
-    groups = [file.metadata.row_group(group) for group in range(file.num_row_groups)]
-    nulls = [
-        sum(group.column(place).statistics.null_count for group in groups)
-        for place in range(file.metadata.num_columns)
-    ]
-    return file.schema_arrow, file.metadata.num_rows, nulls, next(read_batches(source))
+    """The types, size and missing values. NaN and infinity count, so the footer cannot tell."""
+    file, missing = pq.ParquetFile(source), 0
+    for batch in read_batches(source):
+        missing += np.array(
+            [
+                np.count_nonzero(~np.isfinite(column))
+                for column in map(np.from_dlpack, batch.columns)
+            ]
+        )
+    return file.schema_arrow, file.metadata.num_rows, missing
 
 
 def recluster(peer, entries):

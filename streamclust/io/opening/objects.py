@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from itertools import groupby, islice
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from streamclust.io.schemas import array_schema, distinct_names, index_field, ta
 from streamclust.wording import counted, quote, reason
 
 _ROWS_THAT_SHOW_A_TYPE = 1000
+_TINY_VALUES, _MOST_JOINED = 2048, 256  # in a batch; and batches
 
 
 def open_object(data: Any) -> Input:
@@ -156,7 +158,7 @@ class StreamInput(Input):
                 yield Chunk(chunk.data)
 
     def _opened_batches(self) -> Iterator[Input]:
-        for batch in self._start():
+        for batch in _tiny_ones_joined(self._start()):
             if self._peeking and not self.rescannable and hasattr(batch, "copy"):
                 batch = batch.copy()  # a generator may refill the same array for its next batch
             if getattr(batch, "shape", None) == (0,) or (isinstance(batch, list) and not batch):
@@ -170,6 +172,21 @@ class StreamInput(Input):
                     "batches or data frames."
                 )
             yield opened
+
+
+def _tiny_ones_joined(batches: Iterable[Any]) -> Iterator[Any]:
+    """Runs of tiny arrays of one kind as one array, since each batch has a fixed cost."""
+
+    def kind(batch: Any) -> Any:
+        is_tiny = type(batch) is np.ndarray and batch.ndim == 2 and batch.size <= _TINY_VALUES
+        return is_tiny and (batch.shape[1], batch.dtype)
+
+    for is_tiny, run in groupby(batches, kind):
+        if not is_tiny:
+            yield from run
+        # A generator may refill the same array, so each is copied before the next is asked for.
+        while copies := [batch.copy() for batch in islice(run, _MOST_JOINED)]:
+            yield np.concatenate(copies)
 
 
 def _open_whole(data: Any) -> Input | None:
