@@ -144,8 +144,8 @@ def _search(
         if not rounded:
             cutoff = float_cutoff(if_less(best, 0.0, 0.0, best), row_squares, n_terms)
         # Where float32 may have overflowed, NaN rules no centre out.
-        is_safe = fma(best, best, row_squares * row_squares)
-        cutoff = if_less(is_safe, 1e38, cutoff * (1 + _TAG_ERROR), np.nan)
+        magnitude = fma(best, best, row_squares * row_squares)
+        cutoff = if_less(magnitude, 1e38, cutoff * (1 + _TAG_ERROR), np.nan)
         sure = if_less(cutoff, second, choices, -1.0)
         if not exact:
             sure = if_less(cutoff, best * (1 + _NEAR_ENOUGH), choices, sure)
