@@ -171,7 +171,7 @@ def _catch_up(forest: Forest, cluster: int, n_merges: int) -> None:
     # Fetching a cold row in order beats missing the cache at random.
     if len(pairs) > len(row) // 64:
         for at in range(0, len(row), CHUNK):
-            prefetch(row, at)
+            prefetch(row, at * row.itemsize)
     for step in range(len(pairs)):
         gone, kept = np.uintp(pairs[step, 0]), np.uintp(pairs[step, 1])
         recipe = recipes[step, 0], recipes[step, 1], recipes[step, 2]

@@ -131,7 +131,7 @@ def _price_points(state: Assignment, row: Rows, following: Rows, losses: Floats)
     """Return what the points gain from a new medoid, and set what each loses if its own goes."""
     gains = chunk_of(0.0)
     for point in range(0, len(row), CHUNK):
-        prefetch(following, point)
+        prefetch(following, point * following.itemsize)
         new, second = load(row, point), load(state.to_second, point)
         change = if_less(new, second, new, second) - load(state.to_nearest, point)
         change = change * load(state.weights, point)
