@@ -1,5 +1,6 @@
-"""How numbers and tables are written, for the terminal and the report alike."""
+"""How numbers, values and tables are written, for the terminal, the report and JSON alike."""
 
+import json
 import math
 import statistics
 from collections.abc import Iterable, Sequence
@@ -111,3 +112,8 @@ def _padded(cell: str, width: int, is_left: bool) -> str:
 
 def _place(value: float) -> int:
     return math.floor(math.log10(value))
+
+
+def as_json_types(values: Any) -> Any:
+    """The values as JSON can hold them: dates and the like as text, NaN and infinity as None."""
+    return json.loads(json.dumps(values, default=str), parse_constant=lambda _: None)

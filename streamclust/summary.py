@@ -62,6 +62,12 @@ class Summary(NamedTuple):
         return not (self.squared_deviations[:8].any() or self.squared_deviations.any())
 
     @property
+    def is_constant(self) -> Flags:
+        """For each column, whether all rows have the same value in it."""
+        same: Flags = ~self.squared_deviations.any(axis=0) & (np.ptp(self.means, axis=0) == 0)
+        return same
+
+    @property
     def linear_sums(self) -> Floats:
         """LS in the BIRCH paper, (m, d)."""
         return self.weights[:, None] * self.means

@@ -103,8 +103,6 @@ def _squared_reaches(clustering: Clustering, summary: Summary, space: Space) -> 
     weights = np.bincount(labels[clustered], summary.weights[clustered], len(centers))
     squared_radii = error_sums / np.maximum(weights, 1e-300)
 
-    points = read_only(centers)
-    others = nearest_other(centers, scale)
-    squared_gaps = squared_distances_to(points, centers, others, scale)
+    _, squared_gaps = nearest_other(centers, scale)
     reaches: Floats = np.maximum(_REACH_IN_RADII**2 * squared_radii, _LEAST_REACH**2 * squared_gaps)
     return reaches

@@ -13,8 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamclust.arrays import Flags, Floats, read_only
-from streamclust.kernels.distances import squared_distances_to
-from streamclust.kernels.nearest import nearest_centers
+from streamclust.kernels.nearest import nearest_and_squared
 from streamclust.methods.pairwise import pairwise_distances
 from streamclust.options.engine import OUTLIER_FACTOR
 from streamclust.space import Space
@@ -42,8 +41,7 @@ class Sparseness(NamedTuple):
     def with_rims(self, summary: Summary, centers: Floats, scale: Floats) -> Flags:
         """The dense entries, and those on the rims of the clusters around `centers`."""
         points, kept = read_only(summary.means), self.is_dense
-        labels = nearest_centers(points, centers, scale).clip(0)
-        squared = squared_distances_to(points, centers, labels, scale)
+        labels, squared = nearest_and_squared(points, centers, scale)
         may_return = self.squared_neighbourhoods <= _RIM**2 * self.squared_limit
         for _ in range(_WIDENINGS):  # a cluster's radius grows as its rim returns
             weights = summary.weights * kept

@@ -1,6 +1,5 @@
 """The few best rows of each group in a scan, and the values of their kept columns."""
 
-import json
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from streamclust.arrays import Floats, Ints
 from streamclust.io import Batch
+from streamclust.notation import as_json_types
 
 Item = TypeVar("Item")
 
@@ -58,8 +58,5 @@ def kept_values(batch: Batch, row: int) -> dict[str, Any]:
     if batch.kept is None or batch.kept.num_columns == 0:
         return {}
     values = batch.kept.slice(row - batch.first_row, 1).to_pylist()[0]
-    # Dates and the like become text, and NaN and infinity null.
-    plain: dict[str, Any] = json.loads(
-        json.dumps(values, default=str), parse_constant=lambda _: None
-    )
+    plain: dict[str, Any] = as_json_types(values)
     return plain

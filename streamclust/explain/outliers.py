@@ -191,9 +191,8 @@ class OutlierLookout:
 
 def _scale_of(state: State) -> Floats:
     """A column that has never varied has no scale, but a row that differs in it is strange."""
-    summary, scale = state.summary, state.space.scale
-    is_constant = ~summary.squared_deviations.any(axis=0) & (np.ptp(summary.means, axis=0) == 0)
-    return np.where(is_constant & (scale == 0), 1.0, scale)
+    scale = state.space.scale
+    return np.where(state.summary.is_constant & (scale == 0), 1.0, scale)
 
 
 def _if_needed(value: float, typical: float, expected: float, deviations: float) -> float | None:

@@ -10,10 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from streamclust.arrays import Floats, Ints, Rows, read_only
+from streamclust.kernels.distances import dot
 from streamclust.kernels.groups import group_by
-from streamclust.kernels.jit import inline, kernel
+from streamclust.kernels.jit import kernel
 from streamclust.kernels.threads import run_split
-from streamclust.kernels.vectors import CHUNK, chunk_of, fma, load, padded, store, total
+from streamclust.kernels.vectors import CHUNK, load, padded, store
 from streamclust.summary import Summary
 
 _MOST_DIRECTIONS, _MOST_VALUES = 16, 1 << 21  # for a cluster, and for all of them together
@@ -109,17 +110,8 @@ def _measure(
         for column in range(0, len(z), CHUNK):
             gap = load(points[row], column) - load(means[own], column)
             store(z, column, gap * load(factors[own], column))
-        squared = _dot(z, z)
+        squared = dot(z, z)
         if floor <= squared < np.inf:
             for direction in range(directions.shape[1]):
-                squared -= _dot(z, directions[own, direction]) ** 2
+                squared -= dot(z, directions[own, direction]) ** 2
         out[row] = max(squared, 0.0) if squared < 1e300 else 1e300
-
-
-@inline
-def _dot(first: Floats, second: Floats) -> float:
-    sums = chunk_of(0.0)
-    for column in range(0, len(first), CHUNK):
-        sums = fma(load(first, column), load(second, column), sums)
-    product: float = total(sums)
-    return product

@@ -31,7 +31,7 @@ def check_output(path: PathLike, inputs: Iterable[PathLike], as_folder: bool = F
     if is_url(name):
         raise OutputError(f"Cannot write {name}: outputs must be local files.")
     with reporting_output(name):
-        target = _resolved(path)
+        target = real_path(path)
         exists = target.exists()
         is_folder = target.is_dir()
         if is_folder and not _holds_only_labels(target):
@@ -53,7 +53,7 @@ def check_output(path: PathLike, inputs: Iterable[PathLike], as_folder: bool = F
 @contextlib.contextmanager
 def atomic_output(path: PathLike) -> Iterator[Path]:
     """Yield a temporary path, which replaces `path` if the block ends well and goes if not."""
-    target = _resolved(path)
+    target = real_path(path)
     temporary = _beside(target)
     with reporting_output(_shown(path)):
         try:
@@ -70,7 +70,7 @@ def atomic_output(path: PathLike) -> Iterator[Path]:
 @contextlib.contextmanager
 def atomic_folder(path: PathLike) -> Iterator[tuple[Path, list[Path]]]:
     """Yield a folder for drafts of labels, and a list for those that are to be its parts."""
-    target = _resolved(path)
+    target = real_path(path)
     temporary = _beside(target)
     drafts, whole = temporary / "drafts", temporary / "whole"
     finished: list[Path] = []
@@ -101,9 +101,9 @@ def _shown(path: PathLike) -> str:
     return printable(os.fspath(path))
 
 
-def _resolved(path: PathLike) -> Path:
+def real_path(path: PathLike) -> Path:
     """So that a link keeps pointing at its file."""
-    return Path(os.path.realpath(Path(path).expanduser()))
+    return Path(os.path.realpath(Path(path).expanduser()))  # `resolve` may raise on a loop of links
 
 
 def _beside(target: Path) -> Path:

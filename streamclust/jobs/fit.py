@@ -1,9 +1,7 @@
 """Fit: one scan into a tree, then a method on its summary."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 from streamclust.engine.categories import keep_off_dask
 from streamclust.engine.diagnosis import describe_missing, doubts_about_rows, doubts_about_tree
@@ -17,6 +15,7 @@ from streamclust.io.outputs import PathLike
 from streamclust.jobs.steps import Steps
 from streamclust.methods import METHODS
 from streamclust.model.state import Learned, State
+from streamclust.notation import as_json_types
 from streamclust.options import Options
 from streamclust.options.engine import MATCHING
 from streamclust.space import point_width
@@ -57,7 +56,7 @@ def fit_source(
                 raise OptionError(f"{error} Nothing was saved.") from None
             raise
         if keep and (rows := state.clustering.medoid_rows) is not None:
-            values = _as_saved(steps.fetch_rows(rows, keep))
+            values = as_json_types(steps.fetch_rows(rows, keep))
             state = replace(state, medoid_values=dict(zip(rows.tolist(), values, strict=True)))
     return state, scanner.scans
 
@@ -130,11 +129,6 @@ def _missing_notes(state: State) -> list[str]:
         f"Skipped {counts.rows_skipped:,} of {counts.rows_read:,} rows for missing values "
         f"({describe_missing(counts)}); --missing mean fills them in."
     ]
-
-
-def _as_saved(values: Any) -> Any:
-    """The values as they come back from a model file: dates as text, and NaN as None."""
-    return json.loads(json.dumps(values, default=str), parse_constant=lambda _: None)
 
 
 def _steps_for(source: Source, options: Options) -> Steps:

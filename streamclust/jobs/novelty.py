@@ -11,13 +11,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamclust.arrays import Block, Floats, Ints, Rows, read_only
+from streamclust.arrays import Block, Floats, Ints, read_only
 from streamclust.categories import Coded
 from streamclust.engine.categories import widened
 from streamclust.engine.identity import Identified
 from streamclust.engine.scan import select
 from streamclust.kernels.distances import squared_distances_to
-from streamclust.kernels.nearest import nearest_centers
+from streamclust.kernels.nearest import nearest_and_squared, nearest_centers
 from streamclust.space import Space
 from streamclust.summary import Summary
 from streamclust.tree.cftree import CFTree
@@ -81,7 +81,7 @@ class Lookout:
 
         squared_radii = summary.squared_errors(scale) / summary.weights
         within = np.average(squared_radii, weights=summary.weights)
-        _, to_centers = _nearest(read_only(summary.means), clustering.centers, scale)
+        _, to_centers = nearest_and_squared(read_only(summary.means), clustering.centers, scale)
         overall = within + np.average(to_centers, weights=summary.weights)
         usual = within + _squared_spacing(summary, scale)
         self._squared_floor = max(overall, _SPACINGS**2 * usual)
@@ -122,8 +122,8 @@ class Lookout:
 
     def _see(self, block: Block) -> None:
         means, scale = self._summary.means, self._space.scale
-        far = _nearest(block.rows, self._landmarks, scale)[1] > self._squared_floor
-        entry, squared = _nearest(select(block, far).rows, means, scale)
+        far = nearest_and_squared(block.rows, self._landmarks, scale)[1] > self._squared_floor
+        entry, squared = nearest_and_squared(select(block, far).rows, means, scale)
         far[far] = squared > self._squared_nearness[entry]
         far |= (block.rows[:, self._constant] != means[0, self._constant]).any(axis=1)
         found = select(block, far)
@@ -134,7 +134,7 @@ class Lookout:
     def _group(self, far: Summary, scale: Floats) -> Ints:
         """The heaviest entry left leads an event, with those far nearer to it than to the model."""
         points = read_only(far.means)
-        _, to_centers = _nearest(points, self._clusters.clustering.centers, scale)
+        _, to_centers = nearest_and_squared(points, self._clusters.clustering.centers, scale)
         labels = np.full(far.size, -1)
         for leader in np.argsort(-far.weights, kind="stable"):
             if labels[leader] < 0:
@@ -164,28 +164,20 @@ class Lookout:
         ]
 
 
-def _nearest(rows: Rows, among: Floats, scale: Floats) -> tuple[Ints, Floats]:
-    """Each row's nearest point, and the squared distance to it."""
-    found = nearest_centers(rows, among, scale).clip(0)
-    return found, squared_distances_to(rows, among, found, scale)
-
-
 def _squared_spacing(summary: Summary, scale: Floats) -> float:
     """The mean squared distance from an entry to the next."""
     some = evenly(min(summary.size, _SPACED), summary.size)
     sample = read_only(summary.means[some])
-    others = nearest_centers(sample, summary.means, scale, barred=some).clip(0)
-    squared = squared_distances_to(sample, summary.means, others, scale)
+    _, squared = nearest_and_squared(sample, summary.means, scale, barred=some)
     return float(np.average(squared, weights=summary.weights[some]))
 
 
 def _constant_columns(summary: Summary, space: Space) -> Ints:
     """Those in which any other value is news: numbers without a scale, and categories."""
-    unvarying = ~summary.squared_deviations.any(axis=0) & (np.ptp(summary.means, axis=0) == 0)
     is_telling = space.scale == 0
     if space.categories is not None:
         is_telling[len(space.categories.numbers) :] = True
-    return np.flatnonzero(unvarying & is_telling)
+    return np.flatnonzero(summary.is_constant & is_telling)
 
 
 def _telling_columns(gaps: Floats) -> Ints:

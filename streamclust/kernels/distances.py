@@ -5,7 +5,7 @@ import numpy as np
 from streamclust.arrays import Floats, Ints, Rows
 from streamclust.kernels.jit import inline, kernel
 from streamclust.kernels.threads import run_split
-from streamclust.kernels.vectors import CHUNK, chunk_of, load, load_whole, total
+from streamclust.kernels.vectors import CHUNK, chunk_of, fma, load, load_whole, total
 
 
 def squared_distances_to(rows: Rows, centers: Floats, which: Ints, scale: Floats) -> Floats:
@@ -30,6 +30,15 @@ def squared_distance(first: Rows, second: Rows, scale: Floats) -> float:
     sums = sums + gap * gap
     squared: float = total(sums)
     return squared
+
+
+@inline
+def dot(first: Floats, second: Floats) -> float:
+    sums = chunk_of(0.0)
+    for column in range(0, len(first), CHUNK):
+        sums = fma(load(first, column), load(second, column), sums)
+    product: float = total(sums)
+    return product
 
 
 @kernel

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from streamclust.arrays import Floats, Ints, Rows, read_only
-from streamclust.kernels.distances import squared_distance
+from streamclust.kernels.distances import squared_distance, squared_distances_to
 from streamclust.kernels.jit import inline, kernel
 from streamclust.kernels.threads import run_split
 from streamclust.kernels.tiles import (
@@ -73,10 +73,17 @@ def nearest_centers(rows: Rows, centers: Floats, scale: Floats, barred: Ints = N
     return found
 
 
-def nearest_other(centers: Floats, scale: Floats) -> Ints:
-    """For each centre, the index of the nearest other one; 0 if there is none."""
-    found = nearest_centers(read_only(centers), centers, scale, barred=np.arange(len(centers)))
-    return np.maximum(found, 0)
+def nearest_and_squared(
+    rows: Rows, centers: Floats, scale: Floats, barred: Ints = NONE_BARRED
+) -> tuple[Ints, Floats]:
+    """Each row's nearest centre, 0 if there is none, and the squared distance to it."""
+    found = np.maximum(nearest_centers(rows, centers, scale, barred), 0)
+    return found, squared_distances_to(rows, centers, found, scale)
+
+
+def nearest_other(centers: Floats, scale: Floats) -> tuple[Ints, Floats]:
+    """For each centre, the nearest other one and the squared distance to it."""
+    return nearest_and_squared(read_only(centers), centers, scale, np.arange(len(centers)))
 
 
 @kernel

@@ -8,9 +8,8 @@ seldom manage.
 import numpy as np
 
 from streamclust.arrays import Flags, Floats, Ints, read_only
-from streamclust.kernels.distances import squared_distances_to
 from streamclust.kernels.jit import kernel
-from streamclust.kernels.nearest import nearest_centers, nearest_other
+from streamclust.kernels.nearest import nearest_and_squared, nearest_other
 from streamclust.methods.lloyd import Lloyd
 from streamclust.summary import Summary
 
@@ -53,8 +52,7 @@ def _is_settled(state: Lloyd) -> bool:
     centers, count, scale = state.centers, len(state.centers), state.space.scale
     if count == 1:
         return True
-    neighbours = nearest_other(centers, scale)
-    apart = squared_distances_to(read_only(centers), centers, neighbours, scale)
+    _, apart = nearest_other(centers, scale)
     least_merge = (np.bincount(state.labels, state.weights, count) * apart).min() / 2
     return bool(least_merge >= _SETTLED * state.costs.max())
 
@@ -79,9 +77,9 @@ def _beside_costliest(state: Lloyd, count: int, rng: np.random.Generator) -> Flo
 def _most_useful(state: Lloyd, count: int) -> Flags:
     """Which `count` centres to keep. A centre's use is the cost of sending its points elsewhere."""
     points, centers, scale = read_only(state.points), state.centers, state.space.scale
-    second = np.maximum(nearest_centers(points, centers, scale, barred=state.labels), 0)
-    losses = state.weights * (squared_distances_to(points, centers, second, scale) - state.squared)
-    neighbours = nearest_other(centers, scale)
+    _, to_second = nearest_and_squared(points, centers, scale, barred=state.labels)
+    losses = state.weights * (to_second - state.squared)
+    neighbours, _ = nearest_other(centers, scale)
     kept, spared = np.ones(len(centers), np.bool_), set[int]()
     n_left = len(centers)
     uses = np.bincount(state.labels, losses, len(centers))

@@ -12,9 +12,8 @@ import numpy as np
 
 from streamclust.arrays import Block, Floats, read_only
 from streamclust.clustering import Clustering
-from streamclust.kernels.distances import squared_distances_to
 from streamclust.kernels.groups import group_by, pool
-from streamclust.kernels.nearest import nearest_centers
+from streamclust.kernels.nearest import nearest_and_squared
 from streamclust.methods import load_method
 from streamclust.methods.breathing import breathe, breathe_gently
 from streamclust.methods.lloyd import Lloyd
@@ -134,8 +133,7 @@ def _coarsened(summary: Summary, space: Space, size: int, rng: np.random.Generat
     labels, least = np.zeros(summary.size, np.int64), np.full(summary.size, np.inf)
     for count in (size // 4, size // 4, size // 2):
         seeds = summary.means[draw_several(odds, count, rng)]
-        nearest = nearest_centers(points, seeds, space.scale).clip(0)
-        squared = squared_distances_to(points, seeds, nearest, space.scale)
+        nearest, squared = nearest_and_squared(points, seeds, space.scale)
         labels = np.where(squared < least, n_seeds + nearest, labels)
         least = np.minimum(squared, least)
         odds, n_seeds = summary.weights * least, n_seeds + count

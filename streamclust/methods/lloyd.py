@@ -10,20 +10,18 @@ import copy
 import numpy as np
 
 from streamclust.arrays import Flags, Floats, Ints, read_only
-from streamclust.kernels.distances import squared_distance
+from streamclust.kernels.distances import dot, squared_distance
 from streamclust.kernels.jit import inline, kernel
 from streamclust.kernels.nearest import EXACT, find_nearest
 from streamclust.kernels.threads import run_split
 from streamclust.kernels.vectors import (
     CHUNK,
-    chunk_of,
     fma,
     load,
     load_whole,
     padded,
     store,
     store_whole,
-    total,
 )
 from streamclust.space import Space
 
@@ -111,11 +109,7 @@ class Lloyd:
 
 @kernel
 def _weighted_sum(weights: Floats, values: Floats) -> float:
-    sums = chunk_of(0.0)
-    for first in range(0, len(values), CHUNK):
-        sums = fma(load(weights, first), load(values, first), sums)
-    weighted: float = total(sums)
-    return weighted
+    return dot(weights, values)
 
 
 @kernel

@@ -3,9 +3,9 @@
 import numpy as np
 
 from streamclust.arrays import Floats, Ints, as_rows, read_only
-from streamclust.kernels.distances import squared_distance, squared_distances_to
+from streamclust.kernels.distances import squared_distance
 from streamclust.kernels.jit import kernel
-from streamclust.kernels.nearest import nearest_centers
+from streamclust.kernels.nearest import nearest_and_squared
 from streamclust.methods import load_method
 from streamclust.options import Options
 from streamclust.space import Space, to_points
@@ -52,8 +52,8 @@ def _spread_out(
                 chosen[n_chosen] = squared.argmax()
             n_chosen += 1
         else:
-            nearest = nearest_centers(points, seeds, scale).clip(0)
-            np.minimum(squared, squared_distances_to(points, seeds, nearest, scale), out=squared)
+            _, to_seeds = nearest_and_squared(points, seeds, scale)
+            np.minimum(squared, to_seeds, out=squared)
             n_chosen = min(n_chosen + n_chosen // 16, count)
             chosen[n_known:n_chosen] = draw_several(
                 summary.weights * squared, n_chosen - n_known, rng

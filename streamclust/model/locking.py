@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from streamclust.feedback import listener
-from streamclust.io.outputs import PathLike, reporting_output
-from streamclust.model.store import check_model_output, real_path
+from streamclust.io.outputs import PathLike, real_path, reporting_output
+from streamclust.model.store import check_model_output
 
 
 @contextlib.contextmanager

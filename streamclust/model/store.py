@@ -1,7 +1,6 @@
 """A model's state as named arrays and a JSON header, and back. docs/model-format.md lists them."""
 
 import dataclasses
-import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -18,7 +17,7 @@ from streamclust.engine.screened import Screened
 from streamclust.errors import ModelFileError, OutputError
 from streamclust.io import Layout, check_output
 from streamclust.io.formats.readers import format_by_name
-from streamclust.io.outputs import PathLike
+from streamclust.io.outputs import PathLike, real_path
 from streamclust.model.container import Arrays, read_container, write_container
 from streamclust.model.ledger import Record
 from streamclust.model.state import Learned, State
@@ -49,10 +48,6 @@ def check_model_output(
             raise OutputError(
                 f"{path} holds data, which a model would replace. Choose another name."
             ) from None
-
-
-def real_path(path: PathLike) -> Path:
-    return Path(os.path.realpath(Path(path).expanduser()))  # `resolve` may raise on a loop of links
 
 
 def save_state(state: State, path: PathLike) -> None:

@@ -84,10 +84,6 @@ class CFTree:
         twin.flush()
         return twin
 
-    def shrink(self) -> None:
-        """Give back the memory that entries took before they were merged."""
-        self.restore(self.entries, self.parents)
-
     def absorb(self, entries: Summary, spread: Spread) -> None:
         """Take in what another tree has learnt. Both must be flushed."""
         if len(spread.weights):

@@ -7,9 +7,8 @@ its spread. The sum is a lower bound on the rows' log-likelihood, and equals it 
 import numpy as np
 
 from streamclust.arrays import Floats, Ints, read_only
-from streamclust.kernels.distances import squared_distances_to
 from streamclust.kernels.gaussians import to_probabilities
-from streamclust.kernels.nearest import nearest_centers
+from streamclust.kernels.nearest import nearest_and_squared
 from streamclust.methods.mixtures.components import NEGLIGIBLE, Components, Family
 from streamclust.methods.mixtures.within import within_covariances
 from streamclust.summary import Summary
@@ -134,8 +133,7 @@ def without_blends(mixture: Mixture, summary: Summary) -> Mixture:
             own, others = is_blend & (labels == label), summary.means[labels != label]
             if len(others):
                 means = read_only(summary.means[own])
-                nearest = nearest_centers(means, others, scale)
-                squared = squared_distances_to(means, others, nearest, scale)
+                _, squared = nearest_and_squared(means, others, scale)
                 is_blend[own] = squared <= _BORDER**2 * entries.squared_radii[own]
         if not is_blend.any():
             break
