@@ -5,7 +5,6 @@ import contextlib
 import io
 import lzma
 import sys
-import tokenize
 from collections.abc import Generator, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,23 +13,22 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 
-from streamclust.errors import InputError, StreamclustError
+from streamclust.errors import InputError
 from streamclust.io.buffers import to_arrow
+from streamclust.io.faults import reporting_faults
 from streamclust.io.inputs import Chunk, Input, Request
 from streamclust.options.table import FormatOptions
-from streamclust.wording import reason
 
 CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4", ".xz": "xz"}
 STANDARD_INPUT = "-"
 
-_READ_FAULTS = (
-    OSError,
-    EOFError,
-    ValueError,
-    lzma.LZMAError,
-    pa.ArrowException,
-    tokenize.TokenError,  # from the header of an .npy file
-)
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    """A lakehouse table as it is now."""
+
+    name: str  # its full path, or its URL without secrets; the same for every version
+    live_files: frozenset[str]  # of the whole table; named likewise, with links resolved
 
 
 @dataclass(slots=True, eq=False)
@@ -41,6 +39,10 @@ class File:
     filesystem: Any = None  # pyarrow's; None for a local file
     # The values that the names of Hive folders give, each as an array of length 1.
     partitions: Mapping[str, pa.Array] = field(default_factory=dict)
+    version: str | None = None  # a remote object's ETag or the like, which changes with its bytes
+    can_seek: bool = True  # False for a download that must be read from its start
+    table: Snapshot | None = None  # the lakehouse table that it is part of
+    deletes: str | None = None  # a hash of which of its rows that table has deleted, if any
     _pipe: io.BufferedReader | None = None
 
     @property
@@ -166,22 +168,3 @@ class FileInput(Input):
 
     @abc.abstractmethod
     def _stored_chunks(self, request: Request) -> Generator[Chunk]: ...
-
-
-@contextlib.contextmanager
-def reporting_faults(name: str, title: str = "", is_remote: bool = False) -> Iterator[None]:
-    """Turn a library's error into an `InputError`. `title` is the format that is being read."""
-    try:
-        yield
-    except StreamclustError:
-        raise
-    except Exception as error:
-        is_known = isinstance(error, _READ_FAULTS)
-        if not (is_known or is_remote):  # each of fsspec's back ends has errors of its own
-            raise
-        if getattr(error, "errno", None) or not (title and is_known):
-            raise InputError(f"Cannot read {name}: {reason(error)}.") from error
-        raise InputError(
-            f"Cannot read {name} as {title}: {reason(error)}. It may be truncated or damaged; "
-            "if it is in another format, name that with --format."
-        ) from error

@@ -8,7 +8,8 @@ from pathlib import Path
 from streamclust.errors import InputError
 from streamclust.feedback import listener
 from streamclust.io import Input
-from streamclust.io.files import FileInput, reporting_faults
+from streamclust.io.faults import reporting_faults
+from streamclust.io.files import FileInput
 from streamclust.io.opening.partitions import partition_keys
 from streamclust.model.hashing import hash_sample, hash_whole, is_sampled_whole
 

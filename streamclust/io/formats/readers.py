@@ -3,7 +3,8 @@
 import pkgutil
 from pathlib import PurePosixPath
 
-from streamclust.io.files import CODECS, File, FileInput, reporting_faults
+from streamclust.io.faults import reporting_faults
+from streamclust.io.files import CODECS, File, FileInput
 from streamclust.options.table import FormatOptions
 
 # By name, so that a run imports only the reader that it uses.

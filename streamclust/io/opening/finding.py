@@ -9,7 +9,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from streamclust.errors import InputError
-from streamclust.io.files import STANDARD_INPUT, File, reporting_faults
+from streamclust.io.faults import reporting_faults
+from streamclust.io.files import STANDARD_INPUT, File
 from streamclust.io.formats.readers import format_in_folder, open_file
 from streamclust.io.opening.partitions import add_partitions
 from streamclust.io.opening.remote import (
