@@ -1,8 +1,16 @@
 """What streamclust raises and warns with. A message gives the cause, then what to do."""
 
+import sys
+
+from streamclust.redaction import redact, redact_chain
+
 
 class StreamclustError(ValueError):
     """A fault that the user can mend. The command line prints it as one line and exits with 2."""
+
+    def __init__(self, message: str = "") -> None:
+        super().__init__(redact(message))
+        redact_chain(sys.exception())  # which is about to become this one's cause or context
 
 
 class OptionError(StreamclustError):

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextvars import ContextVar
 
 from streamclust.errors import StreamclustWarning
+from streamclust.redaction import redact
 
 
 class Listener:
@@ -15,7 +16,7 @@ class Listener:
         """A choice was made."""
 
     def warn(self, text: str) -> None:
-        warnings.warn(text, StreamclustWarning, stacklevel=2)
+        warnings.warn(redact(text), StreamclustWarning, stacklevel=2)
 
     def advance(self, stage: str, rows: int | None = None, share: float | None = None) -> None:
         """A stage has begun, or has covered `rows`, which are `share` of all."""
@@ -25,7 +26,7 @@ class Listener:
 
 
 class Log(Listener):
-    """Keeps each note and warning, and passes it on the first time."""
+    """Keeps each note and warning, redacted, and passes it on the first time."""
 
     def __init__(self, onward: Listener) -> None:
         self.notes: list[str] = []
@@ -33,12 +34,12 @@ class Log(Listener):
         self._onward = onward
 
     def note(self, text: str) -> None:
-        if text not in self.notes:
+        if (text := redact(text)) not in self.notes:
             self.notes.append(text)
             self._onward.note(text)
 
     def warn(self, text: str) -> None:
-        if text not in self.warnings:
+        if (text := redact(text)) not in self.warnings:
             self.warnings.append(text)
             self._onward.warn(text)
 

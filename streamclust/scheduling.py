@@ -8,6 +8,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from streamclust.errors import OptionError
+from streamclust.redaction import redact_quoted
 
 _TIMEOUT = 10  # seconds for a scheduler to answer, and to have a worker
 
@@ -79,6 +80,8 @@ def _default_scheduler() -> Any:
 
 @contextlib.contextmanager
 def _connected(address: Any) -> Iterator[Any]:
+    if isinstance(address, str) and "@" in address:  # dask would look it all up as a host's name
+        raise OptionError("A dask scheduler's address takes no user or password. Leave them out.")
     try:
         distributed = importlib.import_module("distributed")
     except ImportError:
@@ -88,9 +91,10 @@ def _connected(address: Any) -> Iterator[Any]:
     try:
         client = distributed.Client(address, timeout=_TIMEOUT, set_as_default=False)
     except (OSError, ValueError) as error:
+        failure = redact_quoted(f"The dask scheduler at {address} cannot be reached ({error}).")
         raise OptionError(
-            f"The dask scheduler at {address} cannot be reached ({error}). Check that it is "
-            "running there, or leave --scheduler out to use this machine."
+            f"{failure} Check that it is running there, or leave --scheduler out to use this "
+            "machine."
         ) from None
     token = _connection.set((address, client))
     try:

@@ -5,11 +5,13 @@ import os
 from collections.abc import Sequence
 
 from streamclust.errors import InputError
+from streamclust.redaction import redact, redact_quoted
 
 _LONGEST_QUOTE = 60
 
 
 def quote(text: str) -> str:
+    text = redact(text)  # first, since a URL that is cut short no longer shows what is a password
     return repr(text if len(text) <= _LONGEST_QUOTE else text[:_LONGEST_QUOTE] + "...")
 
 
@@ -32,7 +34,8 @@ def reason(error: BaseException) -> str:
     """A library's complaint as a clause."""
     if isinstance(error, OSError) and error.errno and error.errno > 0:
         return os.strerror(error.errno).lower()
-    return printable(" ".join(str(error).split())[:200].rstrip(".")) or type(error).__name__
+    text = redact_quoted(" ".join(str(error).split()))
+    return printable(text[:200].rstrip(".")) or type(error).__name__
 
 
 def no_such_column(name: str, known: Sequence[str], place: str) -> InputError:

@@ -31,9 +31,19 @@ def reporting_faults(name: str, title: str = "", is_remote: bool = False) -> Ite
         is_known = isinstance(error, _READ_FAULTS)
         if not (is_known or is_remote):  # each of fsspec's back ends has errors of its own
             raise
-        if getattr(error, "errno", None) or not (title and is_known):
-            raise InputError(f"Cannot read {name}: {reason(error)}.") from error
+        cause = _stand_in(error) if is_remote else error
+        is_transfer = getattr(error, "errno", None) or isinstance(error, ConnectionError)
+        if is_transfer or not (title and is_known):
+            raise InputError(f"Cannot read {name}: {reason(error)}.") from cause
         raise InputError(
             f"Cannot read {name} as {title}: {reason(error)}. It may be truncated or damaged; "
             "if it is in another format, name that with --format."
-        ) from error
+        ) from cause
+
+
+def _stand_in(error: Exception) -> OSError | None:
+    """A client's own error may carry its request, secrets and all, into a traceback or a log.
+
+    Dask runs a task again if the cause is an `OSError`.
+    """
+    return OSError(reason(error)) if isinstance(error, OSError) else None
