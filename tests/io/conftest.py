@@ -102,3 +102,22 @@ def people():
     )
     rows = np.column_stack([np.where(gap, np.nan, height), visits, member])
     return SimpleNamespace(table=table, rows=rows, names=["height", "visits", "member"])
+
+
+@pytest.fixture
+def s3(monkeypatch):
+    """A function from a path to its URL on an empty S3 server."""
+    moto = pytest.importorskip("moto.server")
+    for name in ("ACCESS_KEY_ID", "SECRET_ACCESS_KEY"):
+        monkeypatch.setenv(f"AWS_{name}", "dummy")
+    monkeypatch.setenv("AWS_DEFAULT_REGION", "us-east-1")
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    server = moto.ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    query = (
+        f"region=us-east-1&scheme=http&endpoint_override=127.0.0.1:{server.get_host_and_port()[1]}"
+        "&allow_bucket_creation=true"
+    )
+    yield lambda path: f"s3://dummy:secret@{path}?{query}"
+    server.stop()

@@ -13,13 +13,8 @@ from streamclust.io.faults import reporting_faults
 from streamclust.io.files import STANDARD_INPUT, File
 from streamclust.io.formats.readers import format_in_folder, open_file
 from streamclust.io.opening.partitions import add_partitions
-from streamclust.io.opening.remote import (
-    fixed_start,
-    is_url,
-    list_url,
-    local_if_possible,
-    public_name,
-)
+from streamclust.io.opening.remote import fixed_start, list_url
+from streamclust.io.opening.urls import is_url, links, local_if_possible, public_name
 from streamclust.io.source import Source
 from streamclust.options.table import FormatOptions
 from streamclust.wording import listing, printable
@@ -38,7 +33,7 @@ def find_files(names: Iterable[str], options: FormatOptions) -> Source:
         is_remote = is_url(name)
         shown = public_name(name) if is_remote else printable(name)
         with reporting_faults(shown, is_remote=is_remote):
-            folder, found = list_url(name) if is_remote else _list_local(name)
+            folder, found = list_url(name)[:2] if is_remote else _list_local(name)
         if folder is not None:
             _refuse_table_logs(shown, found)
             found = _data_files(shown, _visible(shown, folder, found), options, notes)
@@ -46,6 +41,8 @@ def find_files(names: Iterable[str], options: FormatOptions) -> Source:
             paths.append(Path("/dev/stdin" if name == STANDARD_INPUT else name).expanduser())
             if folder is not None:
                 paths += [Path(file.path) for file in found]
+        elif not is_url(stored := local_if_possible(links(name)[-1])):
+            paths.append(Path(stored).expanduser())  # such as the archive of zip://*.csv::a.zip
         files += found
         folders.append(posixpath.dirname(found[0].path) if folder is None else folder)
     if twice := [name for name, count in Counter(f.name for f in files).items() if count > 1]:

@@ -2,55 +2,43 @@
 
 import fnmatch
 import glob
-import re
+import time
 from collections.abc import Sequence
 from itertools import takewhile
-from urllib.parse import unquote, urlsplit
+from typing import Any, NamedTuple
 
 from streamclust.errors import InputError
 from streamclust.io.files import File
-from streamclust.io.formats.readers import format_by_name
+from streamclust.io.opening.urls import (
+    ARROW_SCHEMES,
+    WEB_SCHEMES,
+    is_url,
+    links,
+    public_name,
+    scheme_of,
+    version_of,
+)
 from streamclust.wording import printable
 
-_ARROW_SCHEMES = ("s3", "gs", "gcs", "abfs", "abfss", "hdfs")
+__all__ = ["Listing", "fixed_start", "is_url", "list_url", "matches", "name_in"]
+
+_ETAG_KEYS = ("ETag", "etag", "generation")  # as fsspec's back ends call it
+_TICK = 1.0  # S3 gives times in whole seconds
 
 
-def is_url(name: str) -> bool:
-    return re.match(r"[A-Za-z][A-Za-z0-9+.-]+://", name) is not None
+class Listing(NamedTuple):
+    folder: str | None  # that was searched; None if a file was named
+    files: list[File]
+    filesystem: Any = None  # pyarrow's, if it has folders to look into; None for local files
+    everything: Sequence[str] | None = None  # the paths of all files below `folder`, if known
 
 
-def local_if_possible(name: str) -> str:
-    """A file:// URL as its path, so that outputs are checked against it too."""
-    return unquote(urlsplit(name).path) if name.startswith("file://") else name
-
-
-def public_name(url: str) -> str:
-    """The URL without the password and query, which may hold secrets."""
-    parts = urlsplit(url)
-    return printable(f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}")
-
-
-def list_url(url: str) -> tuple[str | None, list[File]]:
-    """The folder that was searched (None if `url` is a file), and all the files found."""
-    from pyarrow import fs
-
-    scheme = urlsplit(url).scheme
-    if scheme not in _ARROW_SCHEMES:
-        return _list_with_fsspec(url)
-    filesystem, path = fs.FileSystem.from_uri(url)
-    parts = path.rstrip("/").split("/")
-    root = "/".join(fixed_start(parts))
-    if not glob.has_magic(path):
-        info = filesystem.get_file_info(root)
-        if info.type == fs.FileType.NotFound:
-            raise InputError(f"Cannot read {public_name(url)}: no such file or directory.")
-        if info.is_file:
-            return None, [File(root, public_name(url), info.size, filesystem)]
-    return root, [
-        File(info.path, printable(f"{scheme}://{info.path}"), info.size, filesystem)
-        for info in filesystem.get_file_info(fs.FileSelector(root, recursive=True))
-        if info.is_file and matches(info.path.split("/"), parts)
-    ]
+def list_url(url: str) -> Listing:
+    if scheme_of(url) in ARROW_SCHEMES:
+        return _list_with_arrow(url)
+    if scheme_of(url) in WEB_SCHEMES:
+        return _list_download(url)
+    return _list_with_fsspec(url)
 
 
 def fixed_start(pattern: Sequence[str]) -> list[str]:
@@ -67,24 +55,112 @@ def matches(parts: list[str], pattern: list[str]) -> bool:
     return fnmatch.fnmatchcase(parts[0], pattern[0]) and matches(parts[1:], pattern[1:])
 
 
-def _list_with_fsspec(url: str) -> tuple[str | None, list[File]]:
-    import fsspec
+def name_in(url: str, path: str) -> str:
+    """Of a file that was found by way of `url`. It ends as `path` does, to tell the format."""
+    first, *others = links(public_name(url))
+    if others and first.partition("://")[2]:  # a member of an archive
+        return printable(f"{others[-1]}/{path.lstrip('/')}")
+    scheme = scheme_of(others[-1] if others else first)
+    return printable(f"{scheme}://{path if scheme in ARROW_SCHEMES else path.lstrip('/')}")
+
+
+def _list_with_arrow(url: str) -> Listing:
     from pyarrow import fs
 
-    name, scheme = public_name(url), urlsplit(url).scheme
-    is_web = scheme in ("http", "https")
-    in_one_request = is_web and format_by_name(name) in ("csv", "jsonl")  # needs no ranges
     try:
-        system, path = fsspec.url_to_fs(url, **({"block_size": 0} if in_one_request else {}))
-        wrapped = fs.PyFileSystem(fs.FSSpecHandler(system))
-        if is_web or system.isfile(path):
-            return None, [File(path, name, system.size(path), wrapped)]
-        search = system.glob if glob.has_magic(path) else system.find
-        found = search(path, detail=True)
-    except FileNotFoundError as error:
-        raise InputError(f"Cannot read {name}: it was not found, or not reached.") from error
-    return "/".join(fixed_start(path.split("/"))), [
-        File(path, printable(f"{scheme}://{path.lstrip('/')}"), info["size"], wrapped)
+        filesystem, path = fs.FileSystem.from_uri(url)
+    except ValueError as error:
+        if "Cannot parse URI" not in str(error):
+            raise
+        raise InputError(  # Arrow's own message quotes the URL, and the character at fault
+            f"{public_name(url)} is not a valid URL. Percent-encode the spaces and other special "
+            "characters of its path, password and query."
+        ) from None
+    parts = path.rstrip("/").split("/")
+    root = "/".join(fixed_start(parts))
+
+    def as_file(info: Any, name: str) -> File:
+        # Arrow's listings have no ETags, and to ask for them would take a request for each object.
+        version = version_of(url, info.mtime_ns, info.size) if info.mtime_ns else None
+        return File(info.path, name, info.size, filesystem, version=version)
+
+    if not glob.has_magic(path):
+        info = filesystem.get_file_info(root)
+        if info.type == fs.FileType.NotFound:
+            raise InputError(f"Cannot read {public_name(url)}: no such file or directory.")
+        if info.is_file:
+            _wait_for_next_tick([info])
+            return Listing(None, [as_file(info, public_name(url))], filesystem)
+    listed = filesystem.get_file_info(fs.FileSelector(root, recursive=True))
+    found = [info for info in listed if info.is_file and matches(info.path.split("/"), parts)]
+    _wait_for_next_tick(found)
+    files = [as_file(info, name_in(url, info.path)) for info in found]
+    return Listing(root, files, filesystem, [info.path for info in listed if info.is_file])
+
+
+def _wait_for_next_tick(infos: list[Any]) -> None:
+    """An object that was written this second could be replaced after it is read, under the same
+    time. Once the second is over, any change shows."""
+    newest = max((info.mtime_ns or 0 for info in infos), default=0) / 1e9
+    time.sleep(min(_TICK, max(0.0, newest + _TICK - time.time())))
+
+
+def _list_download(url: str) -> Listing:
+    from streamclust.io.opening.web import Download, WebFileSystem
+
+    found = Download(url)
+    filesystem = _for_arrow(WebFileSystem(found))
+    file = File(found.name, found.name, found.size, filesystem)
+    file.version, file.can_seek = found.version, found.can_seek
+    return Listing(None, [file])
+
+
+def _list_with_fsspec(url: str) -> Listing:
+    name = public_name(url)
+    try:
+        system, path = _open_chain(url)
+        filesystem = _for_arrow(system)
+
+        def as_file(path: str, name: str, info: dict[str, Any]) -> File:
+            etag = next(filter(None, map(info.get, _ETAG_KEYS)), None)
+            # A cache may hold an older version than the store reports.
+            version = version_of(url, etag) if etag and len(links(url)) == 1 else None
+            return File(path, name, info["size"], filesystem, version=version)
+
+        if system.isfile(path):
+            return Listing(None, [as_file(path, name, system.info(path))], filesystem)
+        is_pattern = glob.has_magic(path)
+        found = (system.glob if is_pattern else system.find)(path, detail=True)
+    except FileNotFoundError:
+        raise InputError(f"Cannot read {name}: it was not found, or not reached.") from None
+    files = [
+        as_file(path, name_in(url, path), info)
         for path, info in found.items()
         if info["type"] == "file"
     ]
+    folder = "/".join(fixed_start(path.split("/")))
+    return Listing(folder, files, filesystem, None if is_pattern else list(found))
+
+
+def _open_chain(url: str) -> tuple[Any, str]:
+    """fsspec's file system and path. A download at the chain's end is made as any other is."""
+    import fsspec
+
+    *outer, stored = links(url)
+    options = {}
+    if scheme_of(stored) in WEB_SCHEMES:
+        from streamclust.io.opening.web import Download, WebFileSystem
+
+        download = Download(stored)
+        # A cache knows a file by its path, which therefore tells queries and versions apart.
+        version = version_of(stored, download.version, download.size)
+        stored = f"{WebFileSystem.protocol}://{download.name.partition('://')[2]}-{version}"
+        options[WebFileSystem.protocol] = {"download": download}
+    system, path = fsspec.url_to_fs("::".join([*outer, stored]), **options)
+    return system, path
+
+
+def _for_arrow(system: Any) -> Any:
+    from pyarrow import fs
+
+    return fs.PyFileSystem(fs.FSSpecHandler(system))
