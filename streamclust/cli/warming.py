@@ -1,10 +1,12 @@
-"""Under a tight `--memory`, compile in a short-lived process before any data is read.
+"""Where memory is tight, compile in short-lived processes before any data is read.
 
 The compiler's memory is never given back, so it would come on top of all that the run then holds.
 """
 
 import contextlib
+import hashlib
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -12,28 +14,73 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from streamclust.errors import OptionError
+from streamclust.feedback import listener
+from streamclust.limits import MemoryLimits
 from streamclust.options import Options
-from streamclust.options.engine import CATEGORY_METHODS, TIGHT_MEMORY
+from streamclust.options.engine import CATEGORY_METHODS
 
 _LEAST_MEMORY = 250 * 10**6  # less will be refused anyway
 _SHAPING = ("method", "metric", "p", "linkage", "covariance", "remove_outliers")
+_PACKAGE = Path(__file__).parents[1]
 
 
 def compile_ahead(keywords: Mapping[str, Any]) -> None:
     options = Options(**keywords)
-    if not _LEAST_MEMORY <= options.memory < TIGHT_MEMORY:
+    if options.memory < _LEAST_MEMORY or not MemoryLimits.of(options).is_tight:
         return
-    from streamclust.feedback import listener
-    from streamclust.kernels.cache import marker_for
+    from streamclust.kernels.cache_files import is_intact
 
     wishes = json.dumps({**options.values_of(_SHAPING), "refine": min(options.refine, 2)})
     with contextlib.suppress(OSError):  # without a cache there is nothing to gain
-        if not (marker := marker_for(wishes)).exists():
+        listing = _listing_for(wishes)
+        files = os.fsdecode(listing.read_bytes()).splitlines() if listing.exists() else []
+        if not files or not all(is_intact(Path(file)) for file in files):
             listener().compiling()
-            for dtype in ("float64", "float32"):
-                command = [sys.executable, "-m", __name__, wishes, dtype]
-                subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
-            marker.touch()
+            wide, narrow = _compile(wishes, "float64"), _compile(wishes, "float32")
+            if wide and narrow:
+                listing.write_bytes(os.fsencode("\n".join(wide | narrow)))
+
+
+def _listing_for(wishes: str) -> Path:
+    """The file that lists the cached kernels which this version needs for such a job."""
+    from importlib.metadata import version
+
+    from streamclust.kernels.cache_files import cache_root
+
+    digest = hashlib.sha256(f"{wishes} {sys.version} {version('numba')}".encode())
+    for source in sorted(_PACKAGE.rglob("*.py")):
+        digest.update(source.read_bytes())
+    cache_root().mkdir(parents=True, exist_ok=True)
+    return cache_root() / f"{digest.hexdigest()[:16]}.ready"
+
+
+def _compile(wishes: str, dtype: str) -> set[str]:
+    """The cache's files that a rehearsal used, or none if it could not finish.
+
+    One that comes near a container's limit stops, and the next goes on from what it has cached.
+    """
+    # Without -P, a file such as random.py in the current folder would be imported.
+    command = [sys.executable, "-P", "-m", __name__, wishes, dtype]
+    files: set[str] = set()
+    while True:
+        run = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+        before, files = files, files | set(os.fsdecode(run.stdout).splitlines())
+        if run.returncode == 0:
+            return files
+        if files == before:
+            return set()
+
+
+def _main(wishes: str, dtype: str) -> None:
+    from streamclust.kernels.cache_files import is_intact, used
+
+    try:
+        _rehearse(wishes, dtype)
+    except OptionError:
+        sys.exit(2)
+    finally:
+        sys.stdout.buffer.writelines(bytes(file) + b"\n" for file in used if is_intact(file))
 
 
 def _rehearse(wishes: str, dtype: str) -> None:
@@ -62,4 +109,4 @@ def _rehearse(wishes: str, dtype: str) -> None:
 
 
 if __name__ == "__main__":
-    _rehearse(*sys.argv[1:])
+    _main(*sys.argv[1:])

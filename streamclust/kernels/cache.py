@@ -8,18 +8,18 @@ import contextlib
 import functools
 import hashlib
 import inspect
+import io
 import re
-import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numba
-import platformdirs
-from numba.core.caching import FunctionCache, NullCache
+from numba.core.caching import FunctionCache, IndexDataCacheFile, NullCache
 from numba.core.runtime import rtsys
 
 from streamclust.feedback import listener
+from streamclust.kernels.cache_files import cache_root, is_intact, used, with_checksum
 
 _PACKAGE = Path(__file__).parents[1]
 _IMPORT = re.compile(rb"\nfrom streamclust\.([\w.]+) import")
@@ -28,38 +28,60 @@ _read = functools.cache(Path.read_bytes)
 
 def cache_for(function: Callable[..., Any]) -> Any:
     shared_folder = numba.config.CACHE_DIR
-    folder = _root() / _source_digest(Path(inspect.getfile(function)))
+    folder = cache_root() / _source_digest(Path(inspect.getfile(function)))
     numba.config.CACHE_DIR = str(folder)
     try:
         cache = _Cache(function)
     except RuntimeError:  # numba found no folder that it can write to
-        return NullCache()
+        return _NoCache()
     finally:
         numba.config.CACHE_DIR = shared_folder
     # Where this folder cannot be written, numba chooses __pycache__, which would go stale.
-    return cache if Path(cache.cache_path).is_relative_to(folder) else NullCache()
+    return cache if Path(cache.cache_path).is_relative_to(folder) else _NoCache()
 
 
-def marker_for(job: str) -> Path:
-    """A file whose presence says that this version has compiled all that `job` needs."""
-    digest = hashlib.sha256(f"{job} {sys.version} {numba.__version__}".encode())
-    for source in sorted(_PACKAGE.rglob("*.py")):
-        digest.update(source.read_bytes())
-    _root().mkdir(parents=True, exist_ok=True)
-    return _root() / f"{digest.hexdigest()[:16]}.ready"
+class _CheckedFiles(IndexDataCacheFile):  # type: ignore[misc]
+    """A damaged file counts as absent, so its kernel is compiled and saved again.
 
+    Garbled machine code would crash the process or miscalculate, so each file has a checksum.
+    """
 
-def _root() -> Path:
-    return Path(numba.config.CACHE_DIR or platformdirs.user_cache_dir()) / "streamclust"
+    def load(self, key: Any) -> Any:
+        # After a failed save, the index can name a file that holds another signature.
+        saved_key, compiled = super().load(key) or (None, None)
+        return compiled if saved_key == key else None
+
+    def save(self, key: Any, compiled: Any) -> None:
+        super().save(key, (key, compiled))
+
+    def _load_index(self) -> Any:
+        used.add(path := Path(self._index_path))
+        return super()._load_index() if is_intact(path) else {}
+
+    def _load_data(self, name: str) -> Any:
+        used.add(path := Path(self._data_path(name)))
+        return super()._load_data(name) if is_intact(path) else None
+
+    @contextlib.contextmanager
+    def _open_for_write(self, path: str) -> Iterator[io.BytesIO]:
+        used.add(Path(path))
+        yield (content := io.BytesIO())
+        with super()._open_for_write(path) as file:
+            file.write(with_checksum(content.getvalue()))
 
 
 class _Cache(FunctionCache):  # type: ignore[misc]
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        stamp = self._impl.locator.get_source_stamp()
+        self._cache_file = _CheckedFiles(self.cache_path, self._impl.filename_base, stamp)
+
     def load_overload(self, signature: Any, context: Any) -> Any:
         """Load without setting up numba's whole compiler, which takes a quarter of a second."""
         rtsys.initialize(context)
         compiled = self._load_overload(signature, context)
         if compiled is None:
-            listener().compiling()
+            _before_compiling()
             context.refresh()
         return compiled
 
@@ -70,6 +92,19 @@ class _Cache(FunctionCache):  # type: ignore[misc]
 
             with FileLock(Path(self.cache_path, "lock")):
                 super().save_overload(signature, compiled)
+
+
+class _NoCache(NullCache):  # type: ignore[misc]
+    def load_overload(self, signature: Any, context: Any) -> None:
+        _before_compiling()
+
+
+def _before_compiling() -> None:
+    # Imported here, so that it is not among the sources that name a kernel's folder.
+    from streamclust.limits import require_room_to_compile
+
+    require_room_to_compile()
+    listener().compiling()
 
 
 @functools.cache

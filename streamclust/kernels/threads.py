@@ -14,6 +14,8 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from streamclust.cgroup import cpu_limit
+
 # Waking a thread costs about as much as this many multiply-adds.
 _WORK_PER_THREAD = 4_000_000
 
@@ -31,17 +33,27 @@ def using_threads(n_jobs: int | None) -> Iterator[None]:
         _n_jobs.reset(token)
 
 
+def limit_threads(most: int) -> None:
+    """Take no more threads than this until the enclosing `using_threads` block ends."""
+    _n_jobs.set(min(most, thread_count()))
+
+
 def thread_count() -> int:
-    cores: int = numba.config.NUMBA_NUM_THREADS
     n_jobs = _n_jobs.get() or -1
-    return n_jobs if n_jobs > 0 else max(1, cores + 1 + n_jobs)
+    return n_jobs if n_jobs > 0 else max(1, _core_count() + 1 + n_jobs)
+
+
+def _core_count() -> int:
+    """numba heeds the process's affinity, but not a container's quota."""
+    cores: int = numba.config.NUMBA_NUM_THREADS
+    return min(cores, cpu_limit() or cores)
 
 
 def threads_for(work: float) -> int:
     """How many threads are worth waking for about `work` multiply-adds."""
     if work < 2 * _WORK_PER_THREAD:
         return 1
-    free_cores = numba.config.NUMBA_NUM_THREADS - len(_in_background - {threading.get_ident()})
+    free_cores = _core_count() - len(_in_background - {threading.get_ident()})
     limit = min(thread_count(), free_cores) if _in_background else thread_count()
     return max(1, min(limit, int(work // _WORK_PER_THREAD)))
 
