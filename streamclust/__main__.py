@@ -8,6 +8,9 @@ def run() -> None:
     # good share of a short run.
     gc.set_threshold(200_000)
     from streamclust.cli import main
+    from streamclust.cli.streams import secure_streams
+
+    secure_streams()
 
     try:
         main(prog_name="streamclust")

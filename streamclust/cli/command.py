@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import os
 import signal
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -11,6 +10,7 @@ from typing import Any
 import click
 
 from streamclust.cli.parameters import Handler, SectionedCommand, flag_for
+from streamclust.cli.streams import discard
 from streamclust.cli.terminal import Terminal
 from streamclust.errors import StreamclustError
 from streamclust.feedback import listening
@@ -57,8 +57,10 @@ def command(names: Sequence[str]) -> Callable[[Handler], click.Command]:
 @contextlib.contextmanager
 def _attended(terminal: Terminal) -> Iterator[Terminal]:
     """Let the terminal hear the run, and turn a failure into one line and an exit status."""
-    # A request to stop unwinds as Ctrl-C does, so that no partial output is left.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for name in ("SIGTERM", "SIGHUP"):
+        number = getattr(signal, name, None)
+        if number is not None and signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
+            signal.signal(number, _interrupt)
     try:
         with listening(terminal):
             yield terminal
@@ -72,10 +74,16 @@ def _attended(terminal: Terminal) -> Iterator[Terminal]:
         terminal.end_progress()
 
 
+def _interrupt(number: int, _: object) -> None:
+    """Unwind as Ctrl-C does, so that no partial output is left."""
+    signal.signal(number, lambda *_: None)  # a closing terminal sends its signal twice
+    raise KeyboardInterrupt
+
+
 def _leave(status: int) -> None:
     # If standard output is a closed pipe, Python would complain of it again as it exits.
     try:
         sys.stdout.flush()
     except OSError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        discard(sys.stdout.fileno())
     sys.exit(status)
