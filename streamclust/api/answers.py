@@ -6,12 +6,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from streamclust.api.calls import Names, column_names, running, with_text_options
+from streamclust.api.calls import Names, column_names, opened_source, running, with_text_options
 from streamclust.engine.categories import refuse_categories
 from streamclust.engine.choice import Scores
 from streamclust.errors import OptionError, OutputError
 from streamclust.io import Source, atomic_output, check_output, open_source
 from streamclust.io.outputs import PathLike
+from streamclust.io.privacy import privacy_of
+from streamclust.model.guards import guard_other_output
 from streamclust.model.state import State
 from streamclust.options import ASSIGN_OPTIONS, STORED_OPTIONS, Options
 from streamclust.options.declare import parsed, whole_number
@@ -84,6 +86,7 @@ class Answers(ABC):
         *,
         keep: Names = (),
         axes: Names = (),
+        overwrite: bool = False,
         **options: Any,
     ) -> None:
         """Write one HTML file that works offline. `axes` names the two columns of its map.
@@ -101,9 +104,11 @@ class Answers(ABC):
         chosen = self._scan_options(options)
         with running(chosen):
             opened = _opened(source, keep, chosen)
-            check_output(path, opened.paths if opened else [])
+            paths = opened.paths if opened else []
+            check_output(path, paths)
+            guard_other_output(path, opened, overwrite)
             page = report(self.state, opened, keep, axes, chosen)
-        with atomic_output(path) as temporary:
+        with atomic_output(path, self.state.privacy | privacy_of(paths)) as temporary:
             temporary.write_text(page, encoding="utf-8")
 
     def plot(self, kind: str = "map", *, axes: Names = ()) -> "Figure":
@@ -139,4 +144,4 @@ def _opened(source: Any, keep: Sequence[str], options: Options) -> Source | None
         raise OptionError(
             "--keep shows columns of the data, which a model lacks. Give the data too."
         )
-    return None if source is None else open_source(source, options)
+    return None if source is None else opened_source(source, options)

@@ -7,8 +7,11 @@ from typing import Any
 
 from streamclust.errors import ModelFileError
 from streamclust.feedback import Log, listener, logged
+from streamclust.io import Source, open_source
+from streamclust.io.opening.behind import existing_files, files_behind
 from streamclust.kernels.threads import using_threads
 from streamclust.methods import SIZE_NOTE
+from streamclust.model.records import is_file
 from streamclust.model.state import State
 from streamclust.options import TEXT_OPTIONS, Options
 from streamclust.options.declare import flag, names, parsed
@@ -20,6 +23,13 @@ ClusterCount = int | str | Iterable[int] | None  # 8, "2..12", range(2, 13) or "
 def column_names(keyword: str, value: Names) -> tuple[str, ...]:
     found: tuple[str, ...] = parsed(keyword, value, names, default=())
     return found
+
+
+def opened_source(data: Any, options: Options) -> Source:
+    source = open_source(data, options)
+    remote = [item.file.path for item in filter(is_file, source.inputs) if item.file.is_remote]
+    source.paths += [*files_behind(data), *existing_files(remote)]  # a URL may lead back here
+    return source
 
 
 def with_messages(state: State, log: Log) -> State:

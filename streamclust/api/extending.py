@@ -30,6 +30,7 @@ def extend(
     state, report = ingest_source(before, source, options, commit)
     if state.clusters is not before.clusters:
         state = with_method_messages(state, log)
+    if state.clusters is not before.clusters or state.copies != before.copies:
         commit(state)
     return state, report
 

@@ -11,6 +11,7 @@ from streamclust.api.calls import (
     column_names,
     finished,
     given,
+    opened_source,
     running,
     with_messages,
     with_text_options,
@@ -19,16 +20,16 @@ from streamclust.arrays import LARGEST_VALUE, Floats, Ints
 from streamclust.engine.choice import Choice
 from streamclust.engine.identity import Changes
 from streamclust.feedback import logged
-from streamclust.io import open_source
-from streamclust.io.outputs import PathLike
+from streamclust.io.outputs import PathLike, real_path
 from streamclust.jobs.assign import Assignment, assign
 from streamclust.jobs.checkpoints import as_far_as_it_got, may_be_refused
 from streamclust.jobs.cluster import recluster
-from streamclust.model.ledger import Record
+from streamclust.model.guards import check_model_output, guard_model_output, guard_other_output
 from streamclust.model.locking import locked_if_shared
 from streamclust.model.overview import overview
+from streamclust.model.records import Record
 from streamclust.model.state import State
-from streamclust.model.store import check_model_output, save_state
+from streamclust.model.store import save_state
 from streamclust.options import INGEST_OPTIONS, RECLUSTER_OPTIONS, Options
 from streamclust.summary import Summary
 
@@ -49,13 +50,21 @@ class Model(Answers):
             self._record_ingest(ingest)
 
     def assign(
-        self, source: Any, labels: PathLike | None = None, *, keep: Names = (), **options: Any
+        self,
+        source: Any,
+        labels: PathLike | None = None,
+        *,
+        keep: Names = (),
+        overwrite: bool = False,
+        **options: Any,
     ) -> Assignment:
         """Label each row of `source`, into the file `labels` or else into the result's `table`."""
         chosen = self._scan_options(options)
         with running(chosen):
             kept = column_names("keep", keep)
-            return assign(self.state, open_source(source, chosen), labels, kept, chosen)
+            opened = opened_source(source, chosen)
+            guard_other_output(labels, opened, overwrite)
+            return assign(self.state, opened, labels, kept, chosen)
 
     def recluster(
         self, n_clusters: ClusterCount = None, *, rescale: bool = False, **options: Any
@@ -81,16 +90,23 @@ class Model(Answers):
         chosen = Options.of(options, INGEST_OPTIONS)
         options["checkpoint_every"] = LARGEST_VALUE  # a checkpoint in memory would save nothing
         with running(chosen) as log:
-            opened = open_source(source, chosen)
+            opened = opened_source(source, chosen)
             state, report = extend(self._stored, opened, options, log, commit=self._hold)
         self._hold(state)
         self._record_ingest(report)
         return self
 
-    def save(self, path: PathLike) -> None:
-        """Write the model to one file, which appears whole or not at all."""
-        check_model_output(path)
+    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
+        """Write the model to one file, which appears whole or not at all.
+
+        Without `overwrite` it replaces only a model, and none with ingests that this one lacks.
+        """
+        ledger = (self._stored.partial or self._stored.learned).ledger
+        is_input = str(real_path(path)) in (record.name for record in ledger)
+        check_model_output(path, [path] if is_input else [])
         with locked_if_shared(path):
+            if not overwrite:
+                guard_model_output(path, ledger)
             save_state(self._stored, path)
 
     @property

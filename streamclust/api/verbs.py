@@ -12,6 +12,7 @@ from streamclust.api.calls import (
     column_names,
     finished,
     given,
+    opened_source,
     running,
     with_messages,
     with_text_options,
@@ -20,14 +21,15 @@ from streamclust.api.model import Model
 from streamclust.engine.planning import checked
 from streamclust.engine.scan import require_rescannable
 from streamclust.errors import OptionError
-from streamclust.io import Inspection, check_labels, open_source
+from streamclust.io import Inspection, Source, check_labels, open_source
 from streamclust.io.outputs import PathLike
 from streamclust.jobs.assign import assign, with_measured
 from streamclust.jobs.fit import fit_source
 from streamclust.jobs.inspect import inspect_for_fit
+from streamclust.model.guards import check_model_output, guard_model_output, guard_other_output
 from streamclust.model.locking import locked
 from streamclust.model.state import State
-from streamclust.model.store import check_model_output, load_state, save_state
+from streamclust.model.store import load_state, save_state
 from streamclust.options import (
     FIT_OPTIONS,
     INGEST_OPTIONS,
@@ -44,27 +46,32 @@ def fit(
     model: PathLike | None = None,
     labels: PathLike | None = None,
     keep: Names = (),
+    overwrite: bool = False,
+    hash_inputs: bool = True,
     **options: Any,
 ) -> Model:
     """Cluster `source` in one scan: files, folders, globs, an array, a table or some batches.
 
     The model is saved to `model` and a second scan writes `labels`, if those paths are given.
-    `keep` names columns to copy to the labels and to report for medoids.
+    `keep` names columns to copy to the labels and to report for medoids. `overwrite` lets them
+    replace files that are otherwise protected. Without `hash_inputs`, unused columns of a Parquet
+    file are not read, but a later ingest refuses a copy of that file where it would skip it.
     """
     chosen = Options.of({"n_clusters": n_clusters, **options}, FIT_OPTIONS)
     keep = column_names("keep", keep)
     with running(chosen) as log:
-        opened = open_source(source, chosen)
-        if model is not None:
-            check_model_output(model, opened.paths, labels)
-        state, scans = fit_source(opened, chosen, keep, labels, to_save=model is not None)
+        opened = opened_source(source, chosen)
+        _check_outputs(opened, model, labels, overwrite)
+        if model is not None and not overwrite:
+            guard_model_output(model)
+        state, scans = fit_source(opened, chosen, keep, labels, model is not None, hash_inputs)
         if labels is not None:
             if model is not None:  # so that a full disk does not cost the scan
-                Model(with_messages(state, log)).save(model)
+                Model(with_messages(state, log)).save(model, overwrite=overwrite)
             state = with_measured(state, assign(state, opened, labels, keep, state.options))
         fitted = Model(with_messages(state, log), scans + (labels is not None))
     if model is not None:
-        fitted.save(model)
+        fitted.save(model, overwrite=overwrite)
     return fitted
 
 
@@ -75,6 +82,7 @@ def ingest(
     *,
     labels: PathLike | None = None,
     keep: Names = (),
+    overwrite: bool = False,
     **options: Any,
 ) -> Model:
     """Create or extend the model file `model`. Each file counts once, and a broken run resumes."""
@@ -86,8 +94,8 @@ def ingest(
     if keep and labels is None:
         raise OptionError("--keep copies columns to the labels. Say where those go, with -o.")
     with running(chosen) as log:
-        opened = open_source(source, chosen)
-        check_model_output(model, opened.paths, labels)
+        opened = opened_source(source, chosen)
+        _check_outputs(opened, model, labels, overwrite)
         require_rescannable(opened, labels=labels)
         with locked(model):
             state = load_state(model) if Path(model).expanduser().exists() else None
@@ -130,6 +138,14 @@ def inspect(source: Any, **options: Any) -> Inspection:
 def load(path: PathLike) -> Model:
     """Open a model that was saved."""
     return Model(load_state(path))
+
+
+def _check_outputs(
+    source: Source, model: PathLike | None, labels: PathLike | None, overwrite: bool
+) -> None:
+    if model is not None:
+        check_model_output(model, source.paths, labels)
+    guard_other_output(labels, source, overwrite)
 
 
 def _named_states(models: Sequence[Model | PathLike]) -> Iterator[tuple[str, State]]:

@@ -4,7 +4,13 @@ from typing import TYPE_CHECKING, Any
 
 import streamclust
 from streamclust.cli.command import command
-from streamclust.cli.parameters import keep_for_labels, labels_option, model_argument, sources
+from streamclust.cli.parameters import (
+    keep_for_labels,
+    labels_option,
+    model_argument,
+    overwrite_option,
+    sources,
+)
 from streamclust.cli.terminal import Terminal
 from streamclust.notation import number
 from streamclust.options import ASSIGN_OPTIONS
@@ -20,6 +26,7 @@ if TYPE_CHECKING:
 @sources
 @labels_option(required=True)
 @keep_for_labels
+@overwrite_option
 def assign(
     terminal: Terminal, model: str, sources: tuple[str, ...], labels: str, **options: Any
 ) -> None:

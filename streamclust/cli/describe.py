@@ -6,7 +6,7 @@ import click
 
 import streamclust
 from streamclust.cli.command import EXPLAINING_OPTIONS, command
-from streamclust.cli.parameters import columns_option, model_argument, optional_sources
+from streamclust.cli.parameters import added_up, columns_option, model_argument, optional_sources
 from streamclust.cli.terminal import Parts, Terminal
 from streamclust.errors import OptionError
 from streamclust.options.declare import parsed, whole_number
@@ -21,7 +21,13 @@ if TYPE_CHECKING:
 @optional_sources
 @columns_option("--keep", "Columns to show for example rows, and whose commonest values to count.")
 @click.option("-n", "--n-examples", metavar="N", help="Rows nearest each centre. [default: 3]")
-@click.option("--clusters", metavar="3,7", help="Those to show. [default: the 40 largest]")
+@click.option(
+    "--clusters",
+    metavar="3,7",
+    multiple=True,
+    callback=added_up,
+    help="Those to show. [default: the 40 largest]",
+)
 def describe(
     terminal: Terminal, model: str, sources: tuple[str, ...], clusters: str | None, **options: Any
 ) -> None:

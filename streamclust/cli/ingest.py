@@ -4,7 +4,13 @@ from typing import Any
 
 import streamclust
 from streamclust.cli.command import command
-from streamclust.cli.parameters import keep_for_labels, labels_option, model_argument, sources
+from streamclust.cli.parameters import (
+    keep_for_labels,
+    labels_option,
+    model_argument,
+    overwrite_option,
+    sources,
+)
 from streamclust.cli.terminal import Terminal
 from streamclust.options import INGEST_OPTIONS
 
@@ -14,6 +20,7 @@ from streamclust.options import INGEST_OPTIONS
 @sources
 @labels_option()
 @keep_for_labels
+@overwrite_option
 def ingest(terminal: Terminal, model: str, sources: tuple[str, ...], **options: Any) -> None:
     """Create or extend MODEL. Each file counts once.
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import click
 
@@ -33,8 +33,22 @@ model_argument = click.argument("model")
 optional_sources = click.argument("sources", metavar="[SOURCE]...", nargs=-1)
 
 
+overwrite_option = click.option(
+    "--overwrite",
+    is_flag=True,
+    help="Let an output replace a file that is otherwise protected. An input is never replaced.",
+)
+
+
 def columns_option(name: str, text: str) -> Callable[[Handler], Handler]:
-    return click.option(name, metavar="A,B", help=text, callback=lambda _, __, given: given or ())
+    return click.option(name, metavar="A,B", help=text, multiple=True, callback=added_up)
+
+
+def added_up(
+    context: click.Context, parameter: click.Parameter, given: Sequence[str]
+) -> str | None:
+    """A list that is given several times, as one."""
+    return ",".join(given) if given else None
 
 
 keep_for_labels = columns_option(
@@ -63,8 +77,14 @@ def flag_for(name: str) -> click.Option:
         return click.Option([f"{flag(name)}/{flag('no_' + name)}", name], default=None, help=text)
     if field.default not in (None, ()) and "[default:" not in text:
         text += f" [default: {field.default}]"
+    metavar = field.metadata["metavar"]
+    is_list = metavar.startswith(("A,B", "A="))
     return click.Option(
-        [*field.metadata["aliases"], flag(name), name], metavar=field.metadata["metavar"], help=text
+        [*field.metadata["aliases"], flag(name), name],
+        metavar=metavar,
+        help=text,
+        multiple=is_list,
+        callback=added_up if is_list else None,
     )
 
 

@@ -6,7 +6,7 @@ import click
 
 import streamclust
 from streamclust.cli.command import command
-from streamclust.cli.parameters import model_argument, model_option
+from streamclust.cli.parameters import model_argument, model_option, overwrite_option
 from streamclust.cli.terminal import Terminal
 from streamclust.options import RECLUSTER_OPTIONS
 
@@ -17,7 +17,10 @@ from streamclust.options import RECLUSTER_OPTIONS
 @click.option(
     "--rescale", is_flag=True, help="Scale the columns by all rows so far, not the first ones."
 )
-def recluster(terminal: Terminal, model: str, output: str | None, **options: Any) -> None:
+@overwrite_option
+def recluster(
+    terminal: Terminal, model: str, output: str | None, overwrite: bool, **options: Any
+) -> None:
     """Cluster MODEL's summary again. No data is read."""
     from streamclust.model.locking import writing_model
 
@@ -26,5 +29,5 @@ def recluster(terminal: Terminal, model: str, output: str | None, **options: Any
         if output is None:
             terminal.note("The result is not saved; -m MODEL saves it.")
         else:
-            changed.save(output)
+            changed.save(output, overwrite=overwrite)
     terminal.show_model(changed)

@@ -6,7 +6,12 @@ import click
 
 import streamclust
 from streamclust.cli.command import EXPLAINING_OPTIONS, command
-from streamclust.cli.parameters import columns_option, model_argument, optional_sources
+from streamclust.cli.parameters import (
+    columns_option,
+    model_argument,
+    optional_sources,
+    overwrite_option,
+)
 from streamclust.cli.terminal import Terminal
 
 
@@ -16,6 +21,7 @@ from streamclust.cli.terminal import Terminal
 @click.option("-o", "--output", metavar="FILE.html", required=True, help="Write the report here.")
 @columns_option("--axes", "The map's columns. [default: principal components]")
 @columns_option("--keep", "Columns to show for example rows and outliers.")
+@overwrite_option
 def report(
     terminal: Terminal, model: str, sources: tuple[str, ...], output: str, **options: Any
 ) -> None:

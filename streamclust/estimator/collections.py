@@ -21,6 +21,7 @@ from streamclust.jobs.grown import Grown
 from streamclust.jobs.sharded.learn import ShardedSteps
 from streamclust.jobs.sharded.passes import Passes
 from streamclust.jobs.sharded.refine import lloyd_steps
+from streamclust.model.records import never
 from streamclust.options import Options
 from streamclust.space import Space
 from streamclust.summary import Summary
@@ -70,7 +71,7 @@ class Partitions:
         return self._scanner.fill
 
     def grow(self, empty: CFTree) -> Grown:
-        return self._steps.grow(self._scanner, empty)
+        return self._steps.grow(self._scanner, empty, never)[0]
 
     def refined(self, clustering: Clustering, summary: Summary, space: Space) -> Clustering:
         passes = Passes(self._source, self._options)

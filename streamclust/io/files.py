@@ -2,10 +2,11 @@
 
 import abc
 import contextlib
+import functools
 import io
 import lzma
 import sys
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -15,11 +16,28 @@ import pyarrow as pa
 
 from streamclust.errors import InputError
 from streamclust.io.buffers import to_arrow
+from streamclust.io.digests import (
+    BLOCK_BYTES,
+    Digest,
+    HashingReader,
+    blocks_of,
+    hash_blocks,
+    hash_stream,
+)
 from streamclust.io.faults import reporting_faults
 from streamclust.io.inputs import Chunk, Input, Request
 from streamclust.options.table import FormatOptions
 
-CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4", ".xz": "xz"}
+CODECS = {
+    **dict.fromkeys([".gz", ".gzip"], "gzip"),
+    **dict.fromkeys([".zst", ".zstd"], "zstd"),
+    **dict.fromkeys([".br", ".brotli"], "brotli"),
+    ".bz2": "bz2",
+    ".lz4": "lz4",
+    ".snappy": "snappy",
+    ".xz": "xz",
+}
+_PACKED_INSIDE = (b"PAR1", b"ARROW1")
 STANDARD_INPUT = "-"
 
 
@@ -43,11 +61,21 @@ class File:
     can_seek: bool = True  # False for a download that must be read from its start
     table: Snapshot | None = None  # the lakehouse table that it is part of
     deletes: str | None = None  # a hash of which of its rows that table has deleted, if any
+    on_digest: Callable[[Digest], None] | None = None  # hears of a stream that was read to its end
     _pipe: io.BufferedReader | None = None
+    _is_packed: bool | None = None
 
     @property
     def codec(self) -> str | None:
-        return CODECS.get(self.name[self.name.rfind(".") :].lower())
+        """The outer compression. In pandas' `a.parquet.gzip`, only the pages are packed."""
+        codec = CODECS.get(self.name[self.name.rfind(".") :].lower())
+        if codec and self._is_packed is None and self.can_seek and not self.is_pipe:
+            with (
+                reporting_faults(self.name, is_remote=self.is_remote),
+                self.open_stored() as stored,
+            ):
+                self._is_packed = not stored.read(6).startswith(_PACKED_INSIDE)
+        return None if self._is_packed is False else codec
 
     @property
     def is_pipe(self) -> bool:
@@ -84,14 +112,14 @@ class File:
     def open_stream(self) -> Iterator[tuple[Any, Any]]:
         """The decompressed bytes, and the stored ones, whose position tells the progress."""
         stored: Any = self._opened_pipe() if self.is_pipe else self.open_stored()
-        with contextlib.nullcontext() if self.path == STANDARD_INPUT else stored:
+        with contextlib.ExitStack() as stack:
+            if self.path != STANDARD_INPUT:
+                stack.enter_context(stored)
             if self.codec == "xz":
-                with lzma.open(stored) as stream:
-                    yield stream, stored
-            elif self.codec:
-                yield pa.CompressedInputStream(stored, self.codec), stored
+                stream = stack.enter_context(lzma.open(stored))
             else:
-                yield stored, stored
+                stream = pa.CompressedInputStream(stored, self.codec) if self.codec else stored
+            yield HashingReader(stream, self.on_digest) if self.on_digest else stream, stored
 
     def share_read(self, stored: Any) -> float | None:
         return min(1.0, stored.tell() / self.size) if self.size else None
@@ -111,6 +139,9 @@ class FileInput(Input):
     """Adds the partition columns, and turns a library's error into a line that names the file."""
 
     title: str  # the format's name in a sentence
+    wants_digest = False  # whether the next whole scan is to set `digest`
+    digest: Digest | None = None
+    blocks: range | None = None  # of a part: its share of the file's blocks, for hashing
 
     def __init__(self, file: File, options: FormatOptions) -> None:
         self.file, self.options = file, options
@@ -134,9 +165,32 @@ class FileInput(Input):
         if self.size == 0:
             return
         keys = [key for key in self.file.partitions if key in request.names]
-        with self.reporting(), contextlib.closing(self._stored_chunks(request)) as chunks:
+        chunks = self._stored_chunks(request)
+        if self.wants_digest and self.digest is None and not request.peek:
+            chunks = self._hashing(chunks, request)
+        with self.reporting(), contextlib.closing(chunks):
             for chunk in chunks:
                 yield chunk._replace(data=self._with_keys(chunk.data, keys)) if keys else chunk
+
+    @property
+    def is_hashed_in_passing(self) -> bool:
+        """Whether the scan's own stream is hashed, since a second one would be costly."""
+        is_streamed = self.file.is_remote and self.format != "parquet" and self.blocks is None
+        return is_streamed or bool(self.file.codec)
+
+    def hashed(self, whole: bool = True) -> Digest:
+        """The digest that a scan has found, or else that of a read for this alone."""
+        if self.digest is not None:
+            return self.digest
+        if self.blocks is not None and not whole and 0 not in self.blocks:
+            return Digest(is_whole=False)
+        with self.reporting(), self.file.open_stream() as (stream, stored):
+            if self.blocks is not None and whole:
+                digest = [*hash_blocks(stored, self.blocks, in_background=False)][-1]
+            else:
+                digest = hash_stream(stream, whole)
+        self.digest = digest if digest.is_whole else None
+        return digest
 
     def split(self, count: int) -> list[Self]:
         """Up to `count` consecutive parts of about equal size, if the format allows that."""
@@ -152,6 +206,25 @@ class FileInput(Input):
 
     def reporting(self) -> contextlib.AbstractContextManager[None]:
         return reporting_faults(self.name, self.title, self.file.is_remote)
+
+    def _hashing(self, chunks: Generator[Chunk], request: Request) -> Generator[Chunk]:
+        with contextlib.closing(chunks), contextlib.ExitStack() as stack:
+            if self.is_hashed_in_passing:
+                self.file.on_digest = functools.partial(setattr, self, "digest")
+                stack.callback(setattr, self.file, "on_digest", None)
+                yield from chunks
+                return
+            blocks = blocks_of(self.size or 0) if self.blocks is None else self.blocks
+            stored = stack.enter_context(self.file.open_stored())
+            digests = hash_blocks(stored, blocks, in_background=request.threads > 1)
+            digest = next(stack.enter_context(contextlib.closing(digests)))
+            for chunk in chunks:
+                yield chunk
+                # In step with the scan, so that the disk is read once.
+                due = (chunk.done or 0) * len(blocks) * BLOCK_BYTES
+                while digest.length < due and (further := next(digests, None)):
+                    digest = further
+            self.digest = [digest, *digests][-1]
 
     def _with_keys(self, batch: pa.RecordBatch, keys: list[str]) -> pa.RecordBatch:
         zeros = to_arrow(np.zeros(len(batch), np.int32))

@@ -18,6 +18,7 @@ from streamclust.io.buffers import to_arrow
 from streamclust.io.encoders import ENCODERS, Encoder, fits_csv
 from streamclust.io.kept import as_kept_type, free_names, kept_fields
 from streamclust.io.outputs import PathLike, atomic_output, check_output, reporting_output
+from streamclust.io.privacy import PUBLIC, Privacy
 from streamclust.io.source import Source
 from streamclust.kernels.threads import holding_a_core, thread_count
 from streamclust.wording import printable, quote
@@ -88,7 +89,11 @@ class LabelWriter:
     """
 
     def __init__(
-        self, destination: PathLike | None, source: Source, keep: Sequence[str] = ()
+        self,
+        destination: PathLike | None,
+        source: Source,
+        keep: Sequence[str] = (),
+        privacy: Privacy = PUBLIC,
     ) -> None:
         check_labels(destination, source, keep)
         self._destination = None if destination is None else os.fspath(destination)
@@ -101,7 +106,7 @@ class LabelWriter:
         self._encoding = contextlib.ExitStack()
         self._pool = ThreadPoolExecutor(1, "streamclust-labels")
         self._sink: Any = None
-        self._lifetime = self._open()
+        self._lifetime = self._open(privacy)
 
     def __enter__(self) -> Self:
         self._lifetime.__enter__()
@@ -159,8 +164,8 @@ class LabelWriter:
         self._encoder(table)
 
     @contextlib.contextmanager
-    def _open(self) -> Iterator[None]:
-        with _opened(self._destination) as self._sink, self._encoding, self._pool:
+    def _open(self, privacy: Privacy) -> Iterator[None]:
+        with _opened(self._destination, privacy) as self._sink, self._encoding, self._pool:
             yield
             if not self._names:  # no rows came, but the file still needs its columns
                 kinds = [pa.int64(), *(c.type for c in self._kept), pa.int32(), pa.float64()]
@@ -171,7 +176,7 @@ class LabelWriter:
 
 
 @contextlib.contextmanager
-def _opened(destination: str | None) -> Iterator[Any]:
+def _opened(destination: str | None, privacy: Privacy = PUBLIC) -> Iterator[Any]:
     if destination is None:
         yield None
     elif destination == _STANDARD_OUTPUT:
@@ -179,7 +184,10 @@ def _opened(destination: str | None) -> Iterator[Any]:
             sys.stdout.flush()
             yield sys.stdout.buffer
     else:
-        with atomic_output(destination) as temporary, pa.OSFile(str(temporary), "wb") as file:
+        with (
+            atomic_output(destination, privacy) as temporary,
+            pa.OSFile(str(temporary), "wb") as file,
+        ):
             yield file
 
 

@@ -6,6 +6,7 @@ import os
 import re
 import secrets
 import shutil
+import stat
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from streamclust.errors import OutputError
 from streamclust.io.formats.readers import format_by_name
 from streamclust.io.opening.finding import is_hidden
 from streamclust.io.opening.remote import is_url, matches
+from streamclust.io.privacy import PUBLIC, Privacy, allowed_mode, privacy_of, restrict
 from streamclust.wording import printable, reason
 
 PathLike = str | os.PathLike[str]
@@ -51,15 +53,16 @@ def check_output(path: PathLike, inputs: Iterable[PathLike], as_folder: bool = F
 
 
 @contextlib.contextmanager
-def atomic_output(path: PathLike) -> Iterator[Path]:
+def atomic_output(path: PathLike, privacy: Privacy = PUBLIC) -> Iterator[Path]:
     """Yield a temporary path, which replaces `path` if the block ends well and goes if not."""
     target = real_path(path)
     temporary = _beside(target)
     with reporting_output(_shown(path)):
         try:
-            temporary.touch(exist_ok=False)
-            if target.is_file():
-                shutil.copymode(target, temporary)
+            old_mode = stat.S_IMODE(target.stat().st_mode) if target.is_file() else None
+            privacy |= privacy_of([target])
+            temporary.touch(0o666 & allowed_mode(temporary, privacy), exist_ok=False)
+            restrict(temporary, privacy, old_mode)
             yield temporary
             _sync(temporary, os.O_RDWR)
             _put_in_place(temporary, target)
@@ -68,7 +71,7 @@ def atomic_output(path: PathLike) -> Iterator[Path]:
 
 
 @contextlib.contextmanager
-def atomic_folder(path: PathLike) -> Iterator[tuple[Path, list[Path]]]:
+def atomic_folder(path: PathLike, privacy: Privacy = PUBLIC) -> Iterator[tuple[Path, list[Path]]]:
     """Yield a folder for drafts of labels, and a list for those that are to be its parts."""
     target = real_path(path)
     temporary = _beside(target)
@@ -76,11 +79,14 @@ def atomic_folder(path: PathLike) -> Iterator[tuple[Path, list[Path]]]:
     finished: list[Path] = []
     try:
         with reporting_output(_shown(path)):
-            drafts.mkdir(parents=True)
-            whole.mkdir()
+            privacy |= privacy_of([target, target / _PART_NAME.format(0)])
+            for folder in (temporary, drafts, whole):
+                folder.mkdir(allowed_mode(folder, privacy))
+                restrict(folder, privacy)
         yield drafts, finished
         with reporting_output(_shown(path)):
             for place, draft in enumerate(finished):
+                restrict(draft, privacy)
                 draft.rename(whole / _PART_NAME.format(place))
             _put_in_place(whole, target)
     finally:

@@ -7,11 +7,13 @@ import functools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any
 
 from streamclust.errors import InputError
 from streamclust.io.background import ordered_map
+from streamclust.io.digests import blocks_of
 from streamclust.io.files import FileInput
 from streamclust.io.inputs import Input
 from streamclust.io.opening.objects import open_object
@@ -85,9 +87,12 @@ def split_files(files: Sequence[FileInput], size: int | None = None) -> list[lis
         own_size = size or shard_bytes(item.size or 0)
         count = round((item.size or 0) / own_size)
         try:
-            return item.split(count) if count > 1 else [item]
+            parts = item.split(count) if count > 1 and item.file.can_seek else [item]
         except InputError:  # the task that reads it will say so, when the file's turn has come
             return [item]
+        if len(parts) > 1:
+            _share_out_blocks(parts, len(blocks_of(item.size or 0)))
+        return parts
 
     return list(ordered_map(split, files, _LOOKS_AT_ONCE, _LOOKS_AT_ONCE))
 
@@ -114,6 +119,13 @@ def pack(parts_by_input: Sequence[Sequence[FileInput]], size: int) -> list[Shard
             shards[-1].places.append(place)
             room -= part.size or 0
     return shards
+
+
+def _share_out_blocks(parts: Sequence[FileInput], n_blocks: int) -> None:
+    """Each part hashes about those bytes that it reads."""
+    ends = [0, *accumulate(part.size or 0 for part in parts)]
+    for part, (start, stop) in zip(parts, pairwise(ends), strict=True):
+        part.blocks = range(n_blocks * start // ends[-1], n_blocks * stop // ends[-1])
 
 
 @functools.lru_cache

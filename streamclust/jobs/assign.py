@@ -19,6 +19,7 @@ from streamclust.feedback import listener
 from streamclust.io import LabelWriter, Source, check_labels
 from streamclust.io.labels import goes_to_folder
 from streamclust.io.outputs import PathLike
+from streamclust.io.privacy import privacy_of
 from streamclust.model.state import State
 from streamclust.options import Options
 from streamclust.space import Space
@@ -80,15 +81,16 @@ def assign(
 ) -> Assignment:
     keep_off_dask(source, options)
     labeller = Labeller(state.clustering, state.space, state.identified.ids)
+    privacy = state.privacy | privacy_of(source.paths)
     with source.connected():
         check_labels(labels, source, keep)
         scanner = scanner_for(state, source, options, keep)
         if source.is_sharded and (labels is None or goes_to_folder(labels, source)):
             from streamclust.jobs.sharded.label import label_shards
 
-            found = label_shards(labeller, scanner, labels, keep)
+            found = label_shards(labeller, scanner, labels, keep, privacy)
         else:
-            found = labeller.run(scanner, LabelWriter(labels, source, keep))
+            found = labeller.run(scanner, LabelWriter(labels, source, keep, privacy))
     for doubt in doubts_about_rows(found.counts):
         listener().warn(doubt)
     return found

@@ -12,8 +12,10 @@ from streamclust.errors import InputError, NoRowsError, OptionError
 from streamclust.feedback import listener
 from streamclust.io import Source, check_labels, choose_columns
 from streamclust.io.outputs import PathLike
+from streamclust.io.privacy import privacy_of
 from streamclust.jobs.steps import Steps
 from streamclust.methods import METHODS
+from streamclust.model.records import never, record_of, unless_downloaded_twice
 from streamclust.model.state import Learned, State
 from streamclust.notation import as_json_types
 from streamclust.options import Options
@@ -27,6 +29,7 @@ def fit_source(
     keep: Sequence[str] = (),
     labels: PathLike | None = None,
     to_save: bool = False,
+    hash_inputs: bool = True,
 ) -> tuple[State, int]:
     """The model, and the number of scans that it took.
 
@@ -42,9 +45,13 @@ def fit_source(
         steps = _steps_for(source, options)
         state, scanner, plan = begin(source, options, keep)
 
-        tree, counts = steps.grow(scanner, state.learned.tree)
-        lengths = zip(steps.records(), source.rows_by_input, strict=True)
-        ledger = tuple(replace(record, rows=n_rows) for record, n_rows in lengths)
+        records = [record_of(item, state.layout) for item in source.inputs]  # as they are now
+        whole = unless_downloaded_twice if hash_inputs else never
+        (tree, counts), digests = steps.grow(scanner, state.learned.tree, whole)
+        ledger = tuple(
+            replace(record.with_digest(digest), rows=n_rows)
+            for record, digest, n_rows in zip(records, digests, source.rows_by_input, strict=True)
+        )
         state = replace(state, learned=Learned(tree, counts, ledger))
         conclude_scan(state, source)
         tree.fix_scale()
@@ -91,7 +98,8 @@ def begin(
     scanner.batch_rows = plan.batch_rows
     if options.missing == "mean":
         scanner.fill = steps.column_means(scanner)
-    return State(options, layout, scanner.fill, Learned(tree)), scanner, plan
+    state = State(options, layout, scanner.fill, Learned(tree), privacy=privacy_of(source.paths))
+    return state, scanner, plan
 
 
 def conclude_scan(state: State, source: Source) -> None:

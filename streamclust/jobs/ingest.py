@@ -11,13 +11,15 @@ from streamclust.engine.identity import Changes
 from streamclust.engine.memory import entries_bytes, spare_bytes
 from streamclust.errors import OptionError
 from streamclust.feedback import listener
-from streamclust.io import Source
+from streamclust.io import Input, Source
+from streamclust.io.privacy import privacy_of
 from streamclust.jobs.checkpoints import Checkpoints, may_be_refused
 from streamclust.jobs.cluster import with_clusters
 from streamclust.jobs.fit import conclude_scan, with_notes_renewed
 from streamclust.jobs.ingest_steps import TREES_HELD, IngestSteps
 from streamclust.jobs.novelty import Novelty
 from streamclust.model.ledger import Ledger
+from streamclust.model.records import Record, is_file, record_of
 from streamclust.model.state import State
 from streamclust.options import Options
 from streamclust.wording import counted, quote
@@ -46,28 +48,34 @@ def ingest_source(
     original: State, source: Source, options: Options, commit: Callable[[State], None]
 ) -> tuple[State, IngestReport]:
     """`commit` is handed each unfinished state that must not be lost."""
-    state = replace(original, options=options)
-    ledger = Ledger(state.learned.ledger)
+    state = replace(original, options=options, privacy=original.privacy | privacy_of(source.paths))
+    ledger = Ledger(state.learned.ledger, state.copies)
+    if state.partial is not None:
+        ledger.expect(state.partial.ledger[-1])
+    for table in {item.file.table for item in filter(is_file, source.inputs)}:
+        if table is not None:
+            ledger.check_table(table)
     checkpoints = Checkpoints(original, options.checkpoint_every, commit)
     added, skipped = [], []
     with (
         checkpoints,
         source.connected(),
-        contextlib.closing(_steps_for(source, checkpoints, state)) as steps,
+        contextlib.closing(_steps_for(source, checkpoints, state, ledger)) as steps,
     ):
         for item in source.inputs:
-            record = ledger.identify(item, steps.hashed.get(item))
-            if (known := ledger.with_contents_of(record)) is not None:
+            record = replace(record_of(item, state.layout), ingested=True)
+            if ledger.is_unchanged(record) or _is_copy(
+                item, record := steps.hashed(item, record), ledger
+            ):
                 steps.pass_over(item)
                 skipped.append(item.name)
-                if known.name != record.name and known.rows:
-                    listener().note(f"Skipped {item.name}: it is a copy of {known.name}.")
             elif (learned := steps.learn(item, record, state)) is not None:
                 grown = replace(state, learned=learned, ingesting=True, partial=None)
                 state = with_notes_renewed(grown, state)
                 checkpoints.after_input(state)
                 ledger.add(learned.ledger[-1])
                 added.append(item.name)
+    state = replace(state, copies=ledger.copies)
     if skipped:
         listener().note(f"Skipped {counted(len(skipped), 'file')} that the model has counted.")
 
@@ -81,12 +89,24 @@ def ingest_source(
     return state, IngestReport(added, skipped, ids, novelty)
 
 
-def _steps_for(source: Source, checkpoints: Checkpoints, state: State) -> IngestSteps:
+def _is_copy(item: Input, record: Record, ledger: Ledger) -> bool:
+    if (known := ledger.original_of(record, item.name)) is None:
+        return False
+    if known.name != record.name and known.rows:
+        listener().note(f"Skipped {item.name}: it is a copy of {known.name}.")
+    if is_file(item) and item.file.is_remote:
+        ledger.remember_copy(record)
+    return True
+
+
+def _steps_for(
+    source: Source, checkpoints: Checkpoints, state: State, ledger: Ledger
+) -> IngestSteps:
     if not source.is_sharded:
-        return IngestSteps(source, checkpoints)
+        return IngestSteps(source, checkpoints, ledger)
     from streamclust.jobs.sharded.ingest import ShardedIngestSteps
 
-    return ShardedIngestSteps(source, checkpoints, state)
+    return ShardedIngestSteps(source, checkpoints, ledger, state)
 
 
 def _finished(state: State, checkpoints: Checkpoints) -> State:

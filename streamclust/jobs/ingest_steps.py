@@ -10,10 +10,12 @@ from dataclasses import replace
 from streamclust.engine.scan import Scanner
 from streamclust.feedback import Log, listener, listening
 from streamclust.io import Input, Source
+from streamclust.io.digests import Digest
 from streamclust.jobs.checkpoints import Checkpoints
 from streamclust.jobs.novelty import Lookout
 from streamclust.jobs.steps import plan_for_tree
-from streamclust.model.ledger import Record
+from streamclust.model.ledger import Ledger
+from streamclust.model.records import Record, always, hashing
 from streamclust.model.state import Learned, State
 
 TREES_HELD = 3  # the one from before the run, the one after the last input, and the growing one
@@ -22,12 +24,16 @@ TREES_HELD = 3  # the one from before the run, the one after the last input, and
 class IngestSteps:
     """Call `learn` or `pass_over` for each input, in order, and `close` afterwards."""
 
-    def __init__(self, source: Source, checkpoints: Checkpoints) -> None:
-        self.hashed: dict[Input, Record] = {}  # the inputs that were hashed ahead of their turn
+    def __init__(self, source: Source, checkpoints: Checkpoints, ledger: Ledger) -> None:
+        self._ledger = ledger
         self.lookout: Lookout | None = None  # once an input is read, unless the model is new
         self._checkpoints = checkpoints
         self._progress = _OverallProgress(source)
         self._planned_size = self._batch_rows = 0
+
+    def hashed(self, item: Input, record: Record) -> Record:
+        """The record, with enough hashes to tell whether the input is counted."""
+        return self._ledger.hashed(item, record)
 
     def pass_over(self, item: Input) -> None:
         self._progress.pass_over(item)
@@ -58,26 +64,32 @@ class IngestSteps:
 
     def _scan(self, scanner: Scanner, record: Record, state: State) -> Learned:
         start, rows_done = state.learned, 0
-        if state.partial is not None and state.partial.ledger[-1].has_contents_of(record):
+        if state.partial is not None and state.partial.ledger[-1].has_rows_of(record):
             start, rows_done = state.partial, state.partial.ledger[-1].rows
             listener().note(f"Resuming {scanner.source.inputs[0].name} at row {rows_done:,}.")
         tree, counts = copy.copy(start.tree), start.counts
 
-        def learned() -> Learned:
-            so_far = replace(record, rows=counts.rows_read - scanner.first_row)
+        def learned(digest: Digest | None = None) -> Learned:
+            so_far = counted(record, counts.rows_read - scanner.first_row).with_digest(digest)
             return Learned(tree, counts, (*state.learned.ledger, so_far))
 
-        is_resumable = record.digest is not None  # a stream could not be known again
-        for portion in scanner.portions("Ingesting", start=rows_done):
-            block = portion.block
-            if self.lookout is not None:
-                self.lookout.see(block)
-            tree.add(block)
-            counts += portion.counts
-            if is_resumable and self._checkpoints.is_due:
-                self._checkpoints.save(replace(state, ingesting=True, partial=learned()))
+        is_resumable = record.stamp is not None  # nothing else shows that it is the same file
+        with hashing(scanner.source.inputs, always) as digests:
+            for portion in scanner.portions("Ingesting", start=rows_done):
+                block = portion.block
+                if self.lookout is not None:
+                    self.lookout.see(block)
+                tree.add(block)
+                counts += portion.counts
+                if is_resumable and self._checkpoints.is_due:
+                    self._checkpoints.save(replace(state, ingesting=True, partial=learned()))
         tree.flush()
-        return learned()
+        return learned(*digests)
+
+
+def counted(record: Record, n_rows: int) -> Record:
+    """Without the hashes that served only to compare it with records of format 1."""
+    return replace(record, rows=n_rows, sample=None, digest=None)
 
 
 class _OverallProgress(Log):

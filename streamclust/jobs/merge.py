@@ -15,7 +15,8 @@ from streamclust.jobs.cluster import recluster
 from streamclust.jobs.fit import with_notes_renewed
 from streamclust.jobs.grown import append_entries
 from streamclust.jobs.stored_options import spelled
-from streamclust.model.ledger import Ledger, Record
+from streamclust.model.ledger import Ledger
+from streamclust.model.records import Record
 from streamclust.model.state import Learned, State
 from streamclust.options import Options
 from streamclust.options.declare import flag
@@ -41,7 +42,7 @@ def merge_states(named_states: Iterable[tuple[str, State]], changes: Mapping[str
     tree = copy.copy(first.learned.tree)
     tree.fixed_scale = np.zeros_like(tree.fixed_scale)  # the scale is that of all rows
     counts, records = first.learned.counts, first.learned.ledger
-    ledger = Ledger(records)
+    ledger, privacy = Ledger(records), first.privacy
     for name, state in states:
         _check_compatible(first_name, first, name, state)
         require_memory(options, held + state.held_bytes)
@@ -54,17 +55,18 @@ def merge_states(named_states: Iterable[tuple[str, State]], changes: Mapping[str
         append_entries(tree, entries, spread, threshold=later.threshold, first_row=counts.rows_read)
         counts += state.learned.counts
         records += state.learned.ledger
+        privacy |= state.privacy
     tree.clock = counts.rows_read - 1
 
     for doubt in doubts_about_tree(tree):
         listener().warn(doubt)
-    merged = with_notes_renewed(replace(first, learned=Learned(tree, counts, records)), first)
-    return recluster(merged, changes, rescale=True, afresh=True)
+    merged = replace(first, learned=Learned(tree, counts, records), privacy=privacy)
+    return recluster(with_notes_renewed(merged, first), changes, rescale=True, afresh=True)
 
 
 def _add_new_records(ledger: Ledger, name: str, records: Sequence[Record]) -> None:
     for record in records:
-        if record.rows and ledger.with_contents_of(record):
+        if record.rows and ledger.may_have_counted(record):
             raise InputError(
                 f"{name} has counted {record.name}, and so has an earlier model in the list. "
                 "Merge models of different files, or `ingest` the files into one."

@@ -6,11 +6,12 @@ from typing import Any
 
 from streamclust.arrays import Floats, Ints
 from streamclust.engine.memory import Plan, plan_memory
-from streamclust.engine.scan import Counts, Scanner
+from streamclust.engine.scan import Scanner
 from streamclust.io import Source, fetch_rows
 from streamclust.io.choosing.survey import Tally, survey
 from streamclust.jobs.cluster import with_clusters
-from streamclust.model.ledger import Record, record_of
+from streamclust.jobs.grown import Grown
+from streamclust.model.records import Digests, Wanted, hashing
 from streamclust.model.state import State
 from streamclust.tree.cftree import CFTree
 
@@ -25,11 +26,11 @@ class Steps:
     def column_means(self, scanner: Scanner) -> Floats:
         return scanner.averaged().result()
 
-    def grow(self, scanner: Scanner, empty: CFTree) -> tuple[CFTree, Counts]:
-        return empty, scanner.grow(empty)
-
-    def records(self) -> list[Record]:
-        return [record_of(item) for item in self.source.inputs]
+    def grow(self, scanner: Scanner, empty: CFTree, whole: Wanted) -> tuple[Grown, Digests]:
+        """The tree, and the digest of each input."""
+        with hashing(self.source.inputs, whole) as digests:
+            counts = scanner.grow(empty)
+        return Grown(empty, counts), digests
 
     def with_clusters(self, state: State, method_bytes: int, scanner: Scanner) -> State:
         """Phase 2, and the passes that refine it."""

@@ -3,9 +3,10 @@
 The schema's metadata holds the format's version, a JSON header and a checksum over everything.
 """
 
+import contextlib
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +19,10 @@ from streamclust.errors import ModelFileError
 from streamclust.io import atomic_output
 from streamclust.io.buffers import to_arrow, to_numpy
 from streamclust.io.outputs import PathLike
+from streamclust.io.privacy import Privacy
 from streamclust.wording import printable, reason
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _VERSION = b"streamclust.format"
 _HEADER = b"streamclust.header"
 _CHECKSUM = b"streamclust.checksum"
@@ -30,21 +32,48 @@ _FAULTS = (OSError, ValueError, LookupError, AttributeError, TypeError, pa.Arrow
 Arrays = dict[str, NDArray[Any]]
 
 
-def write_container(path: PathLike, header: Mapping[str, Any], arrays: Arrays) -> None:
+def write_container(
+    path: PathLike, header: Mapping[str, Any], arrays: Arrays, privacy: Privacy
+) -> None:
     text = json.dumps(header, allow_nan=False).encode()
     arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
     metadata = {_VERSION: str(FORMAT_VERSION), _HEADER: text, _CHECKSUM: _checksum(text, arrays)}
     cells = [_as_cell(array) for array in arrays.values()]
     batch = pa.RecordBatch.from_arrays(cells, list(arrays), metadata=metadata)
     with (
-        atomic_output(path) as temporary,
+        atomic_output(path, privacy) as temporary,
         pa.OSFile(str(temporary), "wb") as sink,
         pa.ipc.new_file(sink, batch.schema) as writer,
     ):
         writer.write_batch(batch)
 
 
-def read_container(path: PathLike) -> tuple[dict[str, Any], Arrays]:
+def read_container(path: PathLike) -> tuple[int, dict[str, Any], Arrays]:
+    """The format's version, the header and the arrays."""
+    with _opened(path) as (version, reader):
+        batch, metadata = reader.get_batch(0), reader.schema.metadata
+        batch.validate(full=True)
+        arrays = dict(zip(batch.schema.names, map(_from_cell, batch.columns), strict=True))
+        if _checksum(metadata[_HEADER], arrays).encode() != metadata[_CHECKSUM]:
+            raise ValueError("its checksum does not match")
+        return version, json.loads(metadata[_HEADER]), arrays
+
+
+def read_header(path: PathLike) -> tuple[int, dict[str, Any]]:
+    """The format's version and the header, without a look at the arrays or the checksum."""
+    with _opened(path) as (version, reader):
+        return version, json.loads(reader.schema.metadata[_HEADER])
+
+
+def is_model(path: PathLike) -> bool:
+    """Of any version, and even if it is damaged further on."""
+    with contextlib.suppress(*_FAULTS), Path(path).expanduser().open("rb") as file:
+        return _VERSION in (pa.ipc.open_file(file).schema.metadata or {})
+    return False
+
+
+@contextlib.contextmanager
+def _opened(path: PathLike) -> Iterator[tuple[int, Any]]:
     name = printable(os.fspath(path))
     try:
         with Path(path).expanduser().open("rb") as file:
@@ -59,12 +88,7 @@ def read_container(path: PathLike) -> tuple[dict[str, Any], Arrays]:
                     f"{name} has format version {version}, and this release reads up to "
                     f"{FORMAT_VERSION}. Upgrade streamclust to open this newer model."
                 )
-            batch = reader.get_batch(0)
-        batch.validate(full=True)
-        arrays = dict(zip(batch.schema.names, map(_from_cell, batch.columns), strict=True))
-        if _checksum(metadata[_HEADER], arrays).encode() != metadata[_CHECKSUM]:
-            raise ValueError("its checksum does not match")
-        return json.loads(metadata[_HEADER]), arrays
+            yield version, reader
     except ModelFileError:
         raise
     except _FAULTS as error:

@@ -1,110 +1,125 @@
-"""The record of each input that a model has counted, by which a file is known again undecoded."""
+"""Tell whether a model has counted an input.
 
-import re
+Only a file's whole content decides that it has. A first block that no record shares decides that it
+has not, so a new file is hashed as it is scanned, and not in a read of its own.
+"""
+
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import replace
 
 from streamclust.errors import InputError
-from streamclust.feedback import listener
 from streamclust.io import Input
-from streamclust.io.faults import reporting_faults
-from streamclust.io.files import FileInput
-from streamclust.io.opening.partitions import partition_keys
-from streamclust.model.hashing import hash_sample, hash_whole, is_sampled_whole
-
-
-@dataclass(frozen=True)
-class Record:
-    name: str  # a file's full path or URL
-    rows: int = 0
-    size: int | None = None  # None for a stream or an object in memory, which cannot be known again
-    stamp: str | None = None  # a local file's times; while they stand, it is not hashed again
-    sample: str | None = None  # a hash of up to 16 MB from all over the file
-    digest: str | None = None  # a hash of all its bytes; `fit` does not spend a read on it
-
-    def has_contents_of(self, other: "Record") -> bool:
-        if self.sample is None or self.sample != other.sample:
-            return False
-        # The same bytes in the folder of another Hive partition are other rows.
-        ours, theirs = _partition_of(self.name), _partition_of(other.name)
-        if any(ours[key] != theirs[key] for key in ours.keys() & theirs.keys()):
-            return False
-        return self.digest is None or other.digest is None or self.digest == other.digest
+from streamclust.io.files import Snapshot
+from streamclust.model.formats.format_1_hashes import hashes_of
+from streamclust.model.records import Record, is_file
 
 
 class Ledger:
-    """Looks inputs up among some records."""
+    """An index of records.
 
-    def __init__(self, records: Iterable[Record]) -> None:
-        self._by_name: dict[str, Record] = {}
-        self._by_sample: dict[str | None, list[Record]] = {}
+    `copies` has the stamps of remote objects that were found counted under another name or version.
+    """
+
+    def __init__(self, records: Iterable[Record], copies: Mapping[str, str] | None = None) -> None:
+        self.copies = dict(copies or {})
+        self._by_name: dict[str, list[Record]] = defaultdict(list)
+        self._by_start: dict[str | None, list[Record]] = defaultdict(list)
+        self._by_table: dict[str | None, list[Record]] = defaultdict(list)
+        self._format_1_sizes: set[int | None] = set()
         for record in records:
             self.add(record)
 
     def add(self, record: Record) -> None:
-        if record.sample is not None:
-            self._by_name[record.name] = record
-            self._by_sample.setdefault(record.sample, []).append(record)
+        if record.stamp or record.head or record.sample:
+            self._by_name[record.name].append(record)
+            self._by_table[record.table].append(record)
+        for start in filter(None, (record.head, record.sample)):
+            self._by_start[start].append(record)
+        self.expect(record)
 
-    def with_contents_of(self, record: Record) -> Record | None:
-        alike = self._by_sample.get(record.sample, [])
-        return next((known for known in alike if known.has_contents_of(record)), None)
+    def expect(self, record: Record) -> None:
+        """Let `hashed` give what it takes to compare with this record too."""
+        if record.sample:
+            self._format_1_sizes.add(record.size)
 
-    def unchanged(self, item: Input) -> Record | None:
-        """A file's record, if its name, size and times make it needless to hash it again."""
-        record = _unhashed(item)
-        known = self._by_name.get(record.name)
-        if known is None or record.stamp is None:
-            return None
-        return known if (known.size, known.stamp) == (record.size, record.stamp) else None
+    def is_unchanged(self, record: Record) -> bool:
+        """Whether a file is known to be counted without being opened."""
+        if record.stamp is not None and self.copies.get(record.name) == _full_stamp(record):
+            return True
+        return any(map(record.is_unchanged_since, self._by_name.get(record.name, ())))
 
-    def identify(self, item: Input, hashed: Record | None = None) -> Record:
-        """The input's record, with all its bytes hashed. A known file must not have changed."""
-        record = hashed or self.unchanged(item) or record_of(item, whole=True)
-        known = self._by_name.get(record.name)
-        if known is None:
+    def hashed(self, item: Input, record: Record) -> Record:
+        """The record, with as many hashes as it takes to tell whether the input is counted."""
+        if not is_file(item):
             return record
-        if known.rows and not known.has_contents_of(record):
-            raise InputError(
-                f"{item.name} has changed since it was counted, and rows cannot be taken out of a "
-                "model. If it holds only new rows, give it a new name. If it replaces the old "
-                "file, build a new model from all the files."
-            )
-        was_sampled = known.digest is None and not is_sampled_whole(known.size or 0)
-        if was_sampled and known.stamp != record.stamp:
-            listener().warn(
-                f"{item.name} was written or touched after `fit` counted it. It is taken as "
-                "unchanged, since its size and samples of its bytes are. If not, build a new model."
-            )
+        record = record.with_digest(item.hashed(whole=False))
+        size = record.size
+        is_unsized = bool(item.file.codec) or size is None
+        if record.head in self._by_start or (is_unsized and self._format_1_sizes):
+            record = record.with_digest(item.hashed())
+        with item.reporting():
+            if size is not None and size in self._format_1_sizes:
+                with item.file.open_stored() as stored:
+                    return replace(record, **hashes_of(stored, size)._asdict())
+            if is_unsized and self._format_1_sizes and item.hashed().length in self._format_1_sizes:
+                with item.file.open_stream() as (stream, _):
+                    return replace(record, **hashes_of(stream, item.hashed().length)._asdict())
         return record
 
+    def original_of(self, record: Record, shown: str) -> Record | None:
+        """The record with the same rows, if any. A file that may be partly counted is refused."""
+        verdicts = self._compared(record)
+        for known, verdict in verdicts:
+            if known.rows and verdict is False and _is_earlier_version(known, record):
+                raise InputError(
+                    f"{shown} has changed since it was counted, and rows cannot be taken out of a "
+                    "model. If it holds only new rows, give it a new name. If it replaces the old "
+                    "file, build a new model from all the files."
+                )
+        for known, verdict in sorted(verdicts, key=lambda pair: pair[1] is None):
+            if verdict is None:
+                raise InputError(
+                    f"{shown} may hold the rows of {known.name}, but the model has no hash of all "
+                    "of that file. Leave it out if it does, or else build a new model."
+                )
+            if verdict and known.deletes != record.deletes:
+                raise _lost_rows(shown)
+            if verdict:
+                return known
+        return None
 
-def record_of(item: Input, whole: bool = False) -> Record:
-    """With the hash of a sample of a file's bytes, and if `whole` with that of all."""
-    record = _unhashed(item)
-    if record.size is None or not isinstance(item, FileInput):
-        return record
-    with reporting_faults(item.name):
-        sample = hash_sample(item.file, record.size)
-        if not whole:
-            return replace(record, sample=sample)
-        digest = sample if is_sampled_whole(record.size) else hash_whole(item.file, record.size)
-    return replace(record, sample=sample, digest=digest)
+    def may_have_counted(self, record: Record) -> bool:
+        return any(verdict is not False for _, verdict in self._compared(record))
+
+    def remember_copy(self, record: Record) -> None:
+        if record.stamp is not None:
+            self.copies[record.name] = _full_stamp(record)
+
+    def check_table(self, table: Snapshot) -> None:
+        """A table writes a file's other rows anew to change one, so they would count again."""
+        counted = self._by_table.get(table.name, ())
+        if any(known.rows and known.name not in table.live_files for known in counted):
+            raise _lost_rows(f"The table {table.name}")
+
+    def _compared(self, record: Record) -> list[tuple[Record, bool | None]]:
+        """The records of the same name or start, each with whether it has the same rows."""
+        alike = [*self._by_name.get(record.name, ())]
+        for start in filter(None, (record.head, record.sample)):
+            alike += self._by_start.get(start, ())
+        return [(known, record.has_rows_of(known)) for known in alike]
 
 
-def _partition_of(name: str) -> Mapping[str, object]:
-    folders = re.split(r"[/\\]", name)[:-1]
-    return partition_keys(folders)
+def _is_earlier_version(known: Record, record: Record) -> bool:
+    return known.name == record.name and known.shares_partition_with(record)
 
 
-def _unhashed(item: Input) -> Record:
-    if not isinstance(item, FileInput) or item.file.is_pipe:
-        return Record(item.name)
-    if item.file.is_remote:
-        return Record(item.name, size=item.size)
-    with reporting_faults(item.name):
-        path = Path(item.file.path).resolve()
-        status = path.stat()
-    stamp = f"{status.st_mtime_ns}/{status.st_ctime_ns}"
-    return Record(str(path), size=status.st_size, stamp=stamp)
+def _full_stamp(record: Record) -> str:
+    return f"{record.size} {record.stamp} {record.deletes}"
+
+
+def _lost_rows(subject: str) -> InputError:
+    return InputError(
+        f"{subject} has had rows deleted, updated or compacted since they were counted, and rows "
+        "cannot be taken out of a model. Build a new model from the table as it is now."
+    )

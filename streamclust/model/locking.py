@@ -7,7 +7,7 @@ from pathlib import Path
 
 from streamclust.feedback import listener
 from streamclust.io.outputs import PathLike, real_path, reporting_output
-from streamclust.model.store import check_model_output
+from streamclust.model.guards import check_model_output
 
 
 @contextlib.contextmanager

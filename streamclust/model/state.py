@@ -11,7 +11,8 @@ from streamclust.engine.memory import entries_bytes
 from streamclust.engine.planning import space_of
 from streamclust.engine.scan import Counts
 from streamclust.io import Layout
-from streamclust.model.ledger import Record
+from streamclust.io.privacy import PUBLIC, Privacy
+from streamclust.model.records import Record
 from streamclust.options import Options
 from streamclust.space import Space
 from streamclust.summary import Summary
@@ -42,6 +43,8 @@ class State:
     # with the start of one more file. Keeping both lets that file turn out to be bad.
     ingesting: bool = False
     partial: Learned | None = None
+    copies: dict[str, str] = field(default_factory=dict)  # as in `Ledger`
+    privacy: Privacy = PUBLIC  # of the files that its rows came from; a saved model has its mode
 
     @property
     def summary(self) -> Summary:

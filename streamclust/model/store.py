@@ -1,8 +1,7 @@
 """A model's state as named arrays and a JSON header, and back. docs/model-format.md lists them."""
 
 import dataclasses
-from collections.abc import Iterable, Mapping
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -14,12 +13,12 @@ from streamclust.engine.choice import Choice
 from streamclust.engine.identity import Identified
 from streamclust.engine.scan import Counts
 from streamclust.engine.screened import Screened
-from streamclust.errors import ModelFileError, OutputError
-from streamclust.io import Layout, check_output
-from streamclust.io.formats.readers import format_by_name
+from streamclust.io import Layout
 from streamclust.io.outputs import PathLike, real_path
-from streamclust.model.container import Arrays, read_container, write_container
-from streamclust.model.ledger import Record
+from streamclust.io.privacy import privacy_of
+from streamclust.model.container import Arrays, read_container, read_header, write_container
+from streamclust.model.formats import format_1
+from streamclust.model.records import Record
 from streamclust.model.state import Learned, State
 from streamclust.options import STORED_OPTIONS, TEXT_OPTIONS, Options
 from streamclust.options.candidates import Candidates
@@ -28,26 +27,6 @@ from streamclust.tree.categorical import CategoryTree
 from streamclust.tree.cftree import CFTree
 from streamclust.tree.settings import TreeSettings
 from streamclust.tree.spread import Spread
-
-
-def check_model_output(
-    path: PathLike, inputs: Iterable[PathLike] = (), labels: PathLike | None = None
-) -> None:
-    """Refuse a path that cannot be written, or that holds data, as in a mistyped `-m *.parquet`."""
-    if labels is not None and real_path(path) == real_path(labels):
-        raise OutputError(f"The model and the labels would both go to {path}. Give each a name.")
-    if labels is not None and real_path(path).is_relative_to(real_path(labels)):
-        raise OutputError(
-            f"The labels replace {labels} whole, so the model cannot go into it. Put it elsewhere."
-        )
-    check_output(path, inputs)
-    if format_by_name(Path(path).name) and Path(path).expanduser().exists():
-        try:
-            read_container(path)
-        except ModelFileError:
-            raise OutputError(
-                f"{path} holds data, which a model would replace. Choose another name."
-            ) from None
 
 
 def save_state(state: State, path: PathLike) -> None:
@@ -66,12 +45,20 @@ def save_state(state: State, path: PathLike) -> None:
         "warnings": state.warnings,
         "ingesting": state.ingesting,
         "partial": state.partial and _pack_learned(state.partial, "partial.", arrays),
+        "copies": dict(sorted(state.copies.items())),
     }
-    write_container(path, header, arrays)
+    write_container(path, header, arrays, state.privacy)
+
+
+def load_ledger(path: PathLike) -> list[Record]:
+    """With the file that an unfinished ingest was in."""
+    header = _current(*read_header(path))
+    return [Record(**record) for record in (header["partial"] or header["learned"])["ledger"]]
 
 
 def load_state(path: PathLike) -> State:
-    header, arrays = read_container(path)
+    version, header, arrays = read_container(path)
+    header = _current(version, header)
     return State(
         options=Options(**header["options"]),
         layout=Layout.from_json(header["layout"]),
@@ -84,7 +71,13 @@ def load_state(path: PathLike) -> State:
         warnings=tuple(header["warnings"]),
         ingesting=header["ingesting"],
         partial=header["partial"] and _unpack_learned(header["partial"], "partial.", arrays),
+        copies=header["copies"],
+        privacy=privacy_of([real_path(path)]),
     )
+
+
+def _current(version: int, header: dict[str, Any]) -> dict[str, Any]:
+    return format_1.upgraded(header) if version == 1 else header
 
 
 def _pack_learned(learned: Learned, prefix: str, arrays: Arrays) -> dict[str, Any]:

@@ -109,7 +109,7 @@ def test_inspect_shows_the_choices_without_fitting():
         ("fit cut.parquet -k 2 -m model -o labels.csv", "truncated"),
         ("fit a.parquet -k 2 --memory 100MB", "at least --memory"),
         ("assign a.parquet b.parquet -o labels.csv", "not a streamclust model"),
-        ("ingest a.parquet b.parquet -k 2", "holds data"),
+        ("ingest a.parquet b.parquet -k 2", "not a streamclust model"),
     ],
 )
 def test_bad_input_gives_one_line_and_leaves_nothing(command, cause):

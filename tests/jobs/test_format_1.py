@@ -15,7 +15,7 @@ import pytest
 import streamclust
 from streamclust.feedback import logged
 from streamclust.io import open_source
-from streamclust.model.ledger import record_of
+from streamclust.model.formats.format_1_hashes import hashes_of
 from tests.support import as_table, blobs, same_partition
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -111,5 +111,5 @@ def test_files_hash_as_in_its_ledgers(tmp_path, web, size, sample, digest):
     path = counting_csv(tmp_path / "data.csv", size)
     for name in (path, f"local://{path}", f"{web}/data.csv"):
         [item] = open_source(name).inputs
-        record = record_of(item, whole=True)
-        assert (record.sample, record.digest) == (sample, digest)
+        with item.file.open_stream() as (stream, _):
+            assert hashes_of(stream, size) == (sample, digest)

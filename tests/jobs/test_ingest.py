@@ -59,16 +59,6 @@ def test_text_on_the_web_is_fitted_and_known_again(tmp_path, web):
     assert (rows_read(model), len(model.last_ingest.skipped)) == (5000, 2)
 
 
-def test_the_same_bytes_in_another_partition_are_other_rows(tmp_path):
-    for day in (1, 2):
-        (tmp_path / "table" / f"day={day}").mkdir(parents=True)
-        write(tmp_path / "table" / f"day={day}" / "part.parquet", blobs()[0])
-    assert (
-        rows_read(streamclust.ingest(tmp_path / "model", tmp_path / "table", 4, columns="a,b"))
-        == 10_000
-    )
-
-
 def test_a_partitioned_file_is_known_however_it_is_reached(tmp_path):
     def add(store, seed):
         (tmp_path / "table" / f"store={store}").mkdir(parents=True)

@@ -46,7 +46,7 @@ def test_pyarrow_alone_reads_it(saved):
     (arrays,) = table.to_pylist()
     assert arrays["clusters.centers"] == model.centers.tolist()
     assert sum(arrays["entries.weights"]) == 200
-    assert table.schema.metadata[b"streamclust.format"] == b"1"
+    assert table.schema.metadata[b"streamclust.format"] == b"2"
     assert json.loads(table.schema.metadata[b"streamclust.header"])["layout"]["columns"] == [
         "x0",
         "x1",

@@ -6,24 +6,28 @@ How a file is cut and merged depends on that file alone, so a resumed run ends a
 import contextlib
 import copy
 import functools
+from collections import deque
 from collections.abc import Generator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from streamclust.engine.scan import Counts, Scanner
+from streamclust.errors import InputError
 from streamclust.feedback import listener
-from streamclust.io import Input, Source
+from streamclust.io import Input, Layout, Source
+from streamclust.io.digests import Digest
 from streamclust.io.files import FileInput
 from streamclust.io.shards import Shard
 from streamclust.jobs.checkpoints import Checkpoints
 from streamclust.jobs.grown import Grown
-from streamclust.jobs.ingest_steps import IngestSteps
+from streamclust.jobs.ingest_steps import IngestSteps, counted
 from streamclust.jobs.novelty import Lookout, Sightings
 from streamclust.jobs.sharded.graph import Fold
 from streamclust.jobs.sharded.learn import from_row_zero, growing_bytes
 from streamclust.jobs.sharded.passes import Passes, detached
 from streamclust.jobs.steps import plan_for_tree
-from streamclust.model.ledger import Ledger, Record, record_of
+from streamclust.model.ledger import Ledger
+from streamclust.model.records import Record, always, hashing, record_of
 from streamclust.model.state import Learned, State
 from streamclust.tree.cftree import CFTree
 
@@ -31,41 +35,53 @@ from streamclust.tree.cftree import CFTree
 class _Scanned(NamedTuple):
     grown: Grown
     seen: Sightings | None
+    digest: Digest | None
 
     def followed_by(self, later: "_Scanned") -> "_Scanned":
         if self.seen is not None and later.seen is not None:
             _append_sightings(self.seen, later.seen, self.grown.counts.rows_read)
-        return _Scanned(self.grown.followed_by(later.grown), self.seen)
+        digest = self.digest and later.digest and self.digest + later.digest
+        return _Scanned(self.grown.followed_by(later.grown), self.seen, digest)
 
 
 class ShardedIngestSteps(IngestSteps):
-    def __init__(self, source: Source, checkpoints: Checkpoints, state: State) -> None:
-        super().__init__(source, checkpoints)
+    def __init__(
+        self, source: Source, checkpoints: Checkpoints, ledger: Ledger, state: State
+    ) -> None:
+        super().__init__(source, checkpoints, ledger)
         self._state = state
         self._passes = Passes(source, state.options)
-        ledger = Ledger(state.learned.ledger)
-        files = [item for item in self._passes.files if ledger.unchanged(item) is None]
-        found = self._passes.each_file("Hashing", functools.partial(record_of, whole=True), files)
-        self.hashed = dict(zip(files, found, strict=True))
+        records = {item: record_of(item, state.layout) for item in self._passes.files}
+        files = [item for item, record in records.items() if not ledger.is_unchanged(record)]
+        work = functools.partial(_if_counted, ledger, state.layout)
+        found = self._passes.each_file("Hashing", work, files, only_starts=True)
+        self._counted = {item: record for item, record in zip(files, found, strict=True) if record}
+        # A copy of another new file is scanned too, and left out once its hash shows what it is.
+        new = [item for item in files if item not in self._counted]
+        self._waiting = deque(source.inputs if self._passes.collection else new)
+        self._results = self._scan_all([*self._waiting])
+        self._scanned: _Scanned | None = None
 
-        new = [*source.inputs] if self._passes.collection else []
-        for item, record in self.hashed.items():
-            if ledger.with_contents_of(record) is None:
-                ledger.add(record)  # so that a copy later in the source is not scanned
-                new.append(item)
-        self._new = set(new)
-        self._results = self._scan_all(new)
+    def hashed(self, item: Input, record: Record) -> Record:
+        self._scanned = None
+        if item in self._counted:
+            return self._counted[item]
+        while self._waiting:  # a file that is named twice is not asked about again
+            self._scanned = next(self._results, None)
+            if self._waiting.popleft() is item:
+                break
+        return record.with_digest(self._scanned and self._scanned.digest)
 
     def learn(self, item: Input, record: Record, state: State) -> Learned | None:
-        scanned = next(self._results, None) if item in self._new else None
+        scanned = self._scanned
         if scanned is None or not scanned.grown.counts.rows_read:
             return None
         before = state.learned
         if self.lookout is not None and scanned.seen is not None:
             _append_sightings(self.lookout.seen, scanned.seen, before.counts.rows_read)
         tree, counts = Grown(copy.copy(before.tree), before.counts).followed_by(scanned.grown)
-        counted = replace(record, rows=scanned.grown.counts.rows_read)
-        return Learned(tree, counts, (*before.ledger, counted))
+        record = counted(record, scanned.grown.counts.rows_read)
+        return Learned(tree, counts, (*before.ledger, record))
 
     def close(self) -> None:
         self._results.close()
@@ -101,10 +117,23 @@ class ShardedIngestSteps(IngestSteps):
         return Fold("ingest", work, _Scanned.followed_by, task_bytes)
 
 
+def _if_counted(ledger: Ledger, layout: Layout, item: Input) -> Record | None:
+    """The file's record, unless it is to be scanned. A fault is raised when its turn has come."""
+    try:
+        record = ledger.hashed(item, record_of(item, layout))
+    except InputError:
+        return None
+    with contextlib.suppress(InputError):
+        if ledger.original_of(record, item.name) is None:
+            return None
+    return record
+
+
 def _scan_shard(scanner: Scanner, tree: CFTree, lookout: Lookout | None, shard: Source) -> _Scanned:
-    counts = from_row_zero(scanner, shard).grow(tree, lookout.see if lookout else None)
+    with hashing(shard.inputs, always) as digests:
+        counts = from_row_zero(scanner, shard).grow(tree, lookout.see if lookout else None)
     seen = replace(lookout.seen, far=lookout.seen.far.flushed()) if lookout else None
-    return _Scanned(Grown(tree, counts), seen)
+    return _Scanned(Grown(tree, counts), seen, *digests)
 
 
 def _append_sightings(seen: Sightings, later: Sightings, n_rows: int) -> None:

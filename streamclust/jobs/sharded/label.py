@@ -22,6 +22,7 @@ from streamclust.io.formats.parquet import ParquetInput
 from streamclust.io.kept import kept_fields
 from streamclust.io.labels import renumber_labels, renumbered
 from streamclust.io.outputs import PathLike, atomic_folder
+from streamclust.io.privacy import Privacy
 from streamclust.io.shards import Shard
 from streamclust.jobs.assign import Assignment, Labeller
 from streamclust.jobs.sharded.graph import Fold
@@ -47,7 +48,11 @@ class _Labelled(NamedTuple):
 
 
 def label_shards(
-    labeller: Labeller, scanner: Scanner, labels: PathLike | None, keep: Sequence[str]
+    labeller: Labeller,
+    scanner: Scanner,
+    labels: PathLike | None,
+    keep: Sequence[str],
+    privacy: Privacy,
 ) -> Assignment:
     passes = Passes(scanner.source, scanner.options)
     shards = passes.shards
@@ -72,7 +77,7 @@ def label_shards(
     if labels is None:
         found, tables = label_into(None)
         return replace(found, table=pa.concat_tables(renumbered(*pair) for pair in tables))
-    with atomic_folder(labels) as (drafts, finished):
+    with atomic_folder(labels, privacy) as (drafts, finished):
         found, parts = label_into(drafts)
         finished += [path for path, _ in parts]
         if not is_numbered:

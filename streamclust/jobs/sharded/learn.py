@@ -16,13 +16,14 @@ from streamclust.engine.memory import entries_bytes
 from streamclust.engine.scan import ColumnMeans, Scanner
 from streamclust.io import Source, fetch_rows
 from streamclust.io.choosing.survey import Tally, survey
+from streamclust.io.digests import Digest
 from streamclust.jobs.cluster import with_clusters
 from streamclust.jobs.grown import Grown
 from streamclust.jobs.sharded.graph import FAN_IN, Fold
 from streamclust.jobs.sharded.passes import Passes, detached, pass_bytes
 from streamclust.jobs.sharded.refine import check_refinable_in_partitions, with_refined
 from streamclust.jobs.steps import Steps, plan_for_tree
-from streamclust.model.ledger import Record, record_of
+from streamclust.model.records import Digests, Wanted, hashing
 from streamclust.model.state import State
 from streamclust.options import Options
 from streamclust.tree.cftree import CFTree
@@ -47,17 +48,16 @@ class ShardedSteps(Steps):
         scanner.scans += 1
         return means.result()
 
-    def grow(self, scanner: Scanner, empty: CFTree) -> Grown:
-        work = functools.partial(_grow, detached(scanner), empty)
-        fold = Fold("scan", work, Grown.followed_by, growing_bytes(scanner, empty))
-        grown: Grown = self._passes.scan("Scanning", fold)
+    def grow(self, scanner: Scanner, empty: CFTree, whole: Wanted) -> tuple[Grown, Digests]:
+        work = functools.partial(_grow, detached(scanner), empty, whole)
+        fold = Fold("scan", work, _followed_by, growing_bytes(scanner, empty))
+        grown, of_parts = self._passes.scan("Scanning", fold)
         scanner.scans += 1
-        return grown
-
-    def records(self) -> list[Record]:
-        if len(self.source.inputs) == 1:  # which is quicker than to ask a worker
-            return super().records()
-        return self._passes.each_file("Recording", record_of, self._passes.files, only_samples=True)
+        places = (place for shard in self._passes.shards for place in shard.places)
+        digests: Digests = [None] * len(self.source.inputs)
+        for place, digest in zip(places, of_parts, strict=True):
+            digests[place] = digest and digest + (digests[place] or Digest())
+        return grown, digests
 
     def with_clusters(self, state: State, method_bytes: int, scanner: Scanner) -> State:
         state = with_clusters(state, method_bytes)
@@ -87,8 +87,16 @@ def from_row_zero(scanner: Scanner, shard: Source) -> Scanner:
     return replace(scanner, source=shard, first_row=-shard.first_row)
 
 
-def _grow(scanner: Scanner, tree: CFTree, shard: Source) -> Grown:
-    return Grown(tree, from_row_zero(scanner, shard).grow(tree))
+def _grow(scanner: Scanner, tree: CFTree, whole: Wanted, shard: Source) -> tuple[Grown, Digests]:
+    with hashing(shard.inputs, whole) as digests:
+        counts = from_row_zero(scanner, shard).grow(tree)
+    return Grown(tree, counts), digests
+
+
+def _followed_by(
+    first: tuple[Grown, Digests], later: tuple[Grown, Digests]
+) -> tuple[Grown, Digests]:
+    return first[0].followed_by(later[0]), first[1] + later[1]
 
 
 def _average(scanner: Scanner, shard: Source) -> ColumnMeans:

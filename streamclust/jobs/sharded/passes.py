@@ -25,7 +25,7 @@ from streamclust.scheduling import opened
 
 Result = TypeVar("Result")
 
-_SAMPLED_FILES = 32  # in a task
+_STARTS_PER_TASK = 32
 
 
 class Passes:
@@ -91,13 +91,13 @@ class Passes:
         stage: str,
         work: Callable[[Any], Result],
         files: Sequence[FileInput],
-        only_samples: bool = False,
+        only_starts: bool = False,
     ) -> list[Result]:
-        """A small result for each of some files or parts. `work` reads all of one, or samples."""
+        """A small result for each of some files or parts. `work` reads all of one, or its start."""
         own = [portable(item) for item in files]
-        if only_samples:
-            starts = range(0, len(own), _SAMPLED_FILES)
-            shards = [Shard(own[start : start + _SAMPLED_FILES], []) for start in starts]
+        if only_starts:
+            starts = range(0, len(own), _STARTS_PER_TASK)
+            shards = [Shard(own[start : start + _STARTS_PER_TASK], []) for start in starts]
         else:
             size = shard_bytes(sum(item.size or 0 for item in own))
             shards = pack([[item] for item in own], size)

@@ -1,0 +1,109 @@
+"""Hash a file's whole content, after unpacking, while it is being read.
+
+The content is cut into blocks. Each is hashed with its number as the seed, and the hashes are
+added up, so that threads and dask workers can each hash some blocks. Saved models hold these
+hashes, so what goes into them must stay as it is.
+"""
+
+import contextlib
+import io
+import math
+from collections.abc import Callable, Generator
+from dataclasses import dataclass, replace
+from itertools import accumulate
+from typing import Any
+
+import pyarrow as pa
+import xxhash
+
+from streamclust.io.background import ordered_map
+
+BLOCK_BYTES = 1 << 20
+_BLOCKS_PER_TASK = 8  # so that handing work to a thread costs little beside it
+_TASKS_AHEAD = 8  # of the scan, which must still find those bytes in the page cache
+
+
+@dataclass(frozen=True, slots=True)
+class Digest:
+    """Of some blocks of a file."""
+
+    head: int = 0  # the hash of the file's first block, if it is among them
+    total: int = 0
+    length: int = 0
+    is_whole: bool = True  # False if only the first block was asked for, and there are more
+
+    @classmethod
+    def of_block(cls, number: int, data: Any) -> "Digest":
+        value = xxhash.xxh3_128_intdigest(data, seed=number) if len(data) else 0
+        return cls(value if number == 0 else 0, value, len(data))
+
+    def __add__(self, other: "Digest") -> "Digest":
+        total = (self.total + other.total) % (1 << 128)
+        length, is_whole = self.length + other.length, self.is_whole and other.is_whole
+        return Digest(self.head | other.head, total, length, is_whole)
+
+
+class HashingReader(io.RawIOBase):
+    """Passes a stream on, and calls `finished` with its digest once it has ended."""
+
+    def __init__(self, stream: Any, finished: Callable[[Digest], None]) -> None:
+        self._stream, self._finished = stream, finished
+        self._digest = Digest()
+        self._block = bytearray()
+
+    def readable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self._digest.length + len(self._block)
+
+    def readinto(self, buffer: Any) -> int:
+        """Fills the buffer, unless the stream ends. A download's own reads can fall short."""
+        view, filled = memoryview(buffer).cast("B"), 0
+        while filled < len(view):
+            data = self._stream.read(min(len(view) - filled, BLOCK_BYTES - len(self._block)))
+            if not data:
+                self._finished(self._with_block())
+                break
+            view[filled : filled + len(data)] = data
+            filled += len(data)
+            self._block += data
+            if len(self._block) == BLOCK_BYTES:
+                self._digest, self._block = self._with_block(), bytearray()
+        return filled
+
+    def _with_block(self) -> Digest:
+        return self._digest + Digest.of_block(self._digest.length // BLOCK_BYTES, self._block)
+
+
+def blocks_of(size: int) -> range:
+    return range(math.ceil(size / BLOCK_BYTES))
+
+
+def hash_stream(stream: Any, whole: bool) -> Digest:
+    """Of all of a stream, or of its first block."""
+    digest = Digest()
+    with io.BufferedReader(stream) as reader:
+        for number, data in enumerate(iter(lambda: reader.read(BLOCK_BYTES), b"")):
+            digest += Digest.of_block(number, data)
+            if not whole and len(data) == BLOCK_BYTES:
+                return replace(digest, is_whole=False)
+    return digest
+
+
+def hash_blocks(stored: pa.NativeFile, blocks: range, in_background: bool) -> Generator[Digest]:
+    """The digest of ever more of the blocks, and last of all of them."""
+    buffer = memoryview(bytearray(BLOCK_BYTES if len(blocks) > 1 else 0))
+
+    def hash_run(start: int) -> Digest:
+        digest = Digest()
+        for number in blocks[start : start + _BLOCKS_PER_TASK]:
+            stored.seek(number * BLOCK_BYTES)
+            data = buffer[: stored.readinto(buffer)] if buffer else stored.read(BLOCK_BYTES)
+            digest += Digest.of_block(number, data)
+        return digest
+
+    starts = range(0, len(blocks), _BLOCKS_PER_TASK)
+    ahead = _TASKS_AHEAD if in_background and len(starts) > 1 else 0
+    with contextlib.closing(ordered_map(hash_run, starts, 1, ahead)) as runs:
+        yield from accumulate(runs, initial=Digest())

@@ -1,0 +1,1 @@
+"""The versions of the model file. docs/model-format.md describes them."""

@@ -1,0 +1,121 @@
+"""What a model records of each input that it has counted."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Self, TypeGuard
+
+from streamclust.io import Input, Layout
+from streamclust.io.digests import Digest
+from streamclust.io.faults import reporting_faults
+from streamclust.io.files import FileInput
+
+Digests = list[Digest | None]  # for each input; None for a stream or an object in memory
+Wanted = Callable[[FileInput], bool]  # whether a file is hashed whole, or only its first block
+
+_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+_SMALL_OBJECT_BYTES = 16 << 20  # a second download of this much is hardly noticed
+
+
+@dataclass(frozen=True)
+class Record:
+    """A stream or an object in memory has only a name and rows, and cannot be known again."""
+
+    name: str  # a file's full path or URL
+    rows: int = 0
+    size: int | None = None  # as it is stored
+    stamp: str | None = None  # a local file's times, or a remote object's version
+    head: str | None = None  # a hash of its first block, after unpacking
+    content: str | None = None  # a hash of all of it, after unpacking
+    partitions: dict[str, str] = field(default_factory=dict)  # those values that the model uses
+    table: str | None = None  # the lakehouse table that it is part of
+    deletes: str | None = None  # a hash of which of its rows that table had deleted
+    ingested: bool = False  # and not counted by `fit`
+    sample: str | None = None  # these two are the hashes of format 1
+    digest: str | None = None
+
+    def with_digest(self, found: Digest | None) -> Self:
+        if found is None:
+            return self
+        content = f"{found.total:032x}" if found.is_whole else None
+        return replace(self, head=f"{found.head:032x}", content=content)
+
+    def shares_partition_with(self, other: "Record") -> bool:
+        shared = self.partitions.keys() & other.partitions.keys()
+        return all(self.partitions[key] == other.partitions[key] for key in shared)
+
+    def is_unchanged_since(self, earlier: "Record") -> bool:
+        """Whether the two are of one file, which has not been written to."""
+        return (
+            self.stamp is not None
+            and (self.name, self.size, self.stamp) == (earlier.name, earlier.size, earlier.stamp)
+            and self.deletes == earlier.deletes
+            and self.shares_partition_with(earlier)
+        )
+
+    def has_rows_of(self, other: "Record") -> bool | None:
+        """None if the two start alike, but one was not hashed whole."""
+        if not self.shares_partition_with(other):
+            return False
+        if self.is_unchanged_since(other):
+            return True
+        for ours, theirs in ((self.content, other.content), (self.digest, other.digest)):
+            if ours and theirs:
+                return ours == theirs
+        pairs = ((self.head, other.head), (self.sample, other.sample))
+        return None if any(ours and ours == theirs for ours, theirs in pairs) else False
+
+
+def is_file(item: Input) -> TypeGuard[FileInput]:
+    return isinstance(item, FileInput) and item.rescannable
+
+
+def record_of(item: Input, layout: Layout) -> Record:
+    """What is known of an input without reading it."""
+    if not is_file(item):
+        return Record(item.name)
+    file = item.file
+    name, size, stamp = item.name, item.size, file.version
+    if not file.is_remote:
+        with reporting_faults(item.name):
+            path = Path(file.path).resolve()
+            status = path.stat()
+        name, size, stamp = str(path), status.st_size, f"{status.st_mtime_ns}/{status.st_ctime_ns}"
+    used = [key for key in file.partitions if key in layout.columns or key == layout.weight]
+    partitions = {key: partition_text(file.partitions[key][0].as_py()) for key in used}
+    table = file.table.name if file.table else None
+    return Record(name, 0, size, stamp, partitions=partitions, table=table, deletes=file.deletes)
+
+
+def partition_text(value: Any) -> str:
+    """The same for `01`, 1 and 1.0, since a value's type depends on the other folders."""
+    text = str(value).replace(_NULL_PARTITION, "None")
+    try:
+        return repr(float({"true": "1", "false": "0"}.get(text.lower(), text)))
+    except ValueError:
+        return text
+
+
+@contextlib.contextmanager
+def hashing(inputs: Sequence[Input], whole: Wanted) -> Iterator[Digests]:
+    """Hash the files that are scanned inside the block. The list is filled at its end."""
+    digests: Digests = []
+    for item in filter(is_file, inputs):
+        item.wants_digest = whole(item)
+    yield digests
+    digests += [item.hashed(item.wants_digest) if is_file(item) else None for item in inputs]
+
+
+def always(item: FileInput) -> bool:
+    return True
+
+
+def never(item: FileInput) -> bool:
+    return False
+
+
+def unless_downloaded_twice(item: FileInput) -> bool:
+    """For `fit`. A large object is known by its version, and a copy of it is refused."""
+    is_large = (item.file.size or 0) > _SMALL_OBJECT_BYTES
+    return item.file.version is None or not is_large or item.is_hashed_in_passing
