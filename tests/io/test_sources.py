@@ -194,12 +194,6 @@ def test_folder_of_two_formats_needs_a_choice(scan, save):
     assert scan(folder, format="csv").rows.tolist() == [[1]]
 
 
-def test_delta_table_is_refused(scan, save):
-    save("d/_delta_log/0.json", "{}")
-    with pytest.raises(InputError, match="deleted rows"):
-        scan(save("d/t.parquet", {"a": [2]}).parent)
-
-
 def test_hive_partitions_are_columns(scan, tmp_path, monkeypatch):
     table = pa.table({"a": [1.5, 2.5, 3.5], "year": [9, 10, None], "city": ["a b/c", "d", "d"]})
     parquet.write_to_dataset(table, root := tmp_path / "run=1", ["year", "city"])

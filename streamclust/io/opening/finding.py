@@ -7,48 +7,62 @@ import stat
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 from streamclust.errors import InputError
 from streamclust.io.faults import reporting_faults
-from streamclust.io.files import STANDARD_INPUT, File
+from streamclust.io.files import STANDARD_INPUT, File, FileInput
 from streamclust.io.formats.readers import format_in_folder, open_file
+from streamclust.io.lakehouse.tables import Tables
 from streamclust.io.opening.partitions import add_partitions
-from streamclust.io.opening.remote import fixed_start, list_url
+from streamclust.io.opening.remote import Listing, fixed_start, list_url
 from streamclust.io.opening.urls import is_url, links, local_if_possible, public_name
 from streamclust.io.source import Source
 from streamclust.options.table import FormatOptions
 from streamclust.wording import listing, printable
 
-# Such a folder keeps old versions of its rows beside the current ones.
-_TABLE_LOGS = {"_delta_log": "Delta Lake", ".hoodie": "Hudi"}
 _HIDING = (".", "_")
 
 
 def find_files(names: Iterable[str], options: FormatOptions) -> Source:
-    files: list[File] = []
+    found: list[File | FileInput] = []  # a table's files come with their readers
     paths: list[Path] = []
     notes: list[str] = []
     folders: list[str] = []  # that were searched, or that hold a named file
+    tables = Tables(options)
     for name in map(local_if_possible, names):
         is_remote = is_url(name)
         shown = public_name(name) if is_remote else printable(name)
         with reporting_faults(shown, is_remote=is_remote):
-            folder, found = list_url(name)[:2] if is_remote else _list_local(name)
-        if folder is not None:
-            _refuse_table_logs(shown, found)
-            found = _data_files(shown, _visible(shown, folder, found), options, notes)
+            listed = list_url(name) if is_remote else _list_local(name)
+            if (folder := listed.folder) is not None:
+                listed = listed._replace(files=_visible(shown, folder, listed.files))
+            live, files = tables.separate(name, shown, listed)
+        if live:
+            _refuse_mixture(shown, files)
+            found += _in_order(live)
+            files = []
+        else:
+            files = files if folder is None else _data_files(shown, files, options, notes)
+            found += files
+            folders.append(posixpath.dirname(files[0].path) if folder is None else folder)
         if not is_remote:
             paths.append(Path("/dev/stdin" if name == STANDARD_INPUT else name).expanduser())
             if folder is not None:
-                paths += [Path(file.path) for file in found]
+                paths += [Path(file.path) for file in files]
         elif not is_url(stored := local_if_possible(links(name)[-1])):
             paths.append(Path(stored).expanduser())  # such as the archive of zip://*.csv::a.zip
-        files += found
-        folders.append(posixpath.dirname(found[0].path) if folder is None else folder)
-    if twice := [name for name, count in Counter(f.name for f in files).items() if count > 1]:
+    if twice := [name for name, count in Counter(f.name for f in found).items() if count > 1]:
         notes.append(f"Named more than once, and so read more than once: {listing(twice)}.")
-    add_partitions(files, folders)
-    return Source([open_file(file, options) for file in files], paths, notes)
+    add_partitions([item for item in found if isinstance(item, File)], folders)
+    inputs = [open_file(item, options) if isinstance(item, File) else item for item in found]
+    return Source(inputs, paths + tables.paths, tables.notes + notes)
+
+
+def find_table_files(table: Any, options: FormatOptions) -> Source:
+    """For a table that is open in its own library."""
+    tables = Tables(options)
+    return Source(_in_order(tables.of_object(table)), tables.paths, tables.notes)
 
 
 def is_hidden(relative_path: str) -> bool:
@@ -61,10 +75,9 @@ def _is_hidden_folder(name: str) -> bool:
     return name.startswith(_HIDING) and "=" not in name  # a Hive key may start so too
 
 
-def _list_local(name: str) -> tuple[str | None, list[File]]:
-    """The folder that was searched (None if `name` is a file), and all the files found."""
+def _list_local(name: str) -> Listing:
     if name == STANDARD_INPUT:
-        return None, [File(name, "Standard input", None)]
+        return Listing(None, [File(name, "Standard input", None)])
     if not name:  # such as an unset shell variable, which would mean the current folder
         raise InputError("A source's name is empty. Name a file or folder.")
     path = Path(name).expanduser()
@@ -72,8 +85,8 @@ def _list_local(name: str) -> tuple[str | None, list[File]]:
         folder = Path(*fixed_start(path.parts))
         matches = glob.glob(str(path), recursive=True)  # noqa: PTH207 (Path's differs by version)
         found = {file.path: file for match in matches for file in _walk(Path(match))}
-        return _as_prefix(folder), list(found.values())
-    return (_as_prefix(path) if path.is_dir() else None), list(_walk(path))
+        return Listing(_as_prefix(folder), list(found.values()), is_pattern=True)
+    return Listing(_as_prefix(path) if path.is_dir() else None, list(_walk(path)))
 
 
 def _as_prefix(folder: Path) -> str:
@@ -88,17 +101,20 @@ def _walk(path: Path) -> Iterator[File]:
         yield File(path.as_posix(), printable(str(path)), size)
         return
     for child in path.iterdir():
-        if child.name in _TABLE_LOGS or not _is_hidden_folder(child.name):
+        if not _is_hidden_folder(child.name):
             yield from _walk(child)
 
 
-def _refuse_table_logs(name: str, found: list[File]) -> None:
-    for file in found:
-        for log in _TABLE_LOGS.keys() & file.path.split("/"):
-            raise InputError(
-                f"{name} is a {_TABLE_LOGS[log]} table, whose files include deleted rows. Open it "
-                "with its own library and pass the Arrow stream, or export it to Parquet."
-            )
+def _refuse_mixture(name: str, others: list[File]) -> None:
+    if stray := next((file for file in others if file.size and format_in_folder(file)), None):
+        raise InputError(
+            f"{name} holds a table of a lakehouse and also other data, such as {stray.name}, which "
+            "may be a copy of it. Name the table's folder, or each source that is wanted."
+        )
+
+
+def _in_order(inputs: list[FileInput]) -> list[FileInput]:
+    return sorted(inputs, key=lambda item: _natural_order(item.file))
 
 
 def _visible(name: str, folder: str, found: list[File]) -> list[File]:

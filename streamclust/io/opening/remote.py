@@ -29,6 +29,7 @@ _TICK = 1.0  # S3 gives times in whole seconds
 class Listing(NamedTuple):
     folder: str | None  # that was searched; None if a file was named
     files: list[File]
+    is_pattern: bool = False
     filesystem: Any = None  # pyarrow's, if it has folders to look into; None for local files
     everything: Sequence[str] | None = None  # the paths of all files below `folder`, if known
 
@@ -90,12 +91,13 @@ def _list_with_arrow(url: str) -> Listing:
             raise InputError(f"Cannot read {public_name(url)}: no such file or directory.")
         if info.is_file:
             _wait_for_next_tick([info])
-            return Listing(None, [as_file(info, public_name(url))], filesystem)
+            return Listing(None, [as_file(info, public_name(url))], filesystem=filesystem)
     listed = filesystem.get_file_info(fs.FileSelector(root, recursive=True))
     found = [info for info in listed if info.is_file and matches(info.path.split("/"), parts)]
     _wait_for_next_tick(found)
     files = [as_file(info, name_in(url, info.path)) for info in found]
-    return Listing(root, files, filesystem, [info.path for info in listed if info.is_file])
+    everything = [info.path for info in listed if info.is_file]
+    return Listing(root, files, glob.has_magic(path), filesystem, everything)
 
 
 def _wait_for_next_tick(infos: list[Any]) -> None:
@@ -128,7 +130,7 @@ def _list_with_fsspec(url: str) -> Listing:
             return File(path, name, info["size"], filesystem, version=version)
 
         if system.isfile(path):
-            return Listing(None, [as_file(path, name, system.info(path))], filesystem)
+            return Listing(None, [as_file(path, name, system.info(path))], filesystem=filesystem)
         is_pattern = glob.has_magic(path)
         found = (system.glob if is_pattern else system.find)(path, detail=True)
     except FileNotFoundError:
@@ -139,7 +141,7 @@ def _list_with_fsspec(url: str) -> Listing:
         if info["type"] == "file"
     ]
     folder = "/".join(fixed_start(path.split("/")))
-    return Listing(folder, files, filesystem, None if is_pattern else list(found))
+    return Listing(folder, files, is_pattern, filesystem, None if is_pattern else list(found))
 
 
 def _open_chain(url: str) -> tuple[Any, str]:

@@ -9,8 +9,9 @@ import numpy as np
 from streamclust import scheduling
 from streamclust.io.files import FileInput
 from streamclust.io.inputs import Input
+from streamclust.io.lakehouse.tables import is_table
 from streamclust.io.opening.collections import CollectionInput, is_collection
-from streamclust.io.opening.finding import find_files
+from streamclust.io.opening.finding import find_files, find_table_files
 from streamclust.io.opening.objects import open_object
 from streamclust.io.source import Source
 from streamclust.options.engine import RunOptions
@@ -41,6 +42,8 @@ def open_source(data: Any, options: FormatOptions | None = None) -> Source:
 
 
 def _open_here(data: Any, options: FormatOptions) -> Source:
+    if is_table(data):
+        return find_table_files(data, options)
     items = data if isinstance(data, list | tuple) and data else [data]
     if all(isinstance(item, str | os.PathLike) for item in items):
         return find_files(map(os.fspath, items), options)
