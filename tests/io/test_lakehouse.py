@@ -375,3 +375,17 @@ def test_tables_by_url(sales, s3):
             **{"s3.endpoint": endpoint, "s3.region": "us-east-1"},
         )
     assert same(rows_of(pickle.loads(pickle.dumps(open_source(table).inputs))), LIVE)
+
+
+def test_ingest_takes_appends_and_refuses_deletes(sales):
+    table, folder, _ = sales
+    streamclust.ingest("a.model", folder, 2, columns=["a", "b"])
+    if isinstance(table, deltalake.DeltaTable):
+        deltalake.write_deltalake(table, ROWS[:10], mode="append")
+    else:
+        table.append(ROWS[:10])
+    streamclust.ingest("a.model", folder)
+    assert streamclust.load("a.model").weights.sum() == len(LIVE) + 10
+    table.delete("n >= 590")
+    with pytest.raises(InputError, match="new model"):
+        streamclust.ingest("a.model", folder)

@@ -334,3 +334,16 @@ def test_text_without_secrets_stays(text):
 
 def test_a_library_may_quote_part_of_a_url():
     assert redact_quoted("url: /a?sig=1 ('key:pw@bucket')") == "url: /a ('bucket')"
+
+
+def test_ingest_keeps_no_secret_and_downloads_an_object_once(site, tmp_path):
+    rows = np.random.default_rng(0).normal(size=(100, 2))
+    site.body = b"a,b\n" + b"".join(b"%f,%f\n" % tuple(row) for row in rows)
+    site.headers["ETag"] = '"1"'
+    model = tmp_path / "a.model"
+    for run in range(2):
+        site.requests.clear()
+        streamclust.ingest(model, f"http://me:{SECRET}@{site.host}/t.csv?sig={SECRET}{run}", 2)
+    assert {request.command for request in site.requests} == {"HEAD"}
+    assert streamclust.load(model).weights.sum() == len(rows)
+    assert SECRET.encode() not in model.read_bytes()
