@@ -16,6 +16,7 @@ from streamclust.options.engine import (
     SummaryOptions,
 )
 from streamclust.options.table import ColumnOptions, FormatOptions
+from streamclust.redaction import redact
 
 Handler = Callable[..., None]
 
@@ -89,6 +90,13 @@ def flag_for(name: str) -> click.Option:
 
 
 class SectionedCommand(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except click.UsageError as error:  # which repeats an argument, perhaps a URL
+            error.message = redact(error.message)
+            raise
+
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         """Under headings, since a fit has some fifty."""
         sections = defaultdict(list)

@@ -14,7 +14,7 @@ from typing import Any
 from streamclust.errors import InputError
 from streamclust.io.background import ordered_map
 from streamclust.io.digests import blocks_of
-from streamclust.io.files import FileInput
+from streamclust.io.files import FileInput, Snapshot
 from streamclust.io.inputs import Input
 from streamclust.io.opening.objects import open_object
 from streamclust.io.source import Source
@@ -101,8 +101,9 @@ def portable(item: FileInput) -> FileInput:
     """The input for another process: with a full path, and no options but those of its format."""
     item = copy.copy(item)
     item.options = _format_options(*(getattr(item.options, name) for name in _FORMAT_OPTIONS))
-    if not item.file.is_remote and not (path := Path(item.file.path)).is_absolute():
-        item.file = dataclasses.replace(item.file, path=str(path.absolute()))
+    path = item.file.path if item.file.is_remote else str(Path(item.file.path).absolute())
+    table = item.file.table and Snapshot(item.file.table.name, frozenset())  # its list can be long
+    item.file = dataclasses.replace(item.file, path=path, table=table)
     return item
 
 

@@ -146,3 +146,9 @@ def test_a_wide_model_with_many_clusters_stays_readable():
     assert len(lines) < 70
     assert max(map(len, lines)) <= 160
     assert "of 200 clusters" in lines[-1]
+
+
+def test_a_usage_error_shows_no_password():
+    result = run("recluster model http://me:hunter2@127.0.0.1/a.csv", status=2)
+    assert "127.0.0.1" in result.stderr
+    assert "hunter2" not in result.stderr

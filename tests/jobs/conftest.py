@@ -20,7 +20,6 @@ def days(tmp_path):
 @pytest.fixture
 def web(tmp_path, monkeypatch):
     """The URL of `tmp_path`, on a server on loopback that serves no ranges."""
-    pytest.importorskip("aiohttp")
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
