@@ -7,13 +7,16 @@ from typing import Any
 
 import pyarrow as pa
 
+from streamclust.feedback import listener
 from streamclust.io.buffers import text_array
 from streamclust.io.values import NUMBER, TEXT, TIME, kind_of
+from streamclust.wording import listing
 
 Encoder = Callable[[pa.Table], None]
 
-_FORMULA = "^[ \t\r\n]*[-=+@]|^[\t\r]"
-_SIGNED_NUMBER = r"^[-+][0-9]*[.,]?[0-9]+([eE][-+]?[0-9]+)?$"
+_OPENS_A_FORMULA = r"^\s*[-=+@]"
+# A sign and then a name, a number or a phone number. These call no function and no program.
+_SIGNED_ID = r"^\s*[-+@](?:[-\pL\pM\pN_.,@ ]*|[0-9.,]+[eE]\+[0-9]+|[-0-9 ()]+)$"
 _CONTROL_CODES = r"[\x00-\x08\x0b-\x1f\x7f-\x{9f}]"
 
 
@@ -39,15 +42,29 @@ def arrow_encoder(sink: Any, schema: pa.Schema) -> Iterator[Encoder]:
 
 @contextlib.contextmanager
 def csv_encoder(sink: Any, schema: pa.Schema, delimiter: str = ",") -> Iterator[Encoder]:
+    import pyarrow.compute as pc
     from pyarrow import csv
 
     to_terminal = sink.isatty()
-    names = _inert(text_array(schema.names), to_terminal).to_pylist()
+    escaped: dict[str, None] = {}  # the names of the columns that were changed
+
+    def inert(texts: Any, name: str) -> Any:
+        if to_terminal:
+            texts = pc.replace_substring_regex(texts, _CONTROL_CODES, "\ufffd")
+        if (formulas := _formulas(texts)) is None:
+            return texts
+        escaped[name] = None
+        return pc.if_else(formulas, pc.utf8_replace_slice(texts, 0, 0, "'"), texts)
+
+    names = [inert(text_array([name]), name)[0].as_py() for name in schema.names]
     is_plain = all(name.isidentifier() for name in names)
     header = {"include_header": True, "quoting_header": "none" if is_plain else "needed"}
 
     def encode(table: pa.Table) -> None:
-        columns = [_inert(c, to_terminal) if kind_of(c.type) == TEXT else c for c in table.columns]
+        columns = [
+            inert(cells, name) if kind_of(cells.type) == TEXT else cells
+            for name, cells in zip(schema.names, table.columns, strict=True)
+        ]
         options = csv.WriteOptions(delimiter=delimiter, batch_size=8192, **header)
         text = pa.BufferOutputStream()
         csv.write_csv(pa.Table.from_arrays(columns, names), text, options)
@@ -58,23 +75,26 @@ def csv_encoder(sink: Any, schema: pa.Schema, delimiter: str = ",") -> Iterator[
         header["include_header"] = False
 
     yield encode
+    if escaped:  # said here, since `encode` may run on a thread that has no listener
+        listener().warn(
+            f"In the labels, text in {listing(list(escaped))} that a spreadsheet would run as a "
+            "formula got a leading apostrophe, so it no longer matches the source. Join by `row`, "
+            "or write .parquet."
+        )
 
 
 def fits_csv(kind: pa.DataType) -> bool:
-    return kind_of(kind) in (NUMBER, TEXT, TIME)
+    return kind_of(kind) in (NUMBER, TEXT, TIME) and not isinstance(kind, pa.BaseExtensionType)
 
 
-def _inert(texts: Any, to_terminal: bool) -> Any:
-    """Put an apostrophe before what a spreadsheet would run, and keep codes from a terminal."""
+def _formulas(texts: Any) -> Any:
+    """Which texts a spreadsheet would run. None if it would run none."""
     import pyarrow.compute as pc
 
-    if to_terminal:
-        texts = pc.replace_substring_regex(texts, _CONTROL_CODES, "\ufffd")
-    risky = pc.match_substring_regex(texts, _FORMULA)
-    if not pc.any(risky).as_py():
-        return texts
-    risky = pc.and_not(risky, pc.match_substring_regex(texts, _SIGNED_NUMBER))
-    return pc.if_else(risky, pc.utf8_replace_slice(texts, 0, 0, "'"), texts)
+    found = pc.match_substring_regex(texts, _OPENS_A_FORMULA)
+    if pc.any(found).as_py():
+        found = pc.and_not(found, pc.match_substring_regex(texts, _SIGNED_ID))
+    return found if pc.any(found).as_py() else None
 
 
 ENCODERS: dict[str, Callable[[Any, pa.Schema], contextlib.AbstractContextManager[Encoder]]] = {

@@ -1,5 +1,6 @@
 """The schemas that inputs report, and what is marked in them besides names and types."""
 
+import functools
 from collections.abc import Iterable
 from typing import Any
 
@@ -10,6 +11,7 @@ import pyarrow as pa
 _PANDAS_INDEX = b"streamclust.index"
 _UNTYPED = b"streamclust.untyped"
 _BARE = b"streamclust.bare"
+_EXTENSION_NAME, _EXTENSION_METADATA = b"ARROW:extension:name", b"ARROW:extension:metadata"
 
 
 def distinct_names(names: Iterable[str]) -> list[str]:
@@ -33,8 +35,35 @@ def table_schema(schema: pa.Schema) -> pa.Schema:
     index = (schema.pandas_metadata or {}).get("index_columns", [])
     return pa.schema(
         index_field(name, kind) if name in index else pa.field(name, kind)
-        for name, kind in zip(distinct_names(schema.names), schema.types, strict=True)
+        for name, kind in zip(distinct_names(schema.names), map(_type_of, schema), strict=True)
     )
+
+
+def _type_of(column: pa.Field) -> pa.DataType:
+    """Arrow gives a type that it does not know as its storage: a pandas period as an integer."""
+    metadata = column.metadata or {}
+    if _EXTENSION_NAME not in metadata or not pa.types.is_integer(column.type):
+        return column.type
+    name = metadata[_EXTENSION_NAME].decode(errors="replace")
+    return _extension_type(column.type, name, metadata.get(_EXTENSION_METADATA, b""))
+
+
+@functools.cache
+def _extension_type(storage: pa.DataType, name: str, serialized: bytes) -> pa.DataType:
+    """A stand-in for a type whose library is not loaded. It is written out as it was read."""
+
+    class Unregistered(pa.ExtensionType):  # type: ignore[misc]
+        def __arrow_ext_serialize__(self) -> bytes:
+            return serialized
+
+        @classmethod
+        def __arrow_ext_deserialize__(cls, *_: Any) -> pa.DataType:
+            return cls(storage, name)
+
+        def __reduce__(self) -> tuple[Any, ...]:
+            return _extension_type, (storage, name, serialized)
+
+    return Unregistered(storage, name)
 
 
 def index_field(name: str, kind: pa.DataType) -> pa.Field:

@@ -74,8 +74,11 @@ def kind_of(stored: pa.DataType) -> str:
         return TEXT
     if types.is_null(kind):
         return EMPTY
-    if types.is_temporal(kind):
+    extension = getattr(kind, "extension_name", None)
+    if types.is_temporal(kind) or extension == "pandas.period":
         return TIME
+    if extension is not None:
+        return "values of an extension type"
     return "nested values" if types.is_nested(kind) else "binary values"
 
 
