@@ -11,11 +11,12 @@ from numpy.typing import NDArray
 from streamclust.arrays import Floats
 from streamclust.errors import InputError
 from streamclust.io.buffers import to_arrow, to_numpy
+from streamclust.io.conventions import Currency
 from streamclust.io.gather import Columns
 from streamclust.io.layout import Layout
 from streamclust.io.schemas import as_arrow_holds, decimal_mark, numbered_names
 from streamclust.io.source import Piece, Source
-from streamclust.io.spelling import cell_text, excuse, looks_like_number, read_spelled
+from streamclust.io.spelling import cell_text, looks_like_number, read_spelled
 from streamclust.io.values import (
     EMPTY,
     NUMBER,
@@ -39,6 +40,8 @@ class Extract(NamedTuple):
 
 
 def extract(source: Source, piece: Piece, layout: Layout, keep: Sequence[str]) -> Extract:
+    for found in piece.currencies:
+        source.warn(found, piece.input.name)
     if isinstance(piece.data, np.ndarray):
         features = Columns([_by_position(piece, layout)])
     else:
@@ -57,6 +60,14 @@ def kept_columns(piece: Piece, keep: Sequence[str]) -> pa.RecordBatch:
     except pa.ArrowInvalid:
         raise wrong_encoding(piece.input.name) from None
     return kept
+
+
+def values_of(piece: Piece, name: str) -> pa.Array:
+    """A column, with null in the rows that are no data."""
+    cells = column_of(piece, name)
+    if piece.blank is None:
+        return cells
+    return cells.take(to_arrow(np.arange(len(cells)), ~piece.blank))
 
 
 def column_of(piece: Piece, name: str) -> pa.Array:
@@ -92,7 +103,7 @@ def _by_position(piece: Piece, layout: Layout) -> NDArray[Any]:
 
 def _numbers(source: Source, piece: Piece, name: str, length: int | None) -> Any:
     """One column as an Arrow array of numbers or, given a `length`, a NumPy array of vectors."""
-    cells = column_of(piece, name)
+    cells = values_of(piece, name)
     if length is None and cells.type.id in _READY:
         return cells
     kind = kind_of(cells.type)
@@ -111,24 +122,32 @@ def _numbers(source: Source, piece: Piece, name: str, length: int | None) -> Any
 
 def _parse(source: Source, piece: Piece, name: str, cells: pa.Array) -> pa.Array:
     """A word is a missing value. Digits that make no number are an error: to skip the rows
-    that say "1,5" or "12 kg" would bias the result."""
+    that say "1,5" or "12 kg" would bias the result. Warnings quote no cell, as a model
+    stores them."""
     spelled = read_spelled(cells, decimal_mark(piece.data.schema.field(name)))
+    for symbol in spelled.currencies:
+        source.warn(Currency(name, symbol), piece.input.name)
     if spelled.garbled.any():
         row = int(spelled.garbled.argmax())
         text = cell_text(cells, row)
         if piece.input.bad_numbers != "missing":
+            if "\ufffd" in text:
+                raise wrong_encoding(piece.input.name)
             remedy = "Set --decimal, correct it" if looks_like_number(text) else "Correct it"
             remedy += ", give --bad-numbers missing" if piece.input.bad_numbers else ""
             raise CellError(
                 row,
                 f"{quote(text)} is not a number. {remedy}, or leave the column out with --exclude.",
             )
-        source.warn(*excuse(name, text))
+        source.warn(
+            "bad numbers",
+            f"{piece.place(row, name)}: the digits make no number. Such values count as missing "
+            "(--bad-numbers).",
+        )
     if spelled.words.any():
-        row = int(spelled.words.argmax())
         source.warn(
             ("words", name),
-            f"{piece.place(row, name)}: {quote(cell_text(cells, row))} is not a number. "
+            f"{piece.place(int(spelled.words.argmax()), name)}: found a word in place of a number. "
             "Words in this column count as missing values (--missing).",
         )
     return to_arrow(spelled.numbers)

@@ -9,7 +9,9 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import pyarrow as pa
 
+from streamclust.arrays import Flags
 from streamclust.errors import InputError
+from streamclust.io.conventions import Conventions, Currency
 from streamclust.io.values import plain, without_views
 
 Item = TypeVar("Item")
@@ -48,9 +50,10 @@ class Caveat(NamedTuple):
 class Chunk(NamedTuple):
     data: Any  # an Arrow record batch, or a bare (n, d) NumPy array
     done: float | None = None  # the share of the input read so far
-    empty_rows: int = 0  # rows of a text file that were dropped for holding nothing
+    blank: Flags | None = None  # rows of a CSV file that are no data: empty, units or totals
     caveats: tuple[Caveat, ...] = ()
     passed_over: int = 0  # skippable rows before this chunk
+    currencies: tuple[Currency, ...] = ()  # of the text that the reader has made numbers of
 
 
 class Input(abc.ABC):
@@ -62,6 +65,7 @@ class Input(abc.ABC):
     rescannable = True
     any_thread = True  # False for users' iterators, and for reads that may block for ever
     first_row = 0  # of a part, within its file; messages count from there
+    conventions: Conventions | None = None  # those of the first source that it was part of
 
     @property
     def bad_numbers(self) -> str | None:

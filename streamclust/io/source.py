@@ -11,8 +11,10 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from streamclust import scheduling
+from streamclust.arrays import Flags
 from streamclust.errors import InputError, NoRowsError
 from streamclust.io.background import ordered_map
+from streamclust.io.conventions import Conventions, Currency
 from streamclust.io.inputs import CHUNK_BYTES, CHUNKS_IN_FLIGHT, Chunk, Input, Request
 from streamclust.io.layout import MAX_COLUMNS
 from streamclust.io.schemas import is_bare
@@ -32,6 +34,8 @@ class Piece(NamedTuple):
     row: int  # of its first row, within the input
     span: tuple[float, float] | None  # the share of the source read before it and with it
     passed_over: int = 0
+    blank: Flags | None = None
+    currencies: tuple[Currency, ...] = ()
 
     def place(self, row: int, column: str | None = None) -> str:
         where = f"{self.input.name}, row {self.input.first_row + self.row + row:,}"
@@ -55,6 +59,10 @@ class Source:
         first_row: int = 0,
     ) -> None:
         self.inputs = list(inputs)
+        known = next((item.conventions for item in self.inputs if item.conventions), None)
+        self.conventions = known or Conventions([i for i in self.inputs if i.format == "csv"])
+        for item in self.inputs:
+            item.conventions = item.conventions or self.conventions
         self.paths = list(paths)  # local files, and the folders and patterns that named them
         self.notes = list(notes)
         self.first_row = first_row  # the number of its first row, if it is a shard of another
@@ -93,13 +101,14 @@ class Source:
     @property
     def warnings(self) -> list[str]:
         """What the scans so far have met, such as a word among numbers."""
-        ignored = (
-            f"Ignored {counted(self.empty_rows, 'row')} with every field empty. They have no row "
-            "number and no label; --filler-rows keep gives them both."
-        )
-        return [*self.warnings_by_topic.values(), *([ignored] if self.empty_rows else [])]
+        found = self.warnings_by_topic.items()
+        return [message for topic, message in found if not isinstance(topic, Currency)]
 
     def warn(self, topic: Hashable, message: str) -> None:
+        """A `Currency` is told this way too, with its place, so that a shard's reaches the whole
+        source. It is no warning, but a second one in its column is an error."""
+        if isinstance(topic, Currency):
+            self.conventions.check_currency(topic, message)
         self.warnings_by_topic.setdefault(topic, message)
 
     @property
@@ -134,33 +143,39 @@ class Source:
     def read(self, request: Request) -> Generator[Piece]:
         """The chunks that hold rows, in order."""
         lengths: list[int] = []
-        bytes_before = empty_rows = 0
+        bytes_before = 0
         with contextlib.closing(self._started_inputs(request)) as started:
             for item, head, rest in started:
                 row, done = 0, 0.0
                 with contextlib.closing(rest):
                     for chunk in chain(head, rest):
-                        empty_rows += chunk.empty_rows
                         for topic, message in chunk.caveats:
                             self.warn(topic, message)
                         if len(chunk.data):
                             span = self._span(bytes_before, item, done, chunk.done)
                             row += chunk.passed_over
-                            yield Piece(chunk.data, item, row, span, chunk.passed_over)
+                            yield Piece(
+                                chunk.data,
+                                item,
+                                row,
+                                span,
+                                chunk.passed_over,
+                                chunk.blank,
+                                chunk.currencies,
+                            )
                             row += len(chunk.data)
                             done = chunk.done or 0.0
                 lengths.append(row)
                 bytes_before += item.size or 0
-        self.finish_scan(lengths, empty_rows)
+        self.finish_scan(lengths)
 
-    def finish_scan(self, lengths: list[int], empty_rows: int) -> None:
+    def finish_scan(self, lengths: list[int], empty_rows: int = 0) -> None:
         if self.rows_by_input not in ([], lengths):
             raise InputError(
                 f"{self.name} changed between scans, from {sum(self.rows_by_input):,} rows to "
                 f"{sum(lengths):,}. Run again on a copy that stays as it is."
             )
         self.rows_by_input = lengths
-        self.empty_rows = empty_rows or self.empty_rows
 
     def buffer_bytes(self, request: Request) -> int:
         """The memory that `read` holds, judged by the first and the largest input."""

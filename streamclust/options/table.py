@@ -76,7 +76,7 @@ class FormatOptions(OptionGroup):
         "drop",
         one_of("drop", "keep"),
         "drop|keep",
-        "What to do with a CSV file's empty rows and its last row of totals.",
+        "Whether to cluster a CSV file's empty rows, units and totals.",
     )
     encoding: str | None = option(
         None, _encoding, "NAME", "A text file's encoding. [default: UTF-8, or its byte-order mark]"

@@ -90,7 +90,6 @@ def test_a_series_names_the_columns(scan, save, names):
         ("1.5,n.a.,3.5", "--header", {"header": "no"}, ["x0", "x1", "x2"], 31),
         ("At,Oslo,N\nBy,Kari,K\n\nx,y,z", "--skip-rows 3", {"skip_rows": 3}, [*"xyz"], 30),
         ("At,Oslo,N\nBy,Kari,K\nx,y,z", "--skip-rows 2", {"skip_rows": 2}, [*"xyz"], 30),
-        ("x,y,z\nC,m2,%", "'m2' is not", {"bad_numbers": "missing"}, [*"xyz"], 31),
         ("x,y,z\n1,<0.5,2", "'<0.5' is not", {"bad_numbers": "missing"}, [*"xyz"], 31),
     ],
 )
@@ -143,8 +142,8 @@ def test_json_keys_that_come_late(scan, save):
 
 def test_totals_above_many_blocks_of_empty_rows(scan, save, monkeypatch):
     monkeypatch.setattr("streamclust.io.formats.text.BLOCK_BYTES", 1 << 14)
-    found = scan(save("t.csv", f"x,y,z\n{BODY}\nTotal,9,9\n" + ",,\n" * 40_000))
-    assert len(found.rows) == 30
+    found = scan(save("t.csv", f"x,y,z\n{BODY}\nTotal,92.5,52.5\n" + ",,\n" * 40_000))
+    assert found.usable.sum() == 30
     assert "holds totals" in found.said
 
 
@@ -175,7 +174,7 @@ def test_numbers_that_only_later_files_have_are_told_of_once(scan, save, tmp_pat
 
 
 def test_one_warning_about_a_block_does_not_hide_another(scan, save):
-    path = save("t.csv", f"x,y,z\n{BODY}1,<0.5,2\nTotal,9,9\n")
+    path = save("t.csv", f"x,y,z\n{BODY}1,<0.5,2\nTotal,92.5,54.5\n")
     said = scan(path, bad_numbers="missing").said
     assert ("holds totals" in said, "--bad-numbers" in said) == (True, True)
     records = [

@@ -3,10 +3,12 @@ import io
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
+from pyarrow import csv as arrow_csv
 
 from streamclust.errors import InputError, OptionError
 
@@ -46,6 +48,7 @@ SPELLINGS = {
     "sep line": "sep=;\n" + SEMICOLONS,
     "group names": "Who,Values,\n" + CLEAN,
     "totals": CLEAN + "Total,1232.75,2010\n",
+    "units": CLEAN.replace("Ann", ",m²,-\nAnn"),
     "inches": CLEAN.replace("Ann", '5" nail').replace("Bo", "it's"),
 }
 
@@ -53,7 +56,7 @@ SPELLINGS = {
 @pytest.mark.parametrize("name", SPELLINGS)
 def test_spreadsheet_spellings_read_as_the_clean_file(scan, save, name):
     found = scan(save("t.csv", SPELLINGS[name]))
-    assert (found.names, found.rows.tolist()) == (["a", "b"], ROWS)
+    assert (found.names, found.rows[found.usable].tolist()) == (["a", "b"], ROWS)
 
 
 @pytest.mark.parametrize("text", [CLEAN, COMMAS])
@@ -65,7 +68,7 @@ def test_no_header(scan, save, text):
 
 @pytest.mark.parametrize("header", ["0,1", "2019,2020"])
 def test_numbers_as_names(scan, save, header):
-    found = scan(save("t.csv", f"{header}\n1.5,2\n3,4\n"))
+    found = scan(save("t.csv", f"{header}\n1.5,2.0\n3.0,4.0\n"))
     assert (found.names, found.rows.tolist()) == (header.split(","), [[1.5, 2], [3, 4]])
 
 
@@ -104,7 +107,7 @@ def test_bad_format_options(scan, option):
         ('1,"2', "row 300: a quote is never closed"),
         ("12 kg,2\n", "row 300, column 'a': '12 kg' is not a number"),
         ('1,"2,500"\n', "row 300: '2,500' may hold a decimal mark"),
-        ('1,"2,5"\n1,"3,5"\n1,4.5\n', "row 302, column 'b': '4.5' is not a number. Set --decimal"),
+        ('1,"2,5"\n', "has a decimal comma.*--decimal"),
     ],
 )
 def test_a_bad_row_is_named(scan, save, small_blocks, tail, message):
@@ -119,7 +122,7 @@ def test_a_stray_word_is_a_missing_value_and_is_reported(scan, save, row):
     path = save("t.csv", "a,b\n" + "".join(lines))
     found = scan(path, batch_rows=4096)
     assert (found.names, found.missing) == (["a", "b"], [0, 1])
-    assert f"row {row:,}, column 'b': 'oops'" in found.said
+    assert f"row {row:,}, column 'b': found a word" in found.said
     with pytest.raises(InputError, match=f"row {row:,}, column 'b'"):
         scan(path, missing="error")
 
@@ -127,7 +130,7 @@ def test_a_stray_word_is_a_missing_value_and_is_reported(scan, save, row):
 def test_a_column_with_many_words_is_skipped_with_a_warning(scan, save):
     found = scan(save("t.csv", "a,b\n" + "1,2\n1,3\n1,A/5\n" * 5))
     assert found.names == ["a"]
-    assert "'A/5'" in found.layout.warnings[0]
+    assert "t.csv, row 2." in found.layout.warnings[0]
 
 
 @pytest.mark.parametrize(("start", "value"), [("7", 7), ("", np.nan)])
@@ -146,16 +149,25 @@ def test_kept_text_stays_text(scan, save):
         scan(save("t.csv", "code,a\nZoë,1\n \nx,2\n".encode("cp1252")), keep=["code"])
 
 
-@pytest.mark.parametrize("text", ["a,b\n1,2\n,\n3,4\n", "a\n1\n\n3\n", 'a\n1\n""\n3\n'])
-def test_empty_rows_are_dropped_aloud_or_kept(scan, save, text):
-    found = scan(path := save("t.csv", text))
-    assert found.rows[:, 0].tolist() == [1, 3]
-    assert "Ignored 1 row" in found.said
-    assert scan(path, filler_rows="keep").usable.tolist() == [True, False, True]
+@pytest.mark.parametrize(
+    "gap", ["", "  ", ",,", ",", '"","",""', " , , ", "Di,,", ",,\n\n,\n \n,,"], ids=repr
+)
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+def test_rows_are_numbered_as_pandas_numbers_them(scan, save, small_blocks, gap, ending):
+    text = "name,a,b\n" + "".join(f"{gap}\nn,{i}.5,{i}\n" for i in range(50)) + f"{gap}\n"
+    path = save("t.csv", text.replace("\n", ending))
+    expected = pd.read_csv(path)[["a", "b"]].apply(pd.to_numeric, errors="coerce")
+    assert_array_equal(scan(path, columns="a,b").rows, expected)
 
 
-def test_a_row_with_only_unused_values_is_a_row(scan, save):
-    assert scan(save("t.csv", CLEAN + "Di,,\n,,\n")).usable.tolist() == [True, True, True, False]
+@pytest.mark.parametrize("gap", ["", '""'])
+def test_rows_of_one_column_are_numbered_as_pyarrow_numbers_them(scan, save, gap):
+    path = save("t.csv", f"a\n1\n{gap}\n3\n")
+    assert_array_equal(scan(path).rows.ravel(), arrow_csv.read_csv(path)["a"].to_numpy())
+
+
+def test_empty_rows_make_no_column_mostly_empty(scan, save):
+    assert scan(save("t.csv", CLEAN + ",,\n" * 9000)).names == ["a", "b"]
 
 
 def test_total_as_an_ordinary_value_is_kept(scan, save):

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from streamclust.categories import CODES, FLAGS, TEXTS, Categories, Value, canonical
 from streamclust.errors import InputError
+from streamclust.io.buffers import to_arrow
 from streamclust.io.categories import encoded
 from streamclust.io.choosing.numeric import choose
 from streamclust.io.choosing.roles import by_reason, check_names, role_of, skipping_notes
@@ -137,6 +138,8 @@ def _count_values(source: Source, kinds: dict[str, str]) -> dict[str, Counter[Va
     with contextlib.closing(first_pieces(source, names, sample_rows(source))) as pieces:
         for piece in pieces:
             cells = kept_columns(piece, names)
+            if piece.blank is not None:
+                cells = cells.filter(to_arrow(~piece.blank))
             for name, kind in kinds.items():
                 codes, values = encoded([cells.column(name)], name)
                 for value, count in zip(values, np.bincount(codes).tolist(), strict=False):

@@ -14,24 +14,31 @@ import numpy as np
 import pyarrow as pa
 
 from streamclust.errors import InputError
-from streamclust.io.choosing.roles import by_reason, check_names, role_of, skipping_notes
+from streamclust.io.choosing.roles import (
+    by_reason,
+    check_names,
+    counts_time,
+    role_of,
+    skipping_notes,
+)
 from streamclust.io.choosing.survey import FEWEST_SAMPLE_ROWS, Tally, sample_rows, survey
 from streamclust.io.choosing.suspects import suspect_columns
 from streamclust.io.layout import MAX_WIDTH, Layout
 from streamclust.io.schemas import is_bare, is_untyped
 from streamclust.io.source import Source
 from streamclust.io.spelling import looks_like_number
-from streamclust.io.values import EMPTY, NUMBER, TEXT, VECTOR, kind_of
+from streamclust.io.values import EMPTY, NUMBER, TEXT, TIME, VECTOR, kind_of
 from streamclust.options.declare import flag
 from streamclust.options.table import ColumnOptions
-from streamclust.wording import counted, listing, quote
+from streamclust.wording import counted, listing, quote, wrong_encoding
 
 _COMPARED_FILES = 8  # a look at every file's columns would slow a source of many
 _STRAY_SHARE = 0.1  # more words than this make a column text
 
 _SPELLED_LIST = re.compile(r'\[\s*"?-?[0-9]')  # as pandas writes a vector to CSV
+_UNDECODED_AMOUNT = re.compile("(?=.*\ufffd)(?=.*[0-9])[-\ufffd0-9., ]+")  # such as £5 in cp1252
 
-_MOSTLY_EMPTY = "mostly empty"
+_MOSTLY_EMPTY, _CURRENCIES = "mostly empty", "amounts in several currencies"
 _EXCLUDED, _WEIGHTS, _NOT_ASKED = "named in --exclude", "the row weights", "not named in --columns"
 _USERS_REASONS = (_EXCLUDED, _WEIGHTS, _NOT_ASKED)  # these need no note
 
@@ -71,7 +78,11 @@ def choose(source: Source, options: ColumnOptions, survey_all: SurveyAll | None 
     tallies = _look_at(source, names, is_automatic, survey_all)
     warnings = []
     for name, tally in tallies.items():
-        if fault := _fault(tally, asked_for=not is_automatic):
+        if _UNDECODED_AMOUNT.fullmatch(tally.example or ""):
+            raise wrong_encoding(source.name)
+        if is_automatic and counts_time(name, tally.numbers):
+            skipped[name] = TIME
+        elif fault := _fault(tally, asked_for=not is_automatic):
             if not is_automatic:
                 raise _unusable(source, name, fault, tally.example)
             skipped[name] = fault
@@ -177,6 +188,8 @@ def _fault(tally: Tally, asked_for: bool) -> str | None:
     if len(tally.lengths) > 1:
         return "lists of unequal length"
     text = "lists that are or hold text" if _SPELLED_LIST.match(tally.example or "") else TEXT
+    if len(tally.currencies) > 1:
+        return _CURRENCIES
     if asked_for:
         return text if tally.other > 1 and not tally.usable else None
     strays_allowed = min(tally.usable, max(1.0, _STRAY_SHARE * (tally.usable + tally.other)))
@@ -184,16 +197,22 @@ def _fault(tally: Tally, asked_for: bool) -> str | None:
         return text
     if tally.padded:
         return "codes with leading zeros"
-    return _MOSTLY_EMPTY if 2 * tally.usable < tally.rows else None
+    return _MOSTLY_EMPTY if tally.usable < tally.missing + tally.other else None
 
 
 def _skipping_warnings(source: Source, name: str, fault: str, tally: Tally) -> list[str]:
-    """A note is not enough where a column of numbers may have been lost."""
-    example = tally.example or ""
-    if fault == TEXT and (tally.usable > tally.other or looks_like_number(example)):
+    """A note is not enough where a column of numbers may have been lost.
+
+    It quotes no value: the model stores it, and must hold nothing of a skipped column.
+    """
+    if fault == TEXT and (tally.usable > tally.other or looks_like_number(tally.example or "")):
         return [
-            f"Column {quote(name)} was skipped, since values like {quote(example)} are "
-            "not numbers. Correct them or set --decimal, and name it in --columns."
+            f"Column {quote(name)} was skipped, since some values are not numbers, first in "
+            f"{tally.example_place}. Correct them or set --decimal, and name it in --columns."
+        ]
+    if fault == _CURRENCIES:
+        return [
+            f"Column {quote(name)} was skipped, since it mixes currencies. Convert them to one."
         ]
     if fault == _MOSTLY_EMPTY and not source.rescannable and tally.rows >= FEWEST_SAMPLE_ROWS:
         return [

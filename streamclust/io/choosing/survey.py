@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from streamclust.arrays import Floats
 from streamclust.io.buffers import to_flags, to_numpy
-from streamclust.io.extract import column_of
+from streamclust.io.extract import values_of
 from streamclust.io.inputs import Request
 from streamclust.io.schemas import decimal_mark, is_untyped
 from streamclust.io.source import Piece, Source
@@ -34,23 +34,29 @@ FEWEST_SAMPLE_ROWS = 256  # and all that is looked at of a list column
 @dataclass
 class Tally:
     rows: int = 0
+    blank: int = 0  # rows that are no data in any column
     usable: int = 0  # finite numbers, or lists that are not empty
     other: int = 0  # values that are neither usable nor missing, such as words
     example: str | None = None  # the first such text
+    example_place: str = ""
+    currencies: frozenset[str] = frozenset()
     padded: bool = False  # some text is a whole number with a leading zero, like 007
     lengths: set[int] = field(default_factory=set)  # of the lists; only the first few
     numbers: list[Floats] = field(default_factory=list)  # the values, in a survey of the start
 
     @property
     def missing(self) -> int:
-        return self.rows - self.usable - self.other
+        return self.rows - self.blank - self.usable - self.other
 
     def __add__(self, later: "Tally") -> "Tally":
         return Tally(
             rows=self.rows + later.rows,
+            blank=self.blank + later.blank,
             usable=self.usable + later.usable,
             other=self.other + later.other,
             example=later.example if self.example is None else self.example,
+            example_place=self.example_place or later.example_place,
+            currencies=self.currencies | later.currencies,
             padded=self.padded or later.padded,
             lengths=self.lengths if len(self.lengths) > 1 else self.lengths | later.lengths,
             numbers=self.numbers + later.numbers,
@@ -76,9 +82,9 @@ def survey(
         for piece in pieces:
             is_table = isinstance(piece.data, pa.RecordBatch)
             for name, tally in tallies.items():
-                cells = column_of(piece, name)
+                cells = values_of(piece, name)
                 about = piece.data.schema.field(name) if is_table else pa.field(name, cells.type)
-                values = _count(tally, cells, about, name in texts)
+                values = _count(tally, piece, cells, about, name in texts)
                 if most_rows is not None:
                     tally.numbers.append(values.astype(np.float64))
     return tallies
@@ -94,20 +100,22 @@ def first_pieces(source: Source, names: Sequence[str], n_rows: int) -> Generator
     request = Request(verbatim=tuple(names), rows=n_rows, peek=True)
     with contextlib.closing(source.read(request)) as pieces:
         for piece in pieces:
-            yield piece._replace(data=piece.data[:n_rows])
+            blank = None if piece.blank is None else piece.blank[:n_rows]
+            yield piece._replace(data=piece.data[:n_rows], blank=blank)
             n_rows -= len(piece.data)
             if n_rows <= 0:
                 break
 
 
-def _count(tally: Tally, cells: pa.Array, about: pa.Field, is_text: bool) -> Floats:
+def _count(tally: Tally, piece: Piece, cells: pa.Array, about: pa.Field, is_text: bool) -> Floats:
     """Add cells to a tally. Returns them as numbers, NaN where they are none."""
     kind = kind_of(cells.type)
     tally.rows += len(cells)
+    tally.blank += 0 if piece.blank is None else int(piece.blank.sum())
     if kind == NUMBER:
         numbers = to_numpy(as_numbers(cells))
     elif kind == TEXT and not is_text:
-        numbers = _count_text(tally, without_views(plain(cells)), decimal_mark(about))
+        numbers = _count_text(tally, piece, without_views(plain(cells)), decimal_mark(about))
     else:
         numbers = np.broadcast_to(np.nan, len(cells))
         if kind == VECTOR:
@@ -125,7 +133,7 @@ def _count(tally: Tally, cells: pa.Array, about: pa.Field, is_text: bool) -> Flo
     return numbers
 
 
-def _count_text(tally: Tally, cells: pa.Array, mark: str) -> Floats:
+def _count_text(tally: Tally, piece: Piece, cells: pa.Array, mark: str) -> Floats:
     import pyarrow.compute as pc
 
     spelled = read_spelled(cells, mark)
@@ -133,5 +141,7 @@ def _count_text(tally: Tally, cells: pa.Array, mark: str) -> Floats:
     tally.other += int(other.sum())
     if tally.example is None and other.any():
         tally.example = cell_text(cells, int(other.argmax()))
+        tally.example_place = piece.place(int(other.argmax()))
+    tally.currencies |= set(spelled.currencies)
     tally.padded |= bool(to_flags(pc.match_substring_regex(cells, "^0[0-9]{2,}$")).any())
     return spelled.numbers

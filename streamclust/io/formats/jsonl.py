@@ -130,8 +130,8 @@ class JsonLinesInput(TextInput):
             fields = [found.get(field.name, field) for field in fields]
             lines = (_respelled(record, fields) for record in records)
             table = _read(memoryview("\n".join(lines).encode()), fields)
-        batch, caveats = with_numbers_read(table, fields, request, self.options)
-        return Chunk(batch, block.done, caveats=caveats + self._new_keys(block.data))
+        chunk = with_numbers_read(table, fields, request)
+        return chunk._replace(done=block.done, caveats=self._new_keys(block.data))
 
     def _records(self, lines: Iterable[bytes]) -> list[dict[str, Any]]:
         records: list[dict[str, Any]] = []

@@ -17,29 +17,24 @@ _NONE, _UNCLOSED, _BADLY_CLOSED, _FULL_LINES = range(4)
 _REMEDY = "If quotes are ordinary text in this file, give --quote none."
 
 
-def end_of_quoted_rows(data: bytes, stop: int, dialect: Dialect) -> int:
-    """The position after the last line end before `stop` that lies outside quotes."""
-    return _scan_quotes(np.frombuffer(data, np.uint8, stop), ord(dialect.delimiter), False)
-
-
-def ends_inside_quotes(data: bytes, dialect: Dialect) -> bool:
-    if not dialect.has_quotes or b'"' not in data:
-        return False
-    return _scan_quotes(np.frombuffer(data, np.uint8), ord(dialect.delimiter), True) < 0
+def last_row(data: memoryview, dialect: Dialect) -> tuple[int, bool]:
+    """Where the last row starts, which may be at the end, and whether it ends inside quotes."""
+    fault, _, start, _ = _scan(np.frombuffer(data, np.uint8), ord(dialect.delimiter), False, 0)
+    return start, fault == _UNCLOSED
 
 
 def check_quotes(data: memoryview, dialect: Dialect) -> None:
     """Refuse a stray quote, which would join all rows up to the next quote into one."""
-    text = np.frombuffer(data, np.uint8)
+    text = np.frombuffer(bytes(data) + b"\n", np.uint8)
     first_row = 0
-    width = len(dialect.names) if dialect.numeric and not dialect.trusts_quotes else 0
+    width = 0 if dialect.trusts_quotes or not dialect.numeric else len(dialect.names)
     while True:
-        fault, row, start, stop = _find_stray_quote(text, ord(dialect.delimiter), width)
+        fault, row, start, stop = _scan(text, ord(dialect.delimiter), True, width)
         if fault == _NONE:
             return
-        lines = [line.decode(errors="replace") for line in text[start:stop].tobytes().splitlines()]
         if fault == _UNCLOSED:
             raise CellError(first_row + row, f"a quote is never closed. Is it truncated? {_REMEDY}")
+        lines = [line.decode(errors="replace") for line in text[start:stop].tobytes().splitlines()]
         if fault == _BADLY_CLOSED or _are_rows(lines, dialect):
             other_remedy = " If it is meant, give --quote double." if fault == _FULL_LINES else ""
             raise CellError(
@@ -51,62 +46,55 @@ def check_quotes(data: memoryview, dialect: Dialect) -> None:
         first_row += row + 1
 
 
-def without_padding(data: memoryview, dialect: Dialect) -> memoryview:
+def without_padding(data: memoryview, has_quotes: bool) -> memoryview:
     """Aligned columns with one space between them, and none at the ends of a line."""
-    squeezed = np.empty(len(data), np.uint8)
-    length = _squeeze(np.frombuffer(data, np.uint8), dialect.has_quotes, squeezed)
-    return memoryview(squeezed[:length].tobytes())
+    text = np.frombuffer(data, np.uint8)
+    is_gap = text == _SPACE
+    if has_quotes:
+        is_gap &= ~np.logical_xor.accumulate(text == _QUOTE)
+    kept = ~is_gap | np.r_[False, text[:-1] > _SPACE]
+    text, is_gap = text.compress(kept), is_gap.compress(kept)
+    ends_a_line = is_gap & np.r_[text[1:] < _SPACE, True]
+    return (text[~ends_a_line] if ends_a_line.any() else text).data
 
 
 def _are_rows(lines: list[str], dialect: Dialect) -> bool:
     """Prose may hold the right number of commas by chance, but hardly numbers between them."""
-    rows = [line.split(dialect.delimiter) for line in lines if line]
+    rows = [
+        dict(zip(dialect.names, line.split(dialect.delimiter), strict=True))
+        for line in lines
+        if line
+    ]
     with_numbers = sum(
-        any(looks_like_number(cells[place].strip()) for place in dialect.numeric) for cells in rows
+        any(looks_like_number(row[name].strip()) for name in dialect.numeric) for row in rows
     )
     return 2 * with_numbers > len(rows)
 
 
 @kernel
-def _scan_quotes(text: NDArray[np.uint8], delimiter: int, is_whole: bool) -> int:
-    """The position after the last line end outside quotes; -1 if a whole text ends inside them."""
-    end, quoted, may_open = 0, False, True
-    for position in range(len(text)):
-        letter = text[position]
-        if quoted:
-            quoted = letter != _QUOTE  # may_open still holds, so a doubled quote opens again
-        elif letter == _QUOTE:
-            quoted = may_open
-        else:
-            is_line_end = (letter == _LINE_FEED) | (letter == _RETURN)
-            may_open = is_line_end | (letter == delimiter)
-            end = position + 1 if is_line_end else end
-    return -1 if quoted and is_whole else end
-
-
-@kernel
-def _find_stray_quote(
-    text: NDArray[np.uint8], delimiter: int, width: int
+def _scan(
+    text: NDArray[np.uint8], delimiter: int, checks: bool, width: int
 ) -> tuple[int, int, int, int]:
-    """The first suspect row: its fault, its number, and where it starts and stops.
+    """The first suspect row, or else the last: its fault, its number, its start and its stop.
 
-    It has a quoted line break, and either text after the closing quote or `width` fields on each
-    of its lines.
+    If it `checks`, a row with a quoted line break is suspect when text follows the closing quote,
+    or when each of its lines has `width` fields.
     """
     row = row_start = line_start = delimiters = 0
     quoted = field_breaks = row_breaks = False
     may_open = lines_are_full = True
-    for position in range(len(text) + 1):
-        letter = text[position] if position < len(text) else _LINE_FEED
-        if (letter > _QUOTE) & (letter != delimiter) & (not field_breaks):  # most letters
-            may_open = quoted
+    for position in range(len(text)):
+        letter = text[position]
+        if (letter > _QUOTE) & (not field_breaks):  # most letters
+            delimiters += letter == delimiter
+            may_open = quoted | (letter == delimiter)
         elif letter == _QUOTE:
-            quoted = may_open and not quoted
+            quoted = may_open and not quoted  # may_open still holds, so a doubled one opens again
         elif (letter == _LINE_FEED) | (letter == _RETURN):
             lines_are_full &= (position == line_start) | (delimiters + 1 == width)
             line_start, delimiters = position + 1, 0
             if quoted:
-                field_breaks = row_breaks = True
+                field_breaks = row_breaks = checks
             elif row_breaks and lines_are_full:
                 return _FULL_LINES, row, row_start, position
             else:
@@ -122,28 +110,3 @@ def _find_stray_quote(
                 return _BADLY_CLOSED, row, row_start, position
             may_open = False
     return _UNCLOSED if quoted else _NONE, row, row_start, len(text)
-
-
-@kernel
-def _squeeze(text: NDArray[np.uint8], has_quotes: bool, squeezed: NDArray[np.uint8]) -> int:
-    length = 0
-    quoted = after_gap = in_line = False
-    may_open = True
-    for letter in text:
-        if quoted:
-            quoted = letter != _QUOTE
-        elif letter == _SPACE:
-            may_open = after_gap = True
-            continue
-        else:
-            is_line_end = (letter == _LINE_FEED) | (letter == _RETURN)
-            if after_gap and in_line and not is_line_end:
-                squeezed[length] = _SPACE
-                length += 1
-            quoted = has_quotes and may_open and letter == _QUOTE
-            may_open = quoted or is_line_end
-            after_gap = False
-            in_line = not is_line_end
-        squeezed[length] = letter
-        length += 1
-    return length

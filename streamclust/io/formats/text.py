@@ -11,17 +11,18 @@ import copy
 import json
 from collections.abc import Callable, Generator, Iterator
 from itertools import pairwise
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, cast
 
 import pyarrow as pa
 
 from streamclust.errors import InputError
 from streamclust.io.background import ordered_map
 from streamclust.io.buffers import to_arrow
+from streamclust.io.conventions import Currency
 from streamclust.io.files import File, FileInput
-from streamclust.io.inputs import Caveat, Chunk, Replay, Request
+from streamclust.io.inputs import Chunk, Replay, Request
 from streamclust.io.schemas import decimal_mark, is_untyped
-from streamclust.io.spelling import cell_text, excuse, read_spelled
+from streamclust.io.spelling import read_spelled
 from streamclust.io.values import CellError
 from streamclust.options.table import FormatOptions
 from streamclust.wording import wrong_encoding
@@ -58,7 +59,12 @@ class Block(NamedTuple):
 
     data: memoryview
     done: float | None
-    is_last: bool  # in the file
+    is_first: bool  # in the file
+    is_last: bool
+
+    def holds(self, letter: bytes) -> bool:
+        text = cast(bytes, self.data.obj)  # the block is its start, and a view has no quick search
+        return text.find(letter, 0, len(self.data)) >= 0
 
 
 class TextInput(FileInput):
@@ -124,8 +130,8 @@ class TextInput(FileInput):
                 raise InputError(f"{where}: {error.problem}") from None
 
     def _blocks(self, peek: bool) -> Generator[Block]:
-        starts_the_file = self._span is None or self._span.start == 0
-        to_skip = self._first_row_offset() if starts_the_file else 0
+        is_first = self._span is None or self._span.start == 0
+        to_skip = self._first_row_offset() if is_first else 0
         left = b""
         with contextlib.closing(self._texts(BLOCK_BYTES, peek)) as texts:
             for text in texts:
@@ -136,7 +142,8 @@ class TextInput(FileInput):
                     raise self._line_too_long()
                 if end:
                     is_last = text.is_last and self._ends_the_file
-                    yield Block(memoryview(data)[:end], text.done, is_last)
+                    yield Block(memoryview(data)[:end], text.done, is_first, is_last)
+                    is_first = False
                 left = data[end:]
 
     def _texts(self, step: int, peek: bool) -> Generator[Text]:
@@ -198,23 +205,21 @@ class TextInput(FileInput):
         """A function for any thread to call."""
 
 
-def with_numbers_read(
-    table: pa.Table, fields: list[pa.Field], request: Request, options: FormatOptions
-) -> tuple[pa.RecordBatch, tuple[Caveat, ...]]:
+def with_numbers_read(table: pa.Table, fields: list[pa.Field], request: Request) -> Chunk:
     """Parse the text that is wanted as numbers here, on a worker, unless it needs a message."""
     as_numbers = set(request.numbers) - set(request.verbatim)
-    columns, final_fields, caveats = [], [], []
+    columns, final_fields, currencies = [], [], []
     for field, chunks in zip(fields, table.columns, strict=True):
         column = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
         if is_untyped(field) and field.name in as_numbers and column.null_count < len(column):
-            numbers, words, garbled = read_spelled(column, decimal_mark(field))
-            if is_excused := options.bad_numbers == "missing" and garbled.any():
-                caveats.append(excuse(field.name, cell_text(column, int(garbled.argmax()))))
-            if is_excused or not (words.any() or garbled.any()):
+            numbers, words, garbled, symbols = read_spelled(column, decimal_mark(field))
+            if not (words.any() or garbled.any()):
                 column, field = to_arrow(numbers), pa.field(field.name, pa.float64())
+                currencies += [Currency(field.name, symbol) for symbol in symbols]
         columns.append(column)
         final_fields.append(field)
-    return pa.RecordBatch.from_arrays(columns, schema=pa.schema(final_fields)), tuple(caveats)
+    batch = pa.RecordBatch.from_arrays(columns, schema=pa.schema(final_fields))
+    return Chunk(batch, currencies=tuple(currencies))
 
 
 def _line_start(stored: pa.NativeFile, offset: int) -> int:
