@@ -15,14 +15,17 @@ from typing import NamedTuple
 from streamclust import cgroup
 from streamclust.errors import OptionError
 
-TIGHT_MEMORY = 10**9  # a command with less has another process compile its kernels
+UNLIMITED = 1 << 50
+_TIGHT_MEMORY = 10**9  # a command with less has another process compile its kernels
 
-# Python, NumPy, Arrow and numba with its compiled kernels and one thread, with some slack.
-_INTERPRETER_BYTES = 234 * 10**6
+# Python, NumPy, Arrow and numba with its compiled kernels and two threads, with some slack.
+_INTERPRETER_BYTES = 238 * 10**6
 _COMPILER_BYTES = 200 * 10**6  # a run that compiles keeps this much more
 # Compiling one kernel takes up to this much on top of a process's private memory. Most of it is
 # the code of the libraries.
-_NEXT_KERNEL_BYTES = 230 * 10**6
+_NEXT_KERNEL_BYTES = 190 * 10**6
+# What a job holds beside a reader's largest piece: at the least, and enough for a usual one.
+_LEAST_OTHER_BYTES, _AMPLE_OTHER_BYTES = 100 * 10**6, 250 * 10**6
 
 _caps_process: ContextVar[bool] = ContextVar("caps_process", default=False)
 
@@ -45,12 +48,14 @@ class MemoryLimits(NamedTuple):
     @classmethod
     def of(cls, options: object) -> "MemoryLimits":
         """Those of the current call. Options that have no `memory` set no bound."""
-        return cls(getattr(options, "memory", 1 << 60), _caps_process.get(), cgroup.memory_limit())
+        return cls(
+            getattr(options, "memory", UNLIMITED), _caps_process.get(), cgroup.memory_limit()
+        )
 
     @property
     def is_tight(self) -> bool:
         """Whether the compiler has no room beside a command's data."""
-        return min(self.memory, self.container or self.memory) < TIGHT_MEMORY
+        return min(self.memory, self.container or self.memory) < _TIGHT_MEMORY
 
     @property
     def planned(self) -> int:
@@ -64,14 +69,32 @@ class MemoryLimits(NamedTuple):
             return self.planned
         return min(self.planned, self.container - self._container_overhead)
 
-    def require(self, needed: int, cause: str = "", can_shrink: bool = False) -> None:
-        """Refuse a job whose data does not fit.
+    def tasks_at_once(self, task_bytes: int, in_processes: bool) -> int:
+        """How many of dask's local tasks fit. A container counts each further process whole."""
+        count = self.available // max(1, task_bytes)
+        if in_processes and self.container is not None:
+            room, each = self.container - _INTERPRETER_BYTES, _INTERPRETER_BYTES + task_bytes
+            if each > room:
+                raise self.refusal(each, "A process of dask needs memory too; threads need less.")
+            count = min(count, room // each)
+        return max(1, count)
+
+    def require(self, needed: int, can_shrink: bool = False) -> None:
+        if needed > self.available:
+            raise self.refusal(needed, can_shrink=can_shrink)
+
+    def require_to_read(self, held: int, cause: str) -> None:
+        """For a reader that is about to take `held` at once, perhaps before any plan is made."""
+        if held + _LEAST_OTHER_BYTES > self.available:
+            raise self.refusal(held + _AMPLE_OTHER_BYTES, cause)
+
+    def refusal(self, needed: int, cause: str = "", can_shrink: bool = False) -> OptionError:
+        """Of a job whose data does not fit.
 
         `cause` is a sentence that goes first. If the job `can_shrink`, less `--memory` makes it
         take less.
         """
-        if needed > self.available:
-            raise OptionError(f"{cause} {self._shortfall(needed, can_shrink)}".lstrip())
+        return OptionError(f"{cause} {self._shortfall(needed, can_shrink)}".lstrip())
 
     def _shortfall(self, needed: int, can_shrink: bool) -> str:
         enough = _megabytes(_with_overhead(needed) if self.caps_process else needed)
@@ -84,7 +107,7 @@ class MemoryLimits(NamedTuple):
             f"The container's memory limit of {self.container // 10**6}MB is too little for this "
             f"job. Raise it to at least {_megabytes(_with_overhead(needed))}MB"
         )
-        if not can_shrink:
+        if not can_shrink or self.available == self.planned:
             return f"{text}, with --memory {enough}MB or more."
         within = self.container - (0 if self.caps_process else self._container_overhead)
         return f"{text}, or give --memory {within // 10**6}MB to plan a smaller job."
@@ -112,7 +135,7 @@ def require_room_to_compile() -> None:
 
 
 def _overhead(cap: int) -> int:
-    return _INTERPRETER_BYTES + (_COMPILER_BYTES if cap >= TIGHT_MEMORY else 0)
+    return _INTERPRETER_BYTES + (_COMPILER_BYTES if cap >= _TIGHT_MEMORY else 0)
 
 
 def _with_overhead(needed: int) -> int:

@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import functools
-import math
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 
@@ -17,9 +16,10 @@ from streamclust.io.background import read_ahead
 from streamclust.io.buffers import Recycler
 from streamclust.io.choosing.numeric import fit_to_source
 from streamclust.io.extract import Extract, extract
-from streamclust.io.inputs import CHUNK_BYTES, Request, bytes_per_row
+from streamclust.io.inputs import CHUNK_BYTES, Request
 from streamclust.io.labels import WRITING_BYTES
 from streamclust.io.layout import Layout
+from streamclust.io.sizes import rows_to_fill, running_bytes
 from streamclust.io.source import Piece, Source
 from streamclust.kernels.screening import all_in_range, find_missing
 from streamclust.kernels.threads import thread_count, using_threads
@@ -50,18 +50,20 @@ def read_batches(
     fill: Floats | None = None,
     keep: Sequence[str] = (),
     start: int = 0,
+    chunk_rows: int | None = None,
 ) -> Generator[Batch]:
     """Every row of `source` from `start` on, in order. Close the generator to stop early.
 
     All batches but the last hold `batch_rows` rows, unless the kept values are long or a file
     needs a wider type than those before it. `fill` has a value for each dimension, to stand in
-    for missing ones.
+    for missing ones. `chunk_rows` has the readers decode fewer rows at a time, which saves memory
+    and changes no batch.
     """
     layout = fit_to_source(layout, source)
-    request = _request(layout, batch_rows, keep)
+    request = _request(layout, min(batch_rows, chunk_rows or batch_rows), keep)
     if len(source.inputs) == 1:
         request = dataclasses.replace(request, skippable=start)
-    batches = _assemble(source, layout, request, missing == "error", fill, start)
+    batches = _assemble(source, layout, request, batch_rows, missing == "error", fill, start)
     in_background = request.threads > 1 and all(item.any_thread for item in source.inputs)
     return read_ahead(batches, _BATCHES_AHEAD if in_background else 0)
 
@@ -72,11 +74,15 @@ def reading_bytes(
     batch_rows: int,
     keep: Sequence[str] = (),
     threads: int | None = None,
+    chunk_rows: int | None = None,
 ) -> int:
     """An upper estimate of the memory that reading `source`, and writing its labels, holds."""
-    request = _request(fit_to_source(layout, source), batch_rows, keep, threads)
+    rows = min(batch_rows, chunk_rows or batch_rows)
+    request = _request(fit_to_source(layout, source), rows, keep, threads)
     batch_bytes = batch_rows * (8 * layout.width + 32) + (CHUNK_BYTES if keep else 0)
-    n_batches = _BATCHES_AHEAD + 2 + 2 * portions_ahead(source, request.threads)
+    n_batches = (
+        _BATCHES_AHEAD * (request.threads > 1) + 2 + 2 * portions_ahead(source, request.threads)
+    )
     return n_batches * batch_bytes + source.buffer_bytes(request) + WRITING_BYTES
 
 
@@ -97,25 +103,27 @@ def _assemble(
     source: Source,
     layout: Layout,
     request: Request,
+    batch_rows: int,
     refuse_missing: bool,
     fill: Floats | None,
     from_row: int,
 ) -> Generator[Batch]:
     draft, first_row, from_row = None, source.first_row, source.first_row + from_row
-    new_draft = functools.partial(_Draft, layout, request.rows, refuse_missing, Recycler())
+    new_draft = functools.partial(_Draft, layout, batch_rows, refuse_missing, Recycler())
     with contextlib.closing(source.read(request)) as pieces:
         for piece in pieces:
             first_row += piece.passed_over
             start = max(0, from_row - first_row)
             if start < len(piece.data):
                 found = extract(source, piece, layout, request.verbatim)
+                kept_bytes = None if found.kept is None else running_bytes(found.kept)
             while start < len(piece.data):
                 if draft is not None and not draft.can_hold(found):
                     yield draft.finish(fill)
                     draft = None
                 draft = draft or new_draft(first_row + start)
                 with using_threads(max(1, request.threads // _CORES_PER_GATHERER)):
-                    start = draft.add(piece, found, start)
+                    start = draft.add(piece, found, kept_bytes, start)
                 if draft.is_full:
                     yield draft.finish(fill)
                     draft = None
@@ -135,7 +143,7 @@ class _Draft:
         self._rows: Rows = np.empty((0, 0))
         self._weights: list[Floats] = []
         self._kept: list[pa.RecordBatch] = []
-        self._kept_room = float(CHUNK_BYTES)
+        self._kept_room = CHUNK_BYTES
         self._complete: Flags | None = None
         self._missing_counts = np.zeros(len(layout.columns), np.int64)
         self._progress: float | None = None
@@ -150,13 +158,12 @@ class _Draft:
             return False
         return found.features.fits_float32 or self._rows.dtype == np.float64
 
-    def add(self, piece: Piece, found: Extract, start: int) -> int:
+    def add(self, piece: Piece, found: Extract, kept_bytes: Ints | None, start: int) -> int:
         """Take the rows from `start` for which there is room. Returns the first row left."""
         count = min(len(piece.data) - start, self._capacity - self.length)
-        if found.kept is not None:
-            row_bytes = bytes_per_row(found.kept)
-            count = min(count, math.ceil(self._kept_room / row_bytes))
-            self._kept_room -= count * row_bytes
+        if kept_bytes is not None:
+            count = min(count, rows_to_fill(kept_bytes, start, self._kept_room))
+            self._kept_room -= int(kept_bytes[start + count] - kept_bytes[start])
         stop, features = start + count, found.features
         if count == self._capacity and (view := features.view(start, stop)) is not None:
             self._rows = as_rows(view)

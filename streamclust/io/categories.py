@@ -52,11 +52,17 @@ def read_coded_batches(
 
 
 def coded_reading_bytes(
-    source: Source, layout: Layout, batch_rows: int, keep: Sequence[str] = ()
+    source: Source,
+    layout: Layout,
+    batch_rows: int,
+    keep: Sequence[str] = (),
+    chunk_rows: int | None = None,
 ) -> int:
     names = layout.categorical
     own = batch_rows * (_CELL_BYTES * len(names) + 16 * layout.width)
-    return own + reading_bytes(source, layout.numeric, batch_rows, [*keep, *names])
+    return own + reading_bytes(
+        source, layout.numeric, batch_rows, [*keep, *names], None, chunk_rows
+    )
 
 
 def encoded(chunks: Sequence[pa.Array], name: str) -> tuple[Any, list[Any]]:

@@ -187,7 +187,7 @@ def test_vectors_in_parquet_load_no_more_of_pyarrow_than_they_need(save):
         from streamclust.io import *
         source = open_source(sys.argv[1])
         list(read_batches(source, choose_columns(source), batch_rows=16))
-        assert not {"pyarrow.compute", "pyarrow.fs", "pyarrow.csv"} & set(sys.modules)
+        assert not {"pyarrow.compute", "pyarrow.csv"} & set(sys.modules)
     """
     subprocess.run([sys.executable, "-c", script, path], check=True)
 

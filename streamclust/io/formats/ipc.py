@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import math
 import mmap
 from collections.abc import Callable, Generator, Iterator
 from pathlib import Path
@@ -11,17 +10,17 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 from pyarrow import ipc
 
-from streamclust.errors import OptionError
 from streamclust.io.files import File, FileInput
-from streamclust.io.formats.footer import batch_headers, unpacking_bytes
-from streamclust.io.inputs import CHUNK_BYTES, Chunk, Replay, Request, bytes_per_row, in_chunks
+from streamclust.io.formats.footer import file_headers, unpacking_bytes
+from streamclust.io.formats.messages import Messages
+from streamclust.io.inputs import CHUNK_BYTES, Chunk, Replay, Request
 from streamclust.io.schemas import distinct_names, table_schema
-from streamclust.options.engine import ProcessCap, RunOptions
+from streamclust.io.sizes import release_unused, rows_to_fill, running_bytes
+from streamclust.io.values import TEXT, kind_of
+from streamclust.limits import MemoryLimits
 from streamclust.options.table import FormatOptions
 
 _LARGE_BATCH_BYTES = 8 * CHUNK_BYTES
-# What the rest of a process takes: at the least, and as much as any usual job needs.
-_LEAST_OTHER_BYTES, _AMPLE_OTHER_BYTES = 300 * 10**6, 800 * 10**6
 
 
 class _Stored(NamedTuple):
@@ -35,7 +34,7 @@ class _Stored(NamedTuple):
 class _Unpacking(NamedTuple):
     """How the batches of a file are best read."""
 
-    held_bytes: int = 0  # for the longest, if they are compressed
+    held_bytes: int = 0  # for the largest, with the dictionaries
     takes_all_fields: bool = False  # asked for some, pyarrow copies them, which may take more
 
 
@@ -45,32 +44,51 @@ class IpcInput(FileInput):
     def __init__(self, file: File, options: FormatOptions) -> None:
         super().__init__(file, options)
         self._piped = Replay(self._piped_batches(), self.name) if file.is_pipe else None
-        self._piped_schema: pa.Schema | None = None
-        memory = options.memory if isinstance(options, RunOptions) else None
-        self._cap = memory if isinstance(memory, ProcessCap) else math.inf
+        self._stream_schema: pa.Schema | None = None
+        self._limits = MemoryLimits.of(options)
+        self._replayed_bytes = 0  # the batches of a pipe that are kept for its scan
+        self._largest_seen = 0
+        self._unpackings: dict[tuple[int, ...], _Unpacking] = {}
 
     def buffer_bytes(self, request: Request) -> int:
         with self.reporting():
-            if self.size and self._has_footer:
-                with self._open() as (stored, _):
-                    held = self._unpacking(stored, self._fields(request)).held_bytes
-                if held > _LARGE_BATCH_BYTES:
-                    return held
-        return super().buffer_bytes(request)
+            held = self._largest_batch_bytes(request) if self.size else 0
+        if held > _LARGE_BATCH_BYTES:
+            return held
+        measured = super().buffer_bytes(request)
+        if (seen := max(self._largest_seen, self._replayed_bytes)) > _LARGE_BATCH_BYTES:
+            return seen
+        return measured
+
+    def _largest_batch_bytes(self, request: Request) -> int:
+        """0 for a stream that would have to be read to tell."""
+        if self._has_footer:
+            return self._unpacking(self._fields(request)).held_bytes
+        if not self._is_mapped:
+            return 0
+        largest = 0
+        with self._open() as (stored, release_pages):
+            for size in Messages(stored, self._require).sizes():
+                largest = max(largest, size)
+                release_pages()
+        return largest
 
     def _count_rows(self) -> int | None:
         if not self._has_footer:
             return None
-        with self._open() as (stored, _):
+        with self.file.open_seekable() as stored:
+            n_rows = sum(head.n_rows for head in file_headers(stored) if not head.is_dictionary)
             ipc.open_file(stored)  # which checks the footer
-            return sum(header.n_rows for header in batch_headers(stored))
+        return n_rows
 
     def _stored_schema(self) -> pa.Schema:
         if self._piped is not None:
-            if self._piped_schema is None:
+            if self._stream_schema is None:
                 next(self._piped.read(peek=True), None)
-            return table_schema(self._piped_schema)
+            return table_schema(self._stream_schema)
         with self._open() as (stored, _):
+            if self._has_footer:
+                next(file_headers(stored), None)  # which names the causes that pyarrow does not
             reader = ipc.open_file(stored) if self._has_footer else ipc.open_stream(stored)
             return table_schema(reader.schema)
 
@@ -91,13 +109,8 @@ class IpcInput(FileInput):
         return found or dict(enumerate(names[:1]))
 
     def _file_batches(self, stored: Any, fields: dict[int, str]) -> Iterator[_Stored]:
-        held, takes_all_fields = self._unpacking(stored, fields)
-        if held > max(_LARGE_BATCH_BYTES, self._cap - _LEAST_OTHER_BYTES):
-            raise OptionError(
-                f"--memory is too little for {self.name}: a compressed batch of it takes "
-                f"{held / 1e6:.0f}MB to unpack. Write it in shorter batches or uncompressed, or "
-                f"give --memory {math.ceil((held + _AMPLE_OTHER_BYTES) / 1e6)}MB."
-            )
+        held, takes_all_fields = self._unpacking(fields)
+        self._require(held)
         reader = ipc.open_file(stored, options=_including([] if takes_all_fields else [*fields]))
         count, is_large = reader.num_record_batches, held > _LARGE_BATCH_BYTES
 
@@ -108,36 +121,78 @@ class IpcInput(FileInput):
 
         for index in range(count):
             if is_large:
-                pa.default_memory_pool().release_unused()  # or it hoards the one before
+                release_unused()  # or the one before is hoarded
             yield _Stored(read(index), (index / count, (index + 1) / count), is_large)
 
     def _stream_batches(self, stream: Any, fields: dict[int, str]) -> Iterator[_Stored]:
         before = 0.0
-        for batch in ipc.open_stream(stream, options=_including([*fields])):
+        for stored in self._batches_of_streams(stream, [*fields]):
             after = None if self.file.codec else self.file.share_read(stream)
             span = None if after is None else (before, after)
-            yield _Stored(batch.rename_columns([*fields.values()]), span)
+            yield _Stored(stored.batch.rename_columns([*fields.values()]), span, stored.is_large)
             before = after or 0.0
+            del stored
 
     def _piped_batches(self) -> Iterator[_Stored]:
         if self._starts_like_a_file():
             raise self.file.cannot_seek()
         with self.file.open_stream() as (stream, _):
-            reader = ipc.open_stream(stream)
-            self._piped_schema = reader.schema
-            for batch in reader:
-                yield _Stored(batch.rename_columns(distinct_names(batch.schema.names)))
+            for stored in self._batches_of_streams(stream, []):
+                assert self._piped is not None
+                kept = self._replayed_bytes + stored.batch.get_total_buffer_size()
+                self._replayed_bytes = 0 if self._piped.consumed else kept
+                names = distinct_names(stored.batch.schema.names)
+                yield stored._replace(batch=stored.batch.rename_columns(names))
+                del stored
 
-    def _unpacking(self, stored: Any, fields: dict[int, str]) -> _Unpacking:
-        schema, headers = ipc.open_file(stored).schema, batch_headers(stored)
-        if (first := next(headers, None)) is None or not first.is_compressed:
-            is_mapped = isinstance(stored, pa.BufferReader)  # then batches are views of the file
-            return _Unpacking(takes_all_fields=is_mapped)
-        longest = max([first, *headers], key=lambda header: (header.n_rows, header.body_bytes))
-        some = unpacking_bytes(stored, longest, schema, [*fields])
-        if some <= _LARGE_BATCH_BYTES:
+    def _batches_of_streams(self, stream: Any, places: list[int]) -> Iterator[_Stored]:
+        """Streams that follow one another, as `cat` leaves them, are one table."""
+        messages = Messages(stream, self._require)
+        source, first = pa.PythonFile(messages, "r"), None
+        while first is None or messages.has_another_stream():
+            reader = ipc.open_stream(source, options=_including(places))
+            first = self._stream_schema = reader.schema if first is None else first
+            if not reader.schema.equals(first):
+                raise ValueError("it holds several streams, whose columns differ; give them apart")
+            for batch in reader:
+                is_large = messages.held_bytes > _LARGE_BATCH_BYTES
+                yield _Stored(batch, is_large=is_large)
+                del batch
+                if is_large:
+                    release_unused()
+
+    def _require(self, held: int) -> None:
+        self._largest_seen = max(self._largest_seen, held)
+        if (held := held + self._replayed_bytes) > _LARGE_BATCH_BYTES:
+            self._limits.require_to_read(
+                held,
+                f"Reading {self.name} takes {held / 1e6:.0f}MB at once; as a file of shorter "
+                "batches, or an uncompressed one, it would take less.",
+            )
+
+    def _unpacking(self, fields: dict[int, str]) -> _Unpacking:
+        if (key := tuple(fields)) not in self._unpackings:
+            with self.file.open_seekable() as stored:
+                self._unpackings[key] = self._best_unpacking(stored, [*fields])
+        return self._unpackings[key]
+
+    def _best_unpacking(self, stored: Any, fields: list[int]) -> _Unpacking:
+        headers = list(file_headers(stored))
+        if self._is_mapped and not any(header.is_compressed for header in headers):
+            return _Unpacking(takes_all_fields=True)  # the batches are views of the file
+        schema = ipc.open_file(stored).schema
+        dictionaries = [header for header in headers if header.is_dictionary]
+        batches = headers[len(dictionaries) :]
+        if self.file.is_remote and batches:  # where each look at a buffer has a delay
+            batches = [max(batches), max(batches, key=lambda header: header.n_rows)]
+
+        def held(places: list[int]) -> int:
+            size = functools.partial(unpacking_bytes, stored, schema=schema, fields=places)
+            return sum(map(size, dictionaries)) + max(map(size, batches), default=0)
+
+        if (some := held(fields)) <= _LARGE_BATCH_BYTES:
             return _Unpacking(some)
-        whole = unpacking_bytes(stored, longest, schema, list(range(len(schema))))
+        whole = held(list(range(len(schema))))
         return _Unpacking(min(some, whole), takes_all_fields=whole <= some)
 
     def _starts_like_a_file(self) -> bool:
@@ -147,10 +202,15 @@ class IpcInput(FileInput):
     def _has_footer(self) -> bool:
         return not self.file.is_pipe and self._starts_like_a_file()
 
+    @property
+    def _is_mapped(self) -> bool:
+        file = self.file
+        return not (file.is_pipe or file.is_remote or file.codec) and hasattr(mmap, "MADV_DONTNEED")
+
     @contextlib.contextmanager
     def _open(self) -> Iterator[tuple[Any, Callable[[], None]]]:
         """The bytes, and a way to give back the mapped pages, which count as our memory."""
-        if not self.file.is_remote and not self.file.codec and hasattr(mmap, "MADV_DONTNEED"):
+        if self._is_mapped:
             with Path(self.file.path).open("rb") as handle:
                 mapped = mmap.mmap(handle.fileno(), 0, access=mmap.ACCESS_READ)
             yield pa.BufferReader(pa.py_buffer(mapped)), lambda: mapped.madvise(mmap.MADV_DONTNEED)
@@ -169,24 +229,30 @@ def _including(places: list[int]) -> ipc.IpcReadOptions:
 
 def _chunks(batches: Iterator[_Stored], request: Request) -> Iterator[Chunk]:
     for stored in batches:
-        if len(stored.batch):
-            yield from _cut(stored, _chunk_rows(stored.batch, request))
+        yield from _cut(stored, request)
         del stored  # so that it is freed before the next is unpacked
 
 
-def _cut(stored: _Stored, step: int) -> Iterator[Chunk]:
+def _cut(stored: _Stored, request: Request) -> Iterator[Chunk]:
+    """Fewer rows than were asked for where text is long, since checking it reads it."""
     batch, span, is_large = stored
-    views = (batch[start : start + step] for start in range(0, len(batch), step))
-    rows_left = len(batch)
-    for part in in_chunks(batch, step) if is_large else views:
-        part.validate(full=True)  # the format has no checks, and kernels trust it
-        rows_left -= len(part)
-        yield Chunk(part, span and span[1] - (span[1] - span[0]) * rows_left / len(batch))
-
-
-def _chunk_rows(batch: pa.RecordBatch, request: Request) -> int:
-    """Fewer than were asked for if the kept values are long, since checking them reads them."""
-    names = batch.schema.names
-    kept = [] if request.peek else [name for name in request.verbatim if name in names]
-    row_bytes = bytes_per_row(batch.select(kept))
-    return max(1, min(request.rows, int(CHUNK_BYTES / row_bytes)))
+    batch.validate()  # that the buffers are as long as the lengths say
+    kept, wanted = set(request.verbatim), set(request.names)
+    uneven = [
+        field.name
+        for field in batch.schema
+        if field.name in wanted and (field.name in kept or kind_of(field.type) == TEXT)
+    ]
+    done = 0
+    for first in range(0, len(batch), request.rows):
+        rows = batch[first : first + request.rows]
+        running, stop = running_bytes(rows.select(uneven)) if uneven else None, first + len(rows)
+        while done < stop:
+            start = done - first
+            count = len(rows) if running is None else rows_to_fill(running, start, CHUNK_BYTES)
+            part = rows[start : start + count]
+            part.validate(full=True)  # the format has no checks, and kernels trust it
+            done += count
+            share = span and span[1] - (span[1] - span[0]) * (1 - done / len(batch))
+            # A view would keep a large batch alive while the next is unpacked.
+            yield Chunk(pa.concat_batches([part]) if is_large else part, share)

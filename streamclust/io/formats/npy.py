@@ -62,6 +62,7 @@ class NpyInput(FileInput):
                     yield from _column_by_column(stored, stream.tell(), header, step)
             else:
                 yield from _row_by_row(stream, header, step)
+                _refuse_more(bool(stream.read(1)))
 
     @contextlib.contextmanager
     def _open(self) -> Iterator[tuple[Any, _Header]]:
@@ -71,6 +72,11 @@ class NpyInput(FileInput):
             shape, by_column, dtype = read(stream)
             shape = (*shape, 1) if len(shape) == 1 else shape
             check_array(shape, dtype, self.name)
+            if self.size and not self.file.codec:  # then the size tells, before any row is read
+                end = stream.tell() + shape[0] * shape[1] * dtype.itemsize
+                _refuse_more(self.size > end)
+            elif shape[0] == 0:
+                _refuse_more(bool(stream.read(1)))
             self._header = _Header(shape[0], shape[1], by_column, dtype)
             yield stream, self._header
 
@@ -91,6 +97,13 @@ def _column_by_column(stored: Any, offset: int, header: _Header, step: int) -> I
             stored.seek(offset + (place * header.n_rows + rows.start) * header.dtype.itemsize)
             _fill(column, stored)
         yield Chunk(columns.T, done)
+
+
+def _refuse_more(has_more: bool) -> None:
+    if has_more:
+        raise ValueError(
+            "further arrays or other bytes follow its first array; save each to a file of its own"
+        )
 
 
 def _fill(array: NDArray[Any], stream: Any) -> None:

@@ -7,18 +7,16 @@ holding more rows. A table too wide for that is read in windows.
 import bisect
 import contextlib
 import copy
-import functools
 from collections.abc import Generator, Iterator
 from itertools import accumulate, groupby
 from typing import Any, Self
 
 import pyarrow as pa
-
-# pyarrow.parquet offers the same class, but first loads every cloud file system: some 9 ms.
-from pyarrow._parquet import ParquetReader
+from pyarrow import parquet
 
 from streamclust.io.background import read_ahead
 from streamclust.io.files import File, FileInput
+from streamclust.io.formats.metadata import forget_footer, recent_footer, refuse_concatenated
 from streamclust.io.formats.selection import Selection, chunk_bytes, shares
 from streamclust.io.formats.windows import Footprint, footprint, read_windows
 from streamclust.io.inputs import (
@@ -31,7 +29,7 @@ from streamclust.io.inputs import (
     measured_bytes,
 )
 from streamclust.io.schemas import table_schema
-from streamclust.options.engine import RunOptions
+from streamclust.limits import UNLIMITED, MemoryLimits
 from streamclust.options.table import FormatOptions
 
 _READ_BUFFER_BYTES = 1 << 16  # for each column; a larger page bypasses it
@@ -40,6 +38,8 @@ _WIDE = 64  # leaves. The pages of fewer are measured, since some writers make h
 _PAGES_BYTES, _PAGES_SHARE = 300 << 20, 0.3  # pages may take this much, or this share of --memory
 _PEEKED_PAGES_BYTES = 8 * CHUNK_BYTES  # a peek comes before the memory is planned
 _MOST_WINDOW_THREADS = 4  # each holds the pages of a slab
+_MOST_PAGED_TEXTS = 8  # beside windows, the longest text columns are still read page by page
+_PAGE_WASTE = 2  # resident bytes for each of a large page: the next is allocated before it is freed
 
 
 class ParquetInput(FileInput):
@@ -50,21 +50,32 @@ class ParquetInput(FileInput):
 
     def __init__(self, file: File, options: FormatOptions) -> None:
         super().__init__(file, options)
-        memory = options.memory if isinstance(options, RunOptions) else 0
+        self._limits = MemoryLimits.of(options)
+        memory = self._limits.memory if self._limits.memory < UNLIMITED else 0
         self._most_page_bytes = max(_PAGES_BYTES, _PAGES_SHARE * memory)
 
     def buffer_bytes(self, request: Request) -> int:
         if not self.n_rows:
             return 0
-        with self.reporting(), _open(self.file, _recent_footer(self.file)) as reader:
-            wanted = Selection(reader, self._groups(reader.metadata), request)
-            if wanted.n_leaves <= _WIDE:
-                # Column by column, so that the same few megabytes serve for all.
-                return sum(measured_bytes(wanted.decode(reader, [name])) for name in wanted.names)
-            size = self._footprint(wanted)
-            if self._needs_windows(wanted, request):
-                return size.window_bytes(min(request.threads, _MOST_WINDOW_THREADS))
-            return self._paged_bytes(size)
+        with self.reporting(), _open(self.file, self._footer()) as reader:
+            wanted = Selection(self.file, reader, self._groups(reader.metadata), request)
+            footer_bytes = recent_footer(self.file, self._limits).held_bytes
+            return footer_bytes + self._decoding_bytes(reader, wanted, request)
+
+    def _decoding_bytes(self, reader: Any, wanted: Selection, request: Request) -> int:
+        large = _large_pages(wanted)
+        if wanted.n_leaves <= _WIDE:
+            # Column by column, so that the same few megabytes serve for all.
+            return sum(
+                large.get(name) or measured_bytes(wanted.decode(reader, [name]))
+                for name in wanted.names
+            )
+        size = self._footprint(wanted)
+        if self._needs_windows(wanted, request):
+            held = size.window_bytes(min(request.threads, _MOST_WINDOW_THREADS))
+        else:
+            held = self._paged_bytes(size)
+        return held + sum(large.values())
 
     def parts(self) -> list[Input]:
         return [*self.split(self.size)] if self.size else []
@@ -72,7 +83,8 @@ class ParquetInput(FileInput):
     def split(self, count: int) -> list[Self]:
         """Whole row groups. Their sizes are judged by their lengths."""
         with self.reporting():
-            footer = _recent_footer(self.file)
+            footer = self._footer()
+            refuse_concatenated(self.file, footer)
         groups = self._groups(footer)
         starts = [0, *accumulate(_lengths(footer, groups))]
         n_rows = max(1, starts[-1])
@@ -94,15 +106,20 @@ class ParquetInput(FileInput):
 
     def _count_rows(self) -> int:
         if self._n_rows is None:
-            footer = _recent_footer(self.file)
+            footer = self._footer()
             self._n_rows = sum(_lengths(footer, self._groups(footer)))
         return self._n_rows
 
     def _stored_schema(self) -> pa.Schema:
-        with _open(self.file, _recent_footer(self.file)) as reader:
+        with _open(self.file, self._footer()) as reader:
             return table_schema(reader.schema_arrow)
 
     def _stored_chunks(self, request: Request) -> Generator[Chunk]:
+        yield from self._chunks(request)
+        if not (request.peek or self._row_groups):
+            forget_footer()  # a large one would be in the way of the clustering
+
+    def _chunks(self, request: Request) -> Generator[Chunk]:
         with self._open_for(request) as reader:
             groups = self._groups(reader.metadata)
             starts = [0, *accumulate(_lengths(reader.metadata, groups))]
@@ -111,7 +128,8 @@ class ParquetInput(FileInput):
                 return
             first = bisect.bisect_right(starts, min(request.skippable, n_rows - 1)) - 1
             rows_done = passed_over = starts[first]
-            wanted = Selection(reader, groups[first:], request)
+            wanted = Selection(self.file, reader, groups[first:], request)
+            self._require_pages(wanted)
             read = self._by_windows if self._needs_windows(wanted, request) else self._by_pages
             with contextlib.closing(read(reader, wanted, request)) as batches:
                 for batch in batches:
@@ -121,25 +139,56 @@ class ParquetInput(FileInput):
             if rows_done != n_rows:
                 raise ValueError(f"it promises {n_rows:,} rows and holds {rows_done:,}")
 
+    def _require_pages(self, wanted: Selection) -> None:
+        if held := sum(_large_pages(wanted).values()):
+            self._limits.require_to_read(
+                held + recent_footer(self.file, self._limits).held_bytes,
+                f"The pages of long text in {self.name} take {held / 1e6:.0f}MB to read; with "
+                "shorter row groups they would take less.",
+            )
+
     def _by_pages(
         self, reader: Any, wanted: Selection, request: Request
     ) -> Generator[pa.RecordBatch]:
         threads = request.threads if self._count_rows() > wanted.chunk_rows else 1
         if threads > 1 and wanted.decodes_quickly:
             threads //= 2  # whoever takes the rows has more use for the other cores
-        if threads == 1:
+        # Text is decoded in shorter steps than numbers, and so apart from them.
+        texts = set(wanted.texts)
+        kinds = [[name for name in wanted.names if name not in texts], wanted.texts]
+        teams = [
+            team
+            for names in filter(None, kinds)
+            for team in shares(
+                names, min(len(names), -(-threads * len(names) // len(wanted.names)))
+            )
+        ]
+        if len(teams) <= 1:
             yield from wanted.decode(reader, wanted.names)
             return
-        teams = shares(wanted.names, max(1, min(threads, len(wanted.names))))
         with self._readers(reader, len(teams)) as readers, contextlib.ExitStack() as stack:
-            streams = [
-                stack.enter_context(contextlib.closing(read_ahead(wanted.decode(own, names), 1)))
-                for own, names in zip(readers, teams, strict=True)
-            ]
-            for batches in zip(*streams, strict=True):
-                yield wanted.side_by_side(batches)
+            decoders = map(wanted.decode, readers, teams)
+            streams = [read_ahead(decoder, int(threads > 1)) for decoder in decoders]
+            yield from wanted.zipped([stack.enter_context(contextlib.closing(s)) for s in streams])
 
     def _by_windows(
+        self, reader: Any, wanted: Selection, request: Request
+    ) -> Generator[pa.RecordBatch]:
+        longest = sorted(wanted.texts, key=lambda name: wanted.text_sizes[name].row_bytes)
+        paged = [name for name in wanted.texts if name in longest[-_MOST_PAGED_TEXTS:]]
+        others = [name for name in wanted.names if name not in paged]
+        if not paged or not others:
+            yield from (
+                wanted.decode(reader, paged) if paged else self._windows(reader, wanted, request)
+            )
+            return
+        with (
+            _open(self.file, reader.metadata) as own,
+            contextlib.closing(self._windows(reader, wanted.only(others), request)) as windows,
+        ):
+            yield from wanted.zipped([windows, wanted.decode(own, paged)])
+
+    def _windows(
         self, reader: Any, wanted: Selection, request: Request
     ) -> Generator[pa.RecordBatch]:
         size = self._footprint(wanted)
@@ -170,12 +219,17 @@ class ParquetInput(FileInput):
     def _groups(self, footer: Any) -> range:
         return self._row_groups or range(footer.num_row_groups)
 
-    def _open_for(self, request: Request) -> contextlib.AbstractContextManager[Any]:
+    def _footer(self) -> Any:
+        return recent_footer(self.file, self._limits).metadata
+
+    @contextlib.contextmanager
+    def _open_for(self, request: Request) -> Iterator[Any]:
         """A scan of the whole file reads the footer anew, and so sees if the file has changed."""
-        if request.peek or self._row_groups:
-            return _open(self.file, _recent_footer(self.file))
-        _recent_footer.cache_clear()
-        return _open(self.file)
+        if not (request.peek or self._row_groups):
+            forget_footer()
+            refuse_concatenated(self.file, self._footer())
+        with _open(self.file, self._footer()) as reader:
+            yield reader
 
     @contextlib.contextmanager
     def _readers(self, first: Any, count: int) -> Iterator[list[Any]]:
@@ -185,25 +239,27 @@ class ParquetInput(FileInput):
             yield [first, *map(stack.enter_context, others)]
 
 
-@functools.lru_cache(maxsize=1)
-def _recent_footer(file: File) -> Any:
-    """A file is looked at several times before its scan, and a footer can take long to parse."""
-    with _open(file) as reader:
-        return reader.metadata
-
-
 @contextlib.contextmanager
-def _open(file: File, footer: Any = None) -> Iterator[Any]:
+def _open(file: File, footer: Any) -> Iterator[Any]:
+    """The file's reader, which takes leaves by number: a column's name may be ambiguous."""
     with file.open_seekable() as stored:
-        reader = ParquetReader()
-        reader.open(
+        yield parquet.ParquetFile(
             stored,
             metadata=footer,
             pre_buffer=False,  # or it holds all of the file that it has read
             buffer_size=_buffer_bytes(file),
             page_checksum_verification=True,
-        )
-        yield reader
+            arrow_extensions_enabled=False,  # so that JSON and UUIDs are plain text and bytes
+        ).reader
+
+
+def _large_pages(wanted: Selection) -> dict[str, int]:
+    """What the columns of long text hold, as their pages' headers tell without unpacking them."""
+    return {
+        name: _PAGE_WASTE * (size.page_bytes + CHUNKS_IN_FLIGHT * CHUNK_BYTES)
+        for name, size in wanted.text_sizes.items()
+        if size.page_bytes
+    }
 
 
 def _buffer_bytes(file: File) -> int:
