@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from streamclust.engine.memory import using_affordable_threads
 from streamclust.errors import ModelFileError
 from streamclust.feedback import Log, listener, logged
 from streamclust.io import Source, open_source
 from streamclust.io.opening.behind import existing_files, files_behind
-from streamclust.kernels.threads import using_threads
 from streamclust.methods import SIZE_NOTE
 from streamclust.model.records import is_file
 from streamclust.model.state import State
@@ -55,7 +55,7 @@ def given(keywords: Mapping[str, Any]) -> dict[str, Any]:
 
 @contextlib.contextmanager
 def running(options: Options) -> Iterator[Log]:
-    with using_threads(options.n_jobs), logged() as log:
+    with using_affordable_threads(options.n_jobs, options), logged() as log:
         yield log
 
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,7 @@ from streamclust.io.outputs import PathLike
 from streamclust.jobs.assign import assign, with_measured
 from streamclust.jobs.fit import fit_source
 from streamclust.jobs.inspect import inspect_for_fit
+from streamclust.limits import UNLIMITED
 from streamclust.model.guards import check_model_output, guard_model_output, guard_other_output
 from streamclust.model.locking import locked
 from streamclust.model.state import State
@@ -131,7 +133,8 @@ def merge(
 
 def inspect(source: Any, **options: Any) -> Inspection:
     """What `fit` would make of the source's columns, found without fitting."""
-    chosen = Options.of(options, INSPECT_OPTIONS)
+    # It has no option for memory, so only a container limits that.
+    chosen = replace(Options.of(options, INSPECT_OPTIONS), memory=UNLIMITED)
     return inspect_for_fit(open_source(source, chosen), chosen)
 
 

@@ -14,8 +14,8 @@ from streamclust.cli.streams import discard
 from streamclust.cli.terminal import Terminal
 from streamclust.errors import StreamclustError
 from streamclust.feedback import listening
-from streamclust.options import ASSIGN_OPTIONS, Options
-from streamclust.options.engine import ProcessCap
+from streamclust.limits import capping_the_process
+from streamclust.options import ASSIGN_OPTIONS
 
 # The commands that explain a model read their files on this machine.
 EXPLAINING_OPTIONS = [name for name in ASSIGN_OPTIONS if name != "scheduler"]
@@ -37,9 +37,11 @@ def command(names: Sequence[str]) -> Callable[[Handler], click.Command]:
                 raise click.UsageError("--json and -o - would both write to standard output.")
             options = {name: parameters.pop(name) for name in names}
             given = {name: value for name, value in options.items() if value is not None}
-            with _attended(Terminal(as_json, quiet, labels_on_stdout)) as terminal:
+            with (
+                _attended(Terminal(as_json, quiet, labels_on_stdout)) as terminal,
+                capping_the_process(),
+            ):
                 if "memory" in names:
-                    given["memory"] = ProcessCap(Options(memory=options["memory"]).memory)
                     compile_ahead(given)
                 handler(terminal, **parameters, **given)
 

@@ -7,13 +7,15 @@ and the places where k-means found something. So do mixtures.
 """
 
 import bisect
-from collections.abc import Iterable, Sequence
+import functools
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from streamclust.clustering import Clustering
 from streamclust.engine.choice import Choice, Scores
+from streamclust.engine.memory import PLANNED_THREADS, make_room, method_bytes
 from streamclust.engine.phase_two import Rehearsal, within_memory
 from streamclust.engine.picking import doubts_about_pick, pick, promising, without_spikes
 from streamclust.engine.scores import score
@@ -54,7 +56,9 @@ def choose_k(summary: Summary, space: Space, options: Options, spare_bytes: int)
     if listed:
         trials.run(listed)
     else:
-        _search(trials, _ladder(_ceiling(summary, options, spare_bytes)))
+        ceiling = _ceiling(summary, options, spare_bytes)
+        make_room(options, spare_bytes, _bytes_for(summary, options, ceiling))
+        _search(trials, _ladder(ceiling))
     picked, rule = pick(trials.table if listed else trials.credible)
     for doubt in doubts_about_pick(picked, trials.table, candidates, summary.is_exact):
         listener().warn(doubt)
@@ -220,17 +224,18 @@ def _ladder(ceiling: int) -> list[int]:
 
 def _ceiling(summary: Summary, options: Options, spare_bytes: int) -> int:
     """The largest k that the data can bear out, and that the method can afford."""
-
-    def needed(count: int) -> int:
-        asked = replace(options, n_clusters=count)
-        return int(load_method(options.method).bytes_needed(summary.size, summary.width, asked))
-
     rows = summary.weights / row_weight(summary)
     by_rows = max(rows.sum() / _ROWS_PER_CLUSTER, np.sqrt(rows.sum()))
     ceiling = max(min(2, summary.size), int(min(by_rows, summary.size / _ENTRIES_PER_CLUSTER)))
     if summary.size <= _FEW_VALUES and summary.is_exact and rows.min() >= _ROWS_PER_CLUSTER:
         ceiling = summary.size  # a few distinct rows, each with many copies, may all be clusters
     ceiling = min(ceiling, options.sample_size or ceiling, MOST_CLUSTERS)
-    while ceiling > 8 and needed(ceiling) > spare_bytes:
+    while ceiling > 8 and _bytes_for(summary, options, ceiling)(PLANNED_THREADS) > spare_bytes:
         ceiling = ceiling * 3 // 4
     return ceiling
+
+
+def _bytes_for(summary: Summary, options: Options, count: int) -> Callable[[int], int]:
+    """What a run for `count` clusters takes, given the threads."""
+    asked = replace(options, n_clusters=count)
+    return functools.partial(method_bytes, asked, summary.size, summary.width)

@@ -1,91 +1,142 @@
 """Share `--memory` out among reading, the tree and phase 2, before anything is allocated.
 
-The plan rests on sizes alone, never on what the process happens to hold, so it is repeatable.
+A plan has two parts. What can change a result (the budget of entries, the rows in a batch and the
+room for a method) follows from sizes and options alone, reckoned for a fixed number of threads. The
+machine then gets as many threads, and its readers as long chunks, as the memory has room for.
 """
 
+import contextlib
 import functools
-import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from streamclust.errors import OptionError
-from streamclust.kernels.threads import thread_count
+from streamclust.io.sizes import release_unused
+from streamclust.kernels.threads import limit_threads, thread_count, using_threads
+from streamclust.limits import MemoryLimits
 from streamclust.methods import lacks_k, load_method
 from streamclust.options import Options
-from streamclust.options.engine import TIGHT_MEMORY, ProcessCap
 from streamclust.tree.blocks import block_sizes
 
-# Python, NumPy, Arrow and numba with its compiled kernels, as measured, with some slack.
-_INTERPRETER_BYTES = 230 * 10**6
-_THREAD_BYTES = 4 * 10**6
-# A run that compiles keeps this much more. Under a tight cap, another process compiles beforehand.
-_COMPILER_BYTES = 200 * 10**6
+PLANNED_THREADS = 2  # so that a full plan still lets one thread read while another learns
+_THREAD_BYTES = 4 * 10**6  # for each further one
+_MOST_READING_BYTES = 300 * 10**6  # of a text file on any number of threads
 _DEFAULT_ENTRIES = 4096
 _FEWEST_ENTRIES, _FEWEST_CONDENSED = 256, 1024
 _BATCH_BYTES = (8 << 20, 2 << 20, 1 << 19)  # the sizes of batch that are tried, best first
 
-ReadingBytes = Callable[[int], int]  # the memory that reading takes, given the rows in a batch
+# The memory that reading takes on the threads in use, given the rows in a batch and in a chunk.
+ReadingBytes = Callable[[int, int], int]
+
+
+class Pace(NamedTuple):
+    """How a scan reads. Sums are taken by batch, so only its length can show in a result."""
+
+    batch_rows: int
+    chunk_rows: int  # decoded at a time
+    threads: int
 
 
 class Plan(NamedTuple):
     max_entries: int
-    batch_rows: int
+    pace: Pace
     scan_bytes: int  # what reading and the growing tree take
     method_bytes: int  # what is left for phase 2, once the scan has given its memory back
     note: str | None = None
 
 
+@contextlib.contextmanager
+def using_affordable_threads(n_jobs: int | None, options: Options) -> Iterator[None]:
+    """As `using_threads`, within the memory. It covers the work that comes before any plan."""
+    with using_threads(n_jobs):
+        if thread_count() > PLANNED_THREADS:
+            available = MemoryLimits.of(options).available
+            # The threads themselves get a share, since each may hold blocks of a file too.
+            room = max(available // 8, (available - _MOST_READING_BYTES) // 2)
+            limit_threads(PLANNED_THREADS + max(0, room) // _THREAD_BYTES)
+        yield
+
+
 def plan_memory(options: Options, width: int, reading_bytes: ReadingBytes, trees: int = 1) -> Plan:
     """The largest plan that fits. `trees` counts the finished trees that are held at once."""
-    n_clusters = options.n_clusters or 1
+    limits, reading = MemoryLimits.of(options), _by_pace(reading_bytes)
     wanted = options.max_entries or default_entries(options)
-    fewest = options.max_entries or min(wanted, max(_FEWEST_ENTRIES, 2 * n_clusters))
-    readings = functools.cache(reading_bytes)
-    budget = wanted
-    while True:
-        held = _overhead(options) + (trees - 1) * entries_bytes(budget, width)
-        sizes, growing = _batch_sizes(width), _growing_tree_bytes(budget, width)
-        # Small batches are slow, so a tree that takes more than reading does gives way first.
-        is_tree_larger = budget > fewest and growing > readings(sizes[0])
-        for batch_rows in sizes[:1] if is_tree_larger else sizes:
-            scan = readings(batch_rows) + growing
-            # Allocators keep some of what the readers have freed.
-            after_scan = held + entries_bytes(budget, width) + readings(batch_rows) // 2
-            needed = max(held + scan, after_scan + _least_method_bytes(options, budget, width))
-            if needed <= options.memory:
-                note = (
-                    f"Keeping at most {budget:,} entries, not {wanted:,}, to stay within --memory."
-                )
-                spare = options.memory - after_scan
-                return Plan(budget, batch_rows, scan, spare, note if budget < wanted else None)
-        if budget == fewest:
-            raise _too_small(options, needed)
-        budget = max(fewest, budget * 3 // 4)
+    fewest = options.max_entries or min(wanted, max(_FEWEST_ENTRIES, 2 * (options.n_clusters or 1)))
+    paces = _paces(width)
+
+    def after_scan(budget: int, pace: Pace) -> int:
+        # Allocators keep some of what the readers have freed.
+        return trees * entries_bytes(budget, width) + reading(pace) // 2
+
+    def needed(budget: int, pace: Pace) -> int:
+        finished = (trees - 1) * entries_bytes(budget, width)
+        scan = finished + reading(pace) + _growing_tree_bytes(budget, width)
+        return max(scan, after_scan(budget, pace) + _least_method_bytes(options, budget, width))
+
+    def best_first() -> Iterator[tuple[int, Pace]]:
+        budget = wanted
+        while budget > fewest:
+            # Small batches are slow, so a tree that takes more than reading does gives way first.
+            is_tree_larger = _growing_tree_bytes(budget, width) > reading(paces[0])
+            yield from ((budget, pace) for pace in paces[: 1 if is_tree_larger else -1])
+            budget = budget * 3 // 4
+        yield from ((fewest, pace) for pace in paces)
+
+    fitting = (found for found in best_first() if needed(*found) <= limits.planned)
+    budget, planned = next(fitting, (fewest, paces[-1]))
+    pace = _pace_here(
+        limits, planned, functools.partial(needed, budget), lambda: needed(fewest, paces[-1])
+    )
+    note = f"Keeping at most {budget:,} entries, not {wanted:,}, to stay within --memory."
+    scan = reading(pace) + _growing_tree_bytes(budget, width)
+    spare = limits.planned - after_scan(budget, planned)
+    return Plan(budget, pace, scan, spare, note if budget < wanted else None)
+
+
+def plan_reading(
+    options: Options, width: int, reading_bytes: ReadingBytes, held_bytes: int
+) -> Pace:
+    """For a scan that learns nothing."""
+    limits, reading, paces = MemoryLimits.of(options), _by_pace(reading_bytes), _paces(width)
+
+    def needed(pace: Pace) -> int:
+        return held_bytes + reading(pace) + 2 * pace.batch_rows * (8 * width + 32)
+
+    planned = next((pace for pace in paces if needed(pace) <= limits.planned), paces[-1])
+    return _pace_here(limits, planned, needed, lambda: needed(paces[-1]))
 
 
 def require_memory(options: Options, held_bytes: int) -> None:
-    if (spare := spare_bytes(options, held_bytes)) < 0:
-        raise too_small(options, -spare)
+    MemoryLimits.of(options).require(held_bytes)
+
+
+def spare_bytes(options: Options, held_bytes: int) -> int:
+    """What phase 2 may take, when no data is read."""
+    return MemoryLimits.of(options).planned - held_bytes
+
+
+def method_bytes(options: Options, size: int, width: int, threads: int = PLANNED_THREADS) -> int:
+    """What the method takes for a summary of this size."""
+    with using_threads(threads):
+        return int(load_method(options.method).bytes_needed(size, width, options))
+
+
+def make_room(options: Options, spare: int, needed: Callable[[int], int]) -> None:
+    """Limit the threads of phase 2, which takes `needed(threads)` of the plan's `spare` bytes."""
+    limits = MemoryLimits.of(options)
+
+    def total(threads: int) -> int:
+        return limits.planned - spare + needed(threads) + _threads_bytes(threads)
+
+    threads = next((count for count in _fewer_threads() if total(count) <= limits.available), 1)
+    limits.require(total(threads), can_shrink=True)
+    limit_threads(threads)
+    if 2 * total(threads) > limits.available:  # many readers leave more behind than was planned
+        release_unused()
 
 
 def fewest_for_method(options: Options) -> int:
     """A summary is never condensed below this: the answer would be too rough to be worth having."""
     return max(_FEWEST_CONDENSED, 2 * (options.n_clusters or 1))
-
-
-def plan_reading(options: Options, width: int, reading_bytes: ReadingBytes, held_bytes: int) -> int:
-    """The rows in a batch, for a scan that learns nothing."""
-    for batch_rows in _batch_sizes(width):
-        copies = 2 * batch_rows * (8 * width + 32)
-        needed = _overhead(options) + held_bytes + reading_bytes(batch_rows) + copies
-        if needed <= options.memory:
-            return batch_rows
-    raise _too_small(options, needed)
-
-
-def spare_bytes(options: Options, held_bytes: int) -> int:
-    """What phase 2 may take, when no data is read."""
-    return options.memory - _overhead(options) - held_bytes
 
 
 def default_entries(options: Options) -> int:
@@ -103,17 +154,12 @@ def entries_bytes(n_entries: int, width: int) -> int:
     return n_entries * (24 * width + 48)
 
 
-def too_small(options: Options, further_bytes: int) -> OptionError:
-    return _too_small(options, options.memory + further_bytes)
-
-
 def _least_method_bytes(options: Options, budget: int, width: int) -> int:
     if lacks_k(options):
         return 0
-    needs = load_method(options.method).bytes_needed
     fewest = min(budget, fewest_for_method(options))
-    condensed = entries_bytes(budget, width) + needs(fewest, width, options)
-    return int(min(needs(budget, width, options), condensed))
+    condensed = entries_bytes(budget, width) + method_bytes(options, fewest, width)
+    return min(method_bytes(options, budget, width), condensed)
 
 
 def _growing_tree_bytes(budget: int, width: int) -> int:
@@ -122,22 +168,42 @@ def _growing_tree_bytes(budget: int, width: int) -> int:
     return entries + block_sizes(width, budget)[1] * (8 * width + 128)
 
 
-def _batch_sizes(width: int) -> list[int]:
-    """Powers of two, so that batches are whole blocks of the tree or add up to them."""
-    return [1 << min(16, max(1, size // (8 * width)).bit_length() - 1) for size in _BATCH_BYTES]
+def _paces(width: int) -> list[Pace]:
+    """Best first. Batches are powers of two, to be whole blocks of the tree or add up to them."""
+    sizes = [1 << min(16, max(1, size // (8 * width)).bit_length() - 1) for size in _BATCH_BYTES]
+    return [*(Pace(rows, rows, PLANNED_THREADS) for rows in sizes), Pace(sizes[-1], sizes[-1], 1)]
 
 
-def _overhead(options: Options) -> int:
-    if not isinstance(options.memory, ProcessCap):
-        return 0
-    compiler = _COMPILER_BYTES if options.memory >= TIGHT_MEMORY else 0
-    return _INTERPRETER_BYTES + compiler + _THREAD_BYTES * thread_count()
+def _pace_here(
+    limits: MemoryLimits, planned: Pace, needed: Callable[[Pace], int], least: Callable[[], int]
+) -> Pace:
+    """The quickest that fits on this machine. `least` is what the smallest plan of all needs."""
+    paces = [planned._replace(threads=count) for count in _fewer_threads()]
+    paces += [paces[-1]._replace(chunk_rows=max(1, planned.batch_rows // n)) for n in (4, 16)]
+    if needed(planned) > limits.planned:
+        raise limits.refusal(needed(planned))
+    for pace in paces:
+        if needed(pace) + _threads_bytes(pace.threads) <= limits.available:
+            return pace
+    raise limits.refusal(min(map(needed, paces[-3:])), can_shrink=least() <= limits.available)
 
 
-def _too_small(options: Options, needed: int) -> OptionError:
-    if isinstance(options.memory, ProcessCap) and options.memory < TIGHT_MEMORY <= needed + 10**6:
-        needed += _COMPILER_BYTES
-    return OptionError(
-        f"--memory {options.memory / 1e6:g}MB is too little for this job. "
-        f"Give it at least --memory {math.ceil(needed / 1e6)}MB."
-    )
+def _by_pace(reading_bytes: ReadingBytes) -> Callable[[Pace], int]:
+    @functools.cache
+    def reading(pace: Pace) -> int:
+        with using_threads(pace.threads):
+            return reading_bytes(pace.batch_rows, pace.chunk_rows)
+
+    return reading
+
+
+def _fewer_threads() -> list[int]:
+    """From all that may be used down to one, in few steps: each may cost a look into a file."""
+    counts = [thread_count()]
+    while counts[-1] > 1:
+        counts.append(counts[-1] * 2 // 3)
+    return counts
+
+
+def _threads_bytes(threads: int) -> int:
+    return _THREAD_BYTES * max(0, threads - PLANNED_THREADS)

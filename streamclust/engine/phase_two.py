@@ -9,11 +9,13 @@ import numpy as np
 from streamclust.arrays import Block, read_only
 from streamclust.clustering import Clustering
 from streamclust.engine.choice import Choice
-from streamclust.engine.memory import fewest_for_method, too_small
+from streamclust.engine.memory import PLANNED_THREADS, fewest_for_method, make_room, method_bytes
 from streamclust.engine.scan import select
 from streamclust.engine.screened import Screened
 from streamclust.engine.steadiness import steadied
 from streamclust.feedback import Listener, listener, listening
+from streamclust.kernels.threads import thread_count, using_threads
+from streamclust.limits import MemoryLimits
 from streamclust.methods import METHODS, load_method
 from streamclust.options import Options
 from streamclust.options.candidates import Candidates
@@ -39,7 +41,8 @@ def with_k_chosen(
         return options, None
     from streamclust.engine.choosing import choose_k
 
-    choice = choose_k(summary, space, options, spare_bytes)
+    with using_threads(thread_count()):  # which memory may limit
+        choice = choose_k(summary, space, options, spare_bytes)
     return replace(options, n_clusters=choice.picked), choice
 
 
@@ -56,7 +59,8 @@ def cluster_summary(
     """
     listener().advance("Clustering")
     run = _cluster_dense if options.remove_outliers else _cluster_all
-    clustering = run(summary, space, options, spare_bytes, start)
+    with using_threads(thread_count()):  # which memory may limit
+        clustering = run(summary, space, options, spare_bytes, start)
     if not isinstance(options.init, str):
         return clustering
     # Ties go by the centres, so that the order of the rows plays no part.
@@ -116,8 +120,9 @@ def _without_noise(
 
 
 def within_memory(summary: Summary, space: Space, options: Options, spare_bytes: int) -> Summary:
-    """The summary itself, or a coarser one that the method can afford."""
+    """The summary itself, or a coarser one that the method can afford. Limits the threads."""
     size = _affordable_size(summary, options, spare_bytes)
+    make_room(options, spare_bytes, functools.partial(_needed_bytes, summary, options, size))
     if size == summary.size:
         return summary
     listener().warn(
@@ -168,18 +173,20 @@ def _run(summary: Summary, space: Space, options: Options, start: Clustering | N
 
 
 def _affordable_size(summary: Summary, options: Options, spare_bytes: int) -> int:
-    def needed(size: int) -> int:
-        # Condensing works on a copy of the entries.
-        copy = 0 if size == summary.size else _bytes_of(summary)
-        return copy + int(load_method(options.method).bytes_needed(size, summary.width, options))
-
+    needed = functools.partial(_needed_bytes, summary, options)
     size, fewest, least = summary.size, min(summary.size, fewest_for_method(options)), np.inf
-    while needed(size) > spare_bytes:
-        least = min(least, needed(size))
+    while needed(size, PLANNED_THREADS) > spare_bytes:
+        least = min(least, needed(size, PLANNED_THREADS))
         if size == fewest:
-            raise too_small(options, int(least) - spare_bytes)
+            limits = MemoryLimits.of(options)
+            raise limits.refusal(limits.planned - spare_bytes + int(least))
         size = max(fewest, size * 15 // 16)
     return size
+
+
+def _needed_bytes(summary: Summary, options: Options, size: int, threads: int) -> int:
+    copy = 0 if size == summary.size else _bytes_of(summary)  # on which condensing works
+    return copy + method_bytes(options, size, summary.width, threads)
 
 
 def _bytes_of(summary: Summary) -> int:

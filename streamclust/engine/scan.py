@@ -1,7 +1,6 @@
 """Passes over a source, as the points that the tree and the methods work with."""
 
 import contextlib
-import functools
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -10,13 +9,14 @@ import numpy as np
 
 from streamclust.arrays import Block, Flags, Floats, Rows, as_rows
 from streamclust.categories import Categories, Coded
+from streamclust.engine.memory import Pace, ReadingBytes
 from streamclust.errors import InputError
 from streamclust.feedback import listener
 from streamclust.io import Batch, Layout, Source, read_batches, reading_bytes
 from streamclust.io.background import read_ahead
 from streamclust.io.batches import portions_ahead
 from streamclust.io.categories import coded_reading_bytes, read_coded_batches
-from streamclust.kernels.threads import thread_count, using_threads
+from streamclust.kernels.threads import limit_threads, thread_count, using_threads
 from streamclust.options import Options
 from streamclust.space import to_points
 from streamclust.tree.cftree import CFTree
@@ -102,19 +102,29 @@ class Scanner:
     first_row: int = 0  # the number of the source's first row
     scans: int = 0
     categories: Categories | None = None  # without them, categorical columns stay coded
+    chunk_rows: int = 1 << 16
 
-    def reading_bytes(self, keep: Sequence[str] = (), here: bool = False) -> Callable[[int], int]:
-        """The memory that reading takes, given the rows in a batch.
+    def keep_to(self, pace: Pace) -> None:
+        """Its threads hold for the rest of the call, since their memory stays taken."""
+        self.batch_rows, self.chunk_rows = pace.batch_rows, pace.chunk_rows
+        limit_threads(pace.threads)
+
+    def reading_bytes(self, keep: Sequence[str] = (), here: bool = False) -> ReadingBytes:
+        """The memory that reading takes, given the rows in a batch and in a chunk.
 
         A sharded source is taken to be read by tasks of one thread, unless it is read `here`.
         """
         if self.layout.n_categorical:
-            return lambda rows: coded_reading_bytes(
-                self.source, self.layout, self._rows_to_read(rows), keep
+            return lambda rows, chunk_rows: coded_reading_bytes(
+                self.source,
+                self.layout,
+                self._rows_to_read(rows),
+                keep,
+                self._rows_to_read(chunk_rows),
             )
         threads = 1 if self.source.is_sharded and not here else None
-        return functools.partial(
-            reading_bytes, self.source, self.layout, keep=keep, threads=threads
+        return lambda rows, chunk_rows: reading_bytes(
+            self.source, self.layout, rows, keep, threads, chunk_rows
         )
 
     def portions(self, stage: str, keep: Sequence[str] = (), start: int = 0) -> Iterator[Portion]:
@@ -129,6 +139,7 @@ class Scanner:
             fill=self.fill,
             keep=keep,
             start=start,
+            chunk_rows=self._rows_to_read(self.chunk_rows),
         )
         threads = thread_count()
 

@@ -14,6 +14,7 @@ from sklearn.utils.metaestimators import available_if
 
 from streamclust.arrays import Floats, Ints
 from streamclust.engine.categories import no_dask
+from streamclust.engine.memory import using_affordable_threads
 from streamclust.engine.phase_two import refined
 from streamclust.engine.planning import with_scale
 from streamclust.errors import InputError, NoRowsError, OptionError
@@ -21,7 +22,6 @@ from streamclust.estimator.fitted import DEFAULT_CLUSTERS, Fitted
 from streamclust.estimator.intake import Intake, checked_weights
 from streamclust.estimator.stream import Stream
 from streamclust.io.opening.collections import is_collection
-from streamclust.kernels.threads import using_threads
 from streamclust.methods.pairwise import pairwise_distances
 from streamclust.options import Options
 from streamclust.options.engine import MATCHING
@@ -107,7 +107,7 @@ class Birch(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, Fit
         options = self._options()
         if is_collection(X):
             return self._learn_partitions(X, sample_weight, options, None)
-        with using_threads(options.n_jobs):
+        with using_affordable_threads(options.n_jobs, options):
             stream, matrix, weights = _begin(X, sample_weight, options)
             if matrix.shape[0] == 0:
                 raise NoRowsError("X has 0 rows; at least one is needed.")
@@ -154,7 +154,7 @@ class Birch(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, Fit
         else:
             _, matrix, weights = _read(stream.intake, X, sample_weight)
         if matrix.shape[0]:
-            with using_threads(self.n_jobs):
+            with using_affordable_threads(self.n_jobs, stream.options):
                 stream.add(matrix, weights)
             if "_stream" not in vars(self):
                 self._adopt(stream)
@@ -172,7 +172,7 @@ class Birch(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, Fit
         """Each row's distance to each of `subcluster_centers_`, as in scikit-learn's Birch."""
         stream = self._fitted
         matrix, centers = stream.intake.read(X)[1], stream.space.projected(stream.summary.means)
-        with using_threads(self.n_jobs):
+        with using_affordable_threads(self.n_jobs, stream.options):
             parts = [
                 pairwise_distances(points, centers, stream.space)
                 for _, points in stream.checked_points(matrix)
@@ -188,7 +188,7 @@ class Birch(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, Fit
         clustering, matrix = result.clusters.clustering, stream.intake.read(X)[1]
         if clustering.mixture is None:
             raise OptionError("predict_proba needs a number of components, as n_clusters.")
-        with using_threads(self.n_jobs):
+        with using_affordable_threads(self.n_jobs, stream.options):
             parts = [
                 clustering.probabilities(points, result.space)
                 for _, points in stream.checked_points(matrix)
@@ -200,7 +200,7 @@ class Birch(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, Fit
         stream, result, cost = self._fitted, self._result(), 0.0
         _, matrix, weights = _read(stream.intake, X, sample_weight)
         clustering, space = result.clusters.clustering, result.space
-        with using_threads(self.n_jobs):
+        with using_affordable_threads(self.n_jobs, stream.options):
             for start, points in stream.checked_points(matrix):
                 labels = clustering.label(points, space)
                 costs = clustering.measure(points, labels, space).costs
@@ -223,7 +223,7 @@ class Birch(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, Fit
         if options.metric == MATCHING:
             raise no_dask(options)
         parts = Partitions(data, sample_weight, options, stream.intake if stream else None)
-        with using_threads(self.n_jobs), parts.connected():
+        with using_affordable_threads(self.n_jobs, options), parts.connected():
             intake = parts.read_columns()
             if stream is not None:
                 stream.add_partitions(parts, data)

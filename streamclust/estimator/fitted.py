@@ -14,11 +14,11 @@ from streamclust.arrays import Floats, Ints, read_only
 from streamclust.clustering import Clustering
 from streamclust.engine.categories import check_served
 from streamclust.engine.choice import Choice
+from streamclust.engine.memory import using_affordable_threads
 from streamclust.engine.planning import checked
 from streamclust.estimator.results import Result, bring_up_to_date
 from streamclust.estimator.stream import Stream
 from streamclust.io.opening.collections import is_collection
-from streamclust.kernels.threads import using_threads
 from streamclust.methods import METHODS, lacks_k
 from streamclust.options import STORED_OPTIONS, Options, option_names
 from streamclust.options.engine import MethodOptions, RunOptions
@@ -86,7 +86,7 @@ class Fitted(BaseEstimator):  # type: ignore[misc]
 
     @property
     def summary_(self) -> Summary:
-        with using_threads(self.n_jobs):
+        with using_affordable_threads(self.n_jobs, self._fitted.options):
             return Summary._make(map(read_only, self._fitted.summary))
 
     @property
@@ -152,7 +152,7 @@ class Fitted(BaseEstimator):  # type: ignore[misc]
         same = memo.parameters is not None and all(map(_is_same, memo.parameters, parameters))
         if memo.result is None or not same or memo.result.rows_seen != stream.rows_seen:
             options = memo.options if same else self._options(stream.options)
-            with using_threads(self.n_jobs):
+            with using_affordable_threads(self.n_jobs, stream.options):
                 memo.result = bring_up_to_date(stream, options, self.n_clusters, memo.result, same)
             memo.parameters, memo.options = parameters, options
         return memo.result
@@ -169,7 +169,7 @@ class Fitted(BaseEstimator):  # type: ignore[misc]
             from streamclust.estimator.collections import lazy_labels
 
             return cast(Ints, lazy_labels(self, matrix))
-        with using_threads(self.n_jobs):
+        with using_affordable_threads(self.n_jobs, stream.options):
             for start, rows in stream.intake.slices(matrix, not result.space.is_spherical):
                 points = stream.points(matrix, rows, start)
                 labels = result.clusters.clustering.label(points, result.space)

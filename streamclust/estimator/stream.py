@@ -31,7 +31,7 @@ class Stream:
         self.intake, self.options = intake, options
         categories = intake.categories
         width = categories.room if categories else point_width(options.metric, intake.width)
-        plan = plan_memory(options, width, lambda rows: 8 * width * rows, trees=2)
+        plan = plan_memory(options, width, lambda rows, _: 8 * width * rows, trees=2)
         self.method_bytes = plan.method_bytes
         self._rows_learnt = 0
         # The points since the last result, while they are few enough to keep.

@@ -106,7 +106,7 @@ def scanner_for(
     scanner = Scanner(source, layout, options, state.fill if options.missing == "mean" else None)
     scanner.categories = state.learned.tree.categories
     reading = scanner.reading_bytes(keep, here=True)
-    scanner.batch_rows = plan_reading(options, state.summary.width, reading, state.held_bytes)
+    scanner.keep_to(plan_reading(options, state.summary.width, reading, state.held_bytes))
     return scanner
 
 

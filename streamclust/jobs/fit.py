@@ -95,7 +95,7 @@ def begin(
     if plan.note:
         listener().note(plan.note)
     tree = new_tree(options, layout.feature_names, plan.max_entries, categories)
-    scanner.batch_rows = plan.batch_rows
+    scanner.keep_to(plan.pace)
     if options.missing == "mean":
         scanner.fill = steps.column_means(scanner)
     state = State(options, layout, scanner.fill, Learned(tree), privacy=privacy_of(source.paths))

@@ -7,6 +7,7 @@ So the result is the same wherever a run was broken off.
 import copy
 from dataclasses import replace
 
+from streamclust.engine.memory import Pace
 from streamclust.engine.scan import Scanner
 from streamclust.feedback import Log, listener, listening
 from streamclust.io import Input, Source
@@ -29,7 +30,8 @@ class IngestSteps:
         self.lookout: Lookout | None = None  # once an input is read, unless the model is new
         self._checkpoints = checkpoints
         self._progress = _OverallProgress(source)
-        self._planned_size = self._batch_rows = 0
+        self._planned_size = 0
+        self._pace: Pace | None = None
 
     def hashed(self, item: Input, record: Record) -> Record:
         """The record, with enough hashes to tell whether the input is counted."""
@@ -56,10 +58,11 @@ class IngestSteps:
         source = Source([item])
         scanner = Scanner(source, state.layout, state.options, state.fill, first_row=first_row)
         # Planning looks into the file, so it is done again only for a much larger one.
-        if (size := item.size or 0) >= 2 * self._planned_size:
+        size = item.size or 0
+        if self._pace is None or size >= 2 * self._planned_size:
             self._planned_size = size
-            self._batch_rows = plan_for_tree(scanner, state.learned.tree, TREES_HELD).batch_rows
-        scanner.batch_rows = self._batch_rows
+            self._pace = plan_for_tree(scanner, state.learned.tree, TREES_HELD).pace
+        scanner.keep_to(self._pace)
         return scanner
 
     def _scan(self, scanner: Scanner, record: Record, state: State) -> Learned:

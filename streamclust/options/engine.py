@@ -17,7 +17,6 @@ from streamclust.options.declare import (
     yes_or_no,
 )
 
-TIGHT_MEMORY = 10**9  # a command's cap below this has no room for the compiler
 MOST_ENTRIES = 10_000_000
 OUTLIER_FACTOR = 1.6
 CATEGORY_WEIGHT = 0.5
@@ -47,10 +46,6 @@ STARTS = ("k-means++", "farthest", "random", "hierarchy")
 Points = tuple[tuple[float, ...], ...]
 
 
-class ProcessCap(int):
-    """A `memory` that bounds the whole process, and not only what streamclust allocates."""
-
-
 def _start_or_centers(value: Any) -> str | Points:
     if isinstance(value, str) and value in STARTS:
         return value
@@ -77,8 +72,6 @@ def _column_weights(value: Any) -> dict[str, float] | tuple[float, ...]:
 
 
 def _byte_count(value: Any) -> int:
-    if isinstance(value, ProcessCap):
-        return value
     found = re.fullmatch(r"(\d+\.?\d*) *(?:([KMGT])(I?))?B?", str(value).strip().upper())
     if found is None:
         raise ValueError("a size such as 512MB or 2GiB")
@@ -252,7 +245,9 @@ class RunOptions(OptionGroup):
         "A cap on the command's resident memory; in Python, on what streamclust allocates. "
         "[default: 1GB]",
     )
-    n_jobs: int | None = option(None, _job_count, "N", "Threads. [default: all usable cores]")
+    n_jobs: int | None = option(
+        None, _job_count, "N", "The most threads. [default: all usable cores]"
+    )
     scheduler: Any = option(
         None,
         lambda scheduler: scheduler,

@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 
 import streamclust
+from streamclust.cli import warming
 from tests.support import blobs, write
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's signals and limits")
@@ -156,3 +157,22 @@ def test_the_memory_that_a_refusal_names_is_enough_even_for_one_huge_row_group()
     finish(start(command + f"{needed}MB"))  # which may have to compile
     status = finish(start(command + f"{needed}MB", at_exit("open('/proc/self/status').read()")))[1]
     assert int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) * 1024 < int(needed) * 1e6
+
+
+def test_the_compiling_process_imports_nothing_from_the_current_folder():
+    Path("numpy.py").write_text("open('was-run', 'w').close()")
+    assert warming._compile('{"method": "kmeans"}', "float64")
+    assert not Path("was-run").exists()
+
+
+def test_a_container_too_small_to_compile_in_is_named(monkeypatch, tmp_path):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "cache"))
+    script = """if True:
+        import numpy
+        from streamclust import cgroup
+        from streamclust.kernels.screening import all_in_range
+        cgroup.memory_limit = lambda: 200 * 10**6
+        all_in_range(numpy.ones((1, 1)))
+    """
+    run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert "limit of 200MB is too little to compile" in run.stderr

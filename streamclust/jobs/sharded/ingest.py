@@ -107,7 +107,7 @@ class ShardedIngestSteps(IngestSteps):
         state, tree = self._state, self._state.learned.tree
         scanner = Scanner(Source([example]), state.layout, state.options, state.fill)
         scanner.source.is_sharded = True  # so that memory is planned for a task of one thread
-        scanner.batch_rows = plan_for_tree(scanner, tree).batch_rows
+        scanner.keep_to(plan_for_tree(scanner, tree).pace)
         empty = CFTree(tree.settings)
         empty.fixed_scale = tree.fixed_scale
         if state.clusters is not None:

@@ -8,7 +8,6 @@ from dataclasses import replace
 from itertools import accumulate
 from typing import Any, TypeVar
 
-from streamclust.engine.memory import spare_bytes
 from streamclust.engine.scan import Scanner
 from streamclust.errors import InputError
 from streamclust.feedback import listener
@@ -20,6 +19,7 @@ from streamclust.io.shards import Shard, pack, portable, shard_bytes, split_file
 from streamclust.jobs.sharded.graph import Fold, run_folds
 from streamclust.jobs.sharded.worker import Report
 from streamclust.kernels.threads import thread_count
+from streamclust.limits import MemoryLimits
 from streamclust.options import Options
 from streamclust.scheduling import opened
 
@@ -135,9 +135,10 @@ class Passes:
             listener().advance(stage, rows_done, bytes_done / all_bytes)
 
         listener().advance(stage, 0)
-        n_fitting = spare_bytes(self._options, 0) // max(1, fold.task_bytes)
-        n_local = max(1, min(thread_count(), n_fitting))
         with opened(self.source.scheduler) as scheduler:
+            in_processes = getattr(scheduler, "__module__", "") == "dask.multiprocessing"
+            n_fitting = MemoryLimits.of(self._options).tasks_at_once(fold.task_bytes, in_processes)
+            n_local = min(thread_count(), n_fitting)
             partitions = [
                 self.collection.partition(shard.partition, scheduler)
                 for shard in groups[0]
@@ -171,7 +172,7 @@ def detached(scanner: Scanner) -> Scanner:
 def pass_bytes(scanner: Scanner, keep: Sequence[str] = ()) -> int:
     """What a task holds that reads, and works on a few copies of a batch."""
     batch_bytes = scanner.batch_rows * (8 * scanner.layout.width + 32)
-    return scanner.reading_bytes(keep)(scanner.batch_rows) + 2 * batch_bytes
+    return scanner.reading_bytes(keep)(scanner.batch_rows, scanner.chunk_rows) + 2 * batch_bytes
 
 
 def _listed(work: Callable[[Source], Result], source: Source) -> list[Result]:
