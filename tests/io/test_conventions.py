@@ -157,7 +157,7 @@ SUMS, MEANS = SALES.sum(axis=0), SALES.mean(axis=0)
         (f"Grand total:,{SUMS[0] + 1},", False),
         (f"Summe,{SUMS[0]},{MEANS[1]:.1f}", False),
         ("Total,219,102", True),
-        ("Total,9000,8000", True),
+        ("Total,9000,80", True),
     ],
 )
 def test_only_true_totals_are_left_out(means, save, small_blocks, last, is_data):
@@ -173,8 +173,10 @@ def test_totals_keep_their_row_number_and_can_be_read(scan, save):
 
 
 def test_totals_that_cannot_be_told_are_refused(scan, save, pipe_in, small_blocks):
-    with pytest.raises(InputError, match=r"row 2: .*only some.*--filler-rows keep"):
+    with pytest.raises(InputError, match=r"row 2: .*not all sums.*--filler-rows keep"):
         scan(save("t.csv", "n,a,b,c\nx,1,50,7\ny,2,60,8\nTotal,3,9,90\n"))
+    with pytest.raises(InputError, match=r"row 3: .*not all sums"):
+        scan(save("t.csv", "n,a\nx,1\ny,2\nSubtotal,3\nTotal,3.5\n"))
     with pytest.raises(InputError, match=r"row 60: .*a pipe"):
         scan(pipe_in(f"{TABLE}Total,1,1\n".encode()))
     assert scan(pipe_in(b"n,a\nx,1\ny,2\nTotal,3\n")).usable.tolist() == [True, True, False]

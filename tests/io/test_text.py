@@ -72,6 +72,10 @@ def test_numbers_as_names(scan, save, header):
     assert (found.names, found.rows.tolist()) == (header.split(","), [[1.5, 2], [3, 4]])
 
 
+def test_the_header_of_a_pandas_frame_without_names(scan, save):
+    assert scan(save("t.csv", pd.DataFrame(np.eye(2)).to_csv())).names == ["0", "1"]
+
+
 @pytest.mark.parametrize(
     ("text", "flag", "options", "rows"),
     [
@@ -171,7 +175,7 @@ def test_empty_rows_make_no_column_mostly_empty(scan, save):
 
 
 def test_total_as_an_ordinary_value_is_kept(scan, save):
-    assert len(scan(save("t.csv", "brand,a\nTotal,1\nShell,2\nTotal,3\n")).rows) == 3
+    assert len(scan(save("t.csv", "brand,a\nTotal,1\nShell,5\nTotal,3\n")).rows) == 3
 
 
 @pytest.mark.parametrize("start", ["", 'a,b\n1,2\n3,"'])

@@ -182,7 +182,7 @@ class CsvInput(TextInput):
             parse = functools.partial(self._parse, Request(names), list(names))
             self._has_totals = ends_with_totals(map(parse, blocks), names)
         if self._has_totals is None:
-            why = "only some of its numbers are sums" if self.rescannable else "a pipe is read once"
+            why = "its numbers are not all sums" if self.rescannable else "a pipe is read once"
             remedy = "Remove it, or cluster it with --filler-rows keep."
             raise CellError(row, f"cannot tell whether it holds totals, since {why}. {remedy}")
         return self._has_totals

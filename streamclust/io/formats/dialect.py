@@ -58,7 +58,7 @@ def find_dialect(head: bytes, is_whole: bool, name: str, options: FormatOptions)
     skipped = options.skip_rows or 0
     raw_lines = head.splitlines(keepends=True)[: None if is_whole else -1]
     raw_lines = raw_lines[: skipped + _SAMPLE_LINES]
-    lines = [line.decode(errors="replace") for line in raw_lines]
+    lines = [line.decode(errors="surrogateescape") for line in raw_lines]
     text = "".join(lines[skipped:])
     delimiters = options.delimiter or [mark for mark in _DELIMITERS if mark in text] or ","
     tables = [_split(lines, delimiter, options) for delimiter in delimiters]
@@ -140,7 +140,7 @@ def _holds_numbers(rows: list[Row], place: int) -> bool:
 
 
 def _names(cells: list[str], name: str) -> list[str]:
-    if {"\0", "\ufffd"} & set("".join(cells)):
+    if re.search("[\0\udc80-\udcff]", "".join(cells)):
         raise wrong_encoding(name)
     given = (cell or f"Unnamed: {place}" for place, cell in enumerate(cells))
     return [sys.intern(column) for column in distinct_names(given)]  # shared by many files

@@ -93,7 +93,8 @@ def _holds_names(row: Row, below: list[Row], numeric: list[int]) -> bool | None:
         return True if is_wordy or are_labels or _is_series(numbers) else None
     if len(set(numbers)) < max(2, len(numbers)):
         return False
-    values = [other.numbers(numeric) for other in below[:_TOP_ROWS]]
+    named = [place for place in numeric if row.cells[place]]
+    values = [other.numbers(named) for other in below[:_TOP_ROWS]]
     cells = [cell for own in values for cell in own]
     fractions = sum(bool(_FRACTION.search(cell)) for cell in cells)
     stands_out = are_whole and fractions > 0.8 * len(cells)

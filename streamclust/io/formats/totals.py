@@ -24,22 +24,25 @@ def ends_with_a_label(block: Block, delimiter: str) -> bool:
 
 
 def ends_with_totals(chunks: Iterable[Chunk], names: Sequence[str]) -> bool | None:
-    """Whether the last row has the columns' sums, or means beside them. None unless most fit."""
-    sums, counts, last = np.zeros((3, len(names)))
+    """Whether most numbers of the last row are their columns' sums, or means beside those.
+
+    None if only some are, or if all exceed the rest, as the totals of subtotals or hidden rows do.
+    """
+    sums, counts = np.zeros((2, len(names)))
+    last, largest = np.full((2, len(names)), np.nan)
     for chunk in chunks:
         values = np.column_stack([_numbers(chunk.data, name) for name in names])
-        values = values if chunk.blank is None else values[~chunk.blank]
-        values[~np.isfinite(values)] = np.nan
-        sums += np.nansum(values, axis=0)
-        counts += np.isfinite(values).sum(axis=0)
-        last = values[-1] if len(values) else last
-    telling = np.isfinite(last) & (counts > 1) & ((last != 0) | (sums != 0))
-    last, above, counts = last[telling], (sums - last)[telling], counts[telling] - 1
-    is_sum = np.isclose(last, above, rtol=_ROUNDING)
-    if not is_sum.any():
-        return False
-    fits = is_sum | np.isclose(last, above / counts, rtol=_ROUNDING)
-    return True if 2 * fits.sum() > len(fits) else None
+        values = np.vstack([last, values if chunk.blank is None else values[~chunk.blank]])
+        above, last = values[:-1], values[-1]
+        sums += above.sum(axis=0, where=np.isfinite(above))
+        counts += np.isfinite(above).sum(axis=0)
+        largest = np.fmax.reduce(np.vstack([largest, above]))
+    telling = np.isfinite(last) & (counts > 0) & ((last != 0) | (sums != 0))
+    is_sum = np.isclose(last, sums, rtol=_ROUNDING)[telling]
+    is_mean = np.isclose(last * counts, sums, rtol=_ROUNDING)[telling]
+    if is_sum.any():
+        return True if (is_sum | is_mean).mean() > 0.5 else None
+    return None if telling.any() and (last > largest)[telling].all() else False
 
 
 def _numbers(batch: pa.RecordBatch, name: str) -> Floats:
