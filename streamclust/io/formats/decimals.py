@@ -60,7 +60,8 @@ def doubtful_columns(columns: list[list[str]]) -> list[str]:
 
 
 def _marked_columns(table: pa.Table, names: Iterable[str]) -> Iterator[pa.Array]:
-    for cells in (table[name].combine_chunks() for name in names):
-        text = bytes(cells.buffers()[2] or b"") if cells.type == pa.string() else b""
+    for name in (name for name in names if table[name].type == pa.string()):
+        cells = table[name].combine_chunks()
+        text = bytes(cells.buffers()[2] or b"")
         if b"." in text or b"," in text:
             yield cells
