@@ -45,6 +45,7 @@ def test_the_examples_run_and_the_links_lead_somewhere(page, examples, tmp_path,
     monkeypatch.chdir(shutil.copytree(examples, tmp_path / "work"))
     text, names = page.read_text(encoding="utf-8"), {}
     for language, block in re.findall(r"^```(\w*)\n(.*?)^```", text, re.MULTILINE | re.DOTALL):
+        assert language not in ("python", "sh") or "://" not in block, "it would reach the network"
         if language == "python":
             exec(block, names)
         elif language == "sh":

@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from streamclust.api.calls import (
@@ -23,11 +22,12 @@ from streamclust.engine.planning import checked
 from streamclust.engine.scan import require_rescannable
 from streamclust.errors import OptionError
 from streamclust.io import Inspection, Source, check_labels, open_source
-from streamclust.io.outputs import PathLike
+from streamclust.io.outputs import PathLike, real_path
 from streamclust.jobs.assign import assign, with_measured
 from streamclust.jobs.fit import fit_source
 from streamclust.jobs.inspect import inspect_for_fit
 from streamclust.limits import UNLIMITED
+from streamclust.model.container import read_header
 from streamclust.model.guards import check_model_output, guard_model_output, guard_other_output
 from streamclust.model.locking import locked
 from streamclust.model.state import State
@@ -99,11 +99,13 @@ def ingest(
         opened = opened_source(source, chosen)
         _check_outputs(opened, model, labels, overwrite)
         require_rescannable(opened, labels=labels)
+        if real_path(model).exists():
+            read_header(model)  # so that a file of another kind gets no lock beside it
         with locked(model):
-            state = load_state(model) if Path(model).expanduser().exists() else None
+            state = load_state(model) if real_path(model).exists() else None
             if state is not None:
-                keywords = with_text_options(keywords, state)
-                if _are_names(source):  # anything else is no text file, or cannot be opened twice
+                keywords, as_given = with_text_options(keywords, state), keywords
+                if keywords != as_given and _are_names(source):  # nothing else is a text file
                     opened = open_source(source, Options(**keywords))
             if labels is not None:
                 check_labels(labels, opened, keep)

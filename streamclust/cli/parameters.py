@@ -94,8 +94,7 @@ class SectionedCommand(click.Command):
         try:
             return super().parse_args(ctx, args)
         except click.UsageError as error:  # which repeats an argument, perhaps a URL
-            error.message = redact(error.message)
-            raise
+            raise click.UsageError(redact(error.format_message()), error.ctx) from None
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         """Under headings, since a fit has some fifty."""

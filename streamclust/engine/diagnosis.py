@@ -31,9 +31,11 @@ def describe_missing(counts: Counts) -> str:
 
 
 def doubts_about_rows(counts: Counts) -> Iterator[str]:
-    if counts.rows_skipped > _MANY_SKIPPED * counts.rows_read:
+    # A CSV file's empty rows are skipped too, but lack no value.
+    n_lacking = min(counts.rows_skipped, sum(counts.missing.values()))
+    if n_lacking > _MANY_SKIPPED * counts.rows_read:
         doubt = (
-            f"{counts.rows_skipped / counts.rows_read:.0%} of the rows were skipped for missing "
+            f"{n_lacking / counts.rows_read:.0%} of the rows were skipped for missing "
             f"values ({describe_missing(counts)})."
         )
         if NO_DIRECTION not in counts.missing:

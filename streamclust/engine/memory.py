@@ -180,12 +180,14 @@ def _pace_here(
     """The quickest that fits on this machine. `least` is what the smallest plan of all needs."""
     paces = [planned._replace(threads=count) for count in _fewer_threads()]
     paces += [paces[-1]._replace(chunk_rows=max(1, planned.batch_rows // n)) for n in (4, 16)]
+    # Shorter batches leave the tree as it is, but change how sums over the rows are rounded.
+    paces += [paces[-1]._replace(batch_rows=max(1, planned.batch_rows // n)) for n in (4, 16)]
     if needed(planned) > limits.planned:
         raise limits.refusal(needed(planned))
     for pace in paces:
         if needed(pace) + _threads_bytes(pace.threads) <= limits.available:
             return pace
-    raise limits.refusal(min(map(needed, paces[-3:])), can_shrink=least() <= limits.available)
+    raise limits.refusal(min(map(needed, paces[-5:])), can_shrink=least() <= limits.available)
 
 
 def _by_pace(reading_bytes: ReadingBytes) -> Callable[[Pace], int]:

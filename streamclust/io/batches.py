@@ -145,6 +145,7 @@ class _Draft:
         self._kept: list[pa.RecordBatch] = []
         self._kept_room = CHUNK_BYTES
         self._complete: Flags | None = None
+        self._blank: Flags | None = None  # rows that are no data, and so lack nothing
         self._missing_counts = np.zeros(len(layout.columns), np.int64)
         self._progress: float | None = None
         self.length = 0
@@ -173,10 +174,16 @@ class _Draft:
                 dtype = np.float32 if features.fits_float32 else np.float64
                 self._rows = self._arrays.empty((self._capacity, features.width), dtype)
             in_range = features.copy(start, self._rows[self.length : self.length + count])
+        blank = None if piece.blank is None else piece.blank[start:stop]
+        if blank is not None:
+            self._blank = np.zeros(self._capacity, bool) if self._blank is None else self._blank
+            self._blank[self.length : self.length + count] = blank
         if not in_range:
-            self._note_missing(piece, start, count)
+            self._note_missing(piece, start, count, blank)
         if found.weights is not None:
-            self._weights.append(self._checked_weights(piece, start, found.weights[start:stop]))
+            weights = found.weights[start:stop]
+            weights = weights if blank is None else np.where(blank, 0.0, weights)
+            self._weights.append(self._checked_weights(piece, start, weights))
         if found.kept is not None:
             self._kept.append(found.kept[start:stop])
         self._progress = piece.progress(stop)
@@ -188,6 +195,9 @@ class _Draft:
         usable = None if self._complete is None else self._complete[: self.length]
         if usable is not None and fill is not None:
             rows, usable = np.where(np.isfinite(rows), rows, np.asarray(fill, np.float64)), None
+        if self._blank is not None:
+            is_data = ~self._blank[: self.length]
+            usable = is_data if usable is None else usable & is_data
         weights, missing_weights = None, 0
         if self._weights:
             weights = np.concatenate(self._weights)
@@ -199,14 +209,15 @@ class _Draft:
         counts = (self._missing_counts, missing_weights)
         return Batch(self._first_row, as_rows(rows), weights, usable, *counts, kept, self._progress)
 
-    def _note_missing(self, piece: Piece, start: int, count: int) -> None:
+    def _note_missing(self, piece: Piece, start: int, count: int, blank: Flags | None) -> None:
         rows = self._rows[self.length : self.length + count]
+        rows = rows if blank is None else as_rows(np.where(blank[:, None], 0, rows))
         complete, counts, too_large = find_missing(rows, self._layout.spans)
         if too_large >= 0:
             row, place = divmod(too_large, rows.shape[1])
             where = piece.place(start + row, self._layout.feature_names[place])
             raise _too_large(where, rows[row, place])
-        if self._refuse_missing:
+        if self._refuse_missing and not complete.all():
             row = int(complete.argmin())
             column = self._layout.feature_names[int(np.isfinite(rows[row]).argmin())]
             raise _is_missing(piece.place(start + row, column), "skip or --missing mean")

@@ -12,7 +12,6 @@ import pyarrow as pa
 from streamclust.arrays import Flags
 from streamclust.errors import InputError
 from streamclust.io.conventions import Conventions, Currency
-from streamclust.io.values import plain, without_views
 
 Item = TypeVar("Item")
 
@@ -20,8 +19,6 @@ Item = TypeVar("Item")
 CHUNK_BYTES = 4 << 20
 CHUNKS_IN_FLIGHT = 3
 _POOL_WASTE = 2.5  # resident bytes for each that Arrow's allocator has handed out
-_MEASURED_ROWS = 64
-_SHARING_TESTS = (pa.types.is_dictionary, pa.types.is_string_view, pa.types.is_binary_view)
 
 
 @dataclass(frozen=True)
@@ -136,16 +133,6 @@ def measured_bytes(chunks: Iterator[Any]) -> int:
     held = max(0, pa.total_allocated_bytes() - before)
     chunk_bytes = 0 if first is None else min(held, first.nbytes)
     return int(_POOL_WASTE * (held + CHUNKS_IN_FLIGHT * chunk_bytes))
-
-
-def bytes_per_row(batch: pa.RecordBatch) -> float:
-    """Once decoded. A slice of a dictionary or of views would count all that it shares."""
-    total = 0.0
-    for cells in batch.columns:
-        is_shared = any(test(cells.type) for test in _SHARING_TESTS)
-        own = without_views(plain(cells[:_MEASURED_ROWS])) if is_shared else cells
-        total += own.nbytes / max(1, len(own))
-    return max(1.0, total)
 
 
 def in_chunks(batch: pa.RecordBatch, rows: int) -> Iterator[pa.RecordBatch]:

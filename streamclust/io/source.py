@@ -67,9 +67,7 @@ class Source:
         self.notes = list(notes)
         self.first_row = first_row  # the number of its first row, if it is a shard of another
         self.warnings_by_topic: dict[Hashable, str] = {}
-        # These two are known once a scan has reached the end.
-        self.rows_by_input: list[int] = []
-        self.empty_rows = 0
+        self.rows_by_input: list[int] = []  # known once a scan has reached the end
         self.is_sharded = False  # whether jobs hand it to dask, in place of reading it here
         self.scheduler: Any = None  # as `--scheduler` gives it
         self.shards: Any = None  # how it was cut, kept from one job to the next
@@ -169,7 +167,7 @@ class Source:
                 bytes_before += item.size or 0
         self.finish_scan(lengths)
 
-    def finish_scan(self, lengths: list[int], empty_rows: int = 0) -> None:
+    def finish_scan(self, lengths: list[int]) -> None:
         if self.rows_by_input not in ([], lengths):
             raise InputError(
                 f"{self.name} changed between scans, from {sum(self.rows_by_input):,} rows to "

@@ -61,7 +61,8 @@ def check_options(options: Options) -> None:
 def bytes_needed(n_entries: int, width: int, options: Options) -> int:
     if _sample_size(options) >= n_entries:
         return pam.bytes_needed(n_entries, width, options)
-    runs = _run_bytes(n_entries, width, options) * _runs_at_once(n_entries, width, options)
+    n_runs = min(thread_count(), _runs_at_once(n_entries, width, options))
+    runs = _run_bytes(n_entries, width, options) * n_runs
     return 8 * n_entries * (3 * width + 8) + runs + refining_bytes(width, options)
 
 

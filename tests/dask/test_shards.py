@@ -141,7 +141,7 @@ def test_filler_and_words_in_text_are_told_of_once(tmp_path, monkeypatch):
     (path := tmp_path / "t.csv").write_text("\n".join(lines))
     with pytest.warns(StreamclustWarning):
         model, local = fit(path, **SHARDED), fit(path)
-    assert len(model.warnings) == len(local.warnings) == 3
+    assert len(model.warnings) == len(local.warnings) == 2
     assert model.state.learned.counts == local.state.learned.counts
 
 

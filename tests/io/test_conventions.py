@@ -210,3 +210,18 @@ def test_a_model_holds_no_cell_of_an_unused_column(save, tmp_path, secret):
     said = "\n".join(model.warnings)
     assert all(part in said for part in ("'pin' was skipped", "row 10", "units", "holds totals"))
     assert b"hush" not in stored.read_bytes()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"missing": "mean"}, {"missing": "error", "weight": "staff"}, {"method": "kmodes"}, {}],
+)
+def test_filler_is_never_clustered_and_lacks_no_value(save, options):
+    text = TABLE.replace("staff\n", "staff\n,$,-\n") + f"Total,{SUMS[0]},{SUMS[1]}\n" + ",,\n" * 99
+    clean = streamclust.fit(save("clean.csv", TABLE), 1, **options)
+    model = streamclust.fit(path := save("t.csv", text), 1, **options)
+    assert model.weights == clean.weights
+    assert not model.state.learned.counts.missing
+    assert not any("missing values" in warning for warning in model.warnings)
+    labelled = model.assign(path).table["cluster"].is_valid().to_pylist()
+    assert labelled == [False] + [True] * 60 + [False] * 100

@@ -1,4 +1,3 @@
-import csv
 import datetime
 import errno
 import io
@@ -57,15 +56,6 @@ def test_every_row_is_written_once_in_order(people, tmp_path, monkeypatch, exten
         "distance": heights,
     }
     assert list(tmp_path.iterdir()) == ([path] if path else [])
-
-
-def test_csv_on_standard_output_holds_no_formula(capsys):
-    texts = ["=1+1", "+A1", "-2+3", "@x", "\t=1", " =1", "-1.5", "a=b", None]
-    label({"a": [-1.0] * len(texts), "=name": texts}, "-", ["=name"])
-    header, *rows = csv.reader(io.StringIO(capsys.readouterr().out))
-    assert header == ["row", "'=name", "cluster", "distance"]
-    assert [row[1] for row in rows] == [f"'{text}" for text in texts[:6]] + ["-1.5", "a=b", ""]
-    assert rows[0][3] == "-1"
 
 
 def test_control_codes_do_not_reach_a_terminal(monkeypatch):

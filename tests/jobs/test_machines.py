@@ -90,20 +90,22 @@ def test_only_the_pace_of_a_plan_depends_on_the_machine(confine, width):
     assert threads[1] < threads[2] <= threads[256] < 256
 
 
-def test_the_least_container_that_a_refusal_names_gives_the_same_bits(tmp_path, confine):
+def test_the_least_container_that_a_refusal_names_gives_the_same_summary(tmp_path, confine):
     rows = blobs(150_000, np.random.default_rng(0).uniform(0, 20, (4, 16)))[0]
     rows[::97, 5] = np.nan
     path = write(tmp_path / "t.parquet", rows)
 
     def fit(**options):
         with capping_the_process():
-            return streamclust.fit(path, 4, refine=1, missing="mean", **options)
+            return streamclust.fit(path, 4, **options)
 
     free = fit(n_jobs=256)
     confine(420)
-    with pytest.raises(OptionError, match=r"limit of 420MB .* --memory 420MB") as raised:
+    assert identical(free.summary, fit().summary)
+    confine(410)
+    with pytest.raises(OptionError, match=r"limit of 410MB .* --memory 410MB") as raised:
         fit()
-    assert fit(memory="420MB").weights.sum() == len(rows)
+    assert fit(memory="410MB").weights.sum() == free.weights.sum()
     confine(int(re.findall(r"at least (\d+)MB", str(raised.value))[0]))
     confined = fit(n_jobs=256)
     assert identical(free.summary, confined.summary)

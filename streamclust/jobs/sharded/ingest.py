@@ -93,8 +93,7 @@ class ShardedIngestSteps(IngestSteps):
             return
         folds = self._passes.fold_groups("Ingesting", self._fold(new.leader), self._groups(items))
         with contextlib.closing(folds):
-            for scanned, reports in folds:
-                self._passes.source.empty_rows += sum(report.empty_rows for report in reports)
+            for scanned, _ in folds:
                 yield scanned
 
     def _groups(self, items: Sequence[Input]) -> list[list[Shard]]:

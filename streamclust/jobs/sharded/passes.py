@@ -61,7 +61,7 @@ class Passes:
         for shard, report in zip(self.shards, reports, strict=True):
             for place, length in zip(shard.places, report.rows_by_input, strict=True):
                 lengths[place] += length
-        self.source.finish_scan(lengths, sum(report.empty_rows for report in reports))
+        self.source.finish_scan(lengths)
         self.number_rows([sum(report.rows_by_input) for report in reports])
         for warning in self.source.warnings:
             listener().warn(warning)

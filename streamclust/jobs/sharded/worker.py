@@ -25,7 +25,6 @@ class Report(NamedTuple):
     """What the client hears of each shard. The rest stays on the workers until it is merged."""
 
     rows_by_input: list[int]
-    empty_rows: int
     warnings_by_topic: dict[Hashable, str]
     notes: list[str]
 
@@ -47,7 +46,7 @@ def work_on(version: str, task_bytes: int, work: bytes, shard: bytes, *partition
         if isinstance(error.__cause__, OSError):
             raise  # such a fault may pass, so dask tries again
         return pickle.dumps(error), b""
-    report = Report(source.rows_by_input, source.empty_rows, source.warnings_by_topic, log.notes)
+    report = Report(source.rows_by_input, source.warnings_by_topic, log.notes)
     return pickle.dumps(report), pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
 
 
