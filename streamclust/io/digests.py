@@ -10,7 +10,6 @@ import io
 import math
 from collections.abc import Callable, Generator
 from dataclasses import dataclass, replace
-from itertools import accumulate
 from typing import Any
 
 import pyarrow as pa
@@ -18,9 +17,8 @@ import xxhash
 
 from streamclust.io.background import ordered_map
 
-BLOCK_BYTES = 1 << 20
-_BLOCKS_PER_TASK = 8  # so that handing work to a thread costs little beside it
-_TASKS_AHEAD = 8  # of the scan, which must still find those bytes in the page cache
+BLOCK_BYTES = 1 << 18  # so that a block is hashed from the processor's own cache
+_BLOCKS_PER_REQUEST, _REQUESTS_AT_ONCE = 16, 4  # to a remote store, where each read has a delay
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,19 +89,28 @@ def hash_stream(stream: Any, whole: bool) -> Digest:
     return digest
 
 
-def hash_blocks(stored: pa.NativeFile, blocks: range, in_background: bool) -> Generator[Digest]:
+def hash_blocks(stored: pa.NativeFile, blocks: range, is_remote: bool) -> Generator[Digest]:
     """The digest of ever more of the blocks, and last of all of them."""
-    buffer = memoryview(bytearray(BLOCK_BYTES if len(blocks) > 1 else 0))
-
-    def hash_run(start: int) -> Digest:
-        digest = Digest()
-        for number in blocks[start : start + _BLOCKS_PER_TASK]:
-            stored.seek(number * BLOCK_BYTES)
-            data = buffer[: stored.readinto(buffer)] if buffer else stored.read(BLOCK_BYTES)
+    digest = Digest()
+    yield digest
+    with contextlib.closing((_requested if is_remote else _read)(stored, blocks)) as contents:
+        for number, data in zip(blocks, contents, strict=False):
             digest += Digest.of_block(number, data)
-        return digest
+            yield digest
 
-    starts = range(0, len(blocks), _BLOCKS_PER_TASK)
-    ahead = _TASKS_AHEAD if in_background and len(starts) > 1 else 0
-    with contextlib.closing(ordered_map(hash_run, starts, 1, ahead)) as runs:
-        yield from accumulate(runs, initial=Digest())
+
+def _read(stored: pa.NativeFile, blocks: range) -> Generator[memoryview]:
+    buffer = memoryview(bytearray(BLOCK_BYTES))
+    stored.seek(blocks.start * BLOCK_BYTES)
+    for _ in blocks:
+        yield buffer[: stored.readinto(buffer)]
+
+
+def _requested(stored: pa.NativeFile, blocks: range) -> Generator[memoryview]:
+    def request(first: int) -> memoryview:
+        count = min(_BLOCKS_PER_REQUEST, blocks.stop - first)
+        return memoryview(stored.read_at(count * BLOCK_BYTES, first * BLOCK_BYTES))
+
+    firsts = blocks[::_BLOCKS_PER_REQUEST]
+    for run in ordered_map(request, firsts, _REQUESTS_AT_ONCE, _REQUESTS_AT_ONCE):
+        yield from (run[start : start + BLOCK_BYTES] for start in range(0, len(run), BLOCK_BYTES))

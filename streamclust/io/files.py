@@ -6,8 +6,10 @@ import functools
 import io
 import lzma
 import sys
-from collections.abc import Callable, Generator, Iterator, Mapping
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 
@@ -167,7 +169,7 @@ class FileInput(Input):
         keys = [key for key in self.file.partitions if key in request.names]
         chunks = self._stored_chunks(request)
         if self.wants_digest and self.digest is None and not request.peek:
-            chunks = self._hashing(chunks, request)
+            chunks = self._hashing(chunks)
         with self.reporting(), contextlib.closing(chunks):
             for chunk in chunks:
                 yield chunk._replace(data=self._with_keys(chunk.data, keys)) if keys else chunk
@@ -186,7 +188,7 @@ class FileInput(Input):
             return Digest(is_whole=False)
         with self.reporting(), self.file.open_stream() as (stream, stored):
             if self.blocks is not None and whole:
-                digest = [*hash_blocks(stored, self.blocks, in_background=False)][-1]
+                digest = _last(hash_blocks(stored, self.blocks, self.file.is_remote))
             else:
                 digest = hash_stream(stream, whole)
         self.digest = digest if digest.is_whole else None
@@ -207,7 +209,7 @@ class FileInput(Input):
     def reporting(self) -> contextlib.AbstractContextManager[None]:
         return reporting_faults(self.name, self.title, self.file.is_remote)
 
-    def _hashing(self, chunks: Generator[Chunk], request: Request) -> Generator[Chunk]:
+    def _hashing(self, chunks: Generator[Chunk]) -> Generator[Chunk]:
         with contextlib.closing(chunks), contextlib.ExitStack() as stack:
             if self.is_hashed_in_passing:
                 self.file.on_digest = functools.partial(setattr, self, "digest")
@@ -216,7 +218,7 @@ class FileInput(Input):
                 return
             blocks = blocks_of(self.size or 0) if self.blocks is None else self.blocks
             stored = stack.enter_context(self.file.open_stored())
-            digests = hash_blocks(stored, blocks, in_background=request.threads > 1)
+            digests = hash_blocks(stored, blocks, self.file.is_remote)
             digest = next(stack.enter_context(contextlib.closing(digests)))
             for chunk in chunks:
                 yield chunk
@@ -224,7 +226,7 @@ class FileInput(Input):
                 due = (chunk.done or 0) * len(blocks) * BLOCK_BYTES
                 while digest.length < due and (further := next(digests, None)):
                     digest = further
-            self.digest = [digest, *digests][-1]
+            self.digest = _last(chain([digest], digests))
 
     def _with_keys(self, batch: pa.RecordBatch, keys: list[str]) -> pa.RecordBatch:
         zeros = to_arrow(np.zeros(len(batch), np.int32))
@@ -241,3 +243,7 @@ class FileInput(Input):
 
     @abc.abstractmethod
     def _stored_chunks(self, request: Request) -> Generator[Chunk]: ...
+
+
+def _last(digests: Iterable[Digest]) -> Digest:
+    return deque(digests, maxlen=1)[0]

@@ -47,7 +47,7 @@ def save(path, rows):
 
 def plain_hash(data):
     """As docs/model-format.md defines it."""
-    blocks = [data[start : start + 2**20] for start in range(0, len(data), 2**20)]
+    blocks = [data[start : start + 2**18] for start in range(0, len(data), 2**18)]
     total = sum(xxhash.xxh3_128_intdigest(block, seed) for seed, block in enumerate(blocks))
     return f"{total % 2**128:032x}"
 
@@ -126,6 +126,12 @@ def test_equal_files_differ_by_the_partition_values_in_use(tmp_path, columns, n_
     moved = shutil.copytree(tmp_path / "table", tmp_path / "run=2")
     (moved / "day=1").rename(moved / "day=01")
     assert rows_read(model.ingest(tmp_path / "table").ingest(moved)) == n_rows
+
+
+def test_remote_parquet_is_hashed_in_long_requests(tmp_path):
+    path = save(tmp_path / "day.parquet", blobs(300_000)[0])
+    model = streamclust.fit(f"local://{path}", 4, max_entries=64)
+    assert model.ledger[0].content == plain_hash(path.read_bytes())
 
 
 def test_a_download_is_hashed_as_it_is_scanned(tmp_path, web, whole_reads):
