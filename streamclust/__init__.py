@@ -21,19 +21,19 @@ from streamclust.errors import (
 
 if TYPE_CHECKING:
     from streamclust.api import Model, fit, ingest, inspect, load, merge
+    from streamclust.core.summary import Summary
     from streamclust.estimator.birch import Birch
     from streamclust.explain.scoring import scores
     from streamclust.methods.agglomerative import agnes
     from streamclust.methods.diana import diana
     from streamclust.methods.pam import pam
-    from streamclust.summary import Summary
 
 __version__ = "0.2.0"
 
 _HOMES = {
     **dict.fromkeys(["Model", "fit", "ingest", "inspect", "load", "merge"], "api"),
     "Birch": "estimator.birch",
-    "Summary": "summary",
+    "Summary": "core.summary",
     "agnes": "methods.agglomerative",
     "diana": "methods.diana",
     "pam": "methods.pam",

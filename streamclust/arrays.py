@@ -37,3 +37,12 @@ def read_only(array: NDArray[Any]) -> NDArray[Any]:
     view = array.view()
     view.flags.writeable = False
     return view
+
+
+def select(block: Block, chosen: Flags) -> Block:
+    if chosen.all():
+        return block
+    places = np.flatnonzero(chosen)
+    return Block(
+        as_rows(block.rows.take(places, axis=0)), block.weights[places], block.numbers[places]
+    )

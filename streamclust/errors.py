@@ -2,14 +2,16 @@
 
 import sys
 
-from streamclust.redaction import redact, redact_chain
+from streamclust.messages.message import Message
+from streamclust.messages.redaction import redact_chain
 
 
 class StreamclustError(ValueError):
     """A fault that the user can mend. The command line prints it as one line and exits with 2."""
 
-    def __init__(self, message: str = "") -> None:
-        super().__init__(redact(message))
+    def __init__(self, message: Message | str = "") -> None:
+        self.message = Message.of(message)
+        super().__init__(self.message)
         redact_chain(sys.exception())  # which is about to become this one's cause or context
 
 
@@ -35,3 +37,7 @@ class ModelFileError(StreamclustError):
 
 class StreamclustWarning(UserWarning):
     """The result is valid, but probably not what was wanted."""
+
+    def __init__(self, message: Message | str = "") -> None:
+        self.message = Message.of(message)
+        super().__init__(self.message)

@@ -1,4 +1,4 @@
-"""How a running job tells of its choices, its doubts and its progress."""
+"""How a running job tells of its choices, its warnings and its progress."""
 
 import contextlib
 import warnings
@@ -6,17 +6,17 @@ from collections.abc import Iterator
 from contextvars import ContextVar
 
 from streamclust.errors import StreamclustWarning
-from streamclust.redaction import redact
+from streamclust.messages.message import Message
 
 
 class Listener:
     """By default a warning becomes a Python warning, and the rest passes in silence."""
 
-    def note(self, text: str) -> None:
+    def note(self, message: Message | str) -> None:
         """A choice was made."""
 
-    def warn(self, text: str) -> None:
-        warnings.warn(redact(text), StreamclustWarning, stacklevel=2)
+    def warn(self, message: Message | str) -> None:
+        warnings.warn(StreamclustWarning(Message.of(message)), stacklevel=2)
 
     def advance(self, stage: str, rows: int | None = None, share: float | None = None) -> None:
         """A stage has begun, or has covered `rows`, which are `share` of all."""
@@ -26,22 +26,22 @@ class Listener:
 
 
 class Log(Listener):
-    """Keeps each note and warning, redacted, and passes it on the first time."""
+    """Keeps each note and warning, and passes it on the first time."""
 
     def __init__(self, onward: Listener) -> None:
-        self.notes: list[str] = []
-        self.warnings: list[str] = []
+        self.notes: list[Message] = []
+        self.warnings: list[Message] = []
         self._onward = onward
 
-    def note(self, text: str) -> None:
-        if (text := redact(text)) not in self.notes:
-            self.notes.append(text)
-            self._onward.note(text)
+    def note(self, message: Message | str) -> None:
+        if (message := Message.of(message)) not in self.notes:
+            self.notes.append(message)
+            self._onward.note(message)
 
-    def warn(self, text: str) -> None:
-        if (text := redact(text)) not in self.warnings:
-            self.warnings.append(text)
-            self._onward.warn(text)
+    def warn(self, message: Message | str) -> None:
+        if (message := Message.of(message)) not in self.warnings:
+            self.warnings.append(message)
+            self._onward.warn(message)
 
     def advance(self, stage: str, rows: int | None = None, share: float | None = None) -> None:
         self._onward.advance(stage, rows, share)

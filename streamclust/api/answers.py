@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 from streamclust.api.calls import Names, column_names, opened_source, running, with_text_options
 from streamclust.engine.categories import refuse_categories
-from streamclust.engine.choice import Scores
 from streamclust.errors import OptionError, OutputError
 from streamclust.io import Source, atomic_output, check_output, open_source
 from streamclust.io.outputs import PathLike
@@ -17,6 +16,7 @@ from streamclust.model.guards import guard_other_output
 from streamclust.model.state import State
 from streamclust.options import ASSIGN_OPTIONS, STORED_OPTIONS, Options
 from streamclust.options.declare import parsed, whole_number
+from streamclust.selection.choice import Scores
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -5,11 +5,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from streamclust.engine.memory import using_affordable_threads
+from streamclust.core.threads import using_affordable_threads
 from streamclust.errors import ModelFileError
 from streamclust.feedback import Log, listener, logged
 from streamclust.io import Source, open_source
 from streamclust.io.opening.behind import existing_files, files_behind
+from streamclust.messages.message import Message
 from streamclust.methods import SIZE_NOTE
 from streamclust.model.records import is_file
 from streamclust.model.state import State
@@ -39,7 +40,7 @@ def with_messages(state: State, log: Log) -> State:
 
 def with_method_messages(state: State, log: Log) -> State:
     """Likewise, but only the method's notes last. An ingest's others tell of that one run."""
-    notes = [note for note in log.notes if note.startswith(SIZE_NOTE)]
+    notes = [note for note in log.notes if str(note).startswith(SIZE_NOTE)]
     return _with_messages(state, notes, log.warnings)
 
 
@@ -70,6 +71,6 @@ def with_text_options(keywords: Mapping[str, Any], state: State) -> dict[str, An
     return {**keywords, **stored}
 
 
-def _with_messages(state: State, notes: Sequence[str], warnings: Sequence[str]) -> State:
-    lasting = [note for note in state.notes if not note.startswith(SIZE_NOTE)]
+def _with_messages(state: State, notes: Sequence[Message], warnings: Sequence[Message]) -> State:
+    lasting = [note for note in state.notes if not str(note).startswith(SIZE_NOTE)]
     return replace(state, notes=tuple(dict.fromkeys([*lasting, *notes])), warnings=tuple(warnings))

@@ -17,21 +17,21 @@ from streamclust.api.calls import (
     with_text_options,
 )
 from streamclust.arrays import LARGEST_VALUE, Floats, Ints
-from streamclust.engine.choice import Choice
-from streamclust.engine.identity import Changes
+from streamclust.core.summary import Summary
 from streamclust.feedback import logged
 from streamclust.io.outputs import PathLike, real_path
 from streamclust.jobs.assign import Assignment, assign
 from streamclust.jobs.checkpoints import as_far_as_it_got, may_be_refused
 from streamclust.jobs.cluster import recluster
 from streamclust.model.guards import check_model_output, guard_model_output, guard_other_output
+from streamclust.model.ids import Changes
 from streamclust.model.locking import locked_if_shared
 from streamclust.model.overview import overview
 from streamclust.model.records import Record
 from streamclust.model.state import State
 from streamclust.model.store import save_state
 from streamclust.options import INGEST_OPTIONS, RECLUSTER_OPTIONS, Options
-from streamclust.summary import Summary
+from streamclust.selection.choice import Choice
 
 if TYPE_CHECKING:
     from streamclust.jobs.ingest import IngestReport
@@ -185,11 +185,11 @@ class Model(Answers):
     @property
     def notes(self) -> list[str]:
         """Each choice that was made, with the option that changes it."""
-        return list(self.state.notes)
+        return list(map(str, self.state.notes))
 
     @property
     def warnings(self) -> list[str]:
-        return list(self.state.warnings)
+        return list(map(str, self.state.warnings))
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""

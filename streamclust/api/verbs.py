@@ -26,7 +26,7 @@ from streamclust.io.outputs import PathLike, real_path
 from streamclust.jobs.assign import assign, with_measured
 from streamclust.jobs.fit import fit_source
 from streamclust.jobs.inspect import inspect_for_fit
-from streamclust.limits import UNLIMITED
+from streamclust.machine.limits import UNLIMITED
 from streamclust.model.container import read_header
 from streamclust.model.guards import check_model_output, guard_model_output, guard_other_output
 from streamclust.model.locking import locked

@@ -12,9 +12,9 @@ from streamclust.cli.parameters import (
     sources,
 )
 from streamclust.cli.terminal import Terminal
-from streamclust.notation import number
+from streamclust.messages.notation import number
+from streamclust.messages.wording import counted
 from streamclust.options import ASSIGN_OPTIONS
-from streamclust.wording import counted
 
 if TYPE_CHECKING:
     from streamclust.api import Model

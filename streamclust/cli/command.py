@@ -14,7 +14,8 @@ from streamclust.cli.streams import discard
 from streamclust.cli.terminal import Terminal
 from streamclust.errors import StreamclustError
 from streamclust.feedback import listening
-from streamclust.limits import capping_the_process
+from streamclust.machine.limits import capping_the_process
+from streamclust.messages.message import naming_flags
 from streamclust.options import ASSIGN_OPTIONS
 
 # The commands that explain a model read their files on this machine.
@@ -38,6 +39,7 @@ def command(names: Sequence[str]) -> Callable[[Handler], click.Command]:
             options = {name: parameters.pop(name) for name in names}
             given = {name: value for name, value in options.items() if value is not None}
             with (
+                naming_flags(),
                 _attended(Terminal(as_json, quiet, labels_on_stdout)) as terminal,
                 capping_the_process(),
             ):

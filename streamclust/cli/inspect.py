@@ -7,9 +7,9 @@ import streamclust
 from streamclust.cli.command import command
 from streamclust.cli.parameters import sources
 from streamclust.cli.terminal import Parts, Terminal
-from streamclust.notation import Grid
+from streamclust.messages.notation import Grid
+from streamclust.messages.wording import counted
 from streamclust.options import INSPECT_OPTIONS
-from streamclust.wording import counted
 
 if TYPE_CHECKING:
     from streamclust.io import Inspection

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 import click
 
+from streamclust.messages.redaction import redact
 from streamclust.options import Options, option_names
 from streamclust.options.declare import flag
 from streamclust.options.engine import (
@@ -16,7 +17,6 @@ from streamclust.options.engine import (
     SummaryOptions,
 )
 from streamclust.options.table import ColumnOptions, FormatOptions
-from streamclust.redaction import redact
 
 Handler = Callable[..., None]
 

@@ -4,8 +4,8 @@ import io
 import shutil
 from typing import TextIO
 
-from streamclust.notation import Grid
-from streamclust.wording import printable
+from streamclust.messages.notation import Grid
+from streamclust.messages.wording import printable
 
 _WIDTH_IN_A_PIPE = 160
 

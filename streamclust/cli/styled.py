@@ -12,8 +12,8 @@ from rich.table import Table
 from rich.text import Text
 
 from streamclust.cli.screens import Screen
-from streamclust.notation import Grid
-from streamclust.wording import printable
+from streamclust.messages.notation import Grid
+from streamclust.messages.wording import printable
 
 
 class StyledScreen(Screen):

@@ -7,10 +7,9 @@ import numpy as np
 
 from streamclust.api import Model
 from streamclust.arrays import Ints
-from streamclust.categories import spelled
 from streamclust.cli.terminal import Parts
-from streamclust.model.overview import headline, weight_name
-from streamclust.notation import (
+from streamclust.core.categories import spelled
+from streamclust.messages.notation import (
     Grid,
     as_many_as_fit,
     column_of,
@@ -20,7 +19,8 @@ from streamclust.notation import (
     shortened,
     showing,
 )
-from streamclust.wording import counted
+from streamclust.messages.wording import counted
+from streamclust.model.overview import headline, weight_name
 
 if TYPE_CHECKING:
     from streamclust.jobs.ingest import IngestReport

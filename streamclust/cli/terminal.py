@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 from streamclust.cli.screens import Screen, screen_for
 from streamclust.errors import OutputError
 from streamclust.feedback import Listener
-from streamclust.notation import Grid
-from streamclust.wording import reason
+from streamclust.messages.message import Message
+from streamclust.messages.notation import Grid
+from streamclust.messages.wording import reason
 
 if TYPE_CHECKING:
     from streamclust.api import Model
@@ -29,12 +30,12 @@ class Terminal(Listener):
     def width(self) -> int:
         return self._results.width
 
-    def note(self, text: str) -> None:
+    def note(self, message: Message | str) -> None:
         if not self._quiet:
-            self._aside.line(text, "dim")
+            self._aside.line(str(message), "dim")
 
-    def warn(self, text: str) -> None:
-        self._aside.line(f"Warning: {text}", "yellow")
+    def warn(self, message: Message | str) -> None:
+        self._aside.line(f"Warning: {message}", "yellow")
 
     def fail(self, text: str) -> None:
         self._aside.line(f"Error: {text}", "red")

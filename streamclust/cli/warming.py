@@ -16,7 +16,7 @@ from typing import Any
 
 from streamclust.errors import OptionError
 from streamclust.feedback import listener
-from streamclust.limits import MemoryLimits
+from streamclust.machine.limits import MemoryLimits
 from streamclust.options import Options
 from streamclust.options.engine import CATEGORY_METHODS
 

@@ -6,16 +6,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from streamclust.categories import Categories
-from streamclust.engine.identity import Identified
+from streamclust.core.categories import Categories
+from streamclust.core.space import Space
+from streamclust.core.summary import Summary
 from streamclust.errors import OptionError
 from streamclust.io import Source
+from streamclust.messages.wording import quote
+from streamclust.model.ids import Identified
 from streamclust.options import Options
 from streamclust.options.declare import flag
 from streamclust.options.engine import CATEGORY_METHODS, CATEGORY_WEIGHT, MATCHING
-from streamclust.space import Space
-from streamclust.summary import Summary
-from streamclust.wording import quote
 
 _MANY_UNKNOWN = 0.001  # of the rows
 

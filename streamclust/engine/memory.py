@@ -5,23 +5,19 @@ room for a method) follows from sizes and options alone, reckoned for a fixed nu
 machine then gets as many threads, and its readers as long chunks, as the memory has room for.
 """
 
-import contextlib
 import functools
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from streamclust.io.sizes import release_unused
-from streamclust.kernels.threads import limit_threads, thread_count, using_threads
-from streamclust.limits import MemoryLimits
-from streamclust.methods import lacks_k, load_method
+from streamclust.core.summary import entries_bytes
+from streamclust.core.threads import PLANNED_THREADS, fewer_threads, threads_bytes
+from streamclust.kernels.threads import using_threads
+from streamclust.machine.limits import MemoryLimits
+from streamclust.methods.memory import default_entries, least_method_bytes
 from streamclust.options import Options
 from streamclust.tree.blocks import block_sizes
 
-PLANNED_THREADS = 2  # so that a full plan still lets one thread read while another learns
-_THREAD_BYTES = 4 * 10**6  # for each further one
-_MOST_READING_BYTES = 300 * 10**6  # of a text file on any number of threads
-_DEFAULT_ENTRIES = 4096
-_FEWEST_ENTRIES, _FEWEST_CONDENSED = 256, 1024
+_FEWEST_ENTRIES = 256
 _BATCH_BYTES = (8 << 20, 2 << 20, 1 << 19)  # the sizes of batch that are tried, best first
 
 # The memory that reading takes on the threads in use, given the rows in a batch and in a chunk.
@@ -44,18 +40,6 @@ class Plan(NamedTuple):
     note: str | None = None
 
 
-@contextlib.contextmanager
-def using_affordable_threads(n_jobs: int | None, options: Options) -> Iterator[None]:
-    """As `using_threads`, within the memory. It covers the work that comes before any plan."""
-    with using_threads(n_jobs):
-        if thread_count() > PLANNED_THREADS:
-            available = MemoryLimits.of(options).available
-            # The threads themselves get a share, since each may hold blocks of a file too.
-            room = max(available // 8, (available - _MOST_READING_BYTES) // 2)
-            limit_threads(PLANNED_THREADS + max(0, room) // _THREAD_BYTES)
-        yield
-
-
 def plan_memory(options: Options, width: int, reading_bytes: ReadingBytes, trees: int = 1) -> Plan:
     """The largest plan that fits. `trees` counts the finished trees that are held at once."""
     limits, reading = MemoryLimits.of(options), _by_pace(reading_bytes)
@@ -70,7 +54,7 @@ def plan_memory(options: Options, width: int, reading_bytes: ReadingBytes, trees
     def needed(budget: int, pace: Pace) -> int:
         finished = (trees - 1) * entries_bytes(budget, width)
         scan = finished + reading(pace) + _growing_tree_bytes(budget, width)
-        return max(scan, after_scan(budget, pace) + _least_method_bytes(options, budget, width))
+        return max(scan, after_scan(budget, pace) + least_method_bytes(options, budget, width))
 
     def best_first() -> Iterator[tuple[int, Pace]]:
         budget = wanted
@@ -114,54 +98,6 @@ def spare_bytes(options: Options, held_bytes: int) -> int:
     return MemoryLimits.of(options).planned - held_bytes
 
 
-def method_bytes(options: Options, size: int, width: int, threads: int = PLANNED_THREADS) -> int:
-    """What the method takes for a summary of this size."""
-    with using_threads(threads):
-        return int(load_method(options.method).bytes_needed(size, width, options))
-
-
-def make_room(options: Options, spare: int, needed: Callable[[int], int]) -> None:
-    """Limit the threads of phase 2, which takes `needed(threads)` of the plan's `spare` bytes."""
-    limits = MemoryLimits.of(options)
-
-    def total(threads: int) -> int:
-        return limits.planned - spare + needed(threads) + _threads_bytes(threads)
-
-    threads = next((count for count in _fewer_threads() if total(count) <= limits.available), 1)
-    limits.require(total(threads), can_shrink=True)
-    limit_threads(threads)
-    if 2 * total(threads) > limits.available:  # many readers leave more behind than was planned
-        release_unused()
-
-
-def fewest_for_method(options: Options) -> int:
-    """A summary is never condensed below this: the answer would be too rough to be worth having."""
-    return max(_FEWEST_CONDENSED, 2 * (options.n_clusters or 1))
-
-
-def default_entries(options: Options) -> int:
-    """Some 32 entries for each cluster cost about 1% of squared error; a huge k gets fewer."""
-    if options.eps is not None:  # entries must be narrower than that radius, or it is refused
-        return 4 * _DEFAULT_ENTRIES
-    method, n_clusters = options.method, options.n_clusters or 1
-    # CLARA's time hardly grows with the entries, while PAM and DIANA compare all pairs of them.
-    least = 2 * _DEFAULT_ENTRIES if method == "clara" else _DEFAULT_ENTRIES
-    most = 2 * _DEFAULT_ENTRIES if method in ("pam", "diana") else 1 << 16
-    return max(least, min(32 * n_clusters, most), 4 * n_clusters)
-
-
-def entries_bytes(n_entries: int, width: int) -> int:
-    return n_entries * (24 * width + 48)
-
-
-def _least_method_bytes(options: Options, budget: int, width: int) -> int:
-    if lacks_k(options):
-        return 0
-    fewest = min(budget, fewest_for_method(options))
-    condensed = entries_bytes(budget, width) + method_bytes(options, fewest, width)
-    return min(method_bytes(options, budget, width), condensed)
-
-
 def _growing_tree_bytes(budget: int, width: int) -> int:
     # A block can add over a budget's worth of entries before they are merged.
     entries = entries_bytes(5 * budget // 2, width) + 8 * budget * (width + 32)
@@ -178,14 +114,14 @@ def _pace_here(
     limits: MemoryLimits, planned: Pace, needed: Callable[[Pace], int], least: Callable[[], int]
 ) -> Pace:
     """The quickest that fits on this machine. `least` is what the smallest plan of all needs."""
-    paces = [planned._replace(threads=count) for count in _fewer_threads()]
+    paces = [planned._replace(threads=count) for count in fewer_threads()]
     paces += [paces[-1]._replace(chunk_rows=max(1, planned.batch_rows // n)) for n in (4, 16)]
     # Shorter batches leave the tree as it is, but change how sums over the rows are rounded.
     paces += [paces[-1]._replace(batch_rows=max(1, planned.batch_rows // n)) for n in (4, 16)]
     if needed(planned) > limits.planned:
         raise limits.refusal(needed(planned))
     for pace in paces:
-        if needed(pace) + _threads_bytes(pace.threads) <= limits.available:
+        if needed(pace) + threads_bytes(pace.threads) <= limits.available:
             return pace
     raise limits.refusal(min(map(needed, paces[-5:])), can_shrink=least() <= limits.available)
 
@@ -197,15 +133,3 @@ def _by_pace(reading_bytes: ReadingBytes) -> Callable[[Pace], int]:
             return reading_bytes(pace.batch_rows, pace.chunk_rows)
 
     return reading
-
-
-def _fewer_threads() -> list[int]:
-    """From all that may be used down to one, in few steps: each may cost a look into a file."""
-    counts = [thread_count()]
-    while counts[-1] > 1:
-        counts.append(counts[-1] * 2 // 3)
-    return counts
-
-
-def _threads_bytes(threads: int) -> int:
-    return _THREAD_BYTES * max(0, threads - PLANNED_THREADS)

@@ -5,17 +5,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from streamclust.arrays import Floats
-from streamclust.categories import Categories
+from streamclust.core.categories import Categories
+from streamclust.core.space import SPHERICAL_METRICS, Space, point_width
 from streamclust.engine.categories import matching_stretch, with_matching
 from streamclust.errors import OptionError
+from streamclust.messages.wording import printable
 from streamclust.methods import METHODS, check_method_options, load_method
 from streamclust.options import Options
 from streamclust.options.candidates import Candidates
-from streamclust.space import SPHERICAL_METRICS, Space, point_width
 from streamclust.tree.categorical import CategoryTree
 from streamclust.tree.cftree import CFTree
 from streamclust.tree.settings import TreeSettings
-from streamclust.wording import printable
 
 
 def checked(options: Options) -> Options:

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from streamclust.arrays import Block, Flags, Floats, Rows, as_rows
-from streamclust.categories import Categories, Coded
+from streamclust.arrays import Block, Floats, Rows, select
+from streamclust.core.categories import Categories, Coded
+from streamclust.core.space import to_points
 from streamclust.engine.memory import Pace, ReadingBytes
 from streamclust.errors import InputError
 from streamclust.feedback import listener
@@ -17,10 +18,9 @@ from streamclust.io.background import read_ahead
 from streamclust.io.batches import portions_ahead
 from streamclust.io.categories import coded_reading_bytes, read_coded_batches
 from streamclust.kernels.threads import limit_threads, thread_count, using_threads
+from streamclust.messages.wording import quote
 from streamclust.options import Options
-from streamclust.space import to_points
 from streamclust.tree.cftree import CFTree
-from streamclust.wording import quote
 
 NO_DIRECTION = "(all zeros)"  # counted among the missing, under the cosine metric
 # Batches are planned for points. Coded rows are far narrower, so this many times more are read.
@@ -51,6 +51,7 @@ class Portion:
     batch: Batch  # its `usable` marks the rows that `usable` holds
     usable: Block  # as points, with weights that may be zero
     counts: Counts
+    first_number: int  # what `usable.numbers` calls the batch's first row
 
     @property
     def block(self) -> Block:
@@ -203,16 +204,7 @@ class Scanner:
         weights = np.ones(n_rows) if batch.weights is None else batch.weights
         block = Block(points, weights, np.arange(first, first + n_rows))
         block = block if batch.usable is None else select(block, batch.usable)
-        return Portion(batch, block, Counts(n_rows, n_rows - len(block.rows), missing))
-
-
-def select(block: Block, chosen: Flags) -> Block:
-    if chosen.all():
-        return block
-    places = np.flatnonzero(chosen)
-    return Block(
-        as_rows(block.rows.take(places, axis=0)), block.weights[places], block.numbers[places]
-    )
+        return Portion(batch, block, Counts(n_rows, n_rows - len(block.rows), missing), first)
 
 
 def no_direction(row: int) -> InputError:

@@ -13,9 +13,8 @@ from sklearn.base import (
 from sklearn.utils.metaestimators import available_if
 
 from streamclust.arrays import Floats, Ints
+from streamclust.core.threads import using_affordable_threads
 from streamclust.engine.categories import no_dask
-from streamclust.engine.memory import using_affordable_threads
-from streamclust.engine.phase_two import refined
 from streamclust.engine.planning import with_scale
 from streamclust.errors import InputError, NoRowsError, OptionError
 from streamclust.estimator.fitted import DEFAULT_CLUSTERS, Fitted
@@ -23,6 +22,7 @@ from streamclust.estimator.intake import Intake, checked_weights
 from streamclust.estimator.stream import Stream
 from streamclust.io.opening.collections import is_collection
 from streamclust.methods.pairwise import pairwise_distances
+from streamclust.methods.phase_two import refined
 from streamclust.options import Options
 from streamclust.options.engine import MATCHING
 

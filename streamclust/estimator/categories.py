@@ -8,14 +8,14 @@ import pyarrow as pa
 import scipy.sparse
 
 from streamclust.arrays import Floats
-from streamclust.categories import Categories, Legend
+from streamclust.core.categories import Categories, Legend
 from streamclust.errors import InputError
 from streamclust.io import Layout, Source, open_source
 from streamclust.io.categories import read_coded_batches
 from streamclust.io.choosing.categorical import choose_categories
 from streamclust.io.schemas import is_pandas_index
+from streamclust.messages.wording import quote
 from streamclust.options import Options
-from streamclust.wording import quote
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,9 @@ import dask
 import numpy as np
 
 from streamclust.arrays import Floats
-from streamclust.clustering import Clustering
+from streamclust.core.clustering import Clustering
+from streamclust.core.space import Space
+from streamclust.core.summary import Summary
 from streamclust.engine.scan import Scanner
 from streamclust.errors import InputError, OptionError
 from streamclust.estimator.intake import Intake
@@ -23,8 +25,6 @@ from streamclust.jobs.sharded.passes import Passes
 from streamclust.jobs.sharded.refine import lloyd_steps
 from streamclust.model.records import never
 from streamclust.options import Options
-from streamclust.space import Space
-from streamclust.summary import Summary
 from streamclust.tree.cftree import CFTree
 
 _WEIGHT = "sample_weight"

@@ -11,10 +11,11 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, check_random_state
 
 from streamclust.arrays import Floats, Ints, read_only
-from streamclust.clustering import Clustering
+from streamclust.core.clustering import Clustering
+from streamclust.core.space import Space
+from streamclust.core.summary import Summary
+from streamclust.core.threads import using_affordable_threads
 from streamclust.engine.categories import check_served
-from streamclust.engine.choice import Choice
-from streamclust.engine.memory import using_affordable_threads
 from streamclust.engine.planning import checked
 from streamclust.estimator.results import Result, bring_up_to_date
 from streamclust.estimator.stream import Stream
@@ -22,8 +23,7 @@ from streamclust.io.opening.collections import is_collection
 from streamclust.methods import METHODS, lacks_k
 from streamclust.options import STORED_OPTIONS, Options, option_names
 from streamclust.options.engine import MethodOptions, RunOptions
-from streamclust.space import Space
-from streamclust.summary import Summary
+from streamclust.selection.choice import Choice
 
 DEFAULT_CLUSTERS = 3  # as in scikit-learn
 _OPTIONS = [*STORED_OPTIONS, *option_names(RunOptions)]

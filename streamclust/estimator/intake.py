@@ -9,14 +9,14 @@ import scipy.sparse
 from sklearn.utils import check_array
 
 from streamclust.arrays import LARGEST_VALUE, Floats, Rows, as_rows
-from streamclust.categories import Categories
+from streamclust.core.categories import Categories
 from streamclust.engine.scan import ColumnMeans
 from streamclust.errors import InputError
 from streamclust.estimator.categories import first_layout, read_coded
 from streamclust.io import Layout, choose_columns, open_source, read_batches, to_rows
+from streamclust.messages.wording import quote
 from streamclust.options import Options
 from streamclust.options.engine import MATCHING
-from streamclust.wording import quote
 
 _SLICE_VALUES = 1 << 23
 

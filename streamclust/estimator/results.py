@@ -12,12 +12,10 @@ import numpy as np
 from sklearn.utils.validation import has_fit_parameter
 
 from streamclust.arrays import Block, Ints, as_rows, read_only
-from streamclust.clustering import Clustering
+from streamclust.core.clustering import Clustering
+from streamclust.core.space import Space
+from streamclust.core.summary import Summary
 from streamclust.engine.categories import widened
-from streamclust.engine.choice import Choice
-from streamclust.engine.diagnosis import doubts_about_tree
-from streamclust.engine.identity import Identified, identify
-from streamclust.engine.phase_two import cluster_summary, with_k_chosen
 from streamclust.errors import OptionError
 from streamclust.estimator.stream import Stream
 from streamclust.feedback import listener
@@ -25,9 +23,11 @@ from streamclust.kernels.distances import squared_distances_to
 from streamclust.kernels.groups import group_by, pool
 from streamclust.methods import lacks_k
 from streamclust.methods.means import describe_means
+from streamclust.methods.phase_two import cluster_summary, with_k_chosen
+from streamclust.model.diagnosis import doubts_about_tree
+from streamclust.model.ids import Identified, identify
 from streamclust.options import Options
-from streamclust.space import Space
-from streamclust.summary import Summary
+from streamclust.selection.choice import Choice
 from streamclust.tree.fading import fade_rows
 
 # A full run is due when the stream has doubled, and has grown by this many rows too, unless it

@@ -5,18 +5,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from streamclust.arrays import Block, Floats, Rows, as_rows
-from streamclust.categories import Coded
+from streamclust.arrays import Block, Floats, Rows, as_rows, select
+from streamclust.core.categories import Coded
+from streamclust.core.space import SPHERICAL_METRICS, Space, point_width, to_points
+from streamclust.core.summary import Summary
 from streamclust.engine.memory import plan_memory
 from streamclust.engine.planning import new_tree, space_of
-from streamclust.engine.scan import no_direction, select
+from streamclust.engine.scan import no_direction
 from streamclust.errors import InputError
 from streamclust.estimator.intake import Intake
 from streamclust.estimator.tiny import TinyBatches
 from streamclust.kernels.screening import fingerprint
 from streamclust.options import Options
-from streamclust.space import SPHERICAL_METRICS, Space, point_width, to_points
-from streamclust.summary import Summary
 from streamclust.tree.cftree import CFTree
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from streamclust.arrays import Ints
-from streamclust.notation import (
+from streamclust.messages.notation import (
     Grid,
     as_many_as_fit,
     common_form,
@@ -15,7 +15,7 @@ from streamclust.notation import (
     shortened,
     showing,
 )
-from streamclust.wording import counted
+from streamclust.messages.wording import counted
 
 if TYPE_CHECKING:
     from streamclust.explain.description import Description, Example

@@ -7,7 +7,7 @@ import numpy as np
 
 from streamclust.arrays import Floats, Ints
 from streamclust.io import Batch
-from streamclust.notation import as_json_types
+from streamclust.messages.notation import as_json_types
 
 Item = TypeVar("Item")
 

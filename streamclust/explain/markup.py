@@ -2,7 +2,7 @@
 
 from xml.etree.ElementTree import Element, tostring
 
-from streamclust.wording import printable
+from streamclust.messages.wording import printable
 
 
 def element(tag: str, *children: Element | str, **attributes: object) -> Element:

@@ -3,10 +3,10 @@
 import numpy as np
 
 from streamclust.arrays import Floats, Ints, Rows, as_rows
+from streamclust.core.space import Space
+from streamclust.core.summary import Summary
 from streamclust.kernels.jit import kernel
 from streamclust.kernels.vectors import CHUNK, fma, load, store
-from streamclust.space import Space
-from streamclust.summary import Summary
 
 
 class Moments:

@@ -14,15 +14,15 @@ import pyarrow as pa
 
 from streamclust.arrays import Floats, Ints, Rows, read_only
 from streamclust.engine.scan import Counts, Portion
-from streamclust.engine.silhouette import row_weight
 from streamclust.explain.leaders import Leaders, kept_values
 from streamclust.explain.moments import wrapped
 from streamclust.explain.passes import labelled
 from streamclust.explain.shapes import Blame, shapes_of
 from streamclust.io import Source, check_labels
+from streamclust.messages.notation import common_form
 from streamclust.model.state import State
-from streamclust.notation import common_form
 from streamclust.options import Options
+from streamclust.selection.silhouette import row_weight
 
 _SLIGHT_SHARE, _SLIGHT_ROWS = 0.01, 3  # a cluster under this share of the mean one, or so few rows
 _MOST_REASONS, _WORTH_NAMING = 3, 0.25  # of the first reason's part in the strangeness

@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element
 from streamclust.explain.markup import as_html, element
 from streamclust.explain.pictures.chart import Chart
 from streamclust.explain.pictures.svg import draw
-from streamclust.notation import Grid
+from streamclust.messages.notation import Grid
 
 # Every rule is under one class, so that a notebook's own page is left as it is.
 _STYLE = """

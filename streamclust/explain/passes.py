@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 
 from streamclust.arrays import Floats, Ints
-from streamclust.engine.diagnosis import doubts_about_rows
 from streamclust.engine.scan import Counts, Portion
 from streamclust.feedback import listener
 from streamclust.io import Source
 from streamclust.jobs.assign import label_points, scanner_for
+from streamclust.model.diagnosis import doubts_about_rows
 from streamclust.model.state import State
 from streamclust.options import Options
 

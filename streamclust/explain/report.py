@@ -15,13 +15,13 @@ from streamclust.explain.pictures.gallery import Gallery
 from streamclust.explain.score_table import score_grid, verdict
 from streamclust.explain.scoring import model_scores
 from streamclust.io import Source
+from streamclust.messages.notation import Grid, shortened, showing
+from streamclust.messages.wording import counted, listing
 from streamclust.methods import METHODS
 from streamclust.model.overview import headline
 from streamclust.model.state import State
-from streamclust.notation import Grid, shortened, showing
 from streamclust.options import STORED_OPTIONS, Options
 from streamclust.options.declare import flag
-from streamclust.wording import counted, listing
 
 _EXAMPLES, _OUTLIERS = 3, 10
 _ALWAYS_SHOWN = ("method", "metric", "scale", "missing")  # of the options
@@ -58,7 +58,7 @@ def _title(state: State) -> str:
 def _opening(state: State) -> Iterator[Element]:
     yield element("p", headline(state))
     for warning in state.warnings:
-        yield element("p", warning, class_="warning")
+        yield element("p", str(warning), class_="warning")
 
 
 def _sections(state: State, gallery: Gallery, outliers: Outliers | None) -> Iterator[Element]:
@@ -79,7 +79,7 @@ def _sections(state: State, gallery: Gallery, outliers: Outliers | None) -> Iter
     for kind in ("dendrogram", "reachability"):
         if gallery.has(kind):
             yield section(kind.capitalize(), pictures(gallery.charts(kind)))
-    notes = element("ul", *(element("li", note) for note in state.notes))
+    notes = element("ul", *(element("li", str(note)) for note in state.notes))
     yield section("Choices of the fit", notes, table(_option_grid(state)))
 
 

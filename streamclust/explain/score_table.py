@@ -3,8 +3,8 @@
 import math
 from collections.abc import Sequence
 
-from streamclust.engine.choice import Choice, Scores
-from streamclust.notation import Grid, column_of, share, showing
+from streamclust.messages.notation import Grid, column_of, share, showing
+from streamclust.selection.choice import Choice, Scores
 
 SCORE_NAMES = {
     "bic": "BIC",

@@ -6,14 +6,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from streamclust.arrays import LARGEST_VALUE, Floats, Ints, as_rows
-from streamclust.engine.choice import Scores
+from streamclust.core.space import Space, to_points
+from streamclust.core.summary import Summary
 from streamclust.engine.planning import checked, space_for
-from streamclust.engine.scores import score
 from streamclust.errors import InputError
 from streamclust.model.state import State
 from streamclust.options import Options
-from streamclust.space import Space, to_points
-from streamclust.summary import Summary
+from streamclust.selection.choice import Scores
+from streamclust.selection.scores import score
 
 
 def scores(

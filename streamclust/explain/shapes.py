@@ -10,12 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from streamclust.arrays import Floats, Ints, Rows, read_only
+from streamclust.core.summary import Summary
 from streamclust.kernels.distances import dot
 from streamclust.kernels.groups import group_by
 from streamclust.kernels.jit import kernel
 from streamclust.kernels.threads import run_split
 from streamclust.kernels.vectors import CHUNK, load, padded, store
-from streamclust.summary import Summary
 
 _MOST_DIRECTIONS, _MOST_VALUES = 16, 1 << 21  # for a cluster, and for all of them together
 # Shares of the variance that is usual within a cluster. Without them, a column that barely moves

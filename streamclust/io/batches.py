@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from streamclust.arrays import LARGEST_VALUE, Flags, Floats, Ints, Rows, as_rows
-from streamclust.categories import Legend
+from streamclust.core.categories import Legend
 from streamclust.errors import InputError
 from streamclust.io.background import read_ahead
 from streamclust.io.buffers import Recycler

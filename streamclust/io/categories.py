@@ -16,7 +16,7 @@ from streamclust.io.layout import Layout
 from streamclust.io.schemas import is_bare
 from streamclust.io.source import Source
 from streamclust.io.values import plain, without_views
-from streamclust.wording import counted, quote
+from streamclust.messages.wording import counted, quote
 
 _CELL_BYTES = 128  # a value as Arrow holds it in a few batches, and at worst as a Python object
 

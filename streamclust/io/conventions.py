@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from streamclust.errors import InputError
-from streamclust.wording import quote
+from streamclust.messages.wording import quote
 
 # So many files are searched for a decimal mark. To open them all would slow a source of many.
 SAMPLED_FILES = 8

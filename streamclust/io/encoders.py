@@ -10,7 +10,7 @@ import pyarrow as pa
 from streamclust.feedback import listener
 from streamclust.io.buffers import text_array
 from streamclust.io.values import NUMBER, TEXT, TIME, kind_of
-from streamclust.wording import listing
+from streamclust.messages.wording import listing
 
 Encoder = Callable[[pa.Table], None]
 

@@ -12,6 +12,7 @@ from streamclust.arrays import Floats
 from streamclust.errors import InputError
 from streamclust.io.buffers import to_arrow, to_numpy
 from streamclust.io.conventions import Currency
+from streamclust.io.faults import no_such_column, wrong_encoding
 from streamclust.io.gather import Columns
 from streamclust.io.layout import Layout
 from streamclust.io.schemas import as_arrow_holds, decimal_mark, numbered_names
@@ -27,7 +28,7 @@ from streamclust.io.values import (
     as_vectors,
     kind_of,
 )
-from streamclust.wording import counted, no_such_column, quote, wrong_encoding
+from streamclust.messages.wording import counted, quote
 
 # Integers and floats, which need no conversion.
 _READY = frozenset(pa.from_numpy_dtype(np.dtype(code)).id for code in "bBhHiIqQefd")

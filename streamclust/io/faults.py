@@ -1,14 +1,15 @@
-"""Turn a library's error in reading into a message that names the file."""
+"""The errors that readers share. Each names the file."""
 
 import contextlib
+import difflib
 import lzma
 import tokenize
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
 
 from streamclust.errors import InputError, StreamclustError
-from streamclust.wording import reason
+from streamclust.messages.wording import listing, quote, reason
 
 _READ_FAULTS = (
     OSError,
@@ -47,3 +48,17 @@ def _stand_in(error: Exception) -> OSError | None:
     Dask runs a task again if the cause is an `OSError`.
     """
     return OSError(reason(error)) if isinstance(error, OSError) else None
+
+
+def no_such_column(name: str, known: Sequence[str], place: str) -> InputError:
+    folded = {other.casefold(): other for other in known}
+    nearest = difflib.get_close_matches(name.casefold(), folded, n=1)
+    hint = f"Did you mean {quote(folded[nearest[0]])}?" if nearest else f"It has {listing(known)}."
+    return InputError(f"{place} has no column {quote(name)}. {hint}")
+
+
+def wrong_encoding(name: str, encoding: str = "UTF-8") -> InputError:
+    return InputError(
+        f"{name} is not {encoding} text. Name its encoding, as in --encoding cp1252, or its "
+        "format with --format."
+    )

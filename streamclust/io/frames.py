@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from streamclust.arrays import Rows, as_rows
 from streamclust.errors import InputError
+from streamclust.io.faults import no_such_column
 from streamclust.io.gather import Columns
 from streamclust.io.inputs import Request
 from streamclust.io.layout import Layout
@@ -24,7 +25,7 @@ from streamclust.io.values import (
     plain,
     vector_lengths,
 )
-from streamclust.wording import listing, no_such_column, quote
+from streamclust.messages.wording import listing, quote
 
 
 def to_rows(batch: Any, names: Sequence[str] | None = None) -> tuple[Rows, list[str] | None]:

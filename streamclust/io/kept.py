@@ -8,9 +8,10 @@ import pyarrow as pa
 from streamclust.errors import InputError
 from streamclust.feedback import listener
 from streamclust.io.buffers import to_numpy
+from streamclust.io.faults import no_such_column
 from streamclust.io.source import Source
 from streamclust.io.values import plain, plain_type, without_views
-from streamclust.wording import no_such_column, printable, quote, reason
+from streamclust.messages.wording import printable, quote, reason
 
 
 def kept_fields(source: Source, keep: Sequence[str]) -> list[pa.Field]:

@@ -21,7 +21,7 @@ from streamclust.io.outputs import PathLike, atomic_output, check_output, report
 from streamclust.io.privacy import PUBLIC, Privacy
 from streamclust.io.source import Source
 from streamclust.kernels.threads import holding_a_core, thread_count
-from streamclust.wording import printable, quote
+from streamclust.messages.wording import printable, quote
 
 if TYPE_CHECKING:
     from streamclust.io.batches import Batch

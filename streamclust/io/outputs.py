@@ -15,7 +15,7 @@ from streamclust.io.formats.readers import format_by_name
 from streamclust.io.opening.finding import is_hidden
 from streamclust.io.opening.remote import is_url, matches
 from streamclust.io.privacy import PUBLIC, Privacy, allowed_mode, privacy_of, restrict
-from streamclust.wording import printable, reason
+from streamclust.messages.wording import printable, reason
 
 PathLike = str | os.PathLike[str]
 

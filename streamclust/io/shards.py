@@ -18,9 +18,9 @@ from streamclust.io.files import FileInput, Snapshot
 from streamclust.io.inputs import Input
 from streamclust.io.opening.objects import open_object
 from streamclust.io.source import Source
+from streamclust.messages.wording import printable
 from streamclust.options import option_names
 from streamclust.options.table import FormatOptions
-from streamclust.wording import printable
 
 _ONE_SHARD_BYTES = 8 * 10**6
 MOST_BYTES = 10**9  # in a shard: a second or two of work, which is all that a lost worker costs

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from streamclust import scheduling
 from streamclust.arrays import Flags
 from streamclust.errors import InputError, NoRowsError
 from streamclust.io.background import ordered_map
@@ -18,7 +17,8 @@ from streamclust.io.conventions import Conventions, Currency
 from streamclust.io.inputs import CHUNK_BYTES, CHUNKS_IN_FLIGHT, Chunk, Input, Request
 from streamclust.io.layout import MAX_COLUMNS
 from streamclust.io.schemas import is_bare
-from streamclust.wording import counted, quote
+from streamclust.machine import scheduling
+from streamclust.messages.wording import counted, quote
 
 # Files below this size are opened and decoded several at a time, each by one thread.
 _SMALL_FILE_BYTES = 2 << 20

@@ -9,9 +9,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from streamclust.arrays import Flags, Floats, Ints, Rows
-from streamclust.clustering import Clustering, Measures
+from streamclust.core.clustering import Clustering, Measures
+from streamclust.core.space import Space
 from streamclust.engine.categories import keep_off_dask
-from streamclust.engine.diagnosis import doubts_about_rows
 from streamclust.engine.memory import plan_reading
 from streamclust.engine.scan import Counts, Scanner
 from streamclust.errors import InputError
@@ -20,9 +20,9 @@ from streamclust.io import LabelWriter, Source, check_labels
 from streamclust.io.labels import goes_to_folder
 from streamclust.io.outputs import PathLike
 from streamclust.io.privacy import privacy_of
+from streamclust.model.diagnosis import doubts_about_rows
 from streamclust.model.state import State
 from streamclust.options import Options
-from streamclust.space import Space
 
 
 @dataclass(frozen=True)

@@ -6,24 +6,24 @@ from dataclasses import replace
 from typing import Any
 
 from streamclust.arrays import Block
+from streamclust.core.space import SPHERICAL_METRICS
 from streamclust.engine.categories import check_served, widened
-from streamclust.engine.diagnosis import (
-    doubts_about_clusters,
-    doubts_about_removal,
-    doubts_about_scale,
-)
-from streamclust.engine.identity import Identified, identify
 from streamclust.engine.memory import require_memory, spare_bytes
-from streamclust.engine.phase_two import cluster_summary, refined, with_k_chosen
 from streamclust.engine.planning import check_starts, checked
 from streamclust.errors import OptionError
 from streamclust.feedback import listener
 from streamclust.jobs.stored_options import changed_options
+from streamclust.methods.phase_two import cluster_summary, refined, with_k_chosen
+from streamclust.model.diagnosis import (
+    doubts_about_clusters,
+    doubts_about_removal,
+    doubts_about_scale,
+)
+from streamclust.model.ids import Identified, identify
 from streamclust.model.state import State
 from streamclust.options import option_names
 from streamclust.options.candidates import Candidates
 from streamclust.options.engine import MethodOptions, RunOptions
-from streamclust.space import SPHERICAL_METRICS
 
 _DECIDING = [*option_names(MethodOptions), "metric", "p"]  # what the clusters depend on
 

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from streamclust.core.space import point_width
 from streamclust.engine.categories import keep_off_dask
-from streamclust.engine.diagnosis import describe_missing, doubts_about_rows, doubts_about_tree
 from streamclust.engine.memory import Plan, plan_memory
 from streamclust.engine.planning import checked, new_tree, scale_notes, with_scale
 from streamclust.engine.scan import Scanner, require_rescannable
@@ -14,13 +14,14 @@ from streamclust.io import Source, check_labels, choose_columns
 from streamclust.io.outputs import PathLike
 from streamclust.io.privacy import privacy_of
 from streamclust.jobs.steps import Steps
+from streamclust.messages.message import Message
+from streamclust.messages.notation import as_json_types
 from streamclust.methods import METHODS
+from streamclust.model.diagnosis import describe_missing, doubts_about_rows, doubts_about_tree
 from streamclust.model.records import never, record_of, unless_downloaded_twice
 from streamclust.model.state import Learned, State
-from streamclust.notation import as_json_types
 from streamclust.options import Options
 from streamclust.options.engine import MATCHING
-from streamclust.space import point_width
 
 
 def fit_source(
@@ -123,8 +124,8 @@ def conclude_scan(state: State, source: Source) -> None:
 def with_notes_renewed(state: State, earlier: State) -> State:
     """The note on missing values counts all rows, and not only those of the `earlier` state."""
     stale = _missing_notes(earlier)
-    lasting = [note for note in state.notes if note not in stale]
-    return replace(state, notes=(*lasting, *_missing_notes(state)))
+    lasting = [note for note in state.notes if note.text(True) not in stale]
+    return replace(state, notes=(*lasting, *map(Message.of, _missing_notes(state))))
 
 
 def _missing_notes(state: State) -> list[str]:

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
+from streamclust.core.summary import Summary
 from streamclust.engine.scan import Counts
-from streamclust.summary import Summary
 from streamclust.tree.cftree import CFTree
 from streamclust.tree.spread import Spread
 

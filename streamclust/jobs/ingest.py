@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from streamclust.engine.identity import Changes
-from streamclust.engine.memory import entries_bytes, spare_bytes
+from streamclust.core.summary import entries_bytes
+from streamclust.engine.memory import spare_bytes
 from streamclust.errors import OptionError
 from streamclust.feedback import listener
 from streamclust.io import Input, Source
@@ -18,11 +18,12 @@ from streamclust.jobs.cluster import with_clusters
 from streamclust.jobs.fit import conclude_scan, with_notes_renewed
 from streamclust.jobs.ingest_steps import TREES_HELD, IngestSteps
 from streamclust.jobs.novelty import Novelty
+from streamclust.messages.wording import counted, quote
+from streamclust.model.ids import Changes
 from streamclust.model.ledger import Ledger
 from streamclust.model.records import Record, is_file, record_of
 from streamclust.model.state import State
 from streamclust.options import Options
-from streamclust.wording import counted, quote
 
 _SCALE_DRIFT = 3.0  # the factor by which a column's spread may move before it is mentioned
 

@@ -7,24 +7,24 @@ from typing import Any
 
 import numpy as np
 
-from streamclust.engine.diagnosis import doubts_about_tree
-from streamclust.engine.memory import entries_bytes, require_memory
+from streamclust.core.summary import Summary, entries_bytes
+from streamclust.engine.memory import require_memory
 from streamclust.errors import InputError
 from streamclust.feedback import listener
 from streamclust.jobs.cluster import recluster
 from streamclust.jobs.fit import with_notes_renewed
 from streamclust.jobs.grown import append_entries
 from streamclust.jobs.stored_options import spelled
+from streamclust.messages.wording import listing
+from streamclust.model.diagnosis import doubts_about_tree
 from streamclust.model.ledger import Ledger
 from streamclust.model.records import Record
 from streamclust.model.state import Learned, State
 from streamclust.options import Options
 from streamclust.options.declare import flag
 from streamclust.options.engine import MATCHING
-from streamclust.summary import Summary
 from streamclust.tree.categorical import CategoryTree
 from streamclust.tree.spread import Spread
-from streamclust.wording import listing
 
 _MUST_AGREE = ("metric", "p", "scale", "column_weights", "weight", "half_life", "category_weight")
 

@@ -11,15 +11,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamclust.arrays import Block, Floats, Ints, read_only
-from streamclust.categories import Coded
+from streamclust.arrays import Block, Floats, Ints, read_only, select
+from streamclust.core.categories import Coded
+from streamclust.core.space import Space
+from streamclust.core.summary import Summary
 from streamclust.engine.categories import widened
-from streamclust.engine.identity import Identified
-from streamclust.engine.scan import select
 from streamclust.kernels.distances import squared_distances_to
 from streamclust.kernels.nearest import nearest_and_squared, nearest_centers
-from streamclust.space import Space
-from streamclust.summary import Summary
+from streamclust.model.ids import Identified
 from streamclust.tree.cftree import CFTree
 from streamclust.tree.condense import condense
 from streamclust.tree.nodes import evenly

@@ -101,7 +101,7 @@ class _NoCache(NullCache):  # type: ignore[misc]
 
 def _before_compiling() -> None:
     # Imported here, so that it is not among the sources that name a kernel's folder.
-    from streamclust.limits import require_room_to_compile
+    from streamclust.machine.limits import require_room_to_compile
 
     require_room_to_compile()
     listener().compiling()

@@ -14,7 +14,7 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclust.cgroup import cpu_limit
+from streamclust.machine.cgroup import cpu_limit
 
 # Waking a thread costs about as much as this many multiply-adds.
 _WORK_PER_THREAD = 4_000_000

@@ -9,7 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from streamclust.arrays import Floats, read_only
-from streamclust.clustering import Clustering
+from streamclust.core.clustering import Clustering
+from streamclust.core.space import EARTH_RADIUS_KM, Space
+from streamclust.core.summary import Summary
 from streamclust.kernels.threads import run_split, thread_count
 from streamclust.methods import LINKAGES_OF_MEANS
 from streamclust.methods.dissimilarities import as_dissimilarities
@@ -27,8 +29,6 @@ from streamclust.methods.pairwise import (
     squared_distances_among,
 )
 from streamclust.options import Options
-from streamclust.space import EARTH_RADIUS_KM, Space
-from streamclust.summary import Summary
 
 _WIDE = 32  # with more columns, a matrix is faster than measuring distances anew
 _SPARE_MEMORY = 1 / 6  # the share of --memory that a matrix may take merely to save time

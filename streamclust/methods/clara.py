@@ -11,10 +11,13 @@ import functools
 import numpy as np
 
 from streamclust.arrays import Ints, read_only
-from streamclust.clustering import Clustering
+from streamclust.core.clustering import Clustering
+from streamclust.core.space import Space
+from streamclust.core.summary import Summary
 from streamclust.errors import OptionError
 from streamclust.kernels.nearest import nearest_centers
 from streamclust.kernels.threads import thread_count, using_threads
+from streamclust.machine.scheduling import this_worker
 from streamclust.methods import pam
 from streamclust.methods.medians import in_standard_order, resume
 from streamclust.methods.medoids.nearby import recentered, recentering_bytes
@@ -24,9 +27,6 @@ from streamclust.methods.medoids.scheduling import check_scheduler, map_tasks
 from streamclust.methods.medoids.search import best_medoids, cheapest, search_bytes
 from streamclust.methods.medoids.sites import Sites, describe_medoids, strip_bytes
 from streamclust.options import Options
-from streamclust.scheduling import this_worker
-from streamclust.space import Space
-from streamclust.summary import Summary
 
 __all__ = ["Refiner", "bytes_needed", "check_options", "cluster", "resume"]
 

@@ -7,15 +7,15 @@ medoids. The best run's medoids are recentred at the end. Cost: m d for a neighb
 import numpy as np
 
 from streamclust.arrays import Ints
-from streamclust.clustering import Clustering
+from streamclust.core.clustering import Clustering
+from streamclust.core.space import Space
+from streamclust.core.summary import Summary
 from streamclust.methods.medians import in_standard_order, resume
 from streamclust.methods.medoids.nearby import recentered, recentering_bytes
 from streamclust.methods.medoids.refine import Refiner, refining_bytes
 from streamclust.methods.medoids.search import cheapest, default_runs, shuffled_by
 from streamclust.methods.medoids.sites import Sites, describe_medoids, strip_bytes
 from streamclust.options import Options
-from streamclust.space import Space
-from streamclust.summary import Summary
 
 __all__ = ["Refiner", "bytes_needed", "cluster", "resume"]
 

@@ -10,14 +10,14 @@ from dataclasses import replace
 import numpy as np
 
 from streamclust.arrays import read_only
-from streamclust.clustering import Clustering, nearest_anchors
+from streamclust.core.clustering import Clustering, nearest_anchors
+from streamclust.core.space import Space
+from streamclust.core.summary import Summary
 from streamclust.methods.density.bubbles import Bubbles, as_distances, as_length, bytes_for_bubbles
 from streamclust.methods.density.levels import LEAST_ROWS
 from streamclust.methods.density.outcome import describe_dense
 from streamclust.methods.density.radius import dense_groups
 from streamclust.options import Options
-from streamclust.space import Space
-from streamclust.summary import Summary
 
 
 def cluster(summary: Summary, space: Space, options: Options) -> Clustering:

@@ -15,7 +15,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from streamclust.arrays import Floats, Ints, read_only
-from streamclust.clustering import Clustering
+from streamclust.core.clustering import Clustering
+from streamclust.core.space import Space
+from streamclust.core.summary import Summary
 from streamclust.kernels.jit import inline, kernel
 from streamclust.kernels.threads import run_split, thread_count
 from streamclust.methods.dissimilarities import as_dissimilarities
@@ -23,8 +25,6 @@ from streamclust.methods.hierarchy.cut import cut
 from streamclust.methods.hierarchy.dendrogram import Merges
 from streamclust.methods.pairwise import pairwise_distances, scratch_bytes
 from streamclust.options import Options
-from streamclust.space import Space
-from streamclust.summary import Summary
 
 _TIE = 1e-11  # gains that differ by less than this share of the diameter are equal
 _WORN = 1e-3  # a sum that subtraction has brought to this share of itself is added up anew

@@ -9,15 +9,15 @@ from dataclasses import replace
 import numpy as np
 
 from streamclust.arrays import Block, Floats, Ints
-from streamclust.clustering import Clustering
+from streamclust.core.clustering import Clustering
+from streamclust.core.space import Space
+from streamclust.core.summary import Summary
 from streamclust.kernels.gaussians import to_probabilities
 from streamclust.methods import kmeans
 from streamclust.methods.mixtures.components import Components, Family
 from streamclust.methods.mixtures.em import Mixture, without_blends
 from streamclust.methods.mixtures.starts import best_start, most_components
 from streamclust.options import Options
-from streamclust.space import Space
-from streamclust.summary import Summary
 
 _FINE = 1e-5  # the least gain per row and step
 # Rows that an entry counts for in the BIC. With more, the penalty would sink below the error of the

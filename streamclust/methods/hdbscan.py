@@ -4,13 +4,13 @@ It is DBSCAN at every radius at once: a spanning tree over mutual reachability, 
 stable clusters are taken. Cost: that of `spanning_tree`.
 """
 
-from streamclust.clustering import Clustering
+from streamclust.core.clustering import Clustering
+from streamclust.core.space import Space
+from streamclust.core.summary import Summary
 from streamclust.methods.density.bubbles import bytes_for_bubbles
 from streamclust.methods.density.levels import LEAST_ROWS, all_levels, default_size
 from streamclust.methods.density.stability import most_stable
 from streamclust.options import Options
-from streamclust.space import Space
-from streamclust.summary import Summary
 
 
 def cluster(summary: Summary, space: Space, options: Options) -> Clustering:

@@ -10,12 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from streamclust.arrays import Floats, Ints, Rows
+from streamclust.core.space import Space
+from streamclust.core.summary import Summary
 from streamclust.kernels.groups import group_by, pool
 from streamclust.kernels.jit import kernel
 from streamclust.kernels.threads import run_split
 from streamclust.methods.medians import expected_gaps
-from streamclust.space import Space
-from streamclust.summary import Summary
 
 _WEIGHT, _SUM, _LOW, _HIGH = range(4)  # what a bin holds; the sum is of gaps from the origin
 _BYTES = 1 << 26  # bins get coarser to keep to this

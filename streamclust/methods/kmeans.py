@@ -11,7 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from streamclust.arrays import Block, Floats, read_only
-from streamclust.clustering import Clustering
+from streamclust.core.clustering import Clustering
+from streamclust.core.space import Space
+from streamclust.core.summary import Summary
 from streamclust.kernels.groups import group_by, pool
 from streamclust.kernels.nearest import nearest_and_squared
 from streamclust.methods import load_method
@@ -20,8 +22,6 @@ from streamclust.methods.lloyd import Lloyd
 from streamclust.methods.means import describe_means
 from streamclust.methods.seeding import draw_several, starting_centers
 from streamclust.options import Options
-from streamclust.space import Space
-from streamclust.summary import Summary
 
 _DEPTH = 5
 _FEWEST_COARSE, _COARSE_PER_CLUSTER = 512, 10  # entries

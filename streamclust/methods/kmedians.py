@@ -11,7 +11,9 @@ from dataclasses import replace
 import numpy as np
 
 from streamclust.arrays import Block, Flags, Floats, Ints, read_only
-from streamclust.clustering import Clustering
+from streamclust.core.clustering import Clustering
+from streamclust.core.space import Space
+from streamclust.core.summary import Summary
 from streamclust.methods import load_method
 from streamclust.methods.histograms import Histograms, histogram_bytes
 from streamclust.methods.medians import (
@@ -27,8 +29,6 @@ from streamclust.methods.medoids.swaps import ROUNDING, Assignment
 from streamclust.methods.pairwise import pairwise_distances
 from streamclust.methods.seeding import starting_centers
 from streamclust.options import Options
-from streamclust.space import Space
-from streamclust.summary import Summary
 
 __all__ = ["bytes_needed", "cluster", "refine", "resume"]
 

@@ -9,15 +9,15 @@ one centre at a time in another place. A Lloyd step costs m k d, for d indicator
 import numpy as np
 
 from streamclust.arrays import read_only
-from streamclust.clustering import Clustering
+from streamclust.core.clustering import Clustering
+from streamclust.core.space import Space
+from streamclust.core.summary import Summary
 from streamclust.kernels.distances import squared_distances_to
 from streamclust.methods import kmeans
 from streamclust.methods.kmeans import resume
 from streamclust.methods.lloyd import Lloyd
 from streamclust.methods.seeding import draw
 from streamclust.options import Options
-from streamclust.space import Space
-from streamclust.summary import Summary
 
 __all__ = ["bytes_needed", "cluster", "resume"]
 

@@ -10,6 +10,7 @@ import copy
 import numpy as np
 
 from streamclust.arrays import Flags, Floats, Ints, read_only
+from streamclust.core.space import Space
 from streamclust.kernels.distances import dot, squared_distance
 from streamclust.kernels.jit import inline, kernel
 from streamclust.kernels.nearest import EXACT, find_nearest
@@ -23,7 +24,6 @@ from streamclust.kernels.vectors import (
     store,
     store_whole,
 )
-from streamclust.space import Space
 
 _MOST_STEPS = 1000
 

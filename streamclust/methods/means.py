@@ -1,11 +1,11 @@
 """Describe clusters whose centres are means."""
 
 from streamclust.arrays import Floats, Ints, read_only
-from streamclust.clustering import Clustering
+from streamclust.core.clustering import Clustering
+from streamclust.core.space import Space
+from streamclust.core.summary import Summary
 from streamclust.kernels.distances import squared_distances_to
 from streamclust.kernels.groups import group_by, pool
-from streamclust.space import Space
-from streamclust.summary import Summary
 
 
 def describe_means(

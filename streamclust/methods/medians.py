@@ -8,15 +8,15 @@ from typing import NamedTuple
 import numpy as np
 
 from streamclust.arrays import Floats, Ints, read_only
-from streamclust.clustering import Clustering
+from streamclust.core.clustering import Clustering
+from streamclust.core.space import Space
+from streamclust.core.summary import Summary
 from streamclust.kernels.distances import squared_distance, squared_distances_to
 from streamclust.kernels.groups import group_by, pool
 from streamclust.kernels.jit import kernel
 from streamclust.kernels.threads import run_split
 from streamclust.kernels.vectors import CHUNK, fma, load, store
 from streamclust.options import Options
-from streamclust.space import Space
-from streamclust.summary import Summary
 
 _WEISZFELD_STEPS = 8
 _EVEN = 1e-12  # weights that differ by a smaller share balance

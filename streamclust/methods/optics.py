@@ -9,7 +9,9 @@ from dataclasses import replace
 import numpy as np
 
 from streamclust.arrays import Floats, Ints
-from streamclust.clustering import Clustering
+from streamclust.core.clustering import Clustering
+from streamclust.core.space import Space
+from streamclust.core.summary import Summary
 from streamclust.errors import OptionError
 from streamclust.methods.density.bubbles import Bubbles, bytes_for_bubbles
 from streamclust.methods.density.levels import (
@@ -23,8 +25,6 @@ from streamclust.methods.density.radius import dense_groups
 from streamclust.methods.density.stability import most_stable
 from streamclust.methods.density.valleys import valleys
 from streamclust.options import Options
-from streamclust.space import Space
-from streamclust.summary import Summary
 
 
 def cluster(summary: Summary, space: Space, options: Options) -> Clustering:

@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from streamclust.arrays import Floats, Rows, read_only
+from streamclust.core.space import Space
 from streamclust.kernels.jit import inline, kernel
 from streamclust.kernels.threads import run_ranges, threads_for
 from streamclust.kernels.vectors import CHUNK, chunk_of, load, store
 from streamclust.methods.panels import PANEL, add_gap, as_panels
-from streamclust.space import Space
 
 _TILE_ROWS = 4
 _STRIP_ROWS = 64  # the fewest rows in a kernel call

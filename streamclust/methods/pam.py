@@ -11,7 +11,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from streamclust.arrays import LARGEST_VALUE, Floats, Ints
-from streamclust.clustering import Clustering
+from streamclust.core.clustering import Clustering
+from streamclust.core.space import Space
+from streamclust.core.summary import Summary
 from streamclust.errors import InputError, OptionError, StreamclustWarning
 from streamclust.kernels.threads import using_threads
 from streamclust.methods.dissimilarities import as_dissimilarities
@@ -21,8 +23,6 @@ from streamclust.methods.medoids.search import best_medoids, search_bytes
 from streamclust.methods.medoids.sites import Sites, describe_medoids, strip_bytes
 from streamclust.options import Options
 from streamclust.options.candidates import Candidates
-from streamclust.space import Space
-from streamclust.summary import Summary
 
 __all__ = ["Medoids", "Refiner", "bytes_needed", "cluster", "pam", "resume"]
 

@@ -3,13 +3,13 @@
 import numpy as np
 
 from streamclust.arrays import Floats, Ints, as_rows, read_only
+from streamclust.core.space import Space, to_points
+from streamclust.core.summary import Summary
 from streamclust.kernels.distances import squared_distance
 from streamclust.kernels.jit import kernel
 from streamclust.kernels.nearest import nearest_and_squared
 from streamclust.methods import load_method
 from streamclust.options import Options
-from streamclust.space import Space, to_points
-from streamclust.summary import Summary
 
 _DRAWN_ONE_BY_ONE = 256
 

@@ -20,7 +20,7 @@ from streamclust.io import atomic_output
 from streamclust.io.buffers import to_arrow, to_numpy
 from streamclust.io.outputs import PathLike
 from streamclust.io.privacy import Privacy
-from streamclust.wording import printable, reason
+from streamclust.messages.wording import printable, reason
 
 FORMAT_VERSION = 2
 _VERSION = b"streamclust.format"
@@ -35,7 +35,7 @@ Arrays = dict[str, NDArray[Any]]
 def write_container(
     path: PathLike, header: Mapping[str, Any], arrays: Arrays, privacy: Privacy
 ) -> None:
-    text = json.dumps(header, allow_nan=False).encode()
+    text = json.dumps(header, allow_nan=False, default=lambda message: message.text(True)).encode()
     arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
     metadata = {_VERSION: str(FORMAT_VERSION), _HEADER: text, _CHECKSUM: _checksum(text, arrays)}
     cells = [_as_cell(array) for array in arrays.values()]

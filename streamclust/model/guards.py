@@ -10,10 +10,10 @@ from streamclust.io import Input, Source, check_output, open_source
 from streamclust.io.files import FileInput
 from streamclust.io.formats.readers import format_by_name
 from streamclust.io.outputs import PathLike, real_path
+from streamclust.messages.wording import counted, printable
 from streamclust.model.container import is_model
 from streamclust.model.records import Record
 from streamclust.model.store import load_ledger
-from streamclust.wording import counted, printable
 
 _REMEDY = "Choose another name, or give --overwrite."
 

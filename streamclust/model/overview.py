@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from streamclust.clustering import Clustering
+from streamclust.core.clustering import Clustering
+from streamclust.messages.notation import number, share
+from streamclust.messages.wording import counted
 from streamclust.model.state import State
-from streamclust.notation import number, share
-from streamclust.wording import counted
 
 
 def headline(state: State) -> str:
@@ -47,8 +47,8 @@ def overview(state: State, scans: int) -> dict[str, Any]:
             "weight": state.noise_weight,
             "n_entries": int((clustering.entry_labels < 0).sum()),
         },
-        "notes": list(state.notes),
-        "warnings": list(state.warnings),
+        "notes": list(map(str, state.notes)),
+        "warnings": list(map(str, state.warnings)),
         "clusters": _clusters(state),
         **({"k_choice": state.choice.to_dict()} if state.choice else {}),
     }

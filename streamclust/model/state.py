@@ -4,18 +4,18 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from streamclust.arrays import Floats
-from streamclust.clustering import Clustering
-from streamclust.engine.choice import Choice
-from streamclust.engine.identity import Identified
-from streamclust.engine.memory import entries_bytes
+from streamclust.core.clustering import Clustering
+from streamclust.core.space import Space
+from streamclust.core.summary import Summary, entries_bytes
 from streamclust.engine.planning import space_of
 from streamclust.engine.scan import Counts
 from streamclust.io import Layout
 from streamclust.io.privacy import PUBLIC, Privacy
+from streamclust.messages.message import Message
+from streamclust.model.ids import Identified
 from streamclust.model.records import Record
 from streamclust.options import Options
-from streamclust.space import Space
-from streamclust.summary import Summary
+from streamclust.selection.choice import Choice
 from streamclust.tree.cftree import CFTree
 
 
@@ -37,8 +37,8 @@ class State:
     clusters: Identified | None = None
     choice: Choice | None = None  # how k was picked, if it was
     medoid_values: dict[int, dict[str, Any]] = field(default_factory=dict)  # kept columns, by row
-    notes: tuple[str, ...] = ()
-    warnings: tuple[str, ...] = ()
+    notes: tuple[Message, ...] = ()
+    warnings: tuple[Message, ...] = ()
     # While an ingest is under way, `clusters` are those from before it, and `partial` is `learned`
     # with the start of one more file. Keeping both lets that file turn out to be bad.
     ingesting: bool = False

@@ -7,22 +7,23 @@ from typing import Any
 import numpy as np
 
 from streamclust.arrays import Block
-from streamclust.categories import Categories
-from streamclust.clustering import Clustering
-from streamclust.engine.choice import Choice
-from streamclust.engine.identity import Identified
+from streamclust.core.categories import Categories
+from streamclust.core.clustering import Clustering
+from streamclust.core.screened import Screened
+from streamclust.core.summary import Summary
 from streamclust.engine.scan import Counts
-from streamclust.engine.screened import Screened
 from streamclust.io import Layout
 from streamclust.io.outputs import PathLike, real_path
 from streamclust.io.privacy import privacy_of
+from streamclust.messages.message import Message
 from streamclust.model.container import Arrays, read_container, read_header, write_container
 from streamclust.model.formats import format_1
+from streamclust.model.ids import Identified
 from streamclust.model.records import Record
 from streamclust.model.state import Learned, State
 from streamclust.options import STORED_OPTIONS, TEXT_OPTIONS, Options
 from streamclust.options.candidates import Candidates
-from streamclust.summary import Summary
+from streamclust.selection.choice import Choice
 from streamclust.tree.categorical import CategoryTree
 from streamclust.tree.cftree import CFTree
 from streamclust.tree.settings import TreeSettings
@@ -67,8 +68,8 @@ def load_state(path: PathLike) -> State:
         clusters=header["clusters"] and _unpack_clusters(header["clusters"], arrays),
         choice=Choice.from_dict(header["choice"]) if header["choice"] else None,
         medoid_values={int(row): values for row, values in header["medoid_values"].items()},
-        notes=tuple(header["notes"]),
-        warnings=tuple(header["warnings"]),
+        notes=tuple(map(Message.of, header["notes"])),
+        warnings=tuple(map(Message.of, header["warnings"])),
         ingesting=header["ingesting"],
         partial=header["partial"] and _unpack_learned(header["partial"], "partial.", arrays),
         copies=header["copies"],

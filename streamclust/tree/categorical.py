@@ -8,8 +8,8 @@ for, and `settings.stretch` has a factor for each column of a coded row.
 import numpy as np
 
 from streamclust.arrays import Block, Floats, as_rows
-from streamclust.categories import Categories, Coded, canonical
-from streamclust.summary import Summary
+from streamclust.core.categories import Categories, Coded, canonical
+from streamclust.core.summary import Summary
 from streamclust.tree.cftree import CFTree
 from streamclust.tree.settings import TreeSettings
 from streamclust.tree.spread import Spread

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from streamclust.arrays import Block, Floats, Ints, Rows
-from streamclust.categories import Categories
+from streamclust.core.categories import Categories
+from streamclust.core.summary import Summary, merge_in_place, row_keys
 from streamclust.errors import InputError
-from streamclust.summary import Summary, merge_in_place, row_keys
 from streamclust.tree.blocks import BlockBuffer
 from streamclust.tree.condense import NEIGHBOURHOOD, merge_cheapest, plan_merges
 from streamclust.tree.divide import Division

@@ -7,11 +7,11 @@ cheapest merges over all neighbourhoods are then made. Cost: about 64 distances 
 import numpy as np
 
 from streamclust.arrays import Floats, Ints
+from streamclust.core.summary import Summary, merge_in_place
 from streamclust.kernels.distances import squared_distance
 from streamclust.kernels.groups import group_by
 from streamclust.kernels.jit import inline, kernel
 from streamclust.kernels.threads import run_balanced
-from streamclust.summary import Summary, merge_in_place
 from streamclust.tree.nodes import subdivide
 from streamclust.tree.rule import AUTOMATIC, strain
 

@@ -8,10 +8,10 @@ costs two passes over the piece's rows.
 import numpy as np
 
 from streamclust.arrays import Block, Floats, Ints
+from streamclust.core.summary import Summary
 from streamclust.kernels.jit import kernel
 from streamclust.kernels.threads import run_balanced, run_split
 from streamclust.kernels.vectors import padded
-from streamclust.summary import Summary
 from streamclust.tree.cut import cut
 from streamclust.tree.insert import Misfits, sort_by_nearest
 from streamclust.tree.moments import (

@@ -3,7 +3,7 @@
 import numpy as np
 
 from streamclust.arrays import Block, Ints
-from streamclust.summary import Summary
+from streamclust.core.summary import Summary
 
 _FADED = 1e-4  # of a fresh row's weight: an entry below it gives its place back
 

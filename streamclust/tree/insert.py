@@ -10,13 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from streamclust.arrays import Block, Floats, Ints, Rows
+from streamclust.core.summary import Summary, scaled_sum
 from streamclust.kernels.distances import squared_distance
 from streamclust.kernels.groups import sort_into_groups
 from streamclust.kernels.jit import inline, kernel
 from streamclust.kernels.nearest import find_nearest
 from streamclust.kernels.threads import run_balanced, run_split, threads_for
 from streamclust.kernels.vectors import padded
-from streamclust.summary import Summary, scaled_sum
 from streamclust.tree.moments import (
     added_error,
     commit,

@@ -6,6 +6,7 @@ Sums are taken about a point near the group, in float64, so that a far origin lo
 import numpy as np
 
 from streamclust.arrays import Block, Floats, Ints
+from streamclust.core.summary import Summary, scaled_sum
 from streamclust.kernels.distances import squared_distance
 from streamclust.kernels.jit import inline
 from streamclust.kernels.vectors import (
@@ -19,7 +20,6 @@ from streamclust.kernels.vectors import (
     store_whole,
     total,
 )
-from streamclust.summary import Summary, scaled_sum
 
 # Rows of the scratch array that holds a group's moments.
 ORIGIN, SUMS, SQUARES = range(3)

@@ -3,8 +3,8 @@
 import numpy as np
 
 from streamclust.arrays import LARGEST_VALUE, Floats
+from streamclust.core.summary import Summary
 from streamclust.errors import InputError
-from streamclust.summary import Summary
 from streamclust.tree.spread import Spread
 
 _SMALLEST_RANGE = 1 / LARGEST_VALUE

@@ -169,7 +169,7 @@ def test_a_container_too_small_to_compile_in_is_named(monkeypatch, tmp_path):
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "cache"))
     script = """if True:
         import numpy
-        from streamclust import cgroup
+        from streamclust.machine import cgroup
         from streamclust.kernels.screening import all_in_range
         cgroup.memory_limit = lambda: 200 * 10**6
         all_in_range(numpy.ones((1, 1)))

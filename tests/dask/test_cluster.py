@@ -11,7 +11,8 @@ import pytest
 from distributed import Client, WorkerPlugin, get_task_stream
 
 import streamclust
-from streamclust import InputError, OptionError, scheduling
+from streamclust import InputError, OptionError
+from streamclust.machine import scheduling
 from tests.support import blobs, identical, write
 
 ROWS = blobs(60_000)[0]

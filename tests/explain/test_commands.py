@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 import streamclust
 from streamclust.cli import main
-from streamclust.notation import Grid, column_of
+from streamclust.messages.notation import Grid, column_of
 from tests.support import blobs, write
 
 FLIGHTS = Path(__file__).parents[2] / "datasets" / "flights.parquet"

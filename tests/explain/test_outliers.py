@@ -4,8 +4,8 @@ import pytest
 import streamclust
 from streamclust import StreamclustWarning
 from streamclust.arrays import as_rows
+from streamclust.core.summary import Summary
 from streamclust.explain.shapes import shapes_of
-from streamclust.summary import Summary
 from tests.support import as_table, blobs
 
 

@@ -22,7 +22,7 @@ import streamclust
 from streamclust.errors import InputError, StreamclustError
 from streamclust.io import open_source
 from streamclust.io.opening import web
-from streamclust.redaction import redact, redact_quoted
+from streamclust.messages.redaction import redact, redact_quoted
 
 SECRET = "hunter2"
 

@@ -93,7 +93,7 @@ def test_its_unfinished_ingest_resumes(tmp_path):
     with logged() as log:
         path = shutil.copy(fixture("-checkpoint"), tmp_path)
         summary = streamclust.ingest(path, data).summary
-    assert any("Resuming" in note and "65,536" in note for note in log.notes)
+    assert any("Resuming" in note and "65,536" in note for note in map(str, log.notes))
     assert summary.weights.sum() == 100_900
     assert np.average(summary.means[:, 0], weights=summary.weights) == pytest.approx(504)
 

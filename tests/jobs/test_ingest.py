@@ -20,7 +20,7 @@ class Interrupter(Listener):
         self.batches, self.notes = batches, []
 
     def note(self, text):
-        self.notes.append(text)
+        self.notes.append(str(text))
 
     def advance(self, stage, rows=None, share=None):
         self.batches -= bool(rows) or stage == "Clustering"

@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 
 import streamclust
-from streamclust import cgroup
-from streamclust.engine.memory import plan_memory, using_affordable_threads
+from streamclust.core.threads import using_affordable_threads
+from streamclust.engine.memory import plan_memory
 from streamclust.errors import OptionError, StreamclustWarning
 from streamclust.kernels.threads import thread_count
-from streamclust.limits import capping_the_process
+from streamclust.machine import cgroup
+from streamclust.machine.limits import capping_the_process
 from streamclust.options import Options
 from tests.support import blobs, identical, write
 
@@ -69,7 +70,7 @@ def test_the_lowest_limit_above_a_group_counts(
 @pytest.fixture
 def confine(monkeypatch):
     """Set the container's limit in megabytes, but let this large process compile."""
-    monkeypatch.setattr("streamclust.limits.require_room_to_compile", lambda: None)
+    monkeypatch.setattr("streamclust.machine.limits.require_room_to_compile", lambda: None)
     return lambda size: monkeypatch.setattr(cgroup, "memory_limit", lambda: size and size * 10**6)
 
 

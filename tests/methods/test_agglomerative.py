@@ -7,13 +7,13 @@ from scipy.spatial.distance import pdist, squareform
 from sklearn.metrics.pairwise import haversine_distances
 
 from streamclust.arrays import as_rows
+from streamclust.core.space import EARTH_RADIUS_KM, Space, to_points
+from streamclust.core.summary import Summary
 from streamclust.errors import OptionError
 from streamclust.methods.agglomerative import agnes, hierarchy
 from streamclust.methods.hierarchy import scans
 from streamclust.options import Options
 from streamclust.options.engine import LINKAGES
-from streamclust.space import EARTH_RADIUS_KM, Space, to_points
-from streamclust.summary import Summary
 
 OF_DISTANCES = ["single", "complete", "average", "weighted"]
 each_linkage = pytest.mark.parametrize("linkage", LINKAGES)

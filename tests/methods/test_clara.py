@@ -9,14 +9,14 @@ import numpy as np
 import pytest
 from distributed import Client, LocalCluster, get_task_stream
 
-from streamclust import scheduling
+from streamclust.core.space import Space
+from streamclust.core.summary import Summary
 from streamclust.errors import OptionError
 from streamclust.kernels.threads import using_threads
+from streamclust.machine import scheduling
 from streamclust.methods import clara, pam
 from streamclust.methods.medoids.sampling import sample_entries
 from streamclust.options import Options
-from streamclust.space import Space
-from streamclust.summary import Summary
 
 SPACE = Space(np.ones(3))
 SUMMARY = Summary.of_rows(np.random.default_rng(0).normal(size=(2000, 3)), np.arange(2000) % 7 + 1)

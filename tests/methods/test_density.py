@@ -13,14 +13,14 @@ from sklearn.metrics import adjusted_rand_score
 import streamclust
 from streamclust import Birch, OptionError
 from streamclust.arrays import as_rows
+from streamclust.core.space import EARTH_RADIUS_KM, Space
+from streamclust.core.summary import Summary
 from streamclust.kernels.filtering import nearest_of_many
 from streamclust.kernels.nearest import nearest_centers
 from streamclust.methods import load_method
 from streamclust.methods.density.bubbles import Bubbles
 from streamclust.methods.hierarchy.spanning_tree import Reach, span_reach
 from streamclust.options import Options
-from streamclust.space import EARTH_RADIUS_KM, Space
-from streamclust.summary import Summary
 from tests.support import blobs, grow, same_partition, write
 
 methods = pytest.mark.parametrize("method", ["dbscan", "optics", "hdbscan"])

@@ -5,10 +5,10 @@ from hypothesis import strategies as st
 from scipy.cluster.hierarchy import cophenet, is_monotonic, is_valid_linkage
 from scipy.spatial.distance import pdist, squareform
 
+from streamclust.core.space import Space
+from streamclust.core.summary import Summary
 from streamclust.methods.diana import diana, hierarchy
 from streamclust.options import Options
-from streamclust.space import Space
-from streamclust.summary import Summary
 
 quickly = settings(derandomize=True, deadline=None, max_examples=40)
 seeds = st.integers(0, 10**6)

@@ -12,11 +12,11 @@ from sklearn.mixture import GaussianMixture
 import streamclust
 from streamclust import Birch, OptionError, StreamclustWarning
 from streamclust.arrays import Block, as_rows
+from streamclust.core.space import Space
+from streamclust.core.summary import Summary
 from streamclust.kernels.threads import using_threads
 from streamclust.methods import gmm
 from streamclust.options import Options
-from streamclust.space import Space
-from streamclust.summary import Summary
 from tests.support import blobs, grow, same_partition, write
 
 shapes = pytest.mark.parametrize("covariance", ["full", "diagonal", "spherical"])

@@ -6,11 +6,11 @@ from scipy.cluster.hierarchy import dendrogram, fcluster, is_monotonic
 from sklearn.metrics import adjusted_rand_score
 
 from streamclust.arrays import Block, as_rows
+from streamclust.core.space import Space, to_points
+from streamclust.core.summary import Summary
 from streamclust.methods import load_method
 from streamclust.options import Options
 from streamclust.options.engine import LINKAGES
-from streamclust.space import Space, to_points
-from streamclust.summary import Summary
 from streamclust.tree.cftree import CFTree, TreeSettings
 
 each_hierarchy = pytest.mark.parametrize("name", [*LINKAGES, "diana"])

@@ -5,10 +5,10 @@ from hypothesis import strategies as st
 from sklearn.cluster import KMeans
 
 from streamclust import Birch
+from streamclust.core.space import Space
+from streamclust.core.summary import Summary
 from streamclust.methods import kmeans
 from streamclust.options import Options
-from streamclust.space import Space
-from streamclust.summary import Summary
 from tests.support import blobs, same_partition, squared_error
 
 EIGHT_POINTS = [(1, 3), (3, 3), (4, 3), (5, 3), (1, 2), (4, 2), (1, 1), (2, 1)]

@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
 from streamclust.arrays import Block, as_rows
+from streamclust.core.space import Space
+from streamclust.core.summary import Summary
 from streamclust.methods import kmedians
 from streamclust.options import Options
-from streamclust.space import Space
-from streamclust.summary import Summary
 
 
 def manhattan(width):

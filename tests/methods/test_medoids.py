@@ -9,13 +9,13 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics.pairwise import haversine_distances
 
 from streamclust.arrays import Block, as_rows
+from streamclust.core.space import EARTH_RADIUS_KM, Space, to_points
+from streamclust.core.summary import Summary
 from streamclust.kernels.threads import using_threads
 from streamclust.methods import load_method
 from streamclust.methods.medians import describe_centers
 from streamclust.methods.medoids.bounds import Bounds
 from streamclust.options import Options
-from streamclust.space import EARTH_RADIUS_KM, Space, to_points
-from streamclust.summary import Summary
 
 MEDOID_METHODS = ["pam", "clara", "clarans"]
 METHODS = [*MEDOID_METHODS, "kmedians"]

@@ -4,9 +4,9 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics.pairwise import haversine_distances
 
 from streamclust.arrays import as_rows
+from streamclust.core.space import EARTH_RADIUS_KM, Space, to_points
 from streamclust.kernels.threads import using_threads
 from streamclust.methods.pairwise import pairwise_distances
-from streamclust.space import EARTH_RADIUS_KM, Space, to_points
 
 POWERS = [("euclidean", 2.0), ("manhattan", 1.0), ("minkowski", 3.5)]
 

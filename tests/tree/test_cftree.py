@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import pdist
 
 from streamclust.arrays import Block, as_rows
+from streamclust.core.summary import Summary
 from streamclust.errors import InputError
 from streamclust.kernels.threads import using_threads
-from streamclust.summary import Summary
 from streamclust.tree.condense import condense
 from tests.support import blobs, grow, identical
 

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from streamclust.arrays import Floats, Ints
-from streamclust.notation import column_of
+from streamclust.messages.notation import column_of
 
 WIDTH, LETTER = 840, 7  # in pixels: of a large chart, and about that of a letter
 INK, FAINT, NOISE, ACCENT = "#22262b", "#e3e5e8", "#a9adb3", "#2f6fb5"

@@ -3,10 +3,10 @@
 import numpy as np
 
 from streamclust.arrays import Floats, Ints
-from streamclust.engine.choice import Choice
 from streamclust.explain.pictures.chart import ACCENT, WARM, Axis, Chart, Dots, Lines
 from streamclust.explain.score_table import SCORE_NAMES
-from streamclust.notation import number
+from streamclust.messages.notation import number
+from streamclust.selection.choice import Choice
 
 _SIZE = (350, 170)
 _WIDE_RANGE = 20  # times the smallest k; a wider range gets a logarithmic axis

@@ -9,7 +9,7 @@ from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.figure import Figure
 
 from streamclust.explain.pictures.chart import FAINT, INK, Boxes, Chart, Dots, Lines, Mark
-from streamclust.wording import printable
+from streamclust.messages.wording import printable
 
 _PIXELS_PER_INCH, _POINTS_PER_PIXEL = 96, 0.75
 _MARGINS = (90, 70)  # around each chart, in pixels

@@ -6,8 +6,8 @@ from streamclust.arrays import Flags, Floats, Ints
 from streamclust.explain.leaders import ranked
 from streamclust.explain.pictures.chart import WIDTH, Axis, Chart, Dots, Labels, colours_of
 from streamclust.explain.pictures.plane import Plane
+from streamclust.messages.notation import number, share
 from streamclust.model.state import State
-from streamclust.notation import number, share
 
 _SIZE = (WIDTH, 560)
 _MOST_DOTS, _MOST_LABELS = 10_000, 150

@@ -7,9 +7,9 @@ import numpy as np
 
 from streamclust.arrays import Floats
 from streamclust.errors import OptionError
+from streamclust.io.faults import no_such_column
+from streamclust.messages.notation import shortened
 from streamclust.model.state import State
-from streamclust.notation import shortened
-from streamclust.wording import no_such_column
 
 _SPARE_DIRECTIONS, _ITERATIONS = 10, 6  # of the subspace iteration
 _MOST_NAMED_COLUMNS = 40

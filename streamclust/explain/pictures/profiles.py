@@ -15,7 +15,7 @@ from streamclust.explain.pictures.chart import (
     Labels,
     blend,
 )
-from streamclust.notation import column_of, number, shortened
+from streamclust.messages.notation import column_of, number, shortened
 
 _MOST_ROWS, _MOST_COLUMNS = 25, 12
 _NARROWEST_CELL, _WIDEST_CELL, _CELL_HEIGHT = 70, 140, 24  # in pixels

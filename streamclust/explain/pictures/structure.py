@@ -3,11 +3,11 @@
 import numpy as np
 
 from streamclust.arrays import Floats, Ints, read_only
-from streamclust.engine.screened import Screened
+from streamclust.core.screened import Screened
 from streamclust.explain.pictures.chart import INK, WIDTH, Axis, Boxes, Chart, Dots, Lines
+from streamclust.messages.notation import number
 from streamclust.methods.hierarchy.dendrogram import branches
 from streamclust.model.state import State
-from streamclust.notation import number
 
 _SIZE = (WIDTH, 320)
 _FEWEST_BRANCHES, _MOST_BRANCHES, _MOST_NAMED = 48, 280, 24

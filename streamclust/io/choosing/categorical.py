@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from streamclust.categories import CODES, FLAGS, TEXTS, Categories, Value, canonical
+from streamclust.core.categories import CODES, FLAGS, TEXTS, Categories, Value, canonical
 from streamclust.errors import InputError
 from streamclust.io.buffers import to_arrow
 from streamclust.io.categories import encoded
@@ -20,8 +20,8 @@ from streamclust.io.layout import Layout
 from streamclust.io.schemas import is_bare, is_untyped
 from streamclust.io.source import Source
 from streamclust.io.values import EMPTY, NUMBER, TEXT, kind_of, plain_type
+from streamclust.messages.wording import listing, quote
 from streamclust.options import Options
-from streamclust.wording import listing, quote
 
 _MOST_WIDTH = 16_384
 # Room for values that the first rows lack: for some in each column, and for two whole columns.

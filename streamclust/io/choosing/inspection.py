@@ -7,8 +7,8 @@ from streamclust.io.choosing.survey import FEWEST_SAMPLE_ROWS, Tally, survey
 from streamclust.io.schemas import is_untyped
 from streamclust.io.source import Source
 from streamclust.io.values import EMPTY, NUMBER, TEXT, kind_of
+from streamclust.messages.wording import printable
 from streamclust.options.table import ColumnOptions
-from streamclust.wording import printable
 
 
 @dataclass(frozen=True)

@@ -23,14 +23,15 @@ from streamclust.io.choosing.roles import (
 )
 from streamclust.io.choosing.survey import FEWEST_SAMPLE_ROWS, Tally, sample_rows, survey
 from streamclust.io.choosing.suspects import suspect_columns
+from streamclust.io.faults import wrong_encoding
 from streamclust.io.layout import MAX_WIDTH, Layout
 from streamclust.io.schemas import is_bare, is_untyped
 from streamclust.io.source import Source
 from streamclust.io.spelling import looks_like_number
 from streamclust.io.values import EMPTY, NUMBER, TEXT, TIME, VECTOR, kind_of
+from streamclust.messages.wording import counted, listing, quote
 from streamclust.options.declare import flag
 from streamclust.options.table import ColumnOptions
-from streamclust.wording import counted, listing, quote, wrong_encoding
 
 _COMPARED_FILES = 8  # a look at every file's columns would slow a source of many
 _STRAY_SHARE = 0.1  # more words than this make a column text

@@ -9,10 +9,11 @@ import pyarrow as pa
 
 from streamclust.arrays import Floats
 from streamclust.errors import OptionError
+from streamclust.io.faults import no_such_column
 from streamclust.io.schemas import is_pandas_index
 from streamclust.io.source import Source
+from streamclust.messages.wording import listing
 from streamclust.options.table import ColumnOptions
-from streamclust.wording import listing, no_such_column
 
 _IDENTIFIER_ENDINGS = {"id", "ids", "uuid", "guid"}
 _IDENTIFIERS = {"index", "idx", "row", "rowid", "rownames", "row number", "row num"}

@@ -4,7 +4,7 @@ import numpy as np
 
 from streamclust.arrays import Floats, Rows
 from streamclust.io.choosing.roles import name_words
-from streamclust.wording import listing, quote
+from streamclust.messages.wording import listing, quote
 
 _FEWEST_ROWS = 50
 _MOST_COLUMNS = 128  # among more, no pair or single column weighs much

@@ -10,7 +10,7 @@ import pyarrow as pa
 from streamclust.io.buffers import to_flags
 from streamclust.io.spelling import BLANKS, cell_text, number_pattern
 from streamclust.io.values import CellError
-from streamclust.wording import quote
+from streamclust.messages.wording import quote
 
 NAME_THE_MARK = "Name the decimal mark with --decimal . or --decimal ,"
 DOUBT = f"may hold a decimal mark or a thousands separator. {NAME_THE_MARK}"

@@ -25,7 +25,7 @@ from streamclust.io.formats.totals import ends_with_a_label, ends_with_totals
 from streamclust.io.inputs import Caveat, Chunk, Request
 from streamclust.io.schemas import untyped_field
 from streamclust.io.values import CellError
-from streamclust.wording import quote
+from streamclust.messages.wording import quote
 
 _HEAD_BYTES = 1 << 16
 _HEAD_LINES = 30

@@ -12,13 +12,14 @@ from itertools import chain, compress, count
 from typing import NamedTuple
 
 from streamclust.errors import InputError
+from streamclust.io.faults import wrong_encoding
 from streamclust.io.formats.decimals import doubtful_columns, find_mark
 from streamclust.io.formats.header import Row, find_header, holds_units
 from streamclust.io.formats.text import MAX_LINE_BYTES
 from streamclust.io.schemas import distinct_names, numbered_names
 from streamclust.io.spelling import BLANKS, looks_like_number
+from streamclust.messages.wording import counted, quote
 from streamclust.options.table import FormatOptions
-from streamclust.wording import counted, quote, wrong_encoding
 
 _DELIMITERS = "\t;|,"  # the first wins a tie, and a comma may be a decimal mark
 _SAMPLE_LINES = 200

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from streamclust.errors import InputError
 from streamclust.io.spelling import BLANKS, looks_like_number
+from streamclust.messages.wording import quote
 from streamclust.options.table import ColumnOptions, FormatOptions
-from streamclust.wording import quote
 
 _TOP_ROWS = 20
 _FRACTION = re.compile("[0-9][.,][0-9]")

@@ -17,7 +17,7 @@ from streamclust.io.inputs import CHUNK_BYTES, Chunk, Replay, Request
 from streamclust.io.schemas import distinct_names, table_schema
 from streamclust.io.sizes import release_unused, rows_to_fill, running_bytes
 from streamclust.io.values import TEXT, kind_of
-from streamclust.limits import MemoryLimits
+from streamclust.machine.limits import MemoryLimits
 from streamclust.options.table import FormatOptions
 
 _LARGE_BATCH_BYTES = 8 * CHUNK_BYTES

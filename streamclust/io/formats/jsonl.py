@@ -13,13 +13,14 @@ import pyarrow as pa
 from pyarrow import json as arrow_json
 
 from streamclust.errors import InputError
+from streamclust.io.faults import wrong_encoding
 from streamclust.io.files import File
 from streamclust.io.formats.text import BLOCK_BYTES, Block, TextInput, with_numbers_read
 from streamclust.io.inputs import Caveat, Chunk, Request
 from streamclust.io.schemas import is_untyped, untyped_field
 from streamclust.io.values import CellError
+from streamclust.messages.wording import listing, quote
 from streamclust.options.table import ColumnOptions, FormatOptions
-from streamclust.wording import listing, quote, wrong_encoding
 
 _HEAD_LINES = 2000  # the keys and their types are taken from these
 _SPOT_CHECKS = 8  # lines of a block that are searched for new keys; a rare key would not be used

@@ -8,7 +8,7 @@ from pyarrow import parquet
 from streamclust.io.files import File
 from streamclust.io.formats.thrift import count_column_chunks
 from streamclust.io.sizes import release_unused
-from streamclust.limits import MemoryLimits
+from streamclust.machine.limits import MemoryLimits
 
 _MAGIC = b"PAR1"
 _SMALL_BYTES = 1 << 19  # a footer up to this size fits in the slack of any plan

@@ -29,7 +29,7 @@ from streamclust.io.inputs import (
     measured_bytes,
 )
 from streamclust.io.schemas import table_schema
-from streamclust.limits import UNLIMITED, MemoryLimits
+from streamclust.machine.limits import UNLIMITED, MemoryLimits
 from streamclust.options.table import FormatOptions
 
 _READ_BUFFER_BYTES = 1 << 16  # for each column; a larger page bypasses it

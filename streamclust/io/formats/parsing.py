@@ -16,7 +16,7 @@ from streamclust.io.formats.quotes import check_quotes, without_padding
 from streamclust.io.formats.text import Block
 from streamclust.io.spelling import BLANKS
 from streamclust.io.values import CellError
-from streamclust.wording import counted, quote
+from streamclust.messages.wording import counted, quote
 
 
 def parse_block(

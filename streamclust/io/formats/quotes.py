@@ -10,7 +10,7 @@ from streamclust.io.formats.dialect import Dialect
 from streamclust.io.spelling import looks_like_number
 from streamclust.io.values import CellError
 from streamclust.kernels.jit import kernel
-from streamclust.wording import quote
+from streamclust.messages.wording import quote
 
 _QUOTE, _LINE_FEED, _RETURN, _SPACE = b'"\n\r '
 _NONE, _UNCLOSED, _BADLY_CLOSED, _FULL_LINES = range(4)

@@ -19,13 +19,13 @@ from streamclust.errors import InputError
 from streamclust.io.background import ordered_map
 from streamclust.io.buffers import to_arrow
 from streamclust.io.conventions import Currency
+from streamclust.io.faults import wrong_encoding
 from streamclust.io.files import File, FileInput
 from streamclust.io.inputs import Chunk, Replay, Request
 from streamclust.io.schemas import decimal_mark, is_untyped
 from streamclust.io.spelling import read_spelled
 from streamclust.io.values import CellError
 from streamclust.options.table import FormatOptions
-from streamclust.wording import wrong_encoding
 
 BLOCK_BYTES = 2 << 20
 MAX_LINE_BYTES = 16 << 20

@@ -14,7 +14,7 @@ from streamclust.io.lakehouse import columns
 from streamclust.io.lakehouse.location import DELTA, Contents, Location
 from streamclust.io.lakehouse.reader import as_bits
 from streamclust.io.opening.urls import ARROW_SCHEMES, local_if_possible, public_name, scheme_of
-from streamclust.wording import listing
+from streamclust.messages.wording import listing
 
 # The protocol forbids reading a table that has a reader feature which the reader does not know.
 _FEATURES = {

@@ -27,7 +27,7 @@ from streamclust.io.lakehouse.detection import is_iceberg_metadata
 from streamclust.io.lakehouse.location import ICEBERG, Contents, Location
 from streamclust.io.lakehouse.reader import as_bits
 from streamclust.io.opening.urls import is_url, public_name, scheme_of
-from streamclust.wording import listing
+from streamclust.messages.wording import listing
 
 _HINT = "version-hint.text"
 

@@ -19,8 +19,8 @@ from streamclust.io.lakehouse.location import DELTA, HUDI, ICEBERG, Location
 from streamclust.io.opening.objects import is_instance
 from streamclust.io.opening.remote import Listing
 from streamclust.io.opening.urls import is_url
+from streamclust.messages.wording import reason
 from streamclust.options.table import FormatOptions
-from streamclust.wording import reason
 
 # The name of each format's module and extra, and of its library.
 _EXTRAS = {DELTA: ("delta", "deltalake"), ICEBERG: ("iceberg", "pyiceberg")}

@@ -11,7 +11,7 @@ import pyarrow as pa
 from streamclust.errors import InputError, NoRowsError
 from streamclust.io.inputs import Chunk, Input, Request
 from streamclust.io.opening.objects import check_array, is_instance, open_object
-from streamclust.scheduling import opened
+from streamclust.machine.scheduling import opened
 
 _HEAD_ROWS = 8192  # all that is looked at to choose columns
 

@@ -18,8 +18,8 @@ from streamclust.io.opening.partitions import add_partitions
 from streamclust.io.opening.remote import Listing, fixed_start, list_url
 from streamclust.io.opening.urls import is_url, links, local_if_possible, public_name
 from streamclust.io.source import Source
+from streamclust.messages.wording import listing, printable
 from streamclust.options.table import FormatOptions
-from streamclust.wording import listing, printable
 
 _HIDING = (".", "_")
 

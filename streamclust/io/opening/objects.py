@@ -13,7 +13,7 @@ from streamclust.errors import InputError
 from streamclust.io.inputs import Chunk, Input, Replay, Request, slices
 from streamclust.io.layout import MAX_WIDTH
 from streamclust.io.schemas import array_schema, distinct_names, index_field, table_schema
-from streamclust.wording import counted, quote, reason
+from streamclust.messages.wording import counted, quote, reason
 
 _ROWS_THAT_SHOW_A_TYPE = 1000
 _TINY_VALUES, _MOST_JOINED = 2048, 256  # in a batch; and batches

@@ -18,7 +18,7 @@ from streamclust.io.opening.urls import (
     scheme_of,
     version_of,
 )
-from streamclust.wording import printable
+from streamclust.messages.wording import printable
 
 __all__ = ["Listing", "fixed_start", "is_url", "list_url", "matches", "name_in"]
 

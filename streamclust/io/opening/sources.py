@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from streamclust import scheduling
 from streamclust.io.files import FileInput
 from streamclust.io.inputs import Input
 from streamclust.io.lakehouse.tables import is_table
@@ -14,6 +13,7 @@ from streamclust.io.opening.collections import CollectionInput, is_collection
 from streamclust.io.opening.finding import find_files, find_table_files
 from streamclust.io.opening.objects import open_object
 from streamclust.io.source import Source
+from streamclust.machine import scheduling
 from streamclust.options.engine import RunOptions
 from streamclust.options.table import FormatOptions
 

@@ -5,7 +5,7 @@ import re
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from streamclust.errors import InputError
-from streamclust.wording import printable
+from streamclust.messages.wording import printable
 
 ARROW_SCHEMES = ("s3", "gs", "gcs", "abfs", "abfss", "hdfs")
 WEB_SCHEMES = ("http", "https")

@@ -20,7 +20,7 @@ import urllib3
 from streamclust.io.files import CODECS
 from streamclust.io.formats.readers import format_by_name
 from streamclust.io.opening.urls import public_name, version_of
-from streamclust.redaction import redact_quoted
+from streamclust.messages.redaction import redact_quoted
 
 # The pauses are 0, 0.5, 1, 2 and 4 seconds, or what the server asks for.
 RETRY = urllib3.Retry(

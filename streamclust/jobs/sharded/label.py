@@ -27,8 +27,8 @@ from streamclust.io.shards import Shard
 from streamclust.jobs.assign import Assignment, Labeller
 from streamclust.jobs.sharded.graph import Fold
 from streamclust.jobs.sharded.passes import Passes, detached, pass_bytes
+from streamclust.machine.scheduling import worker_name
 from streamclust.options.table import FormatOptions
-from streamclust.scheduling import worker_name
 
 
 class _Labelled(NamedTuple):

@@ -12,7 +12,7 @@ from dataclasses import replace
 from typing import Any
 
 from streamclust.arrays import Floats, Ints
-from streamclust.engine.memory import entries_bytes
+from streamclust.core.summary import entries_bytes
 from streamclust.engine.scan import ColumnMeans, Scanner
 from streamclust.io import Source, fetch_rows
 from streamclust.io.choosing.survey import Tally, survey

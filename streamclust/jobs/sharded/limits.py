@@ -12,7 +12,7 @@ from typing import Any
 
 from streamclust.errors import OptionError
 from streamclust.feedback import Log, listener, listening
-from streamclust.scheduling import this_worker, worker_name
+from streamclust.machine.scheduling import this_worker, worker_name
 
 _WORKER_BYTES = 230 * 10**6  # with its libraries and cached kernels
 _COMPILER_BYTES = 270 * 10**6  # which a worker that has compiled never gives back

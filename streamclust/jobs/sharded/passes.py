@@ -19,9 +19,9 @@ from streamclust.io.shards import Shard, pack, portable, shard_bytes, split_file
 from streamclust.jobs.sharded.graph import Fold, run_folds
 from streamclust.jobs.sharded.worker import Report
 from streamclust.kernels.threads import thread_count
-from streamclust.limits import MemoryLimits
+from streamclust.machine.limits import MemoryLimits
+from streamclust.machine.scheduling import opened
 from streamclust.options import Options
-from streamclust.scheduling import opened
 
 Result = TypeVar("Result")
 

@@ -7,9 +7,9 @@ methods keep more than sums, so one task makes their passes from end to end.
 import functools
 from dataclasses import replace
 
-from streamclust.clustering import Clustering
-from streamclust.engine.identity import identify
-from streamclust.engine.phase_two import Sift, refined, refined_in_steps
+from streamclust.core.clustering import Clustering
+from streamclust.core.space import Space
+from streamclust.core.summary import Summary
 from streamclust.engine.scan import Scanner
 from streamclust.errors import OptionError
 from streamclust.feedback import listener
@@ -18,10 +18,10 @@ from streamclust.io.shards import Shard, portable
 from streamclust.jobs.sharded.graph import Fold
 from streamclust.jobs.sharded.passes import Passes, detached, pass_bytes
 from streamclust.methods.kmeans import Pooled, moved_to_means, pool_nearest
+from streamclust.methods.phase_two import Sift, refined, refined_in_steps
+from streamclust.model.ids import identify
 from streamclust.model.state import State, loaded_bytes
 from streamclust.options import Options
-from streamclust.space import Space
-from streamclust.summary import Summary
 
 
 def check_refinable_in_partitions(options: Options) -> None:

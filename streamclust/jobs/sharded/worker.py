@@ -15,7 +15,8 @@ from streamclust.errors import OptionError, StreamclustError
 from streamclust.feedback import Listener, listening, logged
 from streamclust.jobs.sharded.limits import within_limit
 from streamclust.kernels.threads import using_threads
-from streamclust.scheduling import worker_name
+from streamclust.machine.scheduling import worker_name
+from streamclust.messages.message import Message
 
 # A pickled `Report` or error, and a pickled value, which is empty after an error.
 Outcome = tuple[bytes, bytes]
@@ -26,11 +27,11 @@ class Report(NamedTuple):
 
     rows_by_input: list[int]
     warnings_by_topic: dict[Hashable, str]
-    notes: list[str]
+    notes: list[Message]
 
 
 class _Silence(Listener):
-    def warn(self, text: str) -> None:
+    def warn(self, message: Message | str) -> None:
         """The client says it, once for all shards."""
 
 

@@ -11,6 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from streamclust.arrays import Floats, Ints
+from streamclust.core.space import EARTH_RADIUS_KM, Space
+from streamclust.core.summary import Summary
 from streamclust.kernels.jit import inline, kernel
 from streamclust.methods.density.neighbours import (
     STRIP_VALUES,
@@ -21,8 +23,6 @@ from streamclust.methods.density.neighbours import (
 from streamclust.methods.hierarchy.dendrogram import Merges
 from streamclust.methods.hierarchy.spanning_tree import NO_OFFSETS, Reach, span_reach
 from streamclust.methods.pairwise import scaled_about_middle
-from streamclust.space import EARTH_RADIUS_KM, Space
-from streamclust.summary import Summary
 
 _MOST_HALVINGS = 1100  # enough to get from any float to any other
 _SLACK = 1 - 1e-12  # so that ten weights of 0.1 make a row

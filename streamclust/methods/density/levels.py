@@ -5,7 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from streamclust.arrays import Floats, Ints
-from streamclust.clustering import Clustering
+from streamclust.core.clustering import Clustering
+from streamclust.core.space import Space
+from streamclust.core.summary import Summary
 from streamclust.errors import OptionError
 from streamclust.feedback import listener
 from streamclust.methods import SIZE_NOTE
@@ -13,8 +15,6 @@ from streamclust.methods.density.bubbles import Bubbles, as_distances
 from streamclust.methods.density.outcome import describe_dense
 from streamclust.methods.hierarchy.dendrogram import Merges
 from streamclust.options import Options
-from streamclust.space import Space
-from streamclust.summary import Summary
 
 LEAST_ROWS = 5  # scikit-learn's default for all these sizes
 _DEFAULT_SHARE = 1 / 800  # of the rows: five of the default budget's entries

@@ -9,11 +9,11 @@ from functools import partial
 import numpy as np
 
 from streamclust.arrays import Floats, Ints, read_only
+from streamclust.core.space import Space
 from streamclust.kernels.jit import inline, kernel
 from streamclust.kernels.threads import run_split, thread_count, threads_for
 from streamclust.methods.hierarchy.spanning_tree import NOT_HELD
 from streamclust.methods.pairwise import pairwise_distances, scratch_bytes
-from streamclust.space import Space
 
 STRIP_VALUES = 1 << 18  # distances that are held at once
 _LEAST_STRIP_ROWS = 128

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from streamclust.arrays import Floats, Ints
-from streamclust.clustering import Clustering
+from streamclust.core.clustering import Clustering
+from streamclust.core.space import Space
+from streamclust.core.summary import Summary
 from streamclust.methods.means import describe_means
-from streamclust.space import Space
-from streamclust.summary import Summary
 
 
 def describe_dense(

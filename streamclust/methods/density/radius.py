@@ -10,6 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from streamclust.arrays import Flags, Floats, Ints
+from streamclust.core.space import Space
+from streamclust.core.summary import Summary
 from streamclust.errors import OptionError
 from streamclust.methods.density.bubbles import (
     Bubbles,
@@ -20,8 +22,6 @@ from streamclust.methods.density.bubbles import (
 from streamclust.methods.hierarchy.dendrogram import Merges, branches
 from streamclust.options import Options
 from streamclust.options.engine import MOST_ENTRIES
-from streamclust.space import Space
-from streamclust.summary import Summary
 
 _MOST_ROWS = 0.98  # the share of the rows whose entries' radius is judged
 # As shares of eps: a radius that is always accepted, one that is if the clusters do not hinge on

@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from streamclust.arrays import Floats, Ints, read_only
-from streamclust.clustering import Clustering
+from streamclust.core.clustering import Clustering
+from streamclust.core.space import Space
+from streamclust.core.summary import Summary
 from streamclust.methods.hierarchy.dendrogram import branches, subtree_sums
 from streamclust.methods.means import describe_means
 from streamclust.options import Options
-from streamclust.space import Space
-from streamclust.summary import Summary
 
 _STRAY_SHARE = 0.05  # of the mean cluster's weight: a lighter branch is stray
 _CLEAR_GAP = 1.5  # groups stand apart if they merge this many times higher than their own parts

@@ -11,10 +11,10 @@ last sum follows from moments where p is 2, and else from histograms. Cost: d fo
 import numpy as np
 
 from streamclust.arrays import Floats, Ints, Rows, read_only
+from streamclust.core.space import Space
+from streamclust.core.summary import Summary
 from streamclust.kernels.jit import kernel
 from streamclust.methods.histograms import Histograms
-from streamclust.space import Space
-from streamclust.summary import Summary
 
 
 class Bounds:

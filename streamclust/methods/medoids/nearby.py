@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from streamclust.arrays import Floats, Ints, Rows, read_only
+from streamclust.core.space import Space
+from streamclust.core.summary import Summary
 from streamclust.kernels.jit import inline, kernel
 from streamclust.methods.medians import Medians, nearest_leaving_none_empty
 from streamclust.methods.medoids.sites import Sites
 from streamclust.methods.medoids.swaps import ROUNDING
-from streamclust.space import Space
-from streamclust.summary import Summary
 
 _TRIED, _MOST_STEPS = 8, 20
 _LEAST_GAIN = 1e-4  # the share of the cost that a step must gain for another to follow

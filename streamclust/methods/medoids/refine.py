@@ -13,7 +13,9 @@ from typing import NamedTuple
 import numpy as np
 
 from streamclust.arrays import Block, Floats, Ints, read_only
-from streamclust.clustering import Clustering
+from streamclust.core.clustering import Clustering
+from streamclust.core.space import Space
+from streamclust.core.summary import Summary
 from streamclust.methods.histograms import histogram_bytes
 from streamclust.methods.medians import (
     Medians,
@@ -27,8 +29,6 @@ from streamclust.methods.medoids.sampling import sample_entries
 from streamclust.methods.medoids.sites import Sites, strip_bytes
 from streamclust.methods.medoids.swaps import ROUNDING
 from streamclust.options import Options
-from streamclust.space import Space
-from streamclust.summary import Summary
 
 _KEPT_ROWS, _KEPT_VALUES = 6000, 1 << 20  # for all clusters together
 _FEWEST_KEPT, _MOST_KEPT, _MOST_BOUNDED = 4, 512, 32  # for each cluster

@@ -7,10 +7,10 @@ met. Each sampled entry then absorbs the entries nearest to it. Cost: m s d for 
 import numpy as np
 
 from streamclust.arrays import Floats, Ints, read_only
+from streamclust.core.space import Space
+from streamclust.core.summary import Summary
 from streamclust.kernels.nearest import nearest_centers
 from streamclust.methods.medoids.search import shuffled_by
-from streamclust.space import Space
-from streamclust.summary import Summary
 
 
 def sample_entries(

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import dask
 
-from streamclust.scheduling import opened
+from streamclust.machine.scheduling import opened
 
 Argument = TypeVar("Argument")
 Result = TypeVar("Result")

@@ -11,14 +11,14 @@ from typing import NamedTuple
 import numpy as np
 
 from streamclust.arrays import Floats, Ints, read_only
-from streamclust.clustering import Clustering
+from streamclust.core.clustering import Clustering
+from streamclust.core.space import Space
+from streamclust.core.summary import Summary
 from streamclust.kernels.threads import thread_count, using_threads
 from streamclust.methods.medians import describe_centers
 from streamclust.methods.medoids.swaps import Assignment, Trials, try_swaps
 from streamclust.methods.pairwise import pairwise_distances, scratch_bytes
 from streamclust.options import Options
-from streamclust.space import Space
-from streamclust.summary import Summary
 
 _STRIP_ROWS, _STRIP_VALUES = 128, 1 << 20  # the distances held at once: whichever is more
 _MOST_THREADS = 8  # each has its scratch, and what fits in memory must not depend on the machine

@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from streamclust.arrays import Floats, Ints, Rows
+from streamclust.core.summary import Summary
 from streamclust.kernels.gaussians import Gaussians
 from streamclust.kernels.jit import inline, kernel
 from streamclust.kernels.threads import run_split
 from streamclust.kernels.vectors import CHUNK, fma, load, padded, store
-from streamclust.summary import Summary
 
 _FLOOR = 1e-6  # of a column's typical variance within groups: it is added to every variance
 _ROUNDING = 1e-11  # of a component's own variances: it keeps a flat covariance invertible

@@ -7,11 +7,11 @@ its spread. The sum is a lower bound on the rows' log-likelihood, and equals it 
 import numpy as np
 
 from streamclust.arrays import Floats, Ints, read_only
+from streamclust.core.summary import Summary
 from streamclust.kernels.gaussians import to_probabilities
 from streamclust.kernels.nearest import nearest_and_squared
 from streamclust.methods.mixtures.components import NEGLIGIBLE, Components, Family
 from streamclust.methods.mixtures.within import within_covariances
-from streamclust.summary import Summary
 
 _MOST_STEPS = 500
 _STRAY_SHARE = 0.05  # of the mean component's weight

@@ -11,12 +11,12 @@ from dataclasses import replace
 import numpy as np
 
 from streamclust.arrays import Floats, Ints
+from streamclust.core.space import Space
+from streamclust.core.summary import Summary
 from streamclust.methods import kmeans
 from streamclust.methods.mixtures.components import Components, Family
 from streamclust.methods.mixtures.em import Entries, Mixture
 from streamclust.options import Options
-from streamclust.space import Space
-from streamclust.summary import Summary
 
 _ROUGH = 5e-4  # the least gain per row and step
 _SURPLUS = 3  # times k: the components of a start that merges

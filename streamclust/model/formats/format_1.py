@@ -4,9 +4,9 @@ import re
 from typing import Any
 
 from streamclust.io.opening.partitions import partition_keys
+from streamclust.messages.redaction import redact
 from streamclust.model.formats.format_1_hashes import is_sampled_whole
 from streamclust.model.records import partition_text
-from streamclust.redaction import redact
 
 Header = dict[str, Any]
 

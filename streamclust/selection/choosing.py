@@ -13,21 +13,22 @@ from dataclasses import replace
 
 import numpy as np
 
-from streamclust.clustering import Clustering
-from streamclust.engine.choice import Choice, Scores
-from streamclust.engine.memory import PLANNED_THREADS, make_room, method_bytes
-from streamclust.engine.phase_two import Rehearsal, within_memory
-from streamclust.engine.picking import doubts_about_pick, pick, promising, without_spikes
-from streamclust.engine.scores import score
-from streamclust.engine.silhouette import row_weight
-from streamclust.engine.sparse import find_sparse
+from streamclust.core.clustering import Clustering
+from streamclust.core.space import Space
+from streamclust.core.summary import Summary
+from streamclust.core.threads import PLANNED_THREADS
 from streamclust.feedback import listener, listening
 from streamclust.methods import METHODS, load_method
 from streamclust.methods.hierarchy.cut import cut
+from streamclust.methods.memory import make_room, method_bytes
+from streamclust.methods.phase_two import Rehearsal, within_memory
+from streamclust.methods.sparse import find_sparse
 from streamclust.options import Options
 from streamclust.options.candidates import MOST_CLUSTERS, Candidates
-from streamclust.space import Space
-from streamclust.summary import Summary
+from streamclust.selection.choice import Choice, Scores
+from streamclust.selection.picking import doubts_about_pick, pick, promising, without_spikes
+from streamclust.selection.scores import score
+from streamclust.selection.silhouette import row_weight
 
 _RUNG = 1.4  # the ratio between two k on the ladder
 _LOW_RUNGS = 6  # that a method tries whatever its scout has found

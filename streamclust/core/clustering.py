@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from streamclust.arrays import Floats, Ints, Rows, read_only
+from streamclust.core.space import Space
 from streamclust.kernels.filtering import nearest_of_many
 from streamclust.kernels.gaussians import Gaussians, to_probabilities
-from streamclust.space import Space
 
 
 class Measures(NamedTuple):
@@ -124,3 +124,11 @@ def nearest_anchors(points: Rows, anchors: Floats, space: Space) -> Ints:
     if space.p == 2:
         return nearest_of_many(points, anchors, space.scale)
     return space.nearest(points, anchors)
+
+
+def overlaps(first: Ints, second: Ints, weights: Floats) -> tuple[Ints, Ints, Floats]:
+    """The pairs of labels that two labellings without noise give, and the weight of each pair."""
+    n_second = second.max(initial=0) + 1
+    pairs, pair_of = np.unique(first * n_second + second, return_inverse=True)
+    common = np.bincount(pair_of, weights, len(pairs)).astype(np.float64)
+    return pairs // n_second, pairs % n_second, common

@@ -1,11 +1,9 @@
 """How users' names and values appear in a message: short, on one line, with no control codes."""
 
-import difflib
 import os
 from collections.abc import Sequence
 
-from streamclust.errors import InputError
-from streamclust.redaction import redact, redact_quoted
+from streamclust.messages.redaction import redact, redact_quoted
 
 _LONGEST_QUOTE = 60
 
@@ -36,17 +34,3 @@ def reason(error: BaseException) -> str:
         return os.strerror(error.errno).lower()
     text = redact_quoted(" ".join(str(error).split()))
     return printable(text[:200].rstrip(".")) or type(error).__name__
-
-
-def no_such_column(name: str, known: Sequence[str], place: str) -> InputError:
-    folded = {other.casefold(): other for other in known}
-    nearest = difflib.get_close_matches(name.casefold(), folded, n=1)
-    hint = f"Did you mean {quote(folded[nearest[0]])}?" if nearest else f"It has {listing(known)}."
-    return InputError(f"{place} has no column {quote(name)}. {hint}")
-
-
-def wrong_encoding(name: str, encoding: str = "UTF-8") -> InputError:
-    return InputError(
-        f"{name} is not {encoding} text. Name its encoding, as in --encoding cp1252, or its "
-        "format with --format."
-    )

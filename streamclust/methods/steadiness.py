@@ -4,11 +4,10 @@ from types import ModuleType
 
 import numpy as np
 
-from streamclust.clustering import Clustering
-from streamclust.engine.identity import overlaps
+from streamclust.core.clustering import Clustering, overlaps
+from streamclust.core.space import Space
+from streamclust.core.summary import Summary
 from streamclust.options import Options
-from streamclust.space import Space
-from streamclust.summary import Summary
 
 _PRICE_OF_ANY_CHANGE = 0.03  # the share of the cost that a change must save
 _PRICE_OF_MOVING = 0.5  # and this much more, times the share of the rows that it moves

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamclust.arrays import Floats, Ints, Rows, as_rows
-from streamclust.categories import Categories
+from streamclust.core.categories import Categories
 from streamclust.errors import InputError
 from streamclust.kernels.distances import squared_distances_to
 from streamclust.kernels.jit import inline, kernel

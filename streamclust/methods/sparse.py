@@ -13,11 +13,11 @@ from typing import NamedTuple
 import numpy as np
 
 from streamclust.arrays import Flags, Floats, read_only
+from streamclust.core.space import Space
+from streamclust.core.summary import Summary
 from streamclust.kernels.nearest import nearest_and_squared
 from streamclust.methods.pairwise import pairwise_distances
 from streamclust.options.engine import OUTLIER_FACTOR
-from streamclust.space import Space
-from streamclust.summary import Summary
 
 _FEWEST_ROWS, _MEAN_ENTRIES = 10, 2  # a neighbourhood holds the greater of these weights
 _NEIGHBOURS = 64  # the entries that are looked at

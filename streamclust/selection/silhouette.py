@@ -11,12 +11,12 @@ from functools import partial
 import numpy as np
 
 from streamclust.arrays import Floats, Ints, read_only
+from streamclust.core.space import EARTH_RADIUS_KM, Space
+from streamclust.core.summary import Summary
 from streamclust.kernels.jit import inline, kernel
 from streamclust.kernels.threads import run_split
 from streamclust.kernels.vectors import CHUNK, fma, load, store
 from streamclust.methods.pairwise import pairwise_distances
-from streamclust.space import EARTH_RADIUS_KM, Space
-from streamclust.summary import Summary
 
 _MOST_EXACT = 30_000  # entries
 _PROBES = 2048  # the entries whose silhouettes are averaged, where the result is an estimate anyway

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
-from streamclust.wording import printable
+from streamclust.messages.wording import printable
 
 _GAP = "  "  # between columns
 _LONGEST_CELL = 28

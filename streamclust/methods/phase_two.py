@@ -6,21 +6,22 @@ from dataclasses import replace
 
 import numpy as np
 
-from streamclust.arrays import Block, read_only
-from streamclust.clustering import Clustering
-from streamclust.engine.choice import Choice
-from streamclust.engine.memory import PLANNED_THREADS, fewest_for_method, make_room, method_bytes
-from streamclust.engine.scan import select
-from streamclust.engine.screened import Screened
-from streamclust.engine.steadiness import steadied
+from streamclust.arrays import Block, read_only, select
+from streamclust.core.clustering import Clustering
+from streamclust.core.screened import Screened
+from streamclust.core.space import Space
+from streamclust.core.summary import Summary
+from streamclust.core.threads import PLANNED_THREADS
 from streamclust.feedback import Listener, listener, listening
 from streamclust.kernels.threads import thread_count, using_threads
-from streamclust.limits import MemoryLimits
+from streamclust.machine.limits import MemoryLimits
+from streamclust.messages.message import Message
 from streamclust.methods import METHODS, load_method
+from streamclust.methods.memory import fewest_for_method, make_room, method_bytes
+from streamclust.methods.steadiness import steadied
 from streamclust.options import Options
 from streamclust.options.candidates import Candidates
-from streamclust.space import Space
-from streamclust.summary import Summary
+from streamclust.selection.choice import Choice
 from streamclust.tree.condense import condense
 
 Sift = Callable[[Iterable[Block]], Iterable[Block]]  # drops the noise from a pass's rows
@@ -29,7 +30,7 @@ Sift = Callable[[Iterable[Block]], Iterable[Block]]  # drops the noise from a pa
 class Rehearsal(Listener):
     """Drops the warnings of a trial run. The real one gives those that still hold."""
 
-    def warn(self, text: str) -> None:
+    def warn(self, message: Message | str) -> None:
         pass
 
 
@@ -39,7 +40,7 @@ def with_k_chosen(
     """The options with a plain number of clusters, and how it was picked if there were several."""
     if not isinstance(options.n_clusters, Candidates):
         return options, None
-    from streamclust.engine.choosing import choose_k
+    from streamclust.selection.choosing import choose_k
 
     with using_threads(thread_count()):  # which memory may limit
         choice = choose_k(summary, space, options, spare_bytes)
@@ -153,7 +154,7 @@ def _cluster_all(
 def _cluster_dense(
     summary: Summary, space: Space, options: Options, spare_bytes: int, start: Clustering | None
 ) -> Clustering:
-    from streamclust.engine.sparse import find_sparse
+    from streamclust.methods.sparse import find_sparse
 
     sparseness = find_sparse(summary, space.scale, options.outlier_factor)
     kept, spare_bytes = sparseness.is_dense, spare_bytes - _bytes_of(summary)

@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from streamclust.arrays import Floats, Ints, read_only
-from streamclust.clustering import Clustering
+from streamclust.core.clustering import Clustering, overlaps
+from streamclust.core.space import Space
+from streamclust.core.summary import Summary
 from streamclust.kernels.distances import squared_distances_to
 from streamclust.kernels.nearest import nearest_other
-from streamclust.space import Space
-from streamclust.summary import Summary
 
 _REACH_IN_RADII = 2.5
 _LEAST_REACH = 0.25  # of the distance to the nearest other centre, for clusters of copies
@@ -58,14 +58,6 @@ def identify(
     clustering = clustering.reordered(np.argsort(ids))
     reaches = _squared_reaches(clustering, summary, space)
     return Identified(clustering, np.sort(ids), next_id + len(born), reaches, space.scale)
-
-
-def overlaps(first: Ints, second: Ints, weights: Floats) -> tuple[Ints, Ints, Floats]:
-    """The pairs of labels that two labellings without noise give, and the weight of each pair."""
-    n_second = second.max(initial=0) + 1
-    pairs, pair_of = np.unique(first * n_second + second, return_inverse=True)
-    common = np.bincount(pair_of, weights, len(pairs)).astype(np.float64)
-    return pairs // n_second, pairs % n_second, common
 
 
 def _inherit(clustering: Clustering, summary: Summary, space: Space, before: Identified) -> Ints:

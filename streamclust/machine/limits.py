@@ -12,8 +12,8 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import NamedTuple
 
-from streamclust import cgroup
 from streamclust.errors import OptionError
+from streamclust.machine import cgroup
 
 UNLIMITED = 1 << 50
 _TIGHT_MEMORY = 10**9  # a command with less has another process compile its kernels

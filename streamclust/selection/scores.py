@@ -11,13 +11,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from streamclust.arrays import Floats, Ints, read_only
-from streamclust.engine.choice import Scores
-from streamclust.engine.silhouette import mean_distance_factor, row_weight, silhouettes
+from streamclust.core.space import Space
+from streamclust.core.summary import Summary
 from streamclust.kernels.distances import squared_distances_to
 from streamclust.kernels.groups import group_by, pool
 from streamclust.methods.pairwise import pairwise_distances
-from streamclust.space import Space
-from streamclust.summary import Summary
+from streamclust.selection.choice import Scores
+from streamclust.selection.silhouette import mean_distance_factor, row_weight, silhouettes
 
 _STRIP_VALUES = 1 << 19
 

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from streamclust.clustering import Clustering
+from streamclust.core.clustering import Clustering
+from streamclust.core.space import Space
+from streamclust.core.summary import Summary
 from streamclust.engine.categories import doubts_about_categories
 from streamclust.engine.scan import NO_DIRECTION, Counts
-from streamclust.space import Space
-from streamclust.summary import Summary
+from streamclust.messages.wording import counted, quote
 from streamclust.tree.cftree import CFTree
-from streamclust.wording import counted, quote
 
 _MANY_SKIPPED = 0.1  # of the rows
 _MANY_REMOVED = 0.25  # of the weight

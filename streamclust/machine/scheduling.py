@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from streamclust.errors import OptionError
-from streamclust.redaction import redact_quoted
+from streamclust.messages.redaction import redact_quoted
 
 _TIMEOUT = 10  # seconds for a scheduler to answer, and to have a worker
 

@@ -6,9 +6,9 @@ from typing import Any, Self
 import numpy as np
 
 from streamclust.arrays import Flags, Floats, Ints, Rows
-from streamclust.clustering import Clustering, nearest_anchors
+from streamclust.core.clustering import Clustering, nearest_anchors
+from streamclust.core.space import Space
 from streamclust.kernels.distances import squared_distances_to
-from streamclust.space import Space
 
 
 @dataclass(frozen=True, kw_only=True)

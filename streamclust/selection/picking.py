@@ -9,8 +9,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from streamclust.engine.choice import Scores
 from streamclust.options.candidates import Candidates
+from streamclust.selection.choice import Scores
 
 _SHORTLIST = 0.05  # the share by which a silhouette may fall short of the best
 _PEAKS, _LOWEST_PEAK = 3, 0.8  # that are looked at closely; as a share of the best silhouette

@@ -129,6 +129,10 @@ class Summary(NamedTuple):
         return np.unique(homes, return_inverse=True)[1] if len(firsts) < len(suspects) else None
 
 
+def entries_bytes(n_entries: int, width: int) -> int:
+    return n_entries * (24 * width + 48)
+
+
 def row_keys(rows: Rows, scale: Floats) -> Floats:
     """A number for each row, which equal rows share and others seldom do."""
     first, zeros = rows[:1].astype(np.float64), np.zeros(len(rows), np.int64)
