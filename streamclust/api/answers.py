@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 from streamclust.api.calls import Names, column_names, opened_source, running, with_text_options
 from streamclust.engine.categories import refuse_categories
 from streamclust.errors import OptionError, OutputError
-from streamclust.io import Source, atomic_output, check_output, open_source
-from streamclust.io.outputs import PathLike
+from streamclust.io.opening.sources import open_source
+from streamclust.io.outputs import PathLike, atomic_output, check_output
 from streamclust.io.privacy import privacy_of
+from streamclust.io.source import Source
 from streamclust.model.guards import guard_other_output
 from streamclust.model.state import State
 from streamclust.options import ASSIGN_OPTIONS, STORED_OPTIONS, Options

@@ -8,8 +8,9 @@ from typing import Any
 from streamclust.core.threads import using_affordable_threads
 from streamclust.errors import ModelFileError
 from streamclust.feedback import Log, listener, logged
-from streamclust.io import Source, open_source
 from streamclust.io.opening.behind import existing_files, files_behind
+from streamclust.io.opening.sources import open_source
+from streamclust.io.source import Source
 from streamclust.messages.message import Message
 from streamclust.methods import SIZE_NOTE
 from streamclust.model.records import is_file

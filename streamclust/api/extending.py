@@ -7,7 +7,7 @@ from streamclust.api.calls import with_method_messages
 from streamclust.engine.categories import keep_off_dask
 from streamclust.errors import InputError
 from streamclust.feedback import Log, listener
-from streamclust.io import Source
+from streamclust.io.source import Source
 from streamclust.jobs.fit import begin
 from streamclust.jobs.ingest import IngestReport, ingest_source
 from streamclust.jobs.ingest_steps import TREES_HELD
@@ -43,7 +43,7 @@ def new_state(source: Source, options: Options, keep: Sequence[str]) -> State:
         if len(source.inputs) == 1:
             raise
         # A bad later file stops the ingest in its turn, after those before it have been counted.
-        return begin(Source([source.leader]), options, keep, TREES_HELD)[0]
+        return begin(Source([source.first_nonempty]), options, keep, TREES_HELD)[0]
 
 
 def _with_picked_k_kept(keywords: Mapping[str, Any], state: State) -> Mapping[str, Any]:

@@ -21,8 +21,11 @@ from streamclust.api.model import Model
 from streamclust.engine.planning import checked
 from streamclust.engine.scan import require_rescannable
 from streamclust.errors import OptionError
-from streamclust.io import Inspection, Source, check_labels, open_source
+from streamclust.io.choosing.inspection import Inspection
+from streamclust.io.labels import check_labels
+from streamclust.io.opening.sources import open_source
 from streamclust.io.outputs import PathLike, real_path
+from streamclust.io.source import Source
 from streamclust.jobs.assign import assign, with_measured
 from streamclust.jobs.fit import fit_source
 from streamclust.jobs.inspect import inspect_for_fit

@@ -31,7 +31,7 @@ def assign(
     terminal: Terminal, model: str, sources: tuple[str, ...], labels: str, **options: Any
 ) -> None:
     """Label each row with its cluster in MODEL."""
-    from streamclust.io import check_output
+    from streamclust.io.outputs import check_output
 
     loaded = streamclust.load(model)
     if labels != "-":

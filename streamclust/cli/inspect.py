@@ -12,7 +12,7 @@ from streamclust.messages.wording import counted
 from streamclust.options import INSPECT_OPTIONS
 
 if TYPE_CHECKING:
-    from streamclust.io import Inspection
+    from streamclust.io.choosing.inspection import Inspection
 
 
 @command(INSPECT_OPTIONS)

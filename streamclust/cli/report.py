@@ -29,7 +29,7 @@ def report(
 
     With a SOURCE, one scan makes the figures exact, and finds example rows and outliers.
     """
-    from streamclust.io import check_output
+    from streamclust.io.outputs import check_output
 
     loaded = streamclust.load(model)
     check_output(output, [model])

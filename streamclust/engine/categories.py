@@ -10,7 +10,7 @@ from streamclust.core.categories import Categories
 from streamclust.core.space import Space
 from streamclust.core.summary import Summary
 from streamclust.errors import OptionError
-from streamclust.io import Source
+from streamclust.io.source import Source
 from streamclust.messages.wording import quote
 from streamclust.model.ids import Identified
 from streamclust.options import Options

@@ -13,10 +13,11 @@ from streamclust.core.space import to_points
 from streamclust.engine.memory import Pace, ReadingBytes
 from streamclust.errors import InputError
 from streamclust.feedback import listener
-from streamclust.io import Batch, Layout, Source, read_batches, reading_bytes
 from streamclust.io.background import read_ahead
-from streamclust.io.batches import portions_ahead
+from streamclust.io.batches import Batch, portions_ahead, read_batches, reading_bytes
 from streamclust.io.categories import coded_reading_bytes, read_coded_batches
+from streamclust.io.layout import Layout
+from streamclust.io.source import Source
 from streamclust.kernels.threads import limit_threads, thread_count, using_threads
 from streamclust.messages.wording import quote
 from streamclust.options import Options

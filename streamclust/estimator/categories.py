@@ -10,10 +10,12 @@ import scipy.sparse
 from streamclust.arrays import Floats
 from streamclust.core.categories import Categories, Legend
 from streamclust.errors import InputError
-from streamclust.io import Layout, Source, open_source
 from streamclust.io.categories import read_coded_batches
 from streamclust.io.choosing.categorical import choose_categories
+from streamclust.io.layout import Layout
+from streamclust.io.opening.sources import open_source
 from streamclust.io.schemas import is_pandas_index
+from streamclust.io.source import Source
 from streamclust.messages.wording import quote
 from streamclust.options import Options
 
@@ -42,7 +44,7 @@ def first_layout(data: Any, options: Options) -> tuple[Layout, Categories]:
     if options.columns is None and not options.exclude and options.weight is None:
         names = [f.name for f in source.schema if not is_pandas_index(f)]
         options = replace(options, columns=tuple(names))
-    layout, categories = choose_categories(source, options)
+    layout, categories = choose_categories(source, options, options.method != "kmodes")
     return replace(layout, array_width=None if _is_table(data) else len(source.schema)), categories
 
 

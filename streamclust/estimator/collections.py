@@ -16,9 +16,11 @@ from streamclust.core.summary import Summary
 from streamclust.engine.scan import Scanner
 from streamclust.errors import InputError, OptionError
 from streamclust.estimator.intake import Intake
-from streamclust.io import Layout, choose_columns, open_source
+from streamclust.io.choosing.numeric import choose_columns
+from streamclust.io.layout import Layout
 from streamclust.io.opening.collections import CollectionInput, in_whole_rows
 from streamclust.io.opening.objects import is_instance
+from streamclust.io.opening.sources import open_source
 from streamclust.jobs.grown import Grown
 from streamclust.jobs.sharded.learn import ShardedSteps
 from streamclust.jobs.sharded.passes import Passes

@@ -13,7 +13,11 @@ from streamclust.core.categories import Categories
 from streamclust.engine.scan import ColumnMeans
 from streamclust.errors import InputError
 from streamclust.estimator.categories import first_layout, read_coded
-from streamclust.io import Layout, choose_columns, open_source, read_batches, to_rows
+from streamclust.io.batches import read_batches
+from streamclust.io.choosing.numeric import choose_columns
+from streamclust.io.frames import to_rows
+from streamclust.io.layout import Layout
+from streamclust.io.opening.sources import open_source
 from streamclust.messages.wording import quote
 from streamclust.options import Options
 from streamclust.options.engine import MATCHING

@@ -13,7 +13,8 @@ from streamclust.explain.leaders import Leaders, kept_values
 from streamclust.explain.moments import Moments
 from streamclust.explain.passes import labelled
 from streamclust.explain.tally import Tally, is_countable
-from streamclust.io import Source, check_labels
+from streamclust.io.labels import check_labels
+from streamclust.io.source import Source
 from streamclust.model.overview import weight_name
 from streamclust.model.state import State
 from streamclust.options import Options

@@ -6,7 +6,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from streamclust.arrays import Floats, Ints
-from streamclust.io import Batch
+from streamclust.io.batches import Batch
 from streamclust.messages.notation import as_json_types
 
 Item = TypeVar("Item")

@@ -18,7 +18,8 @@ from streamclust.explain.leaders import Leaders, kept_values
 from streamclust.explain.moments import wrapped
 from streamclust.explain.passes import labelled
 from streamclust.explain.shapes import Blame, shapes_of
-from streamclust.io import Source, check_labels
+from streamclust.io.labels import check_labels
+from streamclust.io.source import Source
 from streamclust.messages.notation import common_form
 from streamclust.model.state import State
 from streamclust.options import Options

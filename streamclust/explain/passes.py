@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from streamclust.arrays import Floats, Ints
 from streamclust.engine.scan import Counts, Portion
 from streamclust.feedback import listener
-from streamclust.io import Source
+from streamclust.io.source import Source
 from streamclust.jobs.assign import label_points, scanner_for
 from streamclust.model.diagnosis import doubts_about_rows
 from streamclust.model.state import State

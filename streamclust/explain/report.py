@@ -14,7 +14,7 @@ from streamclust.explain.page import document, fragment, pictures, remark, secti
 from streamclust.explain.pictures.gallery import Gallery
 from streamclust.explain.score_table import score_grid, verdict
 from streamclust.explain.scoring import model_scores
-from streamclust.io import Source
+from streamclust.io.source import Source
 from streamclust.messages.notation import Grid, shortened, showing
 from streamclust.messages.wording import counted, listing
 from streamclust.methods import METHODS

@@ -17,13 +17,15 @@ from streamclust.io.buffers import Recycler
 from streamclust.io.choosing.numeric import fit_to_source
 from streamclust.io.extract import Extract, extract
 from streamclust.io.inputs import CHUNK_BYTES, Request
-from streamclust.io.labels import WRITING_BYTES
 from streamclust.io.layout import Layout
 from streamclust.io.sizes import rows_to_fill, running_bytes
-from streamclust.io.source import Piece, Source
+from streamclust.io.source import Source, SourceChunk
 from streamclust.kernels.screening import all_in_range, find_missing
 from streamclust.kernels.threads import thread_count, using_threads
+from streamclust.messages.message import Message, Option
 
+LABEL_GROUP_BYTES = 4 << 20  # labels are written this much at a time, as one row group
+_WRITING_BYTES = 6 * LABEL_GROUP_BYTES  # groups that wait or are being encoded, with their copies
 _BATCHES_AHEAD = 2
 _CORES_PER_GATHERER = 4  # one thread keeps up with this many that decode and learn
 
@@ -83,7 +85,7 @@ def reading_bytes(
     n_batches = (
         _BATCHES_AHEAD * (request.threads > 1) + 2 + 2 * portions_ahead(source, request.threads)
     )
-    return n_batches * batch_bytes + source.buffer_bytes(request) + WRITING_BYTES
+    return n_batches * batch_bytes + source.buffer_bytes(request) + _WRITING_BYTES
 
 
 def portions_ahead(source: Source, threads: int) -> int:
@@ -108,31 +110,31 @@ def _assemble(
     fill: Floats | None,
     from_row: int,
 ) -> Generator[Batch]:
-    draft, first_row, from_row = None, source.first_row, source.first_row + from_row
-    new_draft = functools.partial(_Draft, layout, batch_rows, refuse_missing, Recycler())
-    with contextlib.closing(source.read(request)) as pieces:
-        for piece in pieces:
-            first_row += piece.passed_over
+    builder, first_row, from_row = None, source.first_row, source.first_row + from_row
+    new_builder = functools.partial(_BatchBuilder, layout, batch_rows, refuse_missing, Recycler())
+    with contextlib.closing(source.read(request)) as chunks:
+        for chunk in chunks:
+            first_row += chunk.passed_over
             start = max(0, from_row - first_row)
-            if start < len(piece.data):
-                found = extract(source, piece, layout, request.verbatim)
+            if start < len(chunk.data):
+                found = extract(source, chunk, layout, request.verbatim)
                 kept_bytes = None if found.kept is None else running_bytes(found.kept)
-            while start < len(piece.data):
-                if draft is not None and not draft.can_hold(found):
-                    yield draft.finish(fill)
-                    draft = None
-                draft = draft or new_draft(first_row + start)
+            while start < len(chunk.data):
+                if builder is not None and not builder.can_hold(found):
+                    yield builder.finish(fill)
+                    builder = None
+                builder = builder or new_builder(first_row + start)
                 with using_threads(max(1, request.threads // _CORES_PER_GATHERER)):
-                    start = draft.add(piece, found, kept_bytes, start)
-                if draft.is_full:
-                    yield draft.finish(fill)
-                    draft = None
-            first_row += len(piece.data)
-    if draft is not None:
-        yield dataclasses.replace(draft.finish(fill), progress=1.0)
+                    start = builder.add(chunk, found, kept_bytes, start)
+                if builder.is_full:
+                    yield builder.finish(fill)
+                    builder = None
+            first_row += len(chunk.data)
+    if builder is not None:
+        yield dataclasses.replace(builder.finish(fill), progress=1.0)
 
 
-class _Draft:
+class _BatchBuilder:
     """A batch that is being filled from one chunk after another."""
 
     def __init__(
@@ -159,9 +161,9 @@ class _Draft:
             return False
         return found.features.fits_float32 or self._rows.dtype == np.float64
 
-    def add(self, piece: Piece, found: Extract, kept_bytes: Ints | None, start: int) -> int:
+    def add(self, chunk: SourceChunk, found: Extract, kept_bytes: Ints | None, start: int) -> int:
         """Take the rows from `start` for which there is room. Returns the first row left."""
-        count = min(len(piece.data) - start, self._capacity - self.length)
+        count = min(len(chunk.data) - start, self._capacity - self.length)
         if kept_bytes is not None:
             count = min(count, rows_to_fill(kept_bytes, start, self._kept_room))
             self._kept_room -= int(kept_bytes[start + count] - kept_bytes[start])
@@ -174,19 +176,19 @@ class _Draft:
                 dtype = np.float32 if features.fits_float32 else np.float64
                 self._rows = self._arrays.empty((self._capacity, features.width), dtype)
             in_range = features.copy(start, self._rows[self.length : self.length + count])
-        blank = None if piece.blank is None else piece.blank[start:stop]
+        blank = None if chunk.blank is None else chunk.blank[start:stop]
         if blank is not None:
             self._blank = np.zeros(self._capacity, bool) if self._blank is None else self._blank
             self._blank[self.length : self.length + count] = blank
         if not in_range:
-            self._note_missing(piece, start, count, blank)
+            self._note_missing(chunk, start, count, blank)
         if found.weights is not None:
             weights = found.weights[start:stop]
             weights = weights if blank is None else np.where(blank, 0.0, weights)
-            self._weights.append(self._checked_weights(piece, start, weights))
+            self._weights.append(self._checked_weights(chunk, start, weights))
         if found.kept is not None:
             self._kept.append(found.kept[start:stop])
-        self._progress = piece.progress(stop)
+        self._progress = chunk.progress(stop)
         self.length += count
         return stop
 
@@ -209,30 +211,32 @@ class _Draft:
         counts = (self._missing_counts, missing_weights)
         return Batch(self._first_row, as_rows(rows), weights, usable, *counts, kept, self._progress)
 
-    def _note_missing(self, piece: Piece, start: int, count: int, blank: Flags | None) -> None:
+    def _note_missing(
+        self, chunk: SourceChunk, start: int, count: int, blank: Flags | None
+    ) -> None:
         rows = self._rows[self.length : self.length + count]
         rows = rows if blank is None else as_rows(np.where(blank[:, None], 0, rows))
         complete, counts, too_large = find_missing(rows, self._layout.spans)
         if too_large >= 0:
-            row, place = divmod(too_large, rows.shape[1])
-            where = piece.place(start + row, self._layout.feature_names[place])
-            raise _too_large(where, rows[row, place])
+            row, index = divmod(too_large, rows.shape[1])
+            where = chunk.location(start + row, self._layout.feature_names[index])
+            raise _too_large(where, rows[row, index])
         if self._refuse_missing and not complete.all():
             row = int(complete.argmin())
             column = self._layout.feature_names[int(np.isfinite(rows[row]).argmin())]
-            raise _is_missing(piece.place(start + row, column), "skip or --missing mean")
+            raise _is_missing(chunk.location(start + row, column), "skip", "mean")
         if self._complete is None:
             self._complete = np.ones(self._capacity, bool)
         self._complete[self.length : self.length + count] = complete
         self._missing_counts += counts
 
-    def _checked_weights(self, piece: Piece, start: int, weights: Floats) -> Floats:
+    def _checked_weights(self, chunk: SourceChunk, start: int, weights: Floats) -> Floats:
         present = np.isfinite(weights)
         bad = np.where(present, (weights < 0) | (weights > LARGEST_VALUE), self._refuse_missing)
         if not bad.any():
             return weights
         row = int(bad.argmax())
-        where = piece.place(start + row, self._layout.weight)
+        where = chunk.location(start + row, self._layout.weight)
         if not present[row]:
             raise _is_missing(where, "skip")
         if weights[row] > 0:
@@ -247,7 +251,11 @@ def _too_large(where: str, value: float) -> InputError:
     )
 
 
-def _is_missing(where: str, remedy: str) -> InputError:
+def _is_missing(where: str, *remedies: str) -> InputError:
     return InputError(
-        f"{where}: the value is missing (null, NaN or infinity). Use --missing {remedy} to go on."
+        Message(
+            "{where}: the value is missing (null, NaN or infinity). Use {options} to go on.",
+            where=where,
+            options=Message.join(" or ", [Option("missing", value) for value in remedies]),
+        )
     )

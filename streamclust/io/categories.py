@@ -39,8 +39,8 @@ def read_coded_batches(
             rows = np.empty((len(batch.rows), layout.width), batch.rows.dtype)
             rows[:, : numeric.width] = batch.rows
             legend = []
-            for place, name in enumerate(names, numeric.width):
-                rows[:, place], values = encoded(batch.kept.column(name).chunks, name)
+            for index, name in enumerate(names, numeric.width):
+                rows[:, index], values = encoded(batch.kept.column(name).chunks, name)
                 legend.append(values)
             yield replace(
                 batch,

@@ -6,7 +6,10 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from streamclust.errors import InputError
+from streamclust.messages.message import Message
 from streamclust.messages.wording import quote
+
+CURRENCY = "currency"
 
 # So many files are searched for a decimal mark. To open them all would slow a source of many.
 SAMPLED_FILES = 8
@@ -17,9 +20,9 @@ class Notation(NamedTuple):
     decimal: str  # empty if the file does not show it
 
 
-class Currency(NamedTuple):
-    column: str
-    symbol: str
+def currency_found(column: str, symbol: str, file: str) -> Message:
+    """For `Source.warn`, which refuses a second currency in a column."""
+    return Message("{symbol} in {file}", kind=CURRENCY, column=column, symbol=symbol, file=file)
 
 
 class Conventions:
@@ -27,11 +30,11 @@ class Conventions:
 
     def __init__(self, csv_files: Sequence[Any] = ()) -> None:
         step = max(1.0, (len(csv_files) - 1) / (SAMPLED_FILES - 1))
-        places = range(min(len(csv_files), SAMPLED_FILES))
+        indices = range(min(len(csv_files), SAMPLED_FILES))
         self.samples_every_file = len(csv_files) <= SAMPLED_FILES
-        self._unread = [csv_files[round(place * step)] for place in places]
+        self._unread = [csv_files[round(index * step)] for index in indices]
         self._notations: set[Notation] = set()
-        self._currencies: dict[str, tuple[str, str]] = {}
+        self._currencies: dict[str, Message] = {}
         self._lock = threading.Lock()
 
     def notations(self) -> set[Notation]:
@@ -43,12 +46,18 @@ class Conventions:
                         self._notations.add(found)
         return self._notations
 
-    def check_currency(self, found: Currency, place: str) -> None:
-        symbol, first_place = self._currencies.setdefault(found.column, (found.symbol, place))
-        if symbol != found.symbol:
+    def check_currency(self, found: Message) -> None:
+        column = found.fields["column"]
+        first = self._currencies.setdefault(column, found)
+        if first.fields["symbol"] != found.fields["symbol"]:
             raise InputError(
-                f"Column {quote(found.column)} mixes currencies: {symbol} in {first_place}, and "
-                f"{found.symbol} in {place}. Convert them to one, or leave it out with --exclude."
+                Message(
+                    "Column {column} mixes currencies: {first}, and {second}. Convert them to one, "
+                    "or leave it out with {--exclude}.",
+                    column=quote(column),
+                    first=first,
+                    second=found,
+                )
             )
 
     def __getstate__(self) -> dict[str, Any]:

@@ -10,6 +10,7 @@ import pyarrow as pa
 from streamclust.feedback import listener
 from streamclust.io.buffers import text_array
 from streamclust.io.values import NUMBER, TEXT, TIME, kind_of
+from streamclust.messages.message import Message
 from streamclust.messages.wording import listing
 
 Encoder = Callable[[pa.Table], None]
@@ -77,9 +78,13 @@ def csv_encoder(sink: Any, schema: pa.Schema, delimiter: str = ",") -> Iterator[
     yield encode
     if escaped:  # said here, since `encode` may run on a thread that has no listener
         listener().warn(
-            f"In the labels, text in {listing(list(escaped))} that a spreadsheet would run as a "
-            "formula got a leading apostrophe, so it no longer matches the source. Join by `row`, "
-            "or write .parquet."
+            Message(
+                "In the labels, text in {columns} that a spreadsheet would run as a formula got a "
+                "leading apostrophe, so it no longer matches the source. Join by `row`, or write "
+                ".parquet.",
+                kind="escaped-formula",
+                columns=listing(list(escaped)),
+            )
         )
 
 

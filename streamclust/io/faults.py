@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 import pyarrow as pa
 
 from streamclust.errors import InputError, StreamclustError
+from streamclust.messages.message import Message
 from streamclust.messages.wording import listing, quote, reason
 
 _READ_FAULTS = (
@@ -37,8 +38,13 @@ def reporting_faults(name: str, title: str = "", is_remote: bool = False) -> Ite
         if is_transfer or not (title and is_known):
             raise InputError(f"Cannot read {name}: {reason(error)}.") from cause
         raise InputError(
-            f"Cannot read {name} as {title}: {reason(error)}. It may be truncated or damaged; "
-            "if it is in another format, name that with --format."
+            Message(
+                "Cannot read {name} as {title}: {reason}. It may be truncated or damaged; if it is "
+                "in another format, name that with {--format}.",
+                name=name,
+                title=title,
+                reason=reason(error),
+            )
         ) from cause
 
 
@@ -50,15 +56,19 @@ def _stand_in(error: Exception) -> OSError | None:
     return OSError(reason(error)) if isinstance(error, OSError) else None
 
 
-def no_such_column(name: str, known: Sequence[str], place: str) -> InputError:
+def no_such_column(name: str, known: Sequence[str], where: str) -> InputError:
     folded = {other.casefold(): other for other in known}
     nearest = difflib.get_close_matches(name.casefold(), folded, n=1)
     hint = f"Did you mean {quote(folded[nearest[0]])}?" if nearest else f"It has {listing(known)}."
-    return InputError(f"{place} has no column {quote(name)}. {hint}")
+    return InputError(f"{where} has no column {quote(name)}. {hint}")
 
 
 def wrong_encoding(name: str, encoding: str = "UTF-8") -> InputError:
     return InputError(
-        f"{name} is not {encoding} text. Name its encoding, as in --encoding cp1252, or its "
-        "format with --format."
+        Message(
+            "{name} is not {encoding} text. Name its encoding, as in {--encoding:cp1252}, or its "
+            "format with {--format}.",
+            name=name,
+            encoding=encoding,
+        )
     )

@@ -4,12 +4,12 @@ import abc
 import contextlib
 import functools
 import io
+import itertools
 import lzma
 import sys
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 
@@ -41,6 +41,7 @@ CODECS = {
 }
 _PACKED_INSIDE = (b"PAR1", b"ARROW1")
 STANDARD_INPUT = "-"
+_serials = itertools.count()
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +65,8 @@ class File:
     table: Snapshot | None = None  # the lakehouse table that it is part of
     deletes: str | None = None  # a hash of which of its rows that table has deleted, if any
     on_digest: Callable[[Digest], None] | None = None  # hears of a stream that was read to its end
+    # Unique within the process that listed the file. Its copies, parts and pickles keep it.
+    serial: int = field(default_factory=_serials.__next__)
     _pipe: io.BufferedReader | None = None
     _is_packed: bool | None = None
 
@@ -226,7 +229,7 @@ class FileInput(Input):
                 due = (chunk.done or 0) * len(blocks) * BLOCK_BYTES
                 while digest.length < due and (further := next(digests, None)):
                     digest = further
-            self.digest = _last(chain([digest], digests))
+            self.digest = _last(itertools.chain([digest], digests))
 
     def _with_keys(self, batch: pa.RecordBatch, keys: list[str]) -> pa.RecordBatch:
         zeros = to_arrow(np.zeros(len(batch), np.int32))

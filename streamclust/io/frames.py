@@ -43,13 +43,13 @@ def to_rows(batch: Any, names: Sequence[str] | None = None) -> tuple[Rows, list[
         rows, found = _arrow_rows(batch if isinstance(batch, pa.RecordBatch) else pa.table(batch))
     if names is None or found == list(names):
         return rows, found
-    places = {name: place for place, name in enumerate(found)}
+    indices = {name: index for index, name in enumerate(found)}
     for name in names:
-        if name not in places:
+        if name not in indices:
             raise no_such_column(name, found, "The batch")
-    if extra := sorted(places.keys() - set(names)):
+    if extra := sorted(indices.keys() - set(names)):
         raise InputError(f"The batch has columns that the model lacks: {listing(extra)}.")
-    return as_rows(rows.take([places[name] for name in names], axis=1)), list(names)
+    return as_rows(rows.take([indices[name] for name in names], axis=1)), list(names)
 
 
 def _pandas_rows(frame: Any) -> tuple[Rows, list[str]]:
@@ -111,5 +111,5 @@ def _columns(batch: pa.RecordBatch, layout: Layout, first_row: int) -> Columns:
             columns.append(as_numbers(cells) if length is None else as_vectors(cells, length))
         except CellError as error:
             where = f"Row {first_row + error.row:,}, column {quote(name)}"
-            raise InputError(f"{where}: {error.problem}") from None
+            raise error.at(where) from None
     return Columns(columns)

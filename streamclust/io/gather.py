@@ -53,8 +53,8 @@ class Columns:
                     self._blocks.append((self.width, column))
                 else:
                     first, step = column.ctypes.data, column.strides[1]
-                    places = range(column.shape[1])
-                    addresses += [(self.width + i, code, first + i * step, 0, 0) for i in places]
+                    indices = range(column.shape[1])
+                    addresses += [(self.width + i, code, first + i * step, 0, 0) for i in indices]
                     self._owners.append(column)
                 self.fits_float32 &= np.can_cast(column.dtype, np.float32)
                 self.width += column.shape[1]
@@ -121,8 +121,8 @@ def _transpose(typing_context: Any, firsts: Any, index: Any, flat: Any, at: Any,
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         addresses, out = (
-            context.make_array(signature.args[place])(context, builder, arguments[place]).data
-            for place in (0, 2)
+            context.make_array(signature.args[n])(context, builder, arguments[n]).data
+            for n in (0, 2)
         )
         element = context.get_data_type(flat.dtype)
         vector = ir.VectorType(element, _SQUARE).as_pointer()
@@ -183,30 +183,30 @@ def _gather(addresses: Ints, start: int, out: Rows, flat: Rows) -> bool:
                     firsts[column:], first, flat, first * width + addresses[column, 0], width
                 )
         for column in range(len(addresses)):
-            place, code = np.uint64(addresses[column, 0]), addresses[column, 1]
+            index, code = np.uint64(addresses[column, 0]), addresses[column, 1]
             data, nulls = addresses[column, 2], addresses[column, 3]
             shift = addresses[column, 4] + start
             if is_square and in_square[column]:
                 pass
             elif code == _FLOAT64:
                 for row in rows:
-                    out[row, place] = _load(data, shift + np.int64(row), np.float64)
+                    out[row, index] = _load(data, shift + np.int64(row), np.float64)
             elif code == _FLOAT32:
                 for row in rows:
-                    out[row, place] = _load(data, shift + np.int64(row), np.float32)
+                    out[row, index] = _load(data, shift + np.int64(row), np.float32)
             elif code == _INT64:
                 for row in rows:
-                    out[row, place] = _load(data, shift + np.int64(row), np.int64)
+                    out[row, index] = _load(data, shift + np.int64(row), np.int64)
             elif code == _INT32:
                 for row in rows:
-                    out[row, place] = _load(data, shift + np.int64(row), np.int32)
+                    out[row, index] = _load(data, shift + np.int64(row), np.int32)
             else:
                 for row in rows:
-                    out[row, place] = _load(data, shift + np.int64(row), np.uint8)
+                    out[row, index] = _load(data, shift + np.int64(row), np.uint8)
             if nulls:
                 for row in rows:
                     bit = shift + np.int64(row)
                     if not _load(nulls, bit >> 3, np.uint8) >> (bit & 7) & 1:
-                        out[row, place] = np.nan
+                        out[row, index] = np.nan
         in_range &= not np.isnan(mark(flat[top * width : bottom * width]))
     return in_range

@@ -3,7 +3,7 @@
 import abc
 import contextlib
 from collections import deque
-from collections.abc import Generator, Hashable, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -11,7 +11,8 @@ import pyarrow as pa
 
 from streamclust.arrays import Flags
 from streamclust.errors import InputError
-from streamclust.io.conventions import Conventions, Currency
+from streamclust.io.conventions import Conventions
+from streamclust.messages.message import Message
 
 Item = TypeVar("Item")
 
@@ -37,20 +38,13 @@ class Request:
         return list(dict.fromkeys(self.numbers + self.verbatim))
 
 
-class Caveat(NamedTuple):
-    """A warning. Only the first on each topic is given, however many files have cause for one."""
-
-    topic: Hashable
-    message: str
-
-
 class Chunk(NamedTuple):
     data: Any  # an Arrow record batch, or a bare (n, d) NumPy array
     done: float | None = None  # the share of the input read so far
     blank: Flags | None = None  # rows of a CSV file that are no data: empty, units or totals
-    caveats: tuple[Caveat, ...] = ()
+    warnings: tuple[Message, ...] = ()
     passed_over: int = 0  # skippable rows before this chunk
-    currencies: tuple[Currency, ...] = ()  # of the text that the reader has made numbers of
+    currencies: tuple[tuple[str, str], ...] = ()  # column and symbol, of text parsed as numbers
 
 
 class Input(abc.ABC):
@@ -90,7 +84,7 @@ class Input(abc.ABC):
         """Every row, in order."""
 
     def parts(self) -> list["Input"]:
-        """Consecutive pieces that can be read apart."""
+        """Consecutive parts that can be read apart."""
         return [self]
 
     def dialect(self) -> dict[str, str]:

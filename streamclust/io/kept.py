@@ -11,6 +11,7 @@ from streamclust.io.buffers import to_numpy
 from streamclust.io.faults import no_such_column
 from streamclust.io.source import Source
 from streamclust.io.values import plain, plain_type, without_views
+from streamclust.messages.message import Message
 from streamclust.messages.wording import printable, quote, reason
 
 
@@ -29,10 +30,10 @@ def as_kept_type(kept: pa.Table, column: pa.Field) -> pa.ChunkedArray:
     """A kept column in the type that it has in the first file, if no value changes by that."""
     chunks = [without_views(plain(chunk)) for chunk in kept.column(column.name).chunks]
     try:
-        for place, chunk in enumerate(chunks):
+        for index, chunk in enumerate(chunks):
             if chunk.type != column.type:
-                chunks[place] = chunk.cast(column.type)
-                if not pa.types.is_null(chunk.type) and _changes(chunk, chunks[place]):
+                chunks[index] = chunk.cast(column.type)
+                if not pa.types.is_null(chunk.type) and _changes(chunk, chunks[index]):
                     raise ValueError("values would change")
     except (pa.ArrowException, ValueError) as error:
         raise InputError(
@@ -45,13 +46,18 @@ def as_kept_type(kept: pa.Table, column: pa.Field) -> pa.ChunkedArray:
 def free_names(kept: Sequence[str], taken: Sequence[str]) -> list[str]:
     """The kept columns' names, with a prefix where the labels have a column of that name."""
     names = list(kept)
-    for place, name in enumerate(kept):
+    for index, name in enumerate(kept):
         if name in taken:
-            while names[place] in taken or names.count(names[place]) > 1:
-                names[place] = f"input_{names[place]}"
+            while names[index] in taken or names.count(names[index]) > 1:
+                names[index] = f"input_{names[index]}"
             listener().note(
-                f"The kept column {quote(name)} is written as {quote(names[place])}, since the "
-                "labels have a column of that name."
+                Message(
+                    "The kept column {old} is written as {new}, since the labels have a column of "
+                    "that name.",
+                    kind="renamed-column",
+                    old=quote(name),
+                    new=quote(names[index]),
+                )
             )
     return names
 

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from streamclust.errors import OutputError
 from streamclust.feedback import listener
+from streamclust.io.batches import LABEL_GROUP_BYTES, Batch
 from streamclust.io.buffers import to_arrow
 from streamclust.io.encoders import ENCODERS, Encoder, fits_csv
 from streamclust.io.kept import as_kept_type, free_names, kept_fields
@@ -21,14 +22,10 @@ from streamclust.io.outputs import PathLike, atomic_output, check_output, report
 from streamclust.io.privacy import PUBLIC, Privacy
 from streamclust.io.source import Source
 from streamclust.kernels.threads import holding_a_core, thread_count
+from streamclust.messages.message import Message
 from streamclust.messages.wording import printable, quote
 
-if TYPE_CHECKING:
-    from streamclust.io.batches import Batch
-
 _STANDARD_OUTPUT = "-"
-_GROUP_BYTES = 4 << 20  # written at a time, as one row group
-WRITING_BYTES = 6 * _GROUP_BYTES
 
 
 def check_labels(destination: PathLike | None, source: Source, keep: Sequence[str] = ()) -> None:
@@ -46,8 +43,11 @@ def check_labels(destination: PathLike | None, source: Source, keep: Sequence[st
             )
         if source.is_sharded and not is_folder:
             listener().note(
-                "Labels in this format are one file, for which this machine reads all rows. "
-                "The workers write .parquet themselves."
+                Message(
+                    "Labels in this format are one file, for which this machine reads all rows. "
+                    "The workers write .parquet themselves.",
+                    kind="local-labelling",
+                )
             )
     for column in kept_fields(source, keep):
         if suffix in (".csv", ".tsv") and not fits_csv(column.type):
@@ -124,7 +124,7 @@ class LabelWriter:
         is_collected = self._destination is None and self._waiting
         return pa.concat_tables(self._waiting) if is_collected else None
 
-    def write(self, batch: "Batch", columns: Mapping[str, NDArray[Any]]) -> None:
+    def write(self, batch: Batch, columns: Mapping[str, NDArray[Any]]) -> None:
         """Add a batch's labels. Each array has a value for every row; unusable rows get null.
 
         The arrays are written later, so the caller must leave them as they are.
@@ -133,7 +133,7 @@ class LabelWriter:
         kept = [as_kept_type(batch.kept, column) for column in self._kept]
         results = [to_arrow(values, batch.usable) for values in columns.values()]
         self._add([to_arrow(numbers), *kept, *results], list(columns))
-        if self._destination is not None and self._waiting_bytes >= _GROUP_BYTES:
+        if self._destination is not None and self._waiting_bytes >= LABEL_GROUP_BYTES:
             self._flush()
 
     def _add(self, arrays: list[Any], result_names: list[str]) -> None:

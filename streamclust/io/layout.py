@@ -1,11 +1,13 @@
 """Which columns become which dimensions. A model stores this, to read new data the same way."""
 
-import dataclasses
 from dataclasses import dataclass, field
 from typing import Any, Self
 
+from streamclust.messages.message import Message
+
 MAX_WIDTH = 65_536  # dimensions in a row, and so the length of a vector
 MAX_COLUMNS = 20_000  # in a table
+_MESSAGES = ("notes", "warnings")
 
 
 @dataclass(frozen=True)
@@ -14,8 +16,8 @@ class Layout:
     lengths: list[int | None]  # of each column's vectors; None for single numbers
     weight: str | None = None
     array_width: int | None = None  # of the bare array that the columns were chosen from
-    notes: list[str] = field(default_factory=list, compare=False)
-    warnings: list[str] = field(default_factory=list, compare=False)
+    notes: list[Message] = field(default_factory=list, compare=False)
+    warnings: list[Message] = field(default_factory=list, compare=False)
     n_categorical: int = 0  # that many of the last columns hold categories
 
     @property
@@ -50,8 +52,12 @@ class Layout:
         return self.array_width is None and (len(self.columns) > 1 or self.lengths[0] is None)
 
     def to_json(self) -> dict[str, Any]:
-        return dataclasses.asdict(self)
+        """Messages are stored in one form, whichever interface saves the model."""
+        texts = {key: [m.text(with_flags=True) for m in getattr(self, key)] for key in _MESSAGES}
+        return vars(self) | texts
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
-        return cls(**stored)
+        messages = {key: list(map(Message.of, stored.get(key, ()))) for key in _MESSAGES}
+        fields: dict[str, Any] = stored | messages
+        return cls(**fields)

@@ -44,13 +44,13 @@ def _fetch_from(
         return not waiting or (n_rows is not None and waiting[0] >= first_row + n_rows)
 
     if not is_finished():
-        with contextlib.closing(Source([part]).read(request)) as pieces:
-            for piece in pieces:
-                start = first_row + piece.row
-                rows_seen = piece.row + len(piece.data)
+        with contextlib.closing(Source([part]).read(request)) as chunks:
+            for chunk in chunks:
+                start = first_row + chunk.row
+                rows_seen = chunk.row + len(chunk.data)
                 kept = None
                 while waiting and start <= waiting[0] < first_row + rows_seen:
-                    kept = kept or kept_columns(piece, request.verbatim)
+                    kept = kept or kept_columns(chunk, request.verbatim)
                     number = waiting.popleft()
                     found[number] = kept.slice(number - start, 1).to_pylist()[0]
                 if is_finished():

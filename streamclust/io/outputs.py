@@ -85,9 +85,9 @@ def atomic_folder(path: PathLike, privacy: Privacy = PUBLIC) -> Iterator[tuple[P
                 restrict(folder, privacy)
         yield drafts, finished
         with reporting_output(_shown(path)):
-            for place, draft in enumerate(finished):
+            for index, draft in enumerate(finished):
                 restrict(draft, privacy)
-                draft.rename(whole / _PART_NAME.format(place))
+                draft.rename(whole / _PART_NAME.format(index))
             _put_in_place(whole, target)
     finally:
         with contextlib.suppress(OSError):  # tasks that are still running can add no more files

@@ -90,7 +90,7 @@ def as_arrow_holds(dtype: np.dtype[Any]) -> np.dtype[Any]:
 
 
 def numbered_names(width: int) -> list[str]:
-    return [f"x{place}" for place in range(width)]
+    return [f"x{index}" for index in range(width)]
 
 
 def untyped_field(name: str, mark: str = "") -> pa.Field:

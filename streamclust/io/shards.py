@@ -18,6 +18,7 @@ from streamclust.io.files import FileInput, Snapshot
 from streamclust.io.inputs import Input
 from streamclust.io.opening.objects import open_object
 from streamclust.io.source import Source
+from streamclust.messages.message import Message
 from streamclust.messages.wording import printable
 from streamclust.options import option_names
 from streamclust.options.table import FormatOptions
@@ -33,7 +34,7 @@ class Shard:
     """Consecutive parts of files, or one partition of a dask collection."""
 
     parts: list[FileInput]
-    places: list[int]  # for each part or the partition, its input's position in the source
+    positions: list[int]  # for each part or the partition, its input's position in the source
     partition: int | None = None
     first_row: int | None = None  # in the source, once that is known
 
@@ -53,7 +54,8 @@ class Shard:
         except InputError as error:
             if self.first_row is None and not any(item.name in str(error) for item in inputs):
                 where = f"row {inputs[0].first_row:,} of {inputs[0].name}"
-                raise InputError(f"{error} Rows are counted from {where}.") from None
+                template = "{error} Rows are counted from {where}."
+                raise InputError(Message(template, error=error.message, where=where)) from None
             raise
 
     def check_visible(self, viewer: str) -> None:
@@ -111,13 +113,13 @@ def pack(parts_by_input: Sequence[Sequence[FileInput]], size: int) -> list[Shard
     """A shard for each part of a split file, and for each run of whole files up to `size`."""
     shards: list[Shard] = []
     room = 0
-    for place, parts in enumerate(parts_by_input):
+    for position, parts in enumerate(parts_by_input):
         for part in parts:
             if len(parts) > 1 or room <= (part.size or 0) // 2:
                 shards.append(Shard([], []))
                 room = size if len(parts) == 1 else 0
             shards[-1].parts.append(part)
-            shards[-1].places.append(place)
+            shards[-1].positions.append(position)
             room -= part.size or 0
     return shards
 

@@ -22,7 +22,7 @@ def running_bytes(batch: pa.RecordBatch) -> Ints:
 
 
 def rows_to_fill(running: Ints, start: int, room: int) -> int:
-    """How many rows from `start` on fill `room`, the last one perhaps over the brim."""
+    """How many rows from `start` on fill `room`, the last one perhaps exceeding it."""
     stop = int(running.searchsorted(running[start] + room))
     return max(1, min(stop, len(running) - 1) - start)
 
@@ -36,28 +36,28 @@ def release_unused() -> None:
 
 
 def _running(cells: pa.Array) -> Ints:
-    kind, places = cells.type, np.arange(len(cells) + 1)
+    kind, indices = cells.type, np.arange(len(cells) + 1)
     if len(cells) == 0:
-        return places
+        return indices
     if types.is_string(kind) or types.is_binary(kind):
-        return _offsets(cells, np.int32) + _OFFSET_BYTES * places
+        return _offsets(cells, np.int32) + _OFFSET_BYTES * indices
     if types.is_large_string(kind) or types.is_large_binary(kind):
-        return _offsets(cells, np.int64) + _OFFSET_BYTES * places
+        return _offsets(cells, np.int64) + _OFFSET_BYTES * indices
     if types.is_list(kind) or types.is_large_list(kind):
         offsets = _offsets(cells, np.int32 if types.is_list(kind) else np.int64)
         elements = _running(cells.values.slice(cells.offsets[0].as_py(), max(0, offsets[-1])))
-        return elements.take(offsets, mode="clip") + _OFFSET_BYTES * places
+        return elements.take(offsets, mode="clip") + _OFFSET_BYTES * indices
     if types.is_struct(kind):
-        return sum((_running(cells.field(place)) for place in range(kind.num_fields)), 0 * places)
+        return sum((_running(cells.field(index)) for index in range(kind.num_fields)), 0 * indices)
     if types.is_string_view(kind) or types.is_binary_view(kind):
         lengths = _stored(cells, np.int32, 4 * len(cells), 4 * cells.offset)[::4]
-        return _summed(lengths) + _OFFSET_BYTES * places
+        return _summed(lengths) + _OFFSET_BYTES * indices
     if types.is_dictionary(kind) and len(cells.dictionary):
         codes = _stored(cells, f"i{kind.index_type.byte_width}", len(cells), cells.offset)
         codes = codes.view(str(kind.index_type)).astype(np.int64)
         return _summed(np.diff(_running(cells.dictionary)).take(codes, mode="clip"))
     sample = plain(cells[:1]) if types.is_run_end_encoded(kind) else cells
-    return places * max(1, int(sample.nbytes) // len(sample))
+    return indices * max(1, int(sample.nbytes) // len(sample))
 
 
 def _offsets(cells: pa.Array, dtype: type) -> Ints:

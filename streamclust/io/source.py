@@ -13,11 +13,12 @@ import pyarrow as pa
 from streamclust.arrays import Flags
 from streamclust.errors import InputError, NoRowsError
 from streamclust.io.background import ordered_map
-from streamclust.io.conventions import Conventions, Currency
+from streamclust.io.conventions import CURRENCY, Conventions
 from streamclust.io.inputs import CHUNK_BYTES, CHUNKS_IN_FLIGHT, Chunk, Input, Request
 from streamclust.io.layout import MAX_COLUMNS
 from streamclust.io.schemas import is_bare
 from streamclust.machine import scheduling
+from streamclust.messages.message import Message
 from streamclust.messages.wording import counted, quote
 
 # Files below this size are opened and decoded several at a time, each by one thread.
@@ -26,7 +27,7 @@ _MOST_FILES_AHEAD = 8
 _POOL_STEP_BYTES = 32 << 20  # Arrow's allocator grows by this much
 
 
-class Piece(NamedTuple):
+class SourceChunk(NamedTuple):
     """A chunk, and where in the source it lies."""
 
     data: Any  # as in a Chunk
@@ -35,9 +36,9 @@ class Piece(NamedTuple):
     span: tuple[float, float] | None  # the share of the source read before it and with it
     passed_over: int = 0
     blank: Flags | None = None
-    currencies: tuple[Currency, ...] = ()
+    currencies: tuple[tuple[str, str], ...] = ()
 
-    def place(self, row: int, column: str | None = None) -> str:
+    def location(self, row: int, column: str | None = None) -> str:
         where = f"{self.input.name}, row {self.input.first_row + self.row + row:,}"
         return where if column is None else f"{where}, column {quote(column)}"
 
@@ -55,7 +56,7 @@ class Source:
         self,
         inputs: Sequence[Input],
         paths: Iterable[Path] = (),
-        notes: Iterable[str] = (),
+        notes: Iterable[Message] = (),
         first_row: int = 0,
     ) -> None:
         self.inputs = list(inputs)
@@ -66,7 +67,7 @@ class Source:
         self.paths = list(paths)  # local files, and the folders and patterns that named them
         self.notes = list(notes)
         self.first_row = first_row  # the number of its first row, if it is a shard of another
-        self.warnings_by_topic: dict[Hashable, str] = {}
+        self._findings: dict[Hashable, Message] = {}
         self.rows_by_input: list[int] = []  # known once a scan has reached the end
         self.is_sharded = False  # whether jobs hand it to dask, in place of reading it here
         self.scheduler: Any = None  # as `--scheduler` gives it
@@ -97,36 +98,42 @@ class Source:
         return sum(sizes) if len(sizes) == len(self.inputs) else None
 
     @property
-    def warnings(self) -> list[str]:
-        """What the scans so far have met, such as a word among numbers."""
-        found = self.warnings_by_topic.items()
-        return [message for topic, message in found if not isinstance(topic, Currency)]
+    def findings(self) -> list[Message]:
+        """All that `warn` has kept. A shard's are passed to the whole source's `warn`."""
+        return list(self._findings.values())
 
-    def warn(self, topic: Hashable, message: str) -> None:
-        """A `Currency` is told this way too, with its place, so that a shard's reaches the whole
-        source. It is no warning, but a second one in its column is an error."""
-        if isinstance(topic, Currency):
-            self.conventions.check_currency(topic, message)
-        self.warnings_by_topic.setdefault(topic, message)
+    @property
+    def warnings(self) -> list[Message]:
+        """What the scans so far have met, such as a word among numbers."""
+        return [found for found in self._findings.values() if found.kind != CURRENCY]
+
+    def warn(self, found: Message) -> None:
+        """Keep the first message of each kind and `column` field, however many files give one.
+
+        A column's currency is reported here too. It is no warning, but a second one is an error.
+        """
+        if found.kind == CURRENCY:
+            self.conventions.check_currency(found)
+        self._findings.setdefault((found.kind, found.fields.get("column")), found)
 
     @property
     def has_rows(self) -> bool:
-        return self._leader is not None
+        return self._first_nonempty is not None
 
     @property
-    def leader(self) -> Input:
+    def first_nonempty(self) -> Input:
         """The first input that has rows. Its columns are the source's."""
-        if self._leader is None:
+        if self._first_nonempty is None:
             raise NoRowsError(f"{self.name} holds no rows.")
-        return self._leader
+        return self._first_nonempty
 
     @functools.cached_property
-    def _leader(self) -> Input | None:
+    def _first_nonempty(self) -> Input | None:
         return next((item for item in self.inputs if item.has_rows), None)
 
     @functools.cached_property
     def schema(self) -> pa.Schema:
-        schema = self.leader.schema()
+        schema = self.first_nonempty.schema()
         if len(schema) > MAX_COLUMNS and not is_bare(schema):
             raise InputError(
                 f"{self.name} has {len(schema):,} columns; the limit is {MAX_COLUMNS:,}. "
@@ -138,7 +145,7 @@ class Source:
         """Reach the scheduler of a sharded source now, and keep to one connection."""
         return scheduling.opened(self.scheduler) if self.is_sharded else contextlib.nullcontext()
 
-    def read(self, request: Request) -> Generator[Piece]:
+    def read(self, request: Request) -> Generator[SourceChunk]:
         """The chunks that hold rows, in order."""
         lengths: list[int] = []
         bytes_before = 0
@@ -147,12 +154,12 @@ class Source:
                 row, done = 0, 0.0
                 with contextlib.closing(rest):
                     for chunk in chain(head, rest):
-                        for topic, message in chunk.caveats:
-                            self.warn(topic, message)
+                        for warning in chunk.warnings:
+                            self.warn(warning)
                         if len(chunk.data):
                             span = self._span(bytes_before, item, done, chunk.done)
                             row += chunk.passed_over
-                            yield Piece(
+                            yield SourceChunk(
                                 chunk.data,
                                 item,
                                 row,
@@ -178,7 +185,7 @@ class Source:
     def buffer_bytes(self, request: Request) -> int:
         """The memory that `read` holds, judged by the first and the largest input."""
         largest = max(self.inputs, key=lambda item: item.size or 0)
-        held = max(item.buffer_bytes(request) for item in {self.leader, largest})
+        held = max(item.buffer_bytes(request) for item in {self.first_nonempty, largest})
         ahead = self._files_ahead(request) * CHUNKS_IN_FLIGHT * CHUNK_BYTES
         return held + ahead + _POOL_STEP_BYTES
 

@@ -8,7 +8,9 @@ from numpy.typing import NDArray
 from pyarrow import types
 
 from streamclust.arrays import Ints
+from streamclust.errors import InputError
 from streamclust.io.buffers import to_arrow, to_flags, to_numpy
+from streamclust.messages.message import Message
 
 NUMBER, VECTOR, TEXT, EMPTY = "numbers", "vectors", "text", "empty"
 TIME = "dates or times"
@@ -26,8 +28,11 @@ _LIST_TESTS = (
 class CellError(Exception):
     """A bad value. Whoever knows the file, the column and the chunk's first row reports it."""
 
-    def __init__(self, row: int, problem: str) -> None:
+    def __init__(self, row: int, problem: Message | str) -> None:
         self.row, self.problem = row, problem
+
+    def at(self, location: str) -> InputError:
+        return InputError(Message("{where}: {problem}", where=location, problem=self.problem))
 
 
 def plain_type(kind: pa.DataType) -> pa.DataType:

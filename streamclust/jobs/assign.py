@@ -16,10 +16,10 @@ from streamclust.engine.memory import plan_reading
 from streamclust.engine.scan import Counts, Scanner
 from streamclust.errors import InputError
 from streamclust.feedback import listener
-from streamclust.io import LabelWriter, Source, check_labels
-from streamclust.io.labels import goes_to_folder
+from streamclust.io.labels import LabelWriter, check_labels, goes_to_folder
 from streamclust.io.outputs import PathLike
 from streamclust.io.privacy import privacy_of
+from streamclust.io.source import Source
 from streamclust.model.diagnosis import doubts_about_rows
 from streamclust.model.state import State
 from streamclust.options import Options

@@ -10,9 +10,11 @@ from streamclust.engine.planning import checked, new_tree, scale_notes, with_sca
 from streamclust.engine.scan import Scanner, require_rescannable
 from streamclust.errors import InputError, NoRowsError, OptionError
 from streamclust.feedback import listener
-from streamclust.io import Source, check_labels, choose_columns
+from streamclust.io.choosing.numeric import choose_columns
+from streamclust.io.labels import check_labels
 from streamclust.io.outputs import PathLike
 from streamclust.io.privacy import privacy_of
+from streamclust.io.source import Source
 from streamclust.jobs.steps import Steps
 from streamclust.messages.message import Message
 from streamclust.messages.notation import as_json_types
@@ -79,12 +81,12 @@ def begin(
     if options.metric == MATCHING:
         from streamclust.io.choosing.categorical import choose_categories
 
-        layout, categories = choose_categories(source, options)
+        layout, categories = choose_categories(source, options, options.method != "kmodes")
     else:
         layout = choose_columns(source, options, steps.survey)
         categories = None
     scaling = scale_notes(options, layout.is_table) if layout.numeric.columns else []
-    for note in (*layout.notes, *scaling):
+    for note in (*layout.notes, *map(Message.of, scaling)):
         listener().note(note)
     for warning in layout.warnings:
         listener().warn(warning)

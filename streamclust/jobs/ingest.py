@@ -11,8 +11,9 @@ from streamclust.core.summary import entries_bytes
 from streamclust.engine.memory import spare_bytes
 from streamclust.errors import OptionError
 from streamclust.feedback import listener
-from streamclust.io import Input, Source
+from streamclust.io.inputs import Input
 from streamclust.io.privacy import privacy_of
+from streamclust.io.source import Source
 from streamclust.jobs.checkpoints import Checkpoints, may_be_refused
 from streamclust.jobs.cluster import with_clusters
 from streamclust.jobs.fit import conclude_scan, with_notes_renewed

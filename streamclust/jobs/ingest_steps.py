@@ -10,8 +10,9 @@ from dataclasses import replace
 from streamclust.engine.memory import Pace
 from streamclust.engine.scan import Scanner
 from streamclust.feedback import Log, listener, listening
-from streamclust.io import Input, Source
 from streamclust.io.digests import Digest
+from streamclust.io.inputs import Input
+from streamclust.io.source import Source
 from streamclust.jobs.checkpoints import Checkpoints
 from streamclust.jobs.novelty import Lookout
 from streamclust.jobs.steps import plan_for_tree

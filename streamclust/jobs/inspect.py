@@ -4,8 +4,9 @@ from dataclasses import replace
 
 from streamclust.engine.categories import with_matching
 from streamclust.engine.planning import scale_notes
-from streamclust.io import Inspection, Source, inspect_source
+from streamclust.io.choosing.inspection import Inspection, inspect_source
 from streamclust.io.choosing.roles import role_of
+from streamclust.io.source import Source
 from streamclust.options import Options
 from streamclust.options.engine import CATEGORY_METHODS
 
@@ -21,7 +22,7 @@ def inspect_for_fit(source: Source, options: Options) -> Inspection:
 def _with_categories(source: Source, options: Options) -> Inspection:
     from streamclust.io.choosing.categorical import choose_categories
 
-    layout, _ = choose_categories(source, options)
+    layout, _ = choose_categories(source, options, options.method != "kmodes")
     found = inspect_source(source, replace(options, columns=None))
 
     def why_not(name: str) -> str:
@@ -45,6 +46,6 @@ def _with_categories(source: Source, options: Options) -> Inspection:
         columns=columns,
         width=layout.width,
         is_table=layout.is_table,
-        notes=[*layout.notes, *scaling],
-        warnings=layout.warnings + source.warnings,
+        notes=list(map(str, [*layout.notes, *scaling])),
+        warnings=list(map(str, layout.warnings + source.warnings)),
     )

@@ -7,8 +7,9 @@ from typing import Any
 from streamclust.arrays import Floats, Ints
 from streamclust.engine.memory import Plan, plan_memory
 from streamclust.engine.scan import Scanner
-from streamclust.io import Source, fetch_rows
 from streamclust.io.choosing.survey import Tally, survey
+from streamclust.io.lookup import fetch_rows
+from streamclust.io.source import Source
 from streamclust.jobs.cluster import with_clusters
 from streamclust.jobs.grown import Grown
 from streamclust.model.records import Digests, Wanted, hashing

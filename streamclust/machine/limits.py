@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from streamclust.errors import OptionError
 from streamclust.machine import cgroup
+from streamclust.messages.message import Message
 
 UNLIMITED = 1 << 50
 _TIGHT_MEMORY = 10**9  # a command with less has another process compile its kernels
@@ -24,7 +25,7 @@ _COMPILER_BYTES = 200 * 10**6  # a run that compiles keeps this much more
 # Compiling one kernel takes up to this much on top of a process's private memory. Most of it is
 # the code of the libraries.
 _NEXT_KERNEL_BYTES = 190 * 10**6
-# What a job holds beside a reader's largest piece: at the least, and enough for a usual one.
+# What a job holds beside a reader's largest buffer: at the least, and enough for a usual one.
 _LEAST_OTHER_BYTES, _AMPLE_OTHER_BYTES = 100 * 10**6, 250 * 10**6
 
 _caps_process: ContextVar[bool] = ContextVar("caps_process", default=False)
@@ -83,34 +84,43 @@ class MemoryLimits(NamedTuple):
         if needed > self.available:
             raise self.refusal(needed, can_shrink=can_shrink)
 
-    def require_to_read(self, held: int, cause: str) -> None:
+    def require_to_read(self, held: int, cause: Message | str) -> None:
         """For a reader that is about to take `held` at once, perhaps before any plan is made."""
         if held + _LEAST_OTHER_BYTES > self.available:
             raise self.refusal(held + _AMPLE_OTHER_BYTES, cause)
 
-    def refusal(self, needed: int, cause: str = "", can_shrink: bool = False) -> OptionError:
-        """Of a job whose data does not fit.
+    def refusal(
+        self, needed: int, cause: Message | str = "", can_shrink: bool = False
+    ) -> OptionError:
+        """The error for a job whose data does not fit.
 
         `cause` is a sentence that goes first. If the job `can_shrink`, less `--memory` makes it
         take less.
         """
-        return OptionError(f"{cause} {self._shortfall(needed, can_shrink)}".lstrip())
+        shortfall = self._shortfall(needed, can_shrink)
+        return OptionError(Message.join(" ", [cause, shortfall]) if cause else shortfall)
 
-    def _shortfall(self, needed: int, can_shrink: bool) -> str:
+    def _shortfall(self, needed: int, can_shrink: bool) -> Message:
         enough = _megabytes(_with_overhead(needed) if self.caps_process else needed)
         if self.container is None or needed <= self.container - self._container_overhead:
-            return (
-                f"--memory {self.memory / 1e6:g}MB is too little for this job. "
-                f"Give it at least --memory {enough}MB."
+            return Message(
+                "{--memory:{given:g}MB} is too little for this job. "
+                "Give it at least {--memory:{enough}MB}.",
+                given=self.memory / 1e6,
+                enough=enough,
             )
-        text = (
-            f"The container's memory limit of {self.container // 10**6}MB is too little for this "
-            f"job. Raise it to at least {_megabytes(_with_overhead(needed))}MB"
-        )
         if not can_shrink or self.available == self.planned:
-            return f"{text}, with --memory {enough}MB or more."
-        within = self.container - (0 if self.caps_process else self._container_overhead)
-        return f"{text}, or give --memory {within // 10**6}MB to plan a smaller job."
+            advice = Message("with {--memory:{enough}MB} or more", enough=enough)
+        else:
+            within = self.container - (0 if self.caps_process else self._container_overhead)
+            advice = Message("or give {--memory:{n}MB} to plan a smaller job", n=within // 10**6)
+        return Message(
+            "The container's memory limit of {limit}MB is too little for this job. Raise it to at "
+            "least {least}MB, {advice}.",
+            limit=self.container // 10**6,
+            least=_megabytes(_with_overhead(needed)),
+            advice=advice,
+        )
 
     @property
     def _container_overhead(self) -> int:
@@ -127,10 +137,13 @@ def require_room_to_compile() -> None:
     needed = (resident - shared) * mmap.PAGESIZE + _NEXT_KERNEL_BYTES
     if needed > limit:
         raise OptionError(
-            f"The container's memory limit of {limit // 10**6}MB is too little to compile this "
-            f"job's kernels, whatever --memory is. Run it once with a limit of "
-            f"{_megabytes(needed + _COMPILER_BYTES)}MB, and keep the cache folder "
-            "(NUMBA_CACHE_DIR) for later runs."
+            Message(
+                "The container's memory limit of {limit}MB is too little to compile this job's "
+                "kernels, whatever {--memory} is. Run it once with a limit of {enough}MB, and keep "
+                "the cache folder (NUMBA_CACHE_DIR) for later runs.",
+                limit=limit // 10**6,
+                enough=_megabytes(needed + _COMPILER_BYTES),
+            )
         )
 
 

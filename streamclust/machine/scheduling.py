@@ -8,6 +8,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from streamclust.errors import OptionError
+from streamclust.messages.message import Message
 from streamclust.messages.redaction import redact_quoted
 
 _TIMEOUT = 10  # seconds for a scheduler to answer, and to have a worker
@@ -93,8 +94,11 @@ def _connected(address: Any) -> Iterator[Any]:
     except (OSError, ValueError) as error:
         failure = redact_quoted(f"The dask scheduler at {address} cannot be reached ({error}).")
         raise OptionError(
-            f"{failure} Check that it is running there, or leave --scheduler out to use this "
-            "machine."
+            Message(
+                "{failure} Check that it is running there, or leave {--scheduler} out to use this "
+                "machine.",
+                failure=failure,
+            )
         ) from None
     token = _connection.set((address, client))
     try:
@@ -111,7 +115,10 @@ def _with_worker(client: Any) -> Any:
         client.wait_for_workers(1, timeout=_TIMEOUT)
     except TimeoutError:
         raise OptionError(
-            f"The dask scheduler at {client.scheduler.address} has no workers. Start one with "
-            "`dask worker`, or leave --scheduler out to use this machine."
+            Message(
+                "The dask scheduler at {address} has no workers. Start one with `dask worker`, or "
+                "leave {--scheduler} out to use this machine.",
+                address=client.scheduler.address,
+            )
         ) from None
     return client

@@ -15,7 +15,7 @@ _PLAIN = (1e-4, 1e13)  # the sizes that are written without an exponent
 
 
 class Grid(NamedTuple):
-    """A table of text. Columns are aligned right, but for those at the places `left`."""
+    """A table of text. Columns are aligned right, but for those whose indices are in `left`."""
 
     headings: Sequence[str]
     rows: Sequence[Sequence[str]]
@@ -32,9 +32,9 @@ class Grid(NamedTuple):
     def lines(self) -> list[str]:
         """The table alone, as plain text."""
         padded = []
-        for place, column in enumerate(zip(self.headings, *self.rows, strict=True)):
+        for index, column in enumerate(zip(self.headings, *self.rows, strict=True)):
             width = max(map(_width, column))
-            padded.append([_padded(cell, width, place in self.left) for cell in column])
+            padded.append([_padded(cell, width, index in self.left) for cell in column])
         return [_GAP.join(row).rstrip() for row in zip(*padded, strict=True)]
 
     def as_text(self) -> str:
@@ -80,14 +80,16 @@ def common_form(values: Iterable[float], digits: int = 4) -> str:
     size = max(map(abs, known), default=0.0)
     if size < _PLAIN[1] and all(value.is_integer() for value in known):
         return "z,.0f"
-    last_place = _place(size) - digits + 1
+    last_digit = _exponent(size) - digits + 1
     if gaps := [high - low for low, high in pairwise(known) if high - low > 1e-12 * size]:
         # One huge value must not hide the others, nor a dense run of values add endless digits.
         typical, span = statistics.median(gaps), known[-1] - known[0]
-        last_place = min(last_place, max(_place(typical), _place(span) - 8), _place(span) - 1)
+        last_digit = min(
+            last_digit, max(_exponent(typical), _exponent(span) - 8), _exponent(span) - 1
+        )
     if _PLAIN[0] <= size < _PLAIN[1]:
-        return f"z,.{max(0, -last_place)}f"
-    return f"z.{_place(size) - last_place}e"
+        return f"z,.{max(0, -last_digit)}f"
+    return f"z.{_exponent(size) - last_digit}e"
 
 
 def shortened(text: str, longest: int = _LONGEST_CELL) -> str:
@@ -99,7 +101,7 @@ def share(part: float) -> str:
 
 
 def _width(cell: str) -> int:
-    """On a screen, where a Chinese character takes two places."""
+    """On a screen, where a Chinese character is twice as wide."""
     from rich.cells import cell_len
 
     return cell_len(printable(cell))
@@ -110,7 +112,7 @@ def _padded(cell: str, width: int, is_left: bool) -> str:
     return printable(cell) + spaces if is_left else spaces + printable(cell)
 
 
-def _place(value: float) -> int:
+def _exponent(value: float) -> int:
     return math.floor(math.log10(value))
 
 

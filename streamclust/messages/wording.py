@@ -1,11 +1,23 @@
 """How users' names and values appear in a message: short, on one line, with no control codes."""
 
 import os
+import shlex
 from collections.abc import Sequence
 
+from streamclust.messages.message import Option
 from streamclust.messages.redaction import redact, redact_quoted
 
 _LONGEST_QUOTE = 60
+
+
+class ShellOption(Option):
+    """An option whose value may be in a shell's quotes, as in `--delimiter ';'`."""
+
+    __slots__ = ()
+
+    @property
+    def as_keyword(self) -> str:
+        return Option(self.keyword, *shlex.split(self.value)).as_keyword
 
 
 def quote(text: str) -> str:

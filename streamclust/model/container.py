@@ -16,9 +16,8 @@ import xxhash
 from numpy.typing import NDArray
 
 from streamclust.errors import ModelFileError
-from streamclust.io import atomic_output
 from streamclust.io.buffers import to_arrow, to_numpy
-from streamclust.io.outputs import PathLike
+from streamclust.io.outputs import PathLike, atomic_output
 from streamclust.io.privacy import Privacy
 from streamclust.messages.wording import printable, reason
 

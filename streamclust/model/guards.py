@@ -6,10 +6,12 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from streamclust.errors import InputError, ModelFileError, OutputError
-from streamclust.io import Input, Source, check_output, open_source
 from streamclust.io.files import FileInput
 from streamclust.io.formats.readers import format_by_name
-from streamclust.io.outputs import PathLike, real_path
+from streamclust.io.inputs import Input
+from streamclust.io.opening.sources import open_source
+from streamclust.io.outputs import PathLike, check_output, real_path
+from streamclust.io.source import Source
 from streamclust.messages.wording import counted, printable
 from streamclust.model.container import is_model
 from streamclust.model.records import Record

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from streamclust.errors import InputError
-from streamclust.io import Input
 from streamclust.io.files import Snapshot
+from streamclust.io.inputs import Input
 from streamclust.model.formats.format_1_hashes import hashes_of
 from streamclust.model.records import Record, is_file
 

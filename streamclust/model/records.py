@@ -6,10 +6,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self, TypeGuard
 
-from streamclust.io import Input, Layout
 from streamclust.io.digests import Digest
 from streamclust.io.faults import reporting_faults
 from streamclust.io.files import FileInput
+from streamclust.io.inputs import Input
+from streamclust.io.layout import Layout
 
 Digests = list[Digest | None]  # for each input; None for a stream or an object in memory
 Wanted = Callable[[FileInput], bool]  # whether a file is hashed whole, or only its first block

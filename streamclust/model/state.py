@@ -9,7 +9,7 @@ from streamclust.core.space import Space
 from streamclust.core.summary import Summary, entries_bytes
 from streamclust.engine.planning import space_of
 from streamclust.engine.scan import Counts
-from streamclust.io import Layout
+from streamclust.io.layout import Layout
 from streamclust.io.privacy import PUBLIC, Privacy
 from streamclust.messages.message import Message
 from streamclust.model.ids import Identified

@@ -12,7 +12,7 @@ from streamclust.core.clustering import Clustering
 from streamclust.core.screened import Screened
 from streamclust.core.summary import Summary
 from streamclust.engine.scan import Counts
-from streamclust.io import Layout
+from streamclust.io.layout import Layout
 from streamclust.io.outputs import PathLike, real_path
 from streamclust.io.privacy import privacy_of
 from streamclust.messages.message import Message

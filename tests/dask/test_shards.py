@@ -13,7 +13,8 @@ import pytest
 import streamclust
 from streamclust import InputError, OutputError, StreamclustWarning
 from streamclust.feedback import Listener, listening
-from streamclust.io import open_source, shards
+from streamclust.io import shards
+from streamclust.io.opening.sources import open_source
 from streamclust.jobs.sharded.passes import Passes
 from streamclust.options import Options
 from tests.support import blobs, identical, squared_error, write

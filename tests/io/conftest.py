@@ -8,7 +8,9 @@ import pyarrow as pa
 import pytest
 from pyarrow import csv, parquet
 
-from streamclust.io import choose_columns, open_source, read_batches
+from streamclust.io.batches import read_batches
+from streamclust.io.choosing.numeric import choose_columns
+from streamclust.io.opening.sources import open_source
 from streamclust.options.table import ColumnOptions, FormatOptions
 
 
@@ -32,7 +34,7 @@ def scan():
             usable=np.concatenate(usable),
             missing=sum(batch.missing_counts for batch in batches).tolist(),
             kept=pa.concat_tables(batch.kept for batch in batches).to_pydict() if keep else None,
-            said="\n".join(layout.notes + layout.warnings + source.warnings),
+            said="\n".join(map(str, layout.notes + layout.warnings + source.warnings)),
         )
 
     return scan

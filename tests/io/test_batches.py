@@ -12,7 +12,9 @@ from numpy.testing import assert_array_equal
 from pyarrow import parquet
 
 from streamclust.errors import InputError
-from streamclust.io import choose_columns, open_source, read_batches, reading_bytes
+from streamclust.io.batches import read_batches, reading_bytes
+from streamclust.io.choosing.numeric import choose_columns
+from streamclust.io.opening.sources import open_source
 from streamclust.kernels.threads import using_threads
 
 GAPS = {"a": [1, None, 3, 4], "b": [5, np.nan, -np.inf, 8], "w": [1, 1, 0, None]}
@@ -144,7 +146,12 @@ def test_reading_and_writing_files_never_loads_pandas(save, people, tmp_path):
     paths.append(save("k=2/t.parquet", people.table))
     script = """if True:
         import sys
-        from streamclust.io import *
+        from streamclust.io.opening.sources import open_source
+        from streamclust.io.choosing.numeric import choose_columns
+        from streamclust.io.choosing.inspection import inspect_source
+        from streamclust.io.batches import read_batches, reading_bytes
+        from streamclust.io.labels import LabelWriter
+        from streamclust.io.lookup import fetch_rows
         source, keep = open_source(sys.argv[2:]), ["name", "k"]
         layout = choose_columns(source)
         inspect_source(source), fetch_rows(source, [5], keep), reading_bytes(source, layout, 99)
@@ -184,7 +191,9 @@ def test_vectors_in_parquet_load_no_more_of_pyarrow_than_they_need(save):
     path = save("t.parquet", {"v": [[1.0, 2.0]] * 50})
     script = """if True:
         import sys
-        from streamclust.io import *
+        from streamclust.io.opening.sources import open_source
+        from streamclust.io.choosing.numeric import choose_columns
+        from streamclust.io.batches import read_batches
         source = open_source(sys.argv[1])
         list(read_batches(source, choose_columns(source), batch_rows=16))
         assert not {"pyarrow.compute", "pyarrow.csv"} & set(sys.modules)

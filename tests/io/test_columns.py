@@ -11,7 +11,10 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from streamclust.errors import InputError, OptionError
-from streamclust.io import Layout, inspect_source, open_source, to_rows
+from streamclust.io.choosing.inspection import inspect_source
+from streamclust.io.frames import to_rows
+from streamclust.io.layout import Layout
+from streamclust.io.opening.sources import open_source
 
 SMALL = [pa.int8(), pa.uint8(), pa.int16(), pa.uint16(), pa.float16(), pa.float32(), pa.bool_()]
 LARGE = [pa.int32(), pa.uint32(), pa.int64(), pa.uint64(), pa.float64(), pa.decimal256(40, 2)]
@@ -68,7 +71,7 @@ def test_what_is_skipped_by_default_and_why(scan):
     found = scan(table)
     assert found.names == ["paid", "grid", "y"]
     assert all(repr(name) in found.said for name in table if name not in found.names)
-    assert "--columns" in found.said
+    assert "Choose with columns" in found.said
     assert scan(table, columns="rare,id,text").names == ["rare", "id", "text"]
     assert scan(table, exclude="grid", weight="y").names == ["paid"]
 
@@ -116,7 +119,8 @@ def test_warnings_about_duplicates_and_codes(scan):
     miles = random.integers(100, 3000, 300)[route]
     minutes = np.rint(miles / 8 + random.normal(0, 20, 3000))
     table = {"route": route, "miles": miles, "km": miles * 1.609, "minutes": minutes}
-    duplicates, codes = scan(table | {"zip": random.integers(9999, size=3000)}).layout.warnings
+    found = scan(table | {"zip": random.integers(9999, size=3000)})
+    duplicates, codes = map(str, found.layout.warnings)
     assert ": 'miles' with 'km'." in duplicates
     assert ": 'route', 'zip'." in codes
 

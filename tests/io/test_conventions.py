@@ -72,7 +72,7 @@ def test_a_late_comma_is_refused_once_points_were_assumed(
 ):
     text = THOUSANDS + "900\t2\n" * 9000 + '1\t"3,5"\n'
     path = save("t.csv", text.replace("\t", delimiter))
-    with pytest.raises(InputError, match=r"decimal comma.*--decimal"):
+    with pytest.raises(InputError, match=r"decimal comma.*decimal="):
         scan(path, columns=columns)
     assert scan(path, columns=columns, decimal=",").rows[0, 0] == 47_022
 
@@ -173,7 +173,7 @@ def test_totals_keep_their_row_number_and_can_be_read(scan, save):
 
 
 def test_totals_that_cannot_be_told_are_refused(scan, save, pipe_in, small_blocks):
-    with pytest.raises(InputError, match=r"row 2: .*not all sums.*--filler-rows keep"):
+    with pytest.raises(InputError, match=r"row 2: .*not all sums.*filler_rows="):
         scan(save("t.csv", "n,a,b,c\nx,1,50,7\ny,2,60,8\nTotal,3,9,90\n"))
     with pytest.raises(InputError, match=r"row 3: .*not all sums"):
         scan(save("t.csv", "n,a\nx,1\ny,2\nSubtotal,3\nTotal,3.5\n"))

@@ -18,8 +18,8 @@ from pyarrow import fs, parquet
 
 import streamclust
 from streamclust.errors import InputError, NoRowsError, OutputError
-from streamclust.io import open_source
 from streamclust.io.inputs import Request
+from streamclust.io.opening.sources import open_source
 
 deltalake = pytest.importorskip("deltalake")
 pytest.importorskip("pyiceberg")
@@ -326,7 +326,7 @@ def test_the_current_version_of_an_iceberg_table():
     table.delete("n < 100")
     now = Path(table.metadata_location.removeprefix("file://"))
     assert same(rows_of(before), ROWS)
-    assert now.name in open_source("lake").notes[0]
+    assert now.name in str(open_source("lake").notes[0])
 
     def is_unclear():
         with pytest.raises(InputError, match="unclear which version") as caught:

@@ -14,15 +14,11 @@ from pyarrow import parquet
 
 from streamclust.errors import InputError, OutputError
 from streamclust.feedback import logged
-from streamclust.io import (
-    LabelWriter,
-    atomic_output,
-    check_labels,
-    check_output,
-    choose_columns,
-    open_source,
-    read_batches,
-)
+from streamclust.io.batches import read_batches
+from streamclust.io.choosing.numeric import choose_columns
+from streamclust.io.labels import LabelWriter, check_labels
+from streamclust.io.opening.sources import open_source
+from streamclust.io.outputs import atomic_output, check_output
 
 READERS = {
     "parquet": parquet.read_table,
@@ -45,7 +41,7 @@ def label(data, destination, keep=()):
 
 @pytest.mark.parametrize("extension", [*READERS, None])
 def test_every_row_is_written_once_in_order(people, tmp_path, monkeypatch, extension):
-    monkeypatch.setattr("streamclust.io.labels._GROUP_BYTES", 3000)
+    monkeypatch.setattr("streamclust.io.labels.LABEL_GROUP_BYTES", 3000)
     path = extension and tmp_path / f"labels.{extension}"
     writer = label(pl.from_arrow(people.table), path, ["name"])
     heights = people.table["height"].to_pylist()

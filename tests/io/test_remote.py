@@ -20,8 +20,8 @@ from pyarrow import fs
 
 import streamclust
 from streamclust.errors import InputError, StreamclustError
-from streamclust.io import open_source
 from streamclust.io.opening import web
+from streamclust.io.opening.sources import open_source
 from streamclust.messages.redaction import redact, redact_quoted
 
 SECRET = "hunter2"

@@ -14,7 +14,11 @@ from pyarrow import parquet
 from scipy import sparse
 
 from streamclust.errors import InputError
-from streamclust.io import Source, choose_columns, fetch_rows, open_source, read_batches
+from streamclust.io.batches import read_batches
+from streamclust.io.choosing.numeric import choose_columns
+from streamclust.io.lookup import fetch_rows
+from streamclust.io.opening.sources import open_source
+from streamclust.io.source import Source
 
 FORMATS = ["parquet", "arrow", "arrows", "csv", "tsv", "csv.gz", "csv.zst", "csv.bz2", "jsonl"]
 X = np.random.default_rng(0).integers(0, 100, (500, 3)).astype(float)
@@ -189,7 +193,7 @@ def test_folder_skips_markers_and_empty_files_and_counts_naturally(scan, save, t
 def test_folder_of_two_formats_needs_a_choice(scan, save):
     save("d/t.csv", {"a": [1]})
     folder = save("d/t.parquet", {"a": [2]}).parent
-    with pytest.raises(InputError, match="--format"):
+    with pytest.raises(InputError, match="Choose with format"):
         scan(folder)
     assert scan(folder, format="csv").rows.tolist() == [[1]]
 

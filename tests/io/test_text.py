@@ -63,7 +63,7 @@ def test_spreadsheet_spellings_read_as_the_clean_file(scan, save, name):
 def test_no_header(scan, save, text):
     found = scan(save("t.csv", text.partition("\n")[2]))
     assert (found.names, found.rows.tolist()) == (["x1", "x2"], ROWS)
-    assert "--header no" in found.said
+    assert 'header="no"' in found.said
 
 
 @pytest.mark.parametrize("header", ["0,1", "2019,2020"])
@@ -79,15 +79,15 @@ def test_the_header_of_a_pandas_frame_without_names(scan, save):
 @pytest.mark.parametrize(
     ("text", "flag", "options", "rows"),
     [
-        ("a;b\n1,234;5\n6;7\n", "--decimal", {"decimal": ","}, [[1.234, 5], [6, 7]]),
-        ("a;b\n1.234;5\n6;7\n", "--decimal", {"decimal": ","}, [[1234, 5], [6, 7]]),
-        ('a,b\n"1,234",5\n6,7\n', "--decimal", {"decimal": "."}, [[1234, 5], [6, 7]]),
-        ("a\n1,5\n2,5\n", "--delimiter", {"delimiter": ";"}, [[1.5], [2.5]]),
-        ("a b\n1 2\n3 4\n", "--delimiter", {"delimiter": "space"}, [[1, 2], [3, 4]]),
-        ("0,1\n5,2\n", "--header", {"header": False}, [[0, 1], [5, 2]]),
-        ("0,1\n5,2\n", "--header", {"header": "yes"}, [[5, 2]]),
-        ("# note\n7,2\n3,4\n", "--skip-rows", {"skip_rows": 1}, [[7, 2], [3, 4]]),
-        ("é,b\n1,2\n".encode("cp1252"), "--encoding", {"encoding": "cp1252"}, [[1, 2]]),
+        ("a;b\n1,234;5\n6;7\n", "decimal=", {"decimal": ","}, [[1.234, 5], [6, 7]]),
+        ("a;b\n1.234;5\n6;7\n", "decimal=", {"decimal": ","}, [[1234, 5], [6, 7]]),
+        ('a,b\n"1,234",5\n6,7\n', "decimal=", {"decimal": "."}, [[1234, 5], [6, 7]]),
+        ("a\n1,5\n2,5\n", "delimiter", {"delimiter": ";"}, [[1.5], [2.5]]),
+        ("a b\n1 2\n3 4\n", "delimiter", {"delimiter": "space"}, [[1, 2], [3, 4]]),
+        ("0,1\n5,2\n", "header=", {"header": False}, [[0, 1], [5, 2]]),
+        ("0,1\n5,2\n", "header=", {"header": "yes"}, [[5, 2]]),
+        ("# note\n7,2\n3,4\n", "skip_rows", {"skip_rows": 1}, [[7, 2], [3, 4]]),
+        ("é,b\n1,2\n".encode("cp1252"), "encoding=", {"encoding": "cp1252"}, [[1, 2]]),
     ],
 )
 def test_an_ambiguous_file_names_the_flag_that_settles_it(scan, save, text, flag, options, rows):
@@ -111,7 +111,7 @@ def test_bad_format_options(scan, option):
         ('1,"2', "row 300: a quote is never closed"),
         ("12 kg,2\n", "row 300, column 'a': '12 kg' is not a number"),
         ('1,"2,500"\n', "row 300: '2,500' may hold a decimal mark"),
-        ('1,"2,5"\n', "has a decimal comma.*--decimal"),
+        ('1,"2,5"\n', "has a decimal comma.*decimal="),
     ],
 )
 def test_a_bad_row_is_named(scan, save, small_blocks, tail, message):
@@ -134,7 +134,7 @@ def test_a_stray_word_is_a_missing_value_and_is_reported(scan, save, row):
 def test_a_column_with_many_words_is_skipped_with_a_warning(scan, save):
     found = scan(save("t.csv", "a,b\n" + "1,2\n1,3\n1,A/5\n" * 5))
     assert found.names == ["a"]
-    assert "t.csv, row 2." in found.layout.warnings[0]
+    assert "t.csv, row 2." in str(found.layout.warnings[0])
 
 
 @pytest.mark.parametrize(("start", "value"), [("7", 7), ("", np.nan)])
@@ -149,7 +149,7 @@ def test_kept_text_stays_text(scan, save):
     found = scan(path, keep=["code", "a"])
     assert found.kept == {"code": ["NA", "007", ""], "a": ["1.50", "2", "3"]}
     assert found.rows.tolist() == [[1.5], [2], [3]]
-    with pytest.raises(InputError, match="--encoding"):
+    with pytest.raises(InputError, match="encoding="):
         scan(save("t.csv", "code,a\nZoë,1\n \nx,2\n".encode("cp1252")), keep=["code"])
 
 

@@ -11,9 +11,10 @@ from pyarrow import feather
 from pyarrow import parquet as pq
 
 from streamclust.errors import OptionError
-from streamclust.io import choose_columns, open_source
+from streamclust.io.choosing.numeric import choose_columns
 from streamclust.io.formats import footer, ipc, parquet, thrift, windows
 from streamclust.io.inputs import Request
+from streamclust.io.opening.sources import open_source
 from streamclust.io.sizes import running_bytes
 from streamclust.options import Options
 
@@ -23,19 +24,19 @@ WIDE = {f"c{place}": column for place, column in enumerate(ROWS.T)}
 
 def test_wide_parquet_is_read_in_windows(scan, save, monkeypatch):
     path = save("t.parquet", {"name": list(map(str, range(2500))), **WIDE}, row_group_size=1100)
-    paged = open_source(path).leader.buffer_bytes(Request(tuple(WIDE)))
+    paged = open_source(path).first_nonempty.buffer_bytes(Request(tuple(WIDE)))
     monkeypatch.setattr(parquet, "_PAGES_BYTES", 0)
     monkeypatch.setattr(windows, "_WINDOW_BYTES", 300_000)
     monkeypatch.setattr(windows, "_SLAB_BYTES", 200_000)
     found = scan(path, keep=["name"], batch_rows=256)
     assert_array_equal(found.rows, ROWS)
     assert found.kept["name"] == list(map(str, range(2500)))
-    assert found.source.leader.buffer_bytes(Request(tuple(WIDE))) < paged / 5
+    assert found.source.first_nonempty.buffer_bytes(Request(tuple(WIDE))) < paged / 5
 
 
 def test_repeated_long_text_comes_in_short_chunks(save):
     path = save("t.parquet", {"doc": ["x" * 10_000] * 2000})
-    chunks = open_source(path).leader.read(Request(verbatim=("doc",)))
+    chunks = open_source(path).first_nonempty.read(Request(verbatim=("doc",)))
     assert max(chunk.data.nbytes for chunk in chunks) < 5 << 20
 
 
@@ -86,8 +87,8 @@ def test_a_large_footer_is_planned_for_or_refused_unread(save):
     path = save("t.parquet", WIDE, row_group_size=25)
     length = int.from_bytes(path.read_bytes()[-8:-4], "little")
     assert thrift.count_column_chunks(path.read_bytes()[-8 - length :]) == 100 * 100
-    few_groups = open_source(save("u.parquet", WIDE)).leader.buffer_bytes(Request(("c0",)))
-    assert open_source(path).leader.buffer_bytes(Request(("c0",))) > few_groups + 8 * length
+    few_groups = open_source(save("u.parquet", WIDE)).first_nonempty.buffer_bytes(Request(("c0",)))
+    assert open_source(path).first_nonempty.buffer_bytes(Request(("c0",))) > few_groups + 8 * length
     with pytest.raises(OptionError, match="longer row groups"):
         choose_columns(open_source(path, Options(memory="5MB")))
 

@@ -165,7 +165,7 @@ def test_a_second_scan_of_a_stream_is_refused_before_it_is_consumed(wish):
         ({"init": "1,2;3,4"}, "gives 2 centres"),
         ({"column_weights": "z=2"}, "not clustered"),
         ({"memory": "lots"}, "such as 512MB"),
-        ({"memory": "1KB"}, "at least --memory"),
+        ({"memory": "1KB"}, "at least memory="),
     ],
 )
 def test_options_that_make_no_sense_are_refused(options, cause):

@@ -14,7 +14,7 @@ import pytest
 
 import streamclust
 from streamclust.feedback import logged
-from streamclust.io import open_source
+from streamclust.io.opening.sources import open_source
 from streamclust.model.formats.format_1_hashes import hashes_of
 from tests.support import as_table, blobs, same_partition
 

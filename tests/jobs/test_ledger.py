@@ -18,8 +18,9 @@ import xxhash
 
 import streamclust
 from streamclust import InputError
-from streamclust.io import open_source, shards
+from streamclust.io import shards
 from streamclust.io.files import File
+from streamclust.io.opening.sources import open_source
 from streamclust.model.formats.format_1_hashes import hashes_of
 from streamclust.model.records import Record
 from tests.support import as_table, blobs, write

@@ -104,7 +104,7 @@ def test_the_least_container_that_a_refusal_names_gives_the_same_summary(tmp_pat
     confine(420)
     assert identical(free.summary, fit().summary)
     confine(410)
-    with pytest.raises(OptionError, match=r"limit of 410MB .* --memory 410MB") as raised:
+    with pytest.raises(OptionError, match=r"limit of 410MB .* memory=.410MB") as raised:
         fit()
     assert fit(memory="410MB").weights.sum() == free.weights.sum()
     confine(int(re.findall(r"at least (\d+)MB", str(raised.value))[0]))

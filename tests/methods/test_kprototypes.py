@@ -282,9 +282,9 @@ def test_refusals_of_a_model(tmp_path):
         mixed.assign(table, scheduler="threads")
     with pytest.raises(InputError, match="categories in"):
         streamclust.merge([mixed, numeric])
-    with pytest.raises(InputError, match="--method kmodes"):
+    with pytest.raises(InputError, match='method="kmodes"'):
         streamclust.fit(table.select(TEXTS), 2)
-    with pytest.raises(InputError, match="--method kmeans"):
+    with pytest.raises(InputError, match='method="kmeans"'):
         streamclust.fit(table.select(["height"]), 2, **MIXED)
     assert "colour=colour0" in mixed._repr_html_()
 

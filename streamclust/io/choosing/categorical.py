@@ -13,13 +13,14 @@ from streamclust.errors import InputError
 from streamclust.io.buffers import to_arrow
 from streamclust.io.categories import encoded
 from streamclust.io.choosing.numeric import choose
-from streamclust.io.choosing.roles import by_reason, check_names, role_of, skipping_notes
-from streamclust.io.choosing.survey import Tally, first_pieces, sample_rows, survey
+from streamclust.io.choosing.roles import Skipped, by_reason, check_names, role_of, skipping_notes
+from streamclust.io.choosing.survey import Tally, first_chunks, sample_rows, survey
 from streamclust.io.extract import kept_columns
 from streamclust.io.layout import Layout
 from streamclust.io.schemas import is_bare, is_untyped
 from streamclust.io.source import Source
 from streamclust.io.values import EMPTY, NUMBER, TEXT, kind_of, plain_type
+from streamclust.messages.message import Message
 from streamclust.messages.wording import listing, quote
 from streamclust.options import Options
 
@@ -28,27 +29,33 @@ _MOST_WIDTH = 16_384
 _LATE_PER_COLUMN, _LATE_COLUMNS = 4, 2
 _STRAY_WORDS = 0.1  # for each number in a column of a text file; with more, it is text
 _UNREPEATED = "few values repeat"
+_FRACTIONS = Message("fractions, which {--method:kprototypes} takes")
 
 
-def choose_categories(source: Source, options: Options) -> tuple[Layout, Categories]:
-    """The layout, with its categorical columns last, and the categories that a tree starts with."""
+def choose_categories(
+    source: Source, options: Options, with_numbers: bool
+) -> tuple[Layout, Categories]:
+    """The layout, with its categorical columns last, and the categories that a tree starts with.
+
+    Unless columns are to be clustered `with_numbers`, whole numbers are taken as categories too,
+    and other numbers are left out.
+    """
     check_names(source, options, options.categorical)
     named = {*(options.columns or ()), *options.categorical}
-    takes_no_numbers = options.method == "kmodes"
-    names, skipped = _candidates(source, options)
+    names, skipped = _candidates(source, options, with_numbers)
     tallies = {name: Tally() for name in names}
     unsettled = [name for name in names if not _is_typed_text(source.schema.field(name))]
     tallies |= survey(source, unsettled, sample_rows(source))
     flags = _spelled_flags(source, tallies)
     kinds = {}
     for name, tally in tallies.items():
-        is_forced = name in options.categorical or (name in named and takes_no_numbers)
+        is_forced = name in options.categorical or (name in named and not with_numbers)
         if name in flags:
             kinds[name] = FLAGS
-        elif kind := _kind(source.schema.field(name), tally, is_forced, takes_no_numbers):
+        elif kind := _kind(source.schema.field(name), tally, is_forced, not with_numbers):
             kinds[name] = kind
-        elif takes_no_numbers:
-            skipped[name] = "fractions, which --method kprototypes takes"
+        elif not with_numbers:
+            skipped[name] = _FRACTIONS
     counts = _count_values(source, kinds)
     for name, own in counts.items():
         n_single = sum(count == 1 for count in own.values())
@@ -56,16 +63,23 @@ def choose_categories(source: Source, options: Options) -> tuple[Layout, Categor
             skipped[name] = _UNREPEATED
             del kinds[name]
     if not kinds:
-        reasons = f" Skipped {by_reason(skipped)}." if skipped else ""
         raise InputError(
-            f"{source.name} has no column of categories.{reasons} Name some with --categorical, "
-            "or use --method kmeans."
+            Message(
+                "{source} has no column of categories.{reasons} Name some with {--categorical}, "
+                "or use {--method:kmeans}.",
+                source=source.name,
+                reasons=Message(" Skipped {which}.", which=by_reason(skipped)) if skipped else "",
+            )
         )
 
-    numeric = _numeric_layout(source, options, list(kinds), skipped)
+    numeric = _numeric_layout(source, options, list(kinds), skipped, with_numbers)
     notes = [
         *numeric.notes,
-        f"Taking {listing(list(kinds))} as categories, of which a missing value is one.",
+        Message(
+            "Taking {columns} as categories, of which a missing value is one.",
+            kind="categorical-columns",
+            columns=listing(list(kinds)),
+        ),
         *skipping_notes(skipped),
     ]
     layout = replace(
@@ -78,10 +92,11 @@ def choose_categories(source: Source, options: Options) -> tuple[Layout, Categor
     return layout, _first_categories(layout, kinds, counts, options.max_categories)
 
 
-def _candidates(source: Source, options: Options) -> tuple[list[str], dict[str, str]]:
+def _candidates(source: Source, options: Options, with_numbers: bool) -> tuple[list[str], Skipped]:
     """The columns that may be categories, and why some others are left out."""
     schema, asked = source.schema, options.columns
-    names, skipped = [], {}
+    names = []
+    skipped: Skipped = {}
     for name in dict.fromkeys([*(asked or schema.names), *options.categorical]):
         column = schema.field(name)
         is_named = asked is not None or name in options.categorical
@@ -92,7 +107,7 @@ def _candidates(source: Source, options: Options) -> tuple[list[str], dict[str, 
             skipped[name] = role
         elif is_named or kind in (NUMBER, TEXT, EMPTY):
             names.append(name)
-        elif options.method == "kmodes":
+        elif not with_numbers:
             skipped[name] = kind
     return names, skipped
 
@@ -135,11 +150,11 @@ def _count_values(source: Source, kinds: dict[str, str]) -> dict[str, Counter[Va
     if not kinds:
         return counts
     names = list(kinds)
-    with contextlib.closing(first_pieces(source, names, sample_rows(source))) as pieces:
-        for piece in pieces:
-            cells = kept_columns(piece, names)
-            if piece.blank is not None:
-                cells = cells.filter(to_arrow(~piece.blank))
+    with contextlib.closing(first_chunks(source, names, sample_rows(source))) as chunks:
+        for chunk in chunks:
+            cells = kept_columns(chunk, names)
+            if chunk.blank is not None:
+                cells = cells.filter(to_arrow(~chunk.blank))
             for name, kind in kinds.items():
                 codes, values = encoded([cells.column(name)], name)
                 for value, count in zip(values, np.bincount(codes).tolist(), strict=False):
@@ -148,11 +163,15 @@ def _count_values(source: Source, kinds: dict[str, str]) -> dict[str, Counter[Va
 
 
 def _numeric_layout(
-    source: Source, options: Options, categorical: Sequence[str], skipped: dict[str, str]
+    source: Source,
+    options: Options,
+    categorical: Sequence[str],
+    skipped: Skipped,
+    with_numbers: bool,
 ) -> Layout:
     """The other columns, as any method would choose them. Adds to `skipped` if none will do."""
     taken = (*options.exclude, *categorical, *skipped)
-    if options.method == "kmodes":
+    if not with_numbers:
         taken = tuple(source.schema.names)
     layout, others = choose(source, replace(options, exclude=taken))
     if layout is not None:
@@ -172,8 +191,13 @@ def _first_categories(
     if layout.width + n_seen > _MOST_WIDTH:
         widest = max(kinds, key=lambda name: len(counts[name]))
         raise InputError(
-            f"The columns have {n_seen:,} categories; the limit is {_MOST_WIDTH:,}. Lower "
-            f"--max-categories, or leave out columns such as {quote(widest)}."
+            Message(
+                "The columns have {count:,} categories; the limit is {limit:,}. Lower "
+                "{--max-categories}, or leave out columns such as {widest}.",
+                count=n_seen,
+                limit=_MOST_WIDTH,
+                widest=quote(widest),
+            )
         )
     room = min(layout.width + min(n_seen + n_late, most * len(kinds)), _MOST_WIDTH)
     known = [

@@ -7,8 +7,11 @@ from streamclust.io.choosing.survey import FEWEST_SAMPLE_ROWS, Tally, survey
 from streamclust.io.schemas import is_untyped
 from streamclust.io.source import Source
 from streamclust.io.values import EMPTY, NUMBER, TEXT, kind_of
+from streamclust.messages.message import Message
 from streamclust.messages.wording import printable
 from streamclust.options.table import ColumnOptions
+
+_NO_NUMBERS = Message("No column holds numbers to cluster.", kind="no-numbers")
 
 
 @dataclass(frozen=True)
@@ -54,8 +57,9 @@ def inspect_source(source: Source, options: ColumnOptions | None = None) -> Insp
         used = column.name not in skipped
         kind = _spelled_type(tally) if is_untyped(column) else printable(str(column.type))
         nulls = tally.missing + (tally.other if used else 0)
-        columns.append(ColumnReport(column.name, kind, used, skipped.get(column.name, ""), nulls))
-    unusable = ["No column holds numbers to cluster."]
+        reason = str(skipped.get(column.name, ""))
+        columns.append(ColumnReport(column.name, kind, used, reason, nulls))
+    warnings = [_NO_NUMBERS] if layout is None else layout.warnings
     return Inspection(
         columns=columns,
         width=0 if layout is None else layout.width,
@@ -63,10 +67,10 @@ def inspect_source(source: Source, options: ColumnOptions | None = None) -> Insp
         rows=max((tally.rows for tally in tallies.values()), default=0),
         bytes=source.size,
         files=[item.name for item in source.inputs],
-        format=source.leader.format,
-        dialect=source.leader.dialect(),
-        notes=source.notes if layout is None else layout.notes,
-        warnings=(unusable if layout is None else layout.warnings) + source.warnings,
+        format=source.first_nonempty.format,
+        dialect=source.first_nonempty.dialect(),
+        notes=list(map(str, source.notes if layout is None else layout.notes)),
+        warnings=list(map(str, warnings + source.warnings)),
     )
 
 

@@ -15,6 +15,7 @@ import pyarrow as pa
 
 from streamclust.errors import InputError
 from streamclust.io.choosing.roles import (
+    Skipped,
     by_reason,
     check_names,
     counts_time,
@@ -29,8 +30,8 @@ from streamclust.io.schemas import is_bare, is_untyped
 from streamclust.io.source import Source
 from streamclust.io.spelling import looks_like_number
 from streamclust.io.values import EMPTY, NUMBER, TEXT, TIME, VECTOR, kind_of
-from streamclust.messages.wording import counted, listing, quote
-from streamclust.options.declare import flag
+from streamclust.messages.message import Message
+from streamclust.messages.wording import ShellOption, counted, listing, quote
 from streamclust.options.table import ColumnOptions
 
 _COMPARED_FILES = 8  # a look at every file's columns would slow a source of many
@@ -40,7 +41,8 @@ _SPELLED_LIST = re.compile(r'\[\s*"?-?[0-9]')  # as pandas writes a vector to CS
 _UNDECODED_AMOUNT = re.compile("(?=.*\ufffd)(?=.*[0-9])[-\ufffd0-9., ]+")  # such as £5 in cp1252
 
 _MOSTLY_EMPTY, _CURRENCIES = "mostly empty", "amounts in several currencies"
-_EXCLUDED, _WEIGHTS, _NOT_ASKED = "named in --exclude", "the row weights", "not named in --columns"
+_EXCLUDED, _NOT_ASKED = Message("named in {--exclude}"), Message("not named in {--columns}")
+_WEIGHTS = "the row weights"
 _USERS_REASONS = (_EXCLUDED, _WEIGHTS, _NOT_ASKED)  # these need no note
 
 SurveyAll = Callable[[Sequence[str]], dict[str, Tally]]
@@ -48,7 +50,7 @@ SurveyAll = Callable[[Sequence[str]], dict[str, Tally]]
 
 class Choice(NamedTuple):
     layout: Layout | None  # None if no column will do
-    skipped: dict[str, str]  # the reason for each column that is not used
+    skipped: Skipped
 
 
 def choose_columns(
@@ -57,11 +59,17 @@ def choose_columns(
     """`survey_all` tallies columns over the whole source, in place of a scan on this machine."""
     layout, skipped = choose(source, options or ColumnOptions(), survey_all)
     if layout is None:
-        is_undivided = source.leader.format == "csv" and len(source.schema) == 1
-        remedy = "Check --delimiter." if is_undivided else "Name one with --columns."
+        is_undivided = source.first_nonempty.format == "csv" and len(source.schema) == 1
         raise InputError(
-            f"{source.name} has no column of numbers to cluster. Skipped {by_reason(skipped)}. "
-            f"{remedy} For categories, use --method kmodes."
+            Message(
+                "{source} has no column of numbers to cluster. Skipped {which}. {remedy} For "
+                "categories, use {--method:kmodes}.",
+                source=source.name,
+                which=by_reason(skipped),
+                remedy=Message(
+                    "Check {--delimiter}." if is_undivided else "Name one with {--columns}."
+                ),
+            )
         )
     return layout
 
@@ -96,7 +104,8 @@ def choose(source: Source, options: ColumnOptions, survey_all: SurveyAll | None 
         longest = max(vectors, key=vectors.__getitem__)
         skipped |= {name: "beside a vector column" for name in names if name != longest}
         names = [longest]
-        notes.append(f"The vector column {quote(longest)} is used alone. --columns adds others.")
+        template = "The vector column {column} is used alone. {--columns} adds others."
+        notes.append(Message(template, kind="vector-column", column=quote(longest)))
 
     notes += skipping_notes(
         {name: why for name, why in skipped.items() if why not in _USERS_REASONS}
@@ -109,8 +118,13 @@ def choose(source: Source, options: ColumnOptions, survey_all: SurveyAll | None 
     layout = Layout(names, lengths, options.weight, notes=notes, warnings=warnings)
     if layout.width > MAX_WIDTH:
         raise InputError(
-            f"{source.name} has {layout.width:,} values in a row; the limit is {MAX_WIDTH:,}. "
-            "Choose fewer with --columns, or reduce the vectors first."
+            Message(
+                "{source} has {width:,} values in a row; the limit is {limit:,}. Choose fewer with "
+                "{--columns}, or reduce the vectors first.",
+                source=source.name,
+                width=layout.width,
+                limit=MAX_WIDTH,
+            )
         )
     return Choice(layout, skipped)
 
@@ -119,7 +133,9 @@ def fit_to_source(layout: Layout, source: Source) -> Layout:
     """A model of a bare array knows no names, so a table's usable columns match it in order."""
     if layout.array_width is None or not source.has_rows:
         return layout
-    schema = source.leader.schema()  # that of a shard under labelling has only the kept columns
+    schema = (
+        source.first_nonempty.schema()
+    )  # that of a shard under labelling has only the kept columns
     if is_bare(schema) or set(layout.columns) <= set(schema.names):
         return layout
     found = choose_columns(source)
@@ -128,16 +144,15 @@ def fit_to_source(layout: Layout, source: Source) -> Layout:
             f"The model is of an array with {counted(layout.width, 'column')}, and {source.name} "
             f"has {found.width:,} to match them: {listing(found.columns)}."
         )
-    source.warn(
-        "position", f"The model has no column names; took {listing(found.columns)} in order."
-    )
+    template = "The model has no column names; took {columns} in order."
+    source.warn(Message(template, kind="columns-by-position", columns=listing(found.columns)))
     return dataclasses.replace(found, weight=layout.weight)
 
 
-def _ruled_out(source: Source, schema: pa.Schema, options: ColumnOptions) -> dict[str, str]:
+def _ruled_out(source: Source, schema: pa.Schema, options: ColumnOptions) -> Skipped:
     """The columns that the options, or their own names and types, exclude."""
     asked, excluded = set(options.columns or ()), set(options.exclude)
-    skipped = {}
+    skipped: Skipped = {}
     for column in schema:
         name, kind = column.name, kind_of(column.type)
         if name == options.weight and kind != NUMBER and not is_untyped(column):
@@ -167,15 +182,15 @@ def _look_at(
     tallies = survey(source, lists, FEWEST_SAMPLE_ROWS)
     tallies |= survey(source, [name for name in names if name not in tallies], rows)
 
-    def is_doubtful(name: str) -> bool:
+    def needs_full_count(name: str) -> bool:
         tally = tallies[name]
         may_go_on = tally.rows == (FEWEST_SAMPLE_ROWS if name in lists else rows)
         matters = is_automatic or (name in lists and not tally.lengths)
         return may_go_on and matters and _fault(tally, asked_for=False) == _MOSTLY_EMPTY
 
-    doubtful = list(filter(is_doubtful, tallies))
-    if source.rescannable and doubtful:
-        wholes = survey_all(doubtful) if survey_all else survey(source, doubtful, None)
+    sparse = list(filter(needs_full_count, tallies))
+    if source.rescannable and sparse:
+        wholes = survey_all(sparse) if survey_all else survey(source, sparse, None)
         for name, whole in wholes.items():
             tallies[name] = dataclasses.replace(whole, numbers=tallies[name].numbers)
     for name in lists:
@@ -185,7 +200,7 @@ def _look_at(
 
 
 def _fault(tally: Tally, asked_for: bool) -> str | None:
-    """Why the values make a column unfit. One that was asked for is given every chance."""
+    """Why the values make a column unfit. One that was asked for needs only some numbers."""
     if len(tally.lengths) > 1:
         return "lists of unequal length"
     text = "lists that are or hold text" if _SPELLED_LIST.match(tally.example or "") else TEXT
@@ -201,29 +216,30 @@ def _fault(tally: Tally, asked_for: bool) -> str | None:
     return _MOSTLY_EMPTY if tally.usable < tally.missing + tally.other else None
 
 
-def _skipping_warnings(source: Source, name: str, fault: str, tally: Tally) -> list[str]:
+def _skipping_warnings(source: Source, name: str, fault: str, tally: Tally) -> list[Message]:
     """A note is not enough where a column of numbers may have been lost.
 
     It quotes no value: the model stores it, and must hold nothing of a skipped column.
     """
     if fault == TEXT and (tally.usable > tally.other or looks_like_number(tally.example or "")):
-        return [
-            f"Column {quote(name)} was skipped, since some values are not numbers, first in "
-            f"{tally.example_place}. Correct them or set --decimal, and name it in --columns."
-        ]
-    if fault == _CURRENCIES:
-        return [
-            f"Column {quote(name)} was skipped, since it mixes currencies. Convert them to one."
-        ]
-    if fault == _MOSTLY_EMPTY and not source.rescannable and tally.rows >= FEWEST_SAMPLE_ROWS:
-        return [
-            f"Column {quote(name)} was skipped as mostly empty, judged by the first "
-            f"{tally.rows:,} rows of the stream. Name it in --columns to use it."
-        ]
-    return []
+        template = (
+            "Column {column} was skipped, since some values are not numbers, first in {where}. "
+            "Correct them or set {--decimal}, and name it in {--columns}."
+        )
+    elif fault == _CURRENCIES:
+        template = "Column {column} was skipped, since it mixes currencies. Convert them to one."
+    elif fault == _MOSTLY_EMPTY and not source.rescannable and tally.rows >= FEWEST_SAMPLE_ROWS:
+        template = (
+            "Column {column} was skipped as mostly empty, judged by the first {rows:,} rows of the "
+            "stream. Name it in {--columns} to use it."
+        )
+    else:
+        return []
+    where, rows = tally.example_location, tally.rows
+    return [Message(template, kind="skipped-numbers", column=quote(name), where=where, rows=rows)]
 
 
-def _late_columns_warnings(source: Source) -> list[str]:
+def _late_columns_warnings(source: Source) -> list[Message]:
     """For the first file with further columns of numbers, among a few that include the last."""
     if not source.rescannable:
         return []
@@ -239,22 +255,38 @@ def _late_columns_warnings(source: Source) -> list[str]:
             tallies = survey(later, names, FEWEST_SAMPLE_ROWS)
             if new := [name for name in names if not _fault(tallies[name], asked_for=False)]:
                 return [
-                    f"{item.name} has columns of numbers that {source.leader.name} lacks, so they "
-                    f"are not used: {listing(new)}. Name the wanted ones in --columns to go on "
-                    "without this warning."
+                    Message(
+                        "{later} has columns of numbers that {first} lacks, so they are not used: "
+                        "{columns}. Name the wanted ones in {--columns} to go on without this "
+                        "warning.",
+                        kind="late-columns",
+                        later=item.name,
+                        first=source.first_nonempty.name,
+                        columns=listing(new),
+                    )
                 ]
     return []
 
 
 def _unusable(source: Source, name: str, fault: str, example: str | None = None) -> InputError:
-    such_as = "" if example is None else f", such as {quote(example)}"
-    other_remedy = ", or use --method kprototypes or kmodes" if fault == TEXT else ""
+    other_remedy = Message(", or use {--method:kprototypes} or kmodes")
     return InputError(
-        f"Column {quote(name)} of {source.name} holds {fault}{such_as}; expected numbers, or "
-        f"lists of one length. Leave it out of --columns{other_remedy}."
+        Message(
+            "Column {column} of {source} holds {fault}{such_as}; expected numbers, or lists of one "
+            "length. Leave it out of {--columns}{other_remedy}.",
+            column=quote(name),
+            source=source.name,
+            fault=fault,
+            such_as="" if example is None else f", such as {quote(example)}",
+            other_remedy=other_remedy if fault == TEXT else "",
+        )
     )
 
 
-def _dialect_notes(source: Source) -> list[str]:
-    settings = [f"{flag(name)} {value}" for name, value in source.leader.dialect().items()]
-    return [f"Read {source.leader.name} as with {' '.join(settings)}."] if settings else []
+def _dialect_notes(source: Source) -> list[Message]:
+    file = source.first_nonempty
+    options = Message.join(" ", [ShellOption(*pair) for pair in file.dialect().items()])
+    note = Message(
+        "Read {file} as with {options}.", kind="dialect", file=file.name, options=options
+    )
+    return [note] if options else []

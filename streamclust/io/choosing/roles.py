@@ -12,8 +12,11 @@ from streamclust.errors import OptionError
 from streamclust.io.faults import no_such_column
 from streamclust.io.schemas import is_pandas_index
 from streamclust.io.source import Source
+from streamclust.messages.message import Message
 from streamclust.messages.wording import listing
 from streamclust.options.table import ColumnOptions
+
+Skipped = dict[str, Message | str]  # for each column that is not used, the reason
 
 _IDENTIFIER_ENDINGS = {"id", "ids", "uuid", "guid"}
 _IDENTIFIERS = {"index", "idx", "row", "rowid", "rownames", "row number", "row num"}
@@ -35,7 +38,7 @@ def check_names(source: Source, options: ColumnOptions, categorical: Sequence[st
         if name not in known:
             raise no_such_column(name, source.schema.names, source.name)
     if options.columns is not None and not 0 < len(set(options.columns)) == len(options.columns):
-        raise OptionError("columns (--columns) must name at least one column, and each only once.")
+        raise OptionError(Message("{--columns} must name at least one column, and each only once."))
 
 
 def role_of(column: pa.Field) -> str | None:
@@ -68,13 +71,17 @@ def name_words(name: str) -> list[str]:
     return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
 
 
-def by_reason(skipped: dict[str, str]) -> str:
+def by_reason(skipped: Skipped) -> Message:
     """Skipped columns for a message, as in: 'a', 'b' (text); 'c' (mostly empty)."""
     grouped = defaultdict(list)
     for name, why in skipped.items():
         grouped[why].append(name)
-    return "; ".join(f"{listing(names)} ({why})" for why, names in grouped.items())
+    groups = (
+        Message("{names} ({why})", names=listing(names), why=why) for why, names in grouped.items()
+    )
+    return Message.join("; ", groups)
 
 
-def skipping_notes(skipped: dict[str, str]) -> list[str]:
-    return [f"Skipped {by_reason(skipped)}. Choose with --columns."] if skipped else []
+def skipping_notes(skipped: Skipped) -> list[Message]:
+    template = "Skipped {which}. Choose with {--columns}."
+    return [Message(template, kind="skipped-columns", which=by_reason(skipped))] if skipped else []

@@ -12,7 +12,7 @@ from streamclust.io.buffers import to_flags, to_numpy
 from streamclust.io.extract import values_of
 from streamclust.io.inputs import Request
 from streamclust.io.schemas import decimal_mark, is_untyped
-from streamclust.io.source import Piece, Source
+from streamclust.io.source import Source, SourceChunk
 from streamclust.io.spelling import cell_text, read_spelled
 from streamclust.io.values import (
     NUMBER,
@@ -38,7 +38,7 @@ class Tally:
     usable: int = 0  # finite numbers, or lists that are not empty
     other: int = 0  # values that are neither usable nor missing, such as words
     example: str | None = None  # the first such text
-    example_place: str = ""
+    example_location: str = ""
     currencies: frozenset[str] = frozenset()
     padded: bool = False  # some text is a whole number with a leading zero, like 007
     lengths: set[int] = field(default_factory=set)  # of the lists; only the first few
@@ -55,7 +55,7 @@ class Tally:
             usable=self.usable + later.usable,
             other=self.other + later.other,
             example=later.example if self.example is None else self.example,
-            example_place=self.example_place or later.example_place,
+            example_location=self.example_location or later.example_location,
             currencies=self.currencies | later.currencies,
             padded=self.padded or later.padded,
             lengths=self.lengths if len(self.lengths) > 1 else self.lengths | later.lengths,
@@ -75,16 +75,16 @@ def survey(
         return tallies
     if most_rows is None:
         numbers = tuple(name for name in names if name not in texts)
-        pieces = source.read(Request(numbers, tuple(texts), threads=thread_count()))
+        chunks = source.read(Request(numbers, tuple(texts), threads=thread_count()))
     else:
-        pieces = first_pieces(source, names, most_rows)
-    with contextlib.closing(pieces):
-        for piece in pieces:
-            is_table = isinstance(piece.data, pa.RecordBatch)
+        chunks = first_chunks(source, names, most_rows)
+    with contextlib.closing(chunks):
+        for chunk in chunks:
+            is_table = isinstance(chunk.data, pa.RecordBatch)
             for name, tally in tallies.items():
-                cells = values_of(piece, name)
-                about = piece.data.schema.field(name) if is_table else pa.field(name, cells.type)
-                values = _count(tally, piece, cells, about, name in texts)
+                cells = values_of(chunk, name)
+                about = chunk.data.schema.field(name) if is_table else pa.field(name, cells.type)
+                values = _count(tally, chunk, cells, about, name in texts)
                 if most_rows is not None:
                     tally.numbers.append(values.astype(np.float64))
     return tallies
@@ -95,27 +95,29 @@ def sample_rows(source: Source) -> int:
     return min(_SAMPLE_ROWS, max(FEWEST_SAMPLE_ROWS, _SAMPLE_VALUES // len(source.schema)))
 
 
-def first_pieces(source: Source, names: Sequence[str], n_rows: int) -> Generator[Piece]:
+def first_chunks(source: Source, names: Sequence[str], n_rows: int) -> Generator[SourceChunk]:
     """Just `n_rows` rows, as they are stored. A one-shot stream keeps them for its scan."""
     request = Request(verbatim=tuple(names), rows=n_rows, peek=True)
-    with contextlib.closing(source.read(request)) as pieces:
-        for piece in pieces:
-            blank = None if piece.blank is None else piece.blank[:n_rows]
-            yield piece._replace(data=piece.data[:n_rows], blank=blank)
-            n_rows -= len(piece.data)
+    with contextlib.closing(source.read(request)) as chunks:
+        for chunk in chunks:
+            blank = None if chunk.blank is None else chunk.blank[:n_rows]
+            yield chunk._replace(data=chunk.data[:n_rows], blank=blank)
+            n_rows -= len(chunk.data)
             if n_rows <= 0:
                 break
 
 
-def _count(tally: Tally, piece: Piece, cells: pa.Array, about: pa.Field, is_text: bool) -> Floats:
+def _count(
+    tally: Tally, chunk: SourceChunk, cells: pa.Array, about: pa.Field, is_text: bool
+) -> Floats:
     """Add cells to a tally. Returns them as numbers, NaN where they are none."""
     kind = kind_of(cells.type)
     tally.rows += len(cells)
-    tally.blank += 0 if piece.blank is None else int(piece.blank.sum())
+    tally.blank += 0 if chunk.blank is None else int(chunk.blank.sum())
     if kind == NUMBER:
         numbers = to_numpy(as_numbers(cells))
     elif kind == TEXT and not is_text:
-        numbers = _count_text(tally, piece, without_views(plain(cells)), decimal_mark(about))
+        numbers = _count_text(tally, chunk, without_views(plain(cells)), decimal_mark(about))
     else:
         numbers = np.broadcast_to(np.nan, len(cells))
         if kind == VECTOR:
@@ -133,7 +135,7 @@ def _count(tally: Tally, piece: Piece, cells: pa.Array, about: pa.Field, is_text
     return numbers
 
 
-def _count_text(tally: Tally, piece: Piece, cells: pa.Array, mark: str) -> Floats:
+def _count_text(tally: Tally, chunk: SourceChunk, cells: pa.Array, mark: str) -> Floats:
     import pyarrow.compute as pc
 
     spelled = read_spelled(cells, mark)
@@ -141,7 +143,7 @@ def _count_text(tally: Tally, piece: Piece, cells: pa.Array, mark: str) -> Float
     tally.other += int(other.sum())
     if tally.example is None and other.any():
         tally.example = cell_text(cells, int(other.argmax()))
-        tally.example_place = piece.place(int(other.argmax()))
+        tally.example_location = chunk.location(int(other.argmax()))
     tally.currencies |= set(spelled.currencies)
     tally.padded |= bool(to_flags(pc.match_substring_regex(cells, "^0[0-9]{2,}$")).any())
     return spelled.numbers

@@ -4,6 +4,7 @@ import numpy as np
 
 from streamclust.arrays import Floats, Rows
 from streamclust.io.choosing.roles import name_words
+from streamclust.messages.message import Message
 from streamclust.messages.wording import listing, quote
 
 _FEWEST_ROWS = 50
@@ -16,7 +17,7 @@ _CODE_WORK = 1 << 20  # values compared in the search for codes: some 20 ms
 _CODE_WORDS = {"code", "zip", "zipcode", "postcode", "fips", "phone", "key", "sk", "sku", "no"}
 
 
-def suspect_columns(sample: dict[str, Floats], look_for_codes: bool) -> list[str]:
+def suspect_columns(sample: dict[str, Floats], look_for_codes: bool) -> list[Message]:
     """Warnings about columns, given their first values."""
     if not 1 < len(sample) <= _MOST_COLUMNS:
         return []
@@ -30,13 +31,21 @@ def suspect_columns(sample: dict[str, Floats], look_for_codes: bool) -> list[str
         shown, n_more = ", ".join(pairs[:_SHOWN_PAIRS]), len(pairs) - _SHOWN_PAIRS
         more = f" and {n_more:,} more pairs" if n_more > 0 else ""
         warnings.append(
-            f"Nearly the same in the first rows, so they count double: {shown}{more}. "
-            "Drop one of a pair with --exclude."
+            Message(
+                "Nearly the same in the first rows, so they count double: {pairs}. Drop one of a "
+                "pair with {--exclude}.",
+                kind="duplicate-columns",
+                pairs=shown + more,
+            )
         )
     if look_for_codes and (codes := _codes(names, columns, scores)):
         warnings.append(
-            f"These whole numbers look like codes, not amounts: {listing(codes)}. "
-            "If they are, drop them with --exclude, or give --method kprototypes and --categorical."
+            Message(
+                "These whole numbers look like codes, not amounts: {columns}. If they are, drop "
+                "them with {--exclude}, or give {--method:kprototypes} and {--categorical}.",
+                kind="code-columns",
+                columns=listing(codes),
+            )
         )
     return warnings
 
@@ -80,16 +89,20 @@ def _codes(names: list[str], columns: Floats, scores: Floats) -> list[str]:
     distinct = distinct[: _CODE_WORK // (len(names) * int(whole.sum()))]
     rows = np.ascontiguousarray(scores[:, distinct].T, np.float32)
 
-    def is_code(place: int) -> bool:
-        is_named_so = not _CODE_WORDS.isdisjoint(name_words(names[place])[-1:])
-        counts_rows = bool((np.diff(columns[place]) == 1).all())
-        return is_named_so or counts_rows or _names_things(columns[place, distinct], rows, place)
+    def is_code(index: int) -> bool:
+        is_named_so = not _CODE_WORDS.isdisjoint(name_words(names[index])[-1:])
+        counts_rows = bool((np.diff(columns[index]) == 1).all())
+        return (
+            is_named_so
+            or counts_rows
+            or _behaves_like_a_code(columns[index, distinct], rows, index)
+        )
 
-    return [name for place, name in enumerate(names) if whole[place] and is_code(place)]
+    return [name for index, name in enumerate(names) if whole[index] and is_code(index)]
 
 
-def _names_things(values: Floats, rows: Rows, place: int) -> bool:
-    """Rows with the same code are alike, while rows with neighbouring codes are strangers.
+def _behaves_like_a_code(values: Floats, rows: Rows, index: int) -> bool:
+    """Rows with the same code are alike, while rows with neighbouring codes are unrelated.
 
     One flight number keeps its route, and the next number flies elsewhere. With an amount, the
     next value is nearly as telling as the same one.
@@ -100,7 +113,7 @@ def _names_things(values: Floats, rows: Rows, place: int) -> bool:
         return False
     steps = np.abs(np.diff(rows[order], axis=0))
     within, between = same @ steps / same.sum(), ~same @ steps / (~same).sum()
-    strangers = np.abs(np.diff(rows, axis=0)).mean(axis=0)
-    others = (strangers > 0.5) & (np.arange(len(strangers)) != place)  # not nearly constant
-    is_told = within < 0.4 * np.minimum(strangers, between)
-    return bool(is_told[others].any() and (between > 0.5 * strangers)[others].all())
+    at_random = np.abs(np.diff(rows, axis=0)).mean(axis=0)
+    others = (at_random > 0.5) & (np.arange(len(at_random)) != index)  # not nearly constant
+    is_determined = within < 0.4 * np.minimum(at_random, between)
+    return bool(is_determined[others].any() and (between > 0.5 * at_random)[others].all())

@@ -10,13 +10,18 @@ import pyarrow as pa
 from streamclust.io.buffers import to_flags
 from streamclust.io.spelling import BLANKS, cell_text, number_pattern
 from streamclust.io.values import CellError
+from streamclust.messages.message import Message
 from streamclust.messages.wording import quote
 
-NAME_THE_MARK = "Name the decimal mark with --decimal . or --decimal ,"
-DOUBT = f"may hold a decimal mark or a thousands separator. {NAME_THE_MARK}"
+NAME_THE_MARK = Message("Name the decimal mark with {--decimal:.} or {--decimal:,}")
 
 _ENOUGH_CLUES = 100  # a few stray cells cannot outvote these
 _TWO_WAYS = r"^[^\w.,]*[1-9][0-9]{{0,2}}[{}][0-9]{{3}}[^\w.,]*$".format
+
+
+def ambiguous_number(cell: str) -> Message:
+    template = "{cell} may hold a decimal mark or a thousands separator. {advice}"
+    return Message(template, cell=quote(cell), advice=NAME_THE_MARK)
 
 
 def find_mark(cells: Iterable[str]) -> str:
@@ -34,28 +39,28 @@ def mark_in(table: pa.Table, names: Iterable[str]) -> str:
 
     clues = []
     for cells in _marked_columns(table, names):
-        is_doubtful = pc.match_substring_regex(cells, _TWO_WAYS(".,"))
-        clear = cells.filter(pc.and_not(pc.match_substring_regex(cells, "[0-9][.,]"), is_doubtful))
+        is_ambiguous = pc.match_substring_regex(cells, _TWO_WAYS(".,"))
+        clear = cells.filter(pc.and_not(pc.match_substring_regex(cells, "[0-9][.,]"), is_ambiguous))
         clues += clear[:_ENOUGH_CLUES].view(pa.binary()).to_pylist()
     return find_mark(cell.decode(errors="replace").strip() for cell in clues)
 
 
-def refuse_doubtful(table: pa.Table, names: Iterable[str], marks: str) -> None:
+def refuse_ambiguous(table: pa.Table, names: Iterable[str], marks: str) -> None:
     """Refuse a number with one of `marks` that reads both ways."""
     import pyarrow.compute as pc
 
     for cells in _marked_columns(table, names):
         if (found := to_flags(pc.match_substring_regex(cells, _TWO_WAYS(marks)))).any():
             row = int(found.argmax())
-            raise CellError(row, f"{quote(cell_text(cells, row))} {DOUBT}")
+            raise CellError(row, ambiguous_number(cell_text(cells, row)))
 
 
-def doubtful_columns(columns: list[list[str]]) -> list[str]:
+def ambiguous_columns(columns: list[list[str]]) -> list[str]:
     """A cell of each column that reads like 49.735 throughout. Beside decimal commas, it may come
     from a program that writes points, unless a cell such as 1.234,5 shows otherwise."""
-    is_doubtful = re.compile(_TWO_WAYS(".,")).match
-    uniform = (cells for cells in columns if all(c in BLANKS or is_doubtful(c) for c in cells))
-    found = [cell for cells in uniform for cell in islice(filter(is_doubtful, cells), 1)]
+    is_ambiguous = re.compile(_TWO_WAYS(".,")).match
+    uniform = (cells for cells in columns if all(c in BLANKS or is_ambiguous(c) for c in cells))
+    found = [cell for cells in uniform for cell in islice(filter(is_ambiguous, cells), 1)]
     return [] if found and any("." in c and "," in c for c in chain(*columns)) else found
 
 

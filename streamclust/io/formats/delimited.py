@@ -16,23 +16,27 @@ import pyarrow as pa
 
 from streamclust.errors import InputError
 from streamclust.io.conventions import Conventions, Notation
-from streamclust.io.formats.decimals import DOUBT, NAME_THE_MARK, mark_in, refuse_doubtful
+from streamclust.io.formats.decimals import (
+    NAME_THE_MARK,
+    ambiguous_number,
+    mark_in,
+    refuse_ambiguous,
+)
 from streamclust.io.formats.dialect import Dialect, find_dialect
 from streamclust.io.formats.parsing import parse_block
 from streamclust.io.formats.quotes import check_quotes, last_row
 from streamclust.io.formats.text import Block, TextInput, with_numbers_read
 from streamclust.io.formats.totals import ends_with_a_label, ends_with_totals
-from streamclust.io.inputs import Caveat, Chunk, Request
+from streamclust.io.inputs import Chunk, Request
 from streamclust.io.schemas import untyped_field
 from streamclust.io.values import CellError
-from streamclust.messages.wording import quote
+from streamclust.messages.message import Message
 
 _HEAD_BYTES = 1 << 16
 _HEAD_LINES = 30
 _FILLER_BYTES = 2 << 20  # of empty rows, that may follow a row of totals
 _THREE_DECIMALS = re.compile(rb"\.[0-9]{3}(?![0-9])")
-_LEFT_OUT = "so it is not clustered. --filler-rows keep reads it like the others."
-_NO_TOTALS = "is named like a sum, but its numbers are no sums, so it is clustered."
+_LEFT_OUT = Message("so it is not clustered. {--filler-rows:keep} reads it like the others.")
 
 
 class CsvInput(TextInput):
@@ -48,7 +52,7 @@ class CsvInput(TextInput):
             try:
                 check_quotes(memoryview(b"".join(stated)), dialect)
             except CellError as error:
-                raise InputError(f"{self.name}, at its header: {error.problem}") from None
+                raise error.at(f"{self.name}, at its header") from None
         return dialect
 
     def notation(self) -> Notation:
@@ -71,13 +75,17 @@ class CsvInput(TextInput):
         assumes_point = own.delimiter != ";" and all(found.decimal == "." for found in shown)
         if own.decimal and own.decimal not in (alike or ("." if assumes_point else ".,")):
             raise InputError(
-                f"{self.name} has the decimal mark {own.decimal!r}, but other files of its source "
-                "are read with the other one. Give --decimal if all have it, or read them apart."
+                Message(
+                    "{file} has the decimal mark {mark!r}, but other files of its source are read "
+                    "with the other one. Give {--decimal} if all have it, or read them apart.",
+                    file=self.name,
+                    mark=own.decimal,
+                )
             )
         mark = own.decimal or (alike.pop() if len(alike) == 1 else "")
-        for cell in own.doubtful:
+        for cell in own.ambiguous:
             if mark not in cell and not assumes_point:
-                raise InputError(f"{self.name}: {quote(cell)} {DOUBT}")
+                raise CellError(0, ambiguous_number(cell)).at(self.name)
         return own._replace(decimal=mark), assumes_point
 
     def _may_show_a_mark(self, block: Block) -> bool:
@@ -149,10 +157,10 @@ class CsvInput(TextInput):
         table, blank = parse_block(block, dialect, [*dict.fromkeys([*names, *watched])], numbers)
         needed = request.names if request.peek else request.numbers
         if not mark and not (mark := mark_in(table, watched)):
-            refuse_doubtful(table, {*names} & {*needed}, "," if assumes_point else ".,")
+            refuse_ambiguous(table, {*names} & {*needed}, "," if assumes_point else ".,")
         if mark == "," and not dialect.decimal and assumes_point:
             problem = "this or a later row has a decimal comma, which the first rows do not show"
-            raise CellError(0, f"{problem}. {NAME_THE_MARK}")
+            raise CellError(0, Message.join(". ", [problem, NAME_THE_MARK]))
         table = table.select(names)
         fields = [untyped_field(f.name, mark) if f.type == pa.string() else f for f in table.schema]
         chunk = with_numbers_read(table, fields, request)
@@ -160,18 +168,25 @@ class CsvInput(TextInput):
 
     def _with_filler_marked(self, chunk: Chunk, block: Block) -> Chunk:
         """A row of units or of totals keeps its number, as an empty row does."""
-        dialect, caveats = self._own_dialect, []
+        dialect, warnings = self._own_dialect, []
         blank = np.zeros(len(chunk.data), bool) if chunk.blank is None else chunk.blank
         if block.is_first and dialect.has_units:
             blank[0] = True
-            caveats.append(Caveat("units", f"Row 0 of {self.name} holds units, {_LEFT_OUT}"))
+            template = "Row 0 of {file} holds units, {so}"
+            warnings.append(Message(template, kind="units-row", file=self.name, so=_LEFT_OUT))
         is_labelled = block.is_last and ends_with_a_label(block, dialect.delimiter)
         if is_labelled and dialect.numeric and not blank.all():
             row = int(np.flatnonzero(~blank)[-1])
             blank[row] = is_sum = self._ends_with_totals(block, row)
-            verdict = f"holds totals, {_LEFT_OUT}" if is_sum else _NO_TOTALS
-            caveats.append(Caveat(("totals", is_sum), f"The last row of {self.name} {verdict}"))
-        return chunk._replace(blank=blank if blank.any() else None, caveats=tuple(caveats))
+            kind, template = "totals-row", "The last row of {file} holds totals, {so}"
+            if not is_sum:
+                kind = "row-named-total"
+                template = (
+                    "The last row of {file} is named like a sum, but its numbers are no sums, so "
+                    "it is clustered."
+                )
+            warnings.append(Message(template, kind=kind, file=self.name, so=_LEFT_OUT))
+        return chunk._replace(blank=blank if blank.any() else None, warnings=tuple(warnings))
 
     def _ends_with_totals(self, last: Block, row: int) -> bool:
         """A file of several blocks is read once more for its sums, which few files need."""
@@ -183,6 +198,9 @@ class CsvInput(TextInput):
             self._has_totals = ends_with_totals(map(parse, blocks), names)
         if self._has_totals is None:
             why = "its numbers are not all sums" if self.rescannable else "a pipe is read once"
-            remedy = "Remove it, or cluster it with --filler-rows keep."
-            raise CellError(row, f"cannot tell whether it holds totals, since {why}. {remedy}")
+            template = (
+                "cannot tell whether it holds totals, since {why}. Remove it, or cluster it with "
+                "{--filler-rows:keep}."
+            )
+            raise CellError(row, Message(template, why=why))
         return self._has_totals

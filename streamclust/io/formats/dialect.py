@@ -13,12 +13,13 @@ from typing import NamedTuple
 
 from streamclust.errors import InputError
 from streamclust.io.faults import wrong_encoding
-from streamclust.io.formats.decimals import doubtful_columns, find_mark
+from streamclust.io.formats.decimals import ambiguous_columns, find_mark
 from streamclust.io.formats.header import Row, find_header, holds_units
 from streamclust.io.formats.text import MAX_LINE_BYTES
 from streamclust.io.schemas import distinct_names, numbered_names
 from streamclust.io.spelling import BLANKS, looks_like_number
-from streamclust.messages.wording import counted, quote
+from streamclust.messages.message import Message
+from streamclust.messages.wording import ShellOption, counted, quote
 from streamclust.options.table import FormatOptions
 
 _DELIMITERS = "\t;|,"  # the first wins a tie, and a comma may be a decimal mark
@@ -34,7 +35,7 @@ class Dialect(NamedTuple):
     has_header: bool = False
     has_units: bool = False  # in the first row
     decimal: str = ""  # empty if the first rows do not show it
-    doubtful: tuple[str, ...] = ()  # from `doubtful_columns`
+    ambiguous: tuple[str, ...] = ()  # from `ambiguous_columns`
     numeric: tuple[str, ...] = ()  # the columns that start with numbers or blanks
     spelled: frozenset[str] = frozenset()  # columns that Arrow cannot parse as numbers
     has_quotes: bool = True
@@ -45,11 +46,11 @@ class Dialect(NamedTuple):
 class _Table(NamedTuple):
     rows: list[Row]  # that hold anything
     full: list[Row]  # of the usual length
-    numeric: list[int]  # the places of the columns of numbers
+    numeric: list[int]  # the indices of the columns of numbers
     delimiter: str
     is_aligned: bool
 
-    def merit(self) -> tuple[bool, bool, int]:
+    def score(self) -> tuple[bool, bool, int]:
         is_divided = bool(self.full) and len(self.full[0].cells) > 1
         return is_divided and bool(self.numeric), is_divided, len(self.full)
 
@@ -65,30 +66,41 @@ def find_dialect(head: bytes, is_whole: bool, name: str, options: FormatOptions)
     tables = [_split(lines, delimiter, options) for delimiter in delimiters]
     if delimiters == " " and re.search(r"(?m)^ |  | \r?$", text):
         tables.insert(0, _split(lines, " ", options, is_aligned=True))
-    rows, full, numeric, delimiter, is_aligned = max(tables, key=_Table.merit)
+    rows, full, numeric, delimiter, is_aligned = max(tables, key=_Table.score)
     if not rows:
         return Dialect(delimiter, skipped, sum(map(len, raw_lines)), [])
 
     header = find_header(full, numeric, name, options)
     if header is None and full[0] is not rows[0]:
         raise InputError(
-            f"{name}: line {rows[0].first_line + 1} has {counted(len(rows[0].cells), 'field')} and "
-            f"most lines have {len(full[0].cells):,}. Say how it is laid out with --delimiter, "
-            "--decimal, --skip-rows, --header and --quote."
+            Message(
+                "{file}: line {line} has {fields} and most lines have {usual:,}. Say how it is "
+                "laid out with {--delimiter}, {--decimal}, {--skip-rows}, {--header} and "
+                "{--quote}.",
+                file=name,
+                line=rows[0].first_line + 1,
+                fields=counted(len(rows[0].cells), "field"),
+                usual=len(full[0].cells),
+            )
         )
     names = _names(header.cells, name) if header else numbered_names(len(full[0].cells))
     start = header.next_line if header else skipped
     data = [row for row in full if row.first_line >= start]
     has_units = bool(header and data and data[0].first_line == start)
     has_units = has_units and holds_units(data[0], numeric)
-    columns = [[row.cells[place] for row in data[has_units:]] for place in range(len(names))]
+    columns = [[row.cells[index] for row in data[has_units:]] for index in range(len(names))]
     if len(names) == 1 and not options.delimiter:
         for cell in (c for c in columns[0] if sum(map(looks_like_number, c.split(" "))) > 1):
             raise InputError(
-                f"{name}: {quote(cell)} may be several columns. If so, give --delimiter space; "
-                "if it is one value, give --delimiter ';'"
+                Message(
+                    "{file}: {cell} may be several columns. If so, give {--delimiter:space}; if it "
+                    "is one value, give {other}",
+                    file=name,
+                    cell=quote(cell),
+                    other=ShellOption("delimiter", "';'"),
+                )
             )
-    numbers = [columns[place] for place in numeric]
+    numbers = [columns[index] for index in numeric]
     decimal = options.decimal or find_mark(chain.from_iterable(numbers))
     is_plain = re.compile(f"[-+]?[0-9{decimal or '.'}]+(?:[eE][-+]?[0-9]+)?").fullmatch
     plain = [all(c in BLANKS or is_plain(c) for c in cells[:_TYPED_ROWS]) for cells in columns]
@@ -101,8 +113,8 @@ def find_dialect(head: bytes, is_whole: bool, name: str, options: FormatOptions)
         has_header=header is not None,
         has_units=has_units,
         decimal=decimal,
-        doubtful=() if options.decimal else tuple(doubtful_columns(numbers)),
-        numeric=tuple(names[place] for place in sorted({*numeric, *compress(count(), plain)})),
+        ambiguous=() if options.decimal else tuple(ambiguous_columns(numbers)),
+        numeric=tuple(names[index] for index in sorted({*numeric, *compress(count(), plain)})),
         spelled=frozenset(column for column, ok in zip(names, plain, strict=True) if not ok),
         has_quotes=options.quote != "none",
         trusts_quotes=options.quote == "double" or always_quotes,
@@ -131,17 +143,17 @@ def _split(
     width = max(widths, key=widths.__getitem__, default=0)
     full = [row for row in rows if len(row.cells) == width]
     last = (full[1:] or full)[-_TYPED_ROWS:]
-    numeric = [place for place in range(width) if _holds_numbers(last, place)]
+    numeric = [index for index in range(width) if _holds_numbers(last, index)]
     return _Table(rows, full, numeric, delimiter, is_aligned)
 
 
-def _holds_numbers(rows: list[Row], place: int) -> bool:
-    cells = [row.cells[place] for row in rows if row.cells[place] not in BLANKS]
+def _holds_numbers(rows: list[Row], index: int) -> bool:
+    cells = [row.cells[index] for row in rows if row.cells[index] not in BLANKS]
     return 2 * sum(map(looks_like_number, cells)) >= max(1, len(cells))
 
 
 def _names(cells: list[str], name: str) -> list[str]:
     if re.search("[\0\udc80-\udcff]", "".join(cells)):
         raise wrong_encoding(name)
-    given = (cell or f"Unnamed: {place}" for place, cell in enumerate(cells))
+    given = (cell or f"Unnamed: {index}" for index, cell in enumerate(cells))
     return [sys.intern(column) for column in distinct_names(given)]  # shared by many files

@@ -16,7 +16,7 @@ CONTINUATION = b"\xff" * 4  # opens each message since 2019
 _TRAILER = struct.Struct("<i6s")  # the footer's length, and ARROW1
 _BLOCK = struct.Struct("<qi4xq")  # a message's offset, and the lengths of its header and body
 _BUFFER = struct.Struct("<qq")  # its offset in the body, and its length
-# The places of fields in their tables.
+# The indices of fields in their tables.
 _FOOTER_DICTIONARIES, _FOOTER_BATCHES = 2, 3
 _MESSAGE_KIND, _MESSAGE_HEADER, _MESSAGE_BODY = 1, 2, 3
 _BATCH_LENGTH, _BATCH_BUFFERS, _BATCH_COMPRESSION = 0, 2, 3
@@ -69,7 +69,7 @@ def unpacking_bytes(
 ) -> int:
     """The size of these fields of a file's batch, packed and unpacked together."""
     buffers = list(_BUFFER.iter_unpack(header.buffers))
-    owners = [place for place, kind in enumerate(schema.types) for _ in range(_n_buffers(kind))]
+    owners = [index for index, kind in enumerate(schema.types) for _ in range(_n_buffers(kind))]
     if len(owners) == len(buffers) and not header.is_dictionary:  # else count them all
         wanted = set(fields)
         buffers = [buffer for buffer, owner in zip(buffers, owners, strict=True) if owner in wanted]
@@ -123,20 +123,20 @@ class _Table:
         self._start = pointer + _number("<I", data, pointer)
         self._index = self._start - _number("<i", data, self._start)
 
-    def field(self, place: int) -> int:
+    def field(self, index: int) -> int:
         """Where its value lies, or 0 if it has none."""
-        entry = 4 + 2 * place
+        entry = 4 + 2 * index
         if entry >= _number("<H", self._data, self._index):
             return 0
         offset = _number("<H", self._data, self._index + entry)
         return self._start + offset if offset else 0
 
-    def long(self, place: int) -> int:
-        at = self.field(place)
+    def long(self, index: int) -> int:
+        at = self.field(index)
         return _number("<q", self._data, at) if at else 0
 
-    def structs(self, place: int, layout: struct.Struct) -> bytes:
-        if not (pointer := self.field(place)):
+    def structs(self, index: int, layout: struct.Struct) -> bytes:
+        if not (pointer := self.field(index)):
             return b""
         start = pointer + _number("<I", self._data, pointer)
         return self._data[start + 4 : start + 4 + layout.size * _number("<I", self._data, start)]

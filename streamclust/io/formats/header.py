@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from streamclust.errors import InputError
 from streamclust.io.spelling import BLANKS, looks_like_number
+from streamclust.messages.message import Message
 from streamclust.messages.wording import quote
 from streamclust.options.table import ColumnOptions, FormatOptions
 
@@ -19,11 +20,11 @@ class Row(NamedTuple):
     first_line: int
     next_line: int
 
-    def numbers(self, places: list[int]) -> list[str]:
-        return [self.cells[place] for place in places if looks_like_number(self.cells[place])]
+    def numbers(self, indices: list[int]) -> list[str]:
+        return [self.cells[index] for index in indices if looks_like_number(self.cells[index])]
 
-    def words(self, places: list[int]) -> set[str]:
-        return {self.cells[place] for place in places} - {*BLANKS, *self.numbers(places)}
+    def words(self, indices: list[int]) -> set[str]:
+        return {self.cells[index] for index in indices} - {*BLANKS, *self.numbers(indices)}
 
     @property
     def is_filled(self) -> bool:
@@ -34,7 +35,7 @@ class Row(NamedTuple):
 def find_header(
     rows: list[Row], numeric: list[int], name: str, options: FormatOptions
 ) -> Row | None:
-    """`numeric` has the places of the columns of numbers. A doubtful case is refused."""
+    """`numeric` has the indices of the columns of numbers. An ambiguous case is refused."""
     if options.header == "no":
         return None
 
@@ -46,32 +47,32 @@ def find_header(
     header = max(wordy, key=lambda row: (row.is_filled, len(row.words(numeric))), default=rows[0])
     below = rows[rows.index(header) + 1 :]
 
-    def doubt(other: str, flags: str) -> InputError:
-        line = f"line {header.first_line + 1}, {quote(', '.join(header.cells))}"
-        return InputError(f"{name}: {line}, may be names or {other}. Say which with {flags}.")
+    def ambiguous(other: str, advice: str, row: Row = header) -> InputError:
+        options = Message(advice, header=header.first_line, row=row.first_line)
+        line = f"{name}: line {header.first_line + 1}, {quote(', '.join(header.cells))}"
+        template = "{line}, may be names or {other}. Say which with {options}."
+        return InputError(Message(template, line=line, other=other, options=options))
 
     # One row of words right under the header is its units. Any other may be the true header.
     for row in wordy:
         if row.first_line > header.next_line and len(row.words(numeric)) == len(numeric) > 1:
-            raise doubt(
-                "a title", f"--skip-rows {header.first_line} or --skip-rows {row.first_line}"
-            )
+            raise ambiguous("a title", "{--skip-rows:{header}} or {--skip-rows:{row}}", row)
     if options.header == "yes":
         return header
     if (holds_names := _holds_names(header, below, numeric)) is None:
-        raise doubt("data", "--header yes or --header no")
+        raise ambiguous("data", "{--header:yes} or {--header:no}")
     asked_for = options.columns if isinstance(options, ColumnOptions) else None
     is_vouched_for = header.is_filled or (asked_for and set(asked_for) <= set(header.cells))
-    looks_padded = header.cells[0] and not all(header.cells[place] for place in numeric)
+    looks_padded = header.cells[0] and not all(header.cells[index] for index in numeric)
     if holds_names and looks_padded and not is_vouched_for:
         for row in (row for row in below if row.is_filled):
-            raise doubt("a title", f"--header yes, or --header no --skip-rows {row.first_line}")
+            raise ambiguous("a title", "{--header:yes}, or {--header:no} {--skip-rows:{row}}", row)
     return header if holds_names else None
 
 
 def holds_units(row: Row, numeric: list[int]) -> bool:
     """Of the row under the header: it has words in place of all numbers, and is no record."""
-    texts = {cell for place, cell in enumerate(row.cells) if place not in numeric} - set(BLANKS)
+    texts = {cell for index, cell in enumerate(row.cells) if index not in numeric} - set(BLANKS)
     return not row.numbers(numeric) and len(row.words(numeric)) > bool(texts)
 
 
@@ -93,7 +94,7 @@ def _holds_names(row: Row, below: list[Row], numeric: list[int]) -> bool | None:
         return True if is_wordy or are_labels or _is_series(numbers) else None
     if len(set(numbers)) < max(2, len(numbers)):
         return False
-    named = [place for place in numeric if row.cells[place]]
+    named = [index for index in numeric if row.cells[index]]
     values = [other.numbers(named) for other in below[:_TOP_ROWS]]
     cells = [cell for own in values for cell in own]
     fractions = sum(bool(_FRACTION.search(cell)) for cell in cells)
@@ -101,7 +102,7 @@ def _holds_names(row: Row, below: list[Row], numeric: list[int]) -> bool | None:
     if are_labels and (stands_out or (are_years and fractions)):
         return None if any(map(_YEAR.fullmatch, cells)) else True
     is_odd = are_labels or _is_series(numbers) or (stands_out and len(below) >= 5)
-    counts = numbers == [str(place) for place in range(len(row.cells))]
+    counts = numbers == [str(index) for index in range(len(row.cells))]
     return None if counts or (is_odd and not all(map(_is_series, values))) else False
 
 

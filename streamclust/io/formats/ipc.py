@@ -103,9 +103,9 @@ class IpcInput(FileInput):
                 release_pages()
 
     def _fields(self, request: Request) -> dict[int, str]:
-        """The wanted columns' names, by place. Some column is needed to count the rows."""
+        """The wanted columns' names, by index. Some column is needed to count the rows."""
         names, wanted = self._stored_schema().names, set(request.names)
-        found = {place: name for place, name in enumerate(names) if name in wanted}
+        found = {index: name for index, name in enumerate(names) if name in wanted}
         return found or dict(enumerate(names[:1]))
 
     def _file_batches(self, stored: Any, fields: dict[int, str]) -> Iterator[_Stored]:
@@ -145,12 +145,12 @@ class IpcInput(FileInput):
                 yield stored._replace(batch=stored.batch.rename_columns(names))
                 del stored
 
-    def _batches_of_streams(self, stream: Any, places: list[int]) -> Iterator[_Stored]:
+    def _batches_of_streams(self, stream: Any, indices: list[int]) -> Iterator[_Stored]:
         """Streams that follow one another, as `cat` leaves them, are one table."""
         messages = Messages(stream, self._require)
         source, first = pa.PythonFile(messages, "r"), None
         while first is None or messages.has_another_stream():
-            reader = ipc.open_stream(source, options=_including(places))
+            reader = ipc.open_stream(source, options=_including(indices))
             first = self._stream_schema = reader.schema if first is None else first
             if not reader.schema.equals(first):
                 raise ValueError("it holds several streams, whose columns differ; give them apart")
@@ -186,8 +186,8 @@ class IpcInput(FileInput):
         if self.file.is_remote and batches:  # where each look at a buffer has a delay
             batches = [max(batches), max(batches, key=lambda header: header.n_rows)]
 
-        def held(places: list[int]) -> int:
-            size = functools.partial(unpacking_bytes, stored, schema=schema, fields=places)
+        def held(indices: list[int]) -> int:
+            size = functools.partial(unpacking_bytes, stored, schema=schema, fields=indices)
             return sum(map(size, dictionaries)) + max(map(size, batches), default=0)
 
         if (some := held(fields)) <= _LARGE_BATCH_BYTES:
@@ -222,9 +222,9 @@ class IpcInput(FileInput):
                 yield stream, lambda: None
 
 
-def _including(places: list[int]) -> ipc.IpcReadOptions:
-    """No places stand for all fields."""
-    return ipc.IpcReadOptions(included_fields=places, use_threads=False)
+def _including(indices: list[int]) -> ipc.IpcReadOptions:
+    """An empty list stands for all fields."""
+    return ipc.IpcReadOptions(included_fields=indices, use_threads=False)
 
 
 def _chunks(batches: Iterator[_Stored], request: Request) -> Iterator[Chunk]:

@@ -12,13 +12,13 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import json as arrow_json
 
-from streamclust.errors import InputError
 from streamclust.io.faults import wrong_encoding
 from streamclust.io.files import File
 from streamclust.io.formats.text import BLOCK_BYTES, Block, TextInput, with_numbers_read
-from streamclust.io.inputs import Caveat, Chunk, Request
+from streamclust.io.inputs import Chunk, Request
 from streamclust.io.schemas import is_untyped, untyped_field
 from streamclust.io.values import CellError
+from streamclust.messages.message import Message
 from streamclust.messages.wording import listing, quote
 from streamclust.options.table import ColumnOptions, FormatOptions
 
@@ -47,7 +47,7 @@ class JsonLinesInput(TextInput):
         try:
             fields = _infer_fields(self._records(lines))
         except CellError as error:
-            raise InputError(f"{self.name}, row {error.row:,}: {error.problem}") from None
+            raise error.at(f"{self.name}, row {error.row:,}") from None
         for name in self._named_keys:
             is_late = name not in fields and name not in self.file.partitions
             if is_late and (field := self._late_field(name)) is not None:
@@ -72,7 +72,7 @@ class JsonLinesInput(TextInput):
         except CellError:  # the scan reports it, with its row
             return {}
 
-    def _new_keys(self, block: memoryview) -> tuple[Caveat, ...]:
+    def _new_keys(self, block: memoryview) -> tuple[Message, ...]:
         if self._has_chosen_keys:
             return ()
         ends = np.flatnonzero(np.frombuffer(block, np.uint8) == ord("\n"))
@@ -82,11 +82,11 @@ class JsonLinesInput(TextInput):
         typed = [key for key, field in found.items() if not is_untyped(field)]
         if not (new := [key for key in typed if key not in self._fields]):
             return ()
-        message = (
-            f"Keys that the first lines of {self.name} lack are not chosen as columns: "
-            f"{listing(new)}. Name them in --columns or --exclude."
+        template = (
+            "Keys that the first lines of {file} lack are not chosen as columns: {keys}. Name them "
+            "in {--columns} or {--exclude}."
         )
-        return (Caveat("new keys", message),)
+        return (Message(template, kind="late-keys", file=self.name, keys=listing(new)),)
 
     def _stored_schema(self) -> pa.Schema:
         return pa.schema(self._fields.values())
@@ -99,8 +99,9 @@ class JsonLinesInput(TextInput):
             unseen = [name for name in unseen if chunk.data[name].null_count == len(chunk.data)]
             yield chunk
         if unseen and n_rows:
-            message = f"No line of {self.name} has a value for {listing(unseen)}."
-            yield Chunk(pa.record_batch([]), caveats=(Caveat("absent keys", message),))
+            template = "No line of {file} has a value for {keys}."
+            warning = Message(template, kind="absent-keys", file=self.name, keys=listing(unseen))
+            yield Chunk(pa.record_batch([]), warnings=(warning,))
 
     def _end_of_rows(self, data: bytes) -> int:
         return data.rfind(b"\n") + 1 or data.rfind(b"\r") + 1
@@ -132,7 +133,7 @@ class JsonLinesInput(TextInput):
             lines = (_respelled(record, fields) for record in records)
             table = _read(memoryview("\n".join(lines).encode()), fields)
         chunk = with_numbers_read(table, fields, request)
-        return chunk._replace(done=block.done, caveats=self._new_keys(block.data))
+        return chunk._replace(done=block.done, warnings=self._new_keys(block.data))
 
     def _records(self, lines: Iterable[bytes]) -> list[dict[str, Any]]:
         records: list[dict[str, Any]] = []

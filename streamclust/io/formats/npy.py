@@ -93,8 +93,8 @@ def _column_by_column(stored: Any, offset: int, header: _Header, step: int) -> I
     arrays = Recycler()
     for rows, done in slices(header.n_rows, step):
         columns = arrays.empty((header.width, rows.stop - rows.start), header.dtype)
-        for place, column in enumerate(columns):
-            stored.seek(offset + (place * header.n_rows + rows.start) * header.dtype.itemsize)
+        for index, column in enumerate(columns):
+            stored.seek(offset + (index * header.n_rows + rows.start) * header.dtype.itemsize)
             _fill(column, stored)
         yield Chunk(columns.T, done)
 

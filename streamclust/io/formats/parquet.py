@@ -89,13 +89,13 @@ class ParquetInput(FileInput):
         starts = [0, *accumulate(_lengths(footer, groups))]
         n_rows = max(1, starts[-1])
 
-        def part_with_middle_of(place: int) -> int:
-            return (starts[place] + starts[place + 1]) // 2 * count // n_rows
+        def part_with_middle_of(index: int) -> int:
+            return (starts[index] + starts[index + 1]) // 2 * count // n_rows
 
         parts = []
         for _, members in groupby(range(len(groups)), part_with_middle_of):
-            places = list(members)
-            first, stop = places[0], places[-1] + 1
+            indices = list(members)
+            first, stop = indices[0], indices[-1] + 1
             part = copy.copy(self)
             part._row_groups = groups[first:stop]
             part._n_rows = starts[stop] - starts[first]
@@ -156,18 +156,18 @@ class ParquetInput(FileInput):
         # Text is decoded in shorter steps than numbers, and so apart from them.
         texts = set(wanted.texts)
         kinds = [[name for name in wanted.names if name not in texts], wanted.texts]
-        teams = [
-            team
+        column_sets = [
+            columns
             for names in filter(None, kinds)
-            for team in shares(
+            for columns in shares(
                 names, min(len(names), -(-threads * len(names) // len(wanted.names)))
             )
         ]
-        if len(teams) <= 1:
+        if len(column_sets) <= 1:
             yield from wanted.decode(reader, wanted.names)
             return
-        with self._readers(reader, len(teams)) as readers, contextlib.ExitStack() as stack:
-            decoders = map(wanted.decode, readers, teams)
+        with self._readers(reader, len(column_sets)) as readers, contextlib.ExitStack() as stack:
+            decoders = map(wanted.decode, readers, column_sets)
             streams = [read_ahead(decoder, int(threads > 1)) for decoder in decoders]
             yield from wanted.zipped([stack.enter_context(contextlib.closing(s)) for s in streams])
 

@@ -16,6 +16,7 @@ from streamclust.io.formats.quotes import check_quotes, without_padding
 from streamclust.io.formats.text import Block
 from streamclust.io.spelling import BLANKS
 from streamclust.io.values import CellError
+from streamclust.messages.message import Message
 from streamclust.messages.wording import counted, quote
 
 
@@ -80,12 +81,15 @@ def _read_ragged(data: memoryview, dialect: Dialect) -> pa.Table:
     empty: list[int] = []
     for above, row in ragged:
         if row.text.strip(f'{dialect.delimiter} \t"'):
-            flags = "--delimiter and --quote" if '"' in row.text else "--delimiter"
-            raise CellError(
-                above + len(empty),
-                f"{quote(row.text)} has {counted(row.actual_columns, 'field')}; expected "
-                f"{row.expected_columns:,}. Correct the row, or check {flags}.",
+            problem = Message(
+                "{row} has {fields}; expected {expected:,}. Correct the row, or check "
+                "{--delimiter}{quote}.",
+                row=quote(row.text),
+                fields=counted(row.actual_columns, "field"),
+                expected=row.expected_columns,
+                quote=Message(" and {--quote}") if '"' in row.text else "",
             )
+            raise CellError(above + len(empty), problem)
         if row.actual_columns > 1 or row.text.strip():
             empty.append(above)
     table = _read(data, dialect, dialect.names, on_ragged_row=lambda _: "skip")

@@ -10,11 +10,12 @@ from streamclust.io.formats.dialect import Dialect
 from streamclust.io.spelling import looks_like_number
 from streamclust.io.values import CellError
 from streamclust.kernels.jit import kernel
+from streamclust.messages.message import Message
 from streamclust.messages.wording import quote
 
 _QUOTE, _LINE_FEED, _RETURN, _SPACE = b'"\n\r '
 _NONE, _UNCLOSED, _BADLY_CLOSED, _FULL_LINES = range(4)
-_REMEDY = "If quotes are ordinary text in this file, give --quote none."
+_REMEDY = Message("If quotes are ordinary text in this file, give {--quote:none}.")
 
 
 def last_row(data: memoryview, dialect: Dialect) -> tuple[int, bool]:
@@ -33,15 +34,21 @@ def check_quotes(data: memoryview, dialect: Dialect) -> None:
         if fault == _NONE:
             return
         if fault == _UNCLOSED:
-            raise CellError(first_row + row, f"a quote is never closed. Is it truncated? {_REMEDY}")
+            problem = Message("a quote is never closed. Is it truncated? {advice}", advice=_REMEDY)
+            raise CellError(first_row + row, problem)
         lines = [line.decode(errors="replace") for line in text[start:stop].tobytes().splitlines()]
         if fault == _BADLY_CLOSED or _are_rows(lines, dialect):
-            other_remedy = " If it is meant, give --quote double." if fault == _FULL_LINES else ""
-            raise CellError(
-                first_row + row,
-                f"a quote in {quote(lines[0])} seems stray: it joins {len(lines):,} lines into one "
-                f"row. {_REMEDY}{other_remedy}",
+            problem = Message(
+                "a quote in {line} seems stray: it joins {count:,} lines into one row. "
+                "{advice}{more}",
+                line=quote(lines[0]),
+                count=len(lines),
+                advice=_REMEDY,
+                more=Message(
+                    " If it is meant, give {--quote:double}." if fault == _FULL_LINES else ""
+                ),
             )
+            raise CellError(first_row + row, problem)
         text = text[stop:]
         first_row += row + 1
 

@@ -47,7 +47,7 @@ class Selection:
 
     @property
     def decodes_quickly(self) -> bool:
-        """Lists do not, under any codec: each element's place in them is decoded too."""
+        """Lists do not, under any codec: each element's position in them is decoded too."""
         first = self.footer.row_group(self.groups[0])
         return all(
             leaf.compression in _QUICK_CODECS and leaf.num_values <= first.num_rows
@@ -149,8 +149,8 @@ class Selection:
     def _text_size(self, name: str) -> TextSize:
         groups = [self.footer.row_group(group) for group in self.groups]
         row_bytes, page_bytes = 0.0, 0
-        for place in self._leaves[name]:
-            leaves = [group.column(place) for group in groups]
+        for index in self._leaves[name]:
+            leaves = [group.column(index) for group in groups]
             pairs = zip(leaves, groups, strict=True)
             means = [leaf.total_uncompressed_size / group.num_rows for leaf, group in pairs]
             largest = max(leaves, key=lambda leaf: leaf.total_uncompressed_size)

@@ -18,13 +18,13 @@ import pyarrow as pa
 from streamclust.errors import InputError
 from streamclust.io.background import ordered_map
 from streamclust.io.buffers import to_arrow
-from streamclust.io.conventions import Currency
 from streamclust.io.faults import wrong_encoding
 from streamclust.io.files import File, FileInput
 from streamclust.io.inputs import Chunk, Replay, Request
 from streamclust.io.schemas import decimal_mark, is_untyped
 from streamclust.io.spelling import read_spelled
 from streamclust.io.values import CellError
+from streamclust.messages.message import Message
 from streamclust.options.table import FormatOptions
 
 BLOCK_BYTES = 2 << 20
@@ -40,9 +40,9 @@ _NOT_TEXT = {
     b"\x28\xb5\x2f\xfd": "compressed. Give it the extension .zst, or pipe it through zstdcat",
     b"\x04\x22\x4d\x18": "compressed. Give it the extension .lz4, or pipe it through lz4cat",
     b"\xfd7zXZ": "compressed. Give it the extension .xz, or pipe it through xzcat",
-    b"PAR1\x15": "Parquet. Give --format parquet",
-    b"ARROW1\0": "Arrow IPC. Give --format arrow",
-    b"\x93NUMPY": "a NumPy array. Give --format npy",
+    b"PAR1\x15": "Parquet. Give {--format:parquet}",
+    b"ARROW1\0": "Arrow IPC. Give {--format:arrow}",
+    b"\x93NUMPY": "a NumPy array. Give {--format:npy}",
 }
 
 
@@ -90,7 +90,7 @@ class TextInput(FileInput):
                 return [self]
         self.schema()  # so that each part takes along what the start of the file tells
         parts = []
-        for first, stop in pairwise(self.size * place // count for place in range(count + 1)):
+        for first, stop in pairwise(self.size * index // count for index in range(count + 1)):
             part = copy.copy(self)
             part._span = range(first, stop)
             part.size = stop - first
@@ -126,8 +126,7 @@ class TextInput(FileInput):
                     yield chunk
                     rows_done += len(chunk.data)
             except CellError as error:
-                where = f"{self.name}, row {rows_done + error.row:,}"
-                raise InputError(f"{where}: {error.problem}") from None
+                raise error.at(f"{self.name}, row {rows_done + error.row:,}") from None
 
     def _blocks(self, peek: bool) -> Generator[Block]:
         is_first = self._span is None or self._span.start == 0
@@ -171,7 +170,9 @@ class TextInput(FileInput):
             data = stream.read(step)
             for signature, problem in _NOT_TEXT.items():
                 if data.startswith(signature):
-                    raise InputError(f"{self.name} is {problem}.")
+                    raise InputError(
+                        Message("{file} is {what}.", file=self.name, what=Message(problem))
+                    )
             encoding = self._encoding(data)
             decoder = None if "utf-8" in encoding else codecs.getincrementaldecoder(encoding)()
             data = data.removeprefix(codecs.BOM_UTF8)
@@ -189,8 +190,12 @@ class TextInput(FileInput):
 
     def _line_too_long(self) -> InputError:
         return InputError(
-            f"{self.name} has a row longer than the limit of {MAX_LINE_BYTES >> 20} MB. Look for a "
-            "quote that is never closed (--quote none), or name the right format with --format."
+            Message(
+                "{file} has a row longer than the limit of {limit} MB. Look for a quote that is "
+                "never closed ({--quote:none}), or name the right format with {--format}.",
+                file=self.name,
+                limit=MAX_LINE_BYTES >> 20,
+            )
         )
 
     def _first_row_offset(self) -> int:
@@ -215,7 +220,7 @@ def with_numbers_read(table: pa.Table, fields: list[pa.Field], request: Request)
             numbers, words, garbled, symbols = read_spelled(column, decimal_mark(field))
             if not (words.any() or garbled.any()):
                 column, field = to_arrow(numbers), pa.field(field.name, pa.float64())
-                currencies += [Currency(field.name, symbol) for symbol in symbols]
+                currencies += [(field.name, symbol) for symbol in symbols]
         columns.append(column)
         final_fields.append(field)
     batch = pa.RecordBatch.from_arrays(columns, schema=pa.schema(final_fields))

@@ -37,7 +37,7 @@ def with_children(kind: pa.DataType, children: Sequence[pa.Field]) -> pa.DataTyp
 def children_of(kind: pa.DataType) -> list[pa.Field]:
     if pa.types.is_map(kind):
         return [kind.key_field, kind.item_field]
-    return [kind.field(place) for place in range(kind.num_fields)]
+    return [kind.field(index) for index in range(kind.num_fields)]
 
 
 def unmarked(field: pa.Field) -> pa.Field:
@@ -45,14 +45,14 @@ def unmarked(field: pa.Field) -> pa.Field:
     return pa.field(field.name, with_children(field.type, children))
 
 
-def places(wanted: Iterable[pa.Field], stored: Sequence[pa.Field]) -> list[int | None]:
+def indices(wanted: Iterable[pa.Field], stored: Sequence[pa.Field]) -> list[int | None]:
     """Where each wanted field is among the stored ones. None for one that was added later."""
-    by_id = {_mark(field, FIELD_ID): place for place, field in enumerate(stored)}
+    by_id = {_mark(field, FIELD_ID): index for index, field in enumerate(stored)}
     by_id.pop(None, None)
-    by_name = {field.name: place for place, field in enumerate(stored)}
-    by_folded_name = {name.casefold(): place for name, place in by_name.items()}
+    by_name = {field.name: index for index, field in enumerate(stored)}
+    by_folded_name = {name.casefold(): index for name, index in by_name.items()}
 
-    def place_of(field: pa.Field) -> int | None:
+    def index_of(field: pa.Field) -> int | None:
         if by_id and (field_id := _mark(field, FIELD_ID)):
             return by_id.get(field_id)
         names = json.loads(_mark(field, STORED_NAMES) or "null")
@@ -60,7 +60,7 @@ def places(wanted: Iterable[pa.Field], stored: Sequence[pa.Field]) -> list[int |
             return by_name.get(field.name, by_folded_name.get(field.name.casefold()))
         return next((by_name[name] for name in names if name in by_name), None)
 
-    return list(map(place_of, wanted))
+    return list(map(index_of, wanted))
 
 
 def conformed(cells: pa.Array, field: pa.Field) -> pa.Array:
@@ -71,8 +71,8 @@ def conformed(cells: pa.Array, field: pa.Field) -> pa.Array:
     wanted, mask = children_of(field.type), cells.is_null()
     if pa.types.is_struct(kind):
         parts = [
-            absent(child, len(cells)) if place is None else conformed(cells.field(place), child)
-            for child, place in zip(wanted, places(wanted, children_of(cells.type)), strict=True)
+            absent(child, len(cells)) if index is None else conformed(cells.field(index), child)
+            for child, index in zip(wanted, indices(wanted, children_of(cells.type)), strict=True)
         ]
         return pa.StructArray.from_arrays(parts, fields=children_of(kind), mask=mask)
     cells = pa.concat_arrays([cells])  # a slice's offsets cannot be given a mask

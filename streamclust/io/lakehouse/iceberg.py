@@ -161,10 +161,10 @@ def _schema(table: Any) -> pa.Schema:
 def _identity_partitions(table: Any, data: Any, schema: pa.Schema) -> dict[str, pa.Array]:
     """A file that was taken over from Hive does not hold these columns itself."""
     found = {}
-    for place, key in enumerate(table.metadata.specs()[data.spec_id].fields):
+    for index, key in enumerate(table.metadata.specs()[data.spec_id].fields):
         name = table.schema().find_column_name(key.source_id)
         if isinstance(key.transform, IdentityTransform) and name in schema.names:
-            found[name] = pa.array([data.partition[place]], schema.field(name).type)
+            found[name] = pa.array([data.partition[index]], schema.field(name).type)
     return found
 
 

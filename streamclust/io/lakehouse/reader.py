@@ -103,8 +103,8 @@ class TableFileInput(FileInput):
         with self.reporting(), self.file.open_seekable() as stored:
             schema = parquet.ParquetFile(stored).schema_arrow
         names = distinct_names(schema.names)
-        places = zip(self._schema.names, columns.places(self._schema, list(schema)), strict=True)
-        found = {name: names[place] for name, place in places if place is not None}
+        indices = zip(self._schema.names, columns.indices(self._schema, list(schema)), strict=True)
+        found = {name: names[index] for name, index in indices if index is not None}
         if not found and not any(field.metadata for field in schema):
             raise InputError(
                 f"{self.name} has no field ids, and no column under a name that its table knows. "

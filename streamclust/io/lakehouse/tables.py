@@ -1,4 +1,4 @@
-"""Put the live files of a table in the place of whatever was found in its folder."""
+"""Replace the files that were found in a table's folder by the table's live files."""
 
 import contextlib
 import importlib
@@ -19,6 +19,7 @@ from streamclust.io.lakehouse.location import DELTA, HUDI, ICEBERG, Location
 from streamclust.io.opening.objects import is_instance
 from streamclust.io.opening.remote import Listing
 from streamclust.io.opening.urls import is_url
+from streamclust.messages.message import Message
 from streamclust.messages.wording import reason
 from streamclust.options.table import FormatOptions
 
@@ -34,7 +35,7 @@ class Tables:
     """The tables of one source. Each is loaded once, so all its files are of one version."""
 
     def __init__(self, options: FormatOptions) -> None:
-        self.notes: list[str] = []
+        self.notes: list[Message] = []
         self.paths: list[Path] = []  # of local tables, and of their live files
         self._options = options
         self._detectors: dict[tuple[str, ...], Detector] = {}
@@ -132,7 +133,9 @@ class Tables:
             live[file.path] = TableFileInput(file, self._options, schema, deleted)
         if len(live) < len(files):
             raise InputError(f"Cannot read {location.title}: it lists a data file twice.")
-        self.notes.append(f"Reading the live rows of {location.title}, as of {version}.")
+        template = "Reading the live rows of {table}, as of {version}."
+        note = Message(template, kind="table-version", table=location.title, version=version)
+        self.notes.append(note)
         if is_local:
             self.paths += map(Path, [location.root, *live])
         return live

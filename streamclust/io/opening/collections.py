@@ -51,10 +51,10 @@ class CollectionInput(Input):
     def n_partitions(self) -> int:
         return len(self._lazy)
 
-    def partition(self, place: int, scheduler: Any) -> Any:
+    def partition(self, index: int, scheduler: Any) -> Any:
         """As a dask `Delayed`. One that has been looked at is not computed again."""
-        owner, held = self._held.get(place, (None, None))
-        return held if owner is scheduler else self._lazy[place]
+        owner, held = self._held.get(index, (None, None))
+        return held if owner is scheduler else self._lazy[index]
 
     def example(self) -> Any:
         """A few rows of the partitions' kind: a data frame's first ones, or else zeros."""
@@ -73,25 +73,25 @@ class CollectionInput(Input):
             for rows in self._head:
                 yield from (Chunk(chunk.data) for chunk in open_object(rows).read(request))
             return
-        for place in range(len(self._lazy)):
+        for index in range(len(self._lazy)):
             with opened(self._scheduler) as scheduler:
-                rows = self.partition(place, scheduler).compute(scheduler=scheduler)
+                rows = self.partition(index, scheduler).compute(scheduler=scheduler)
             with contextlib.closing(open_object(rows).read(request)) as chunks:
                 for chunk in chunks:
-                    yield Chunk(chunk.data, (place + (chunk.done or 0)) / len(self._lazy))
+                    yield Chunk(chunk.data, (index + (chunk.done or 0)) / len(self._lazy))
 
     @functools.cached_property
     def _head(self) -> list[Any]:
         """A data frame's first rows. Only values tell what a column of objects holds."""
         head, wanted = [], _HEAD_ROWS
         with opened(self._scheduler) as scheduler:
-            for place, lazy in enumerate(self._lazy):
+            for index, lazy in enumerate(self._lazy):
                 part = (
                     lazy.persist(scheduler=scheduler)
                     if callable(scheduler)
                     else scheduler.persist(lazy)
                 )
-                self._held[place] = (scheduler, part)
+                self._held[index] = (scheduler, part)
                 if len(rows := part.head(wanted).compute(scheduler=scheduler)):
                     head.append(rows)
                 if (wanted := wanted - len(rows)) == 0:

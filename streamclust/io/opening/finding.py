@@ -18,6 +18,7 @@ from streamclust.io.opening.partitions import add_partitions
 from streamclust.io.opening.remote import Listing, fixed_start, list_url
 from streamclust.io.opening.urls import is_url, links, local_if_possible, public_name
 from streamclust.io.source import Source
+from streamclust.messages.message import Message
 from streamclust.messages.wording import listing, printable
 from streamclust.options.table import FormatOptions
 
@@ -27,7 +28,7 @@ _HIDING = (".", "_")
 def find_files(names: Iterable[str], options: FormatOptions) -> Source:
     found: list[File | FileInput] = []  # a table's files come with their readers
     paths: list[Path] = []
-    notes: list[str] = []
+    notes: list[Message] = []
     folders: list[str] = []  # that were searched, or that hold a named file
     tables = Tables(options)
     for name in map(local_if_possible, names):
@@ -53,7 +54,8 @@ def find_files(names: Iterable[str], options: FormatOptions) -> Source:
         elif not is_url(stored := local_if_possible(links(name)[-1])):
             paths.append(Path(stored).expanduser())  # such as the archive of zip://*.csv::a.zip
     if twice := [name for name, count in Counter(f.name for f in found).items() if count > 1]:
-        notes.append(f"Named more than once, and so read more than once: {listing(twice)}.")
+        template = "Named more than once, and so read more than once: {files}."
+        notes.append(Message(template, kind="repeated-files", files=listing(twice)))
     add_partitions([item for item in found if isinstance(item, File)], folders)
     inputs = [open_file(item, options) if isinstance(item, File) else item for item in found]
     return Source(inputs, paths + tables.paths, tables.notes + notes)
@@ -125,25 +127,30 @@ def _visible(name: str, folder: str, found: list[File]) -> list[File]:
 
 
 def _data_files(
-    name: str, found: list[File], options: FormatOptions, notes: list[str]
+    name: str, found: list[File], options: FormatOptions, notes: list[Message]
 ) -> list[File]:
     """Those in the one format that a folder or pattern is read as. The others get a note."""
     formats = {file: format_in_folder(file) for file in found}
     kinds = sorted({kind for file, kind in formats.items() if kind and file.size})
     if options.format is None and len(kinds) > 1:
         raise InputError(
-            f"{name} holds files of several formats ({', '.join(kinds)}), which may be copies of "
-            "one table. Choose with --format, or name the files."
+            Message(
+                "{name} holds files of several formats ({formats}), which may be copies of one "
+                "table. Choose with {--format}, or name the files.",
+                name=name,
+                formats=", ".join(kinds),
+            )
         )
     wanted = options.format or (kinds[0] if kinds else None)
     if wanted not in kinds:  # such as a pattern for .txt files
         wanted = None
     files = [file for file in found if formats[file] == wanted]
     if not files or not (wanted or options.format or glob.has_magic(name)):
-        hint = "Name their format with --format." if files else "Check the path."
-        raise InputError(f"Found no data files in {name}. {hint}")
+        hint = Message("Name their format with {--format}.") if files else "Check the path."
+        raise InputError(Message("Found no data files in {name}. {hint}", name=name, hint=hint))
     if ignored := [posixpath.basename(f.path) for f in found if f.size and formats[f] != wanted]:
-        notes.append(f"Not read, being in another format: {listing(ignored, 3)}.")
+        template = "Not read, being in another format: {files}."
+        notes.append(Message(template, kind="ignored-files", files=listing(ignored, 3)))
     return files
 
 
@@ -154,4 +161,4 @@ def _natural_order(file: File) -> tuple[list[list[str | int]], str]:
 
 def _letters_and_numbers(name: str) -> list[str | int]:
     runs = re.split(r"([0-9]+)", name)
-    return [int(run) if place % 2 else run for place, run in enumerate(runs)]
+    return [int(run) if index % 2 else run for index, run in enumerate(runs)]

@@ -36,7 +36,7 @@ def _values(texts: set[str]) -> dict[str, pa.Array]:
     """Each as an array of length 1."""
     present = sorted(texts - {_NULL})
     array = _narrowest(present)
-    values = {text: array[place : place + 1] for place, text in enumerate(present)}
+    values = {text: array[index : index + 1] for index, text in enumerate(present)}
     return values | {_NULL: pa.nulls(1, array.type)}
 
 

@@ -14,6 +14,7 @@ from streamclust.io.opening.finding import find_files, find_table_files
 from streamclust.io.opening.objects import open_object
 from streamclust.io.source import Source
 from streamclust.machine import scheduling
+from streamclust.messages.message import Message
 from streamclust.options.engine import RunOptions
 from streamclust.options.table import FormatOptions
 
@@ -34,8 +35,12 @@ def open_source(data: Any, options: FormatOptions | None = None) -> Source:
             source.is_sharded = all(map(_can_be_opened_elsewhere, source.inputs))
     if scheduler is not None and not source.is_sharded:
         source.notes.append(
-            f"{source.name} is read on this machine: only files and dask collections can be "
-            "read by dask's workers."
+            Message(
+                "{source} is read on this machine: only files and dask collections can be read by "
+                "dask's workers.",
+                kind="local-reading",
+                source=source.name,
+            )
         )
     source.scheduler = scheduler
     return source

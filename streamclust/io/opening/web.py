@@ -148,10 +148,10 @@ class _Ranges(io.RawIOBase):
             return 0
         if not 0 <= self._position - self._start < len(self._held):
             self._fetch(len(buffer))
-        piece = self._held[self._position - self._start :][: len(buffer)]
-        buffer[: len(piece)] = piece
-        self._position += len(piece)
-        return len(piece)
+        data = self._held[self._position - self._start :][: len(buffer)]
+        buffer[: len(data)] = data
+        self._position += len(data)
+        return len(data)
 
     def _fetch(self, wanted: int) -> None:
         goes_on = self._position == self._start + len(self._held)
@@ -195,12 +195,12 @@ class _Stream(io.RawIOBase):
 
     def readinto(self, buffer: Any) -> int:
         with _in_plain_words():
-            piece = self._answer.read(len(buffer), decode_content=self._download.decodes)
-        if not piece and self.size is not None and self._position != self.size:
+            data = self._answer.read(len(buffer), decode_content=self._download.decodes)
+        if not data and self.size is not None and self._position != self.size:
             raise _incomplete(self._position, self.size)
-        buffer[: len(piece)] = piece
-        self._position += len(piece)
-        return len(piece)
+        buffer[: len(data)] = data
+        self._position += len(data)
+        return len(data)
 
     def close(self) -> None:
         self._closing.close()

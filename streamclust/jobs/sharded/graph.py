@@ -22,8 +22,8 @@ from dask.highlevelgraph import HighLevelGraph
 
 import streamclust
 from streamclust.errors import OptionError
-from streamclust.io import Source
 from streamclust.io.shards import Shard
+from streamclust.io.source import Source
 from streamclust.jobs.sharded.worker import Report, join_all, work_on
 
 FAN_IN = 4  # more would hold more summaries at once, and fewer would merge each one more often

@@ -14,10 +14,12 @@ from typing import NamedTuple
 from streamclust.engine.scan import Counts, Scanner
 from streamclust.errors import InputError
 from streamclust.feedback import listener
-from streamclust.io import Input, Layout, Source
 from streamclust.io.digests import Digest
 from streamclust.io.files import FileInput
+from streamclust.io.inputs import Input
+from streamclust.io.layout import Layout
 from streamclust.io.shards import Shard
+from streamclust.io.source import Source
 from streamclust.jobs.checkpoints import Checkpoints
 from streamclust.jobs.grown import Grown
 from streamclust.jobs.ingest_steps import IngestSteps, counted
@@ -91,7 +93,9 @@ class ShardedIngestSteps(IngestSteps):
     def _scan_all(self, items: list[Input]) -> Generator[_Scanned]:
         if not (new := Source(items)).has_rows:
             return
-        folds = self._passes.fold_groups("Ingesting", self._fold(new.leader), self._groups(items))
+        folds = self._passes.fold_groups(
+            "Ingesting", self._fold(new.first_nonempty), self._groups(items)
+        )
         with contextlib.closing(folds):
             for scanned, _ in folds:
                 yield scanned

@@ -16,14 +16,14 @@ import pyarrow as pa
 
 from streamclust.engine.scan import Scanner
 from streamclust.errors import NoRowsError, OutputError
-from streamclust.io import LabelWriter, Source
 from streamclust.io.files import File, FileInput
 from streamclust.io.formats.parquet import ParquetInput
 from streamclust.io.kept import kept_fields
-from streamclust.io.labels import renumber_labels, renumbered
+from streamclust.io.labels import LabelWriter, renumber_labels, renumbered
 from streamclust.io.outputs import PathLike, atomic_folder
 from streamclust.io.privacy import Privacy
 from streamclust.io.shards import Shard
+from streamclust.io.source import Source
 from streamclust.jobs.assign import Assignment, Labeller
 from streamclust.jobs.sharded.graph import Fold
 from streamclust.jobs.sharded.passes import Passes, detached, pass_bytes

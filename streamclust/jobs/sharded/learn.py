@@ -14,9 +14,10 @@ from typing import Any
 from streamclust.arrays import Floats, Ints
 from streamclust.core.summary import entries_bytes
 from streamclust.engine.scan import ColumnMeans, Scanner
-from streamclust.io import Source, fetch_rows
 from streamclust.io.choosing.survey import Tally, survey
 from streamclust.io.digests import Digest
+from streamclust.io.lookup import fetch_rows
+from streamclust.io.source import Source
 from streamclust.jobs.cluster import with_clusters
 from streamclust.jobs.grown import Grown
 from streamclust.jobs.sharded.graph import FAN_IN, Fold
@@ -53,7 +54,7 @@ class ShardedSteps(Steps):
         fold = Fold("scan", work, _followed_by, growing_bytes(scanner, empty))
         grown, of_parts = self._passes.scan("Scanning", fold)
         scanner.scans += 1
-        places = (place for shard in self._passes.shards for place in shard.places)
+        places = (place for shard in self._passes.shards for place in shard.positions)
         digests: Digests = [None] * len(self.source.inputs)
         for place, digest in zip(places, of_parts, strict=True):
             digests[place] = digest and digest + (digests[place] or Digest())

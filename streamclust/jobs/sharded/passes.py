@@ -11,11 +11,11 @@ from typing import Any, TypeVar
 from streamclust.engine.scan import Scanner
 from streamclust.errors import InputError
 from streamclust.feedback import listener
-from streamclust.io import Source
 from streamclust.io.choosing.numeric import fit_to_source
 from streamclust.io.files import FileInput
 from streamclust.io.opening.collections import CollectionInput
 from streamclust.io.shards import Shard, pack, portable, shard_bytes, split_files
+from streamclust.io.source import Source
 from streamclust.jobs.sharded.graph import Fold, run_folds
 from streamclust.jobs.sharded.worker import Report
 from streamclust.kernels.threads import thread_count
@@ -59,7 +59,7 @@ class Passes:
         [(value, reports)] = self.fold_groups(stage, fold, [self.shards])
         lengths = [0] * len(self.source.inputs)
         for shard, report in zip(self.shards, reports, strict=True):
-            for place, length in zip(shard.places, report.rows_by_input, strict=True):
+            for place, length in zip(shard.positions, report.rows_by_input, strict=True):
                 lengths[place] += length
         self.source.finish_scan(lengths)
         self.number_rows([sum(report.rows_by_input) for report in reports])
@@ -153,8 +153,8 @@ class Passes:
 
     def _pass_on(self, reports: Sequence[Report]) -> None:
         for report in reports:
-            for topic, warning in report.warnings_by_topic.items():
-                self.source.warn(topic, warning)
+            for finding in report.findings:
+                self.source.warn(finding)
             for note in report.notes:
                 listener().note(note)
 

@@ -13,8 +13,8 @@ from streamclust.core.summary import Summary
 from streamclust.engine.scan import Scanner
 from streamclust.errors import OptionError
 from streamclust.feedback import listener
-from streamclust.io import Source
 from streamclust.io.shards import Shard, portable
+from streamclust.io.source import Source
 from streamclust.jobs.sharded.graph import Fold
 from streamclust.jobs.sharded.passes import Passes, detached, pass_bytes
 from streamclust.methods.kmeans import Pooled, moved_to_means, pool_nearest

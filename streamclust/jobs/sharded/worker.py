@@ -7,7 +7,7 @@ again finds its arguments unchanged.
 import contextlib
 import functools
 import pickle
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import streamclust
@@ -26,7 +26,7 @@ class Report(NamedTuple):
     """What the client hears of each shard. The rest stays on the workers until it is merged."""
 
     rows_by_input: list[int]
-    warnings_by_topic: dict[Hashable, str]
+    findings: list[Message]
     notes: list[Message]
 
 
@@ -47,7 +47,7 @@ def work_on(version: str, task_bytes: int, work: bytes, shard: bytes, *partition
         if isinstance(error.__cause__, OSError):
             raise  # such a fault may pass, so dask tries again
         return pickle.dumps(error), b""
-    report = Report(source.rows_by_input, source.warnings_by_topic, log.notes)
+    report = Report(source.rows_by_input, source.findings, log.notes)
     return pickle.dumps(report), pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
 
 

@@ -1,4 +1,4 @@
-"""Text that could be misread is either read right, or refused with the flag that settles it."""
+"""Text that could be misread is either read right, or refused with the option that settles it."""
 
 import bz2
 import gzip
@@ -9,7 +9,9 @@ import pytest
 
 import streamclust
 from streamclust.errors import InputError
-from streamclust.io import choose_columns, open_source, read_batches
+from streamclust.io.batches import read_batches
+from streamclust.io.choosing.numeric import choose_columns
+from streamclust.io.opening.sources import open_source
 from streamclust.options import Options
 
 BODY = "".join(f"{i}.5,{i % 7}.25,{i % 3}.75\n" for i in range(30))
@@ -30,7 +32,7 @@ def test_a_stray_quote_loses_no_rows(scan, save, ending, first, delimiter, openi
     odd = {first: opening, first + 40: closing}
     text = lines("name,x", lambda i: f"{odd.get(i, 'a')},{i}", 500)
     path = save("t.csv", text.replace(",", delimiter).replace("\n", ending))
-    with pytest.raises(InputError, match=f"row {first}: .*--quote none"):
+    with pytest.raises(InputError, match=f'row {first}: .*quote="none"'):
         scan(path)
     found = scan(path, quote="none", keep=["name"])
     assert (found.rows.ravel().tolist(), found.kept["name"][first]) == ([*range(500)], opening)
@@ -38,7 +40,7 @@ def test_a_stray_quote_loses_no_rows(scan, save, ending, first, delimiter, openi
 
 def test_a_stray_quote_in_the_header(scan, save):
     path = save("t.csv", lines('"name,x', lambda i: f"""{'5" a' if i == 9 else "a"},{i}""", 50))
-    with pytest.raises(InputError, match="--quote none"):
+    with pytest.raises(InputError, match='quote="none"'):
         scan(path)
 
 
@@ -46,7 +48,7 @@ def test_quoted_lines_that_are_meant(scan, save):
     prose = lines("x,note", lambda i: f'{i},"Dear Ann\nyes, gladly"' if i % 2 else f"{i},a", 9)
     assert len(scan(save("t.csv", prose)).rows) == 9
     path = save("t.csv", 'x,note\n1,a\n2,"b\n3,c"\n4,d\n')
-    with pytest.raises(InputError, match="--quote double"):
+    with pytest.raises(InputError, match='quote="double"'):
         scan(path)
     assert scan(path, quote="double").rows.ravel().tolist() == [1, 2, 4]
 
@@ -54,15 +56,15 @@ def test_quoted_lines_that_are_meant(scan, save):
 @pytest.mark.parametrize(
     ("text", "flag", "options", "last"),
     [
-        ("12 200 130\n7 100 255\n", "--delimiter space", {"delimiter": "space"}, [7, 100, 255]),
-        ("n\n12 200\n7 100\n", "--delimiter ';'", {"delimiter": ";"}, [7100]),
-        ("a;b\n49.735;10,12\n50.125;3,5\n", "--decimal", {"decimal": ","}, [50125, 3.5]),
-        ("a;b\n" + "1;2\n" * 300 + "1.100;2\n", "row 300.*--decimal", {"decimal": ","}, [1100, 2]),
-        ("a;b\n" + "1;2\n" * 300 + "1,100;2\n", "row 300.*--decimal", {"decimal": ","}, [1.1, 2]),
-        ("a,b\n£5.2,1\n£6,2\n".encode("cp1252"), "--encoding", {"encoding": "cp1252"}, [6, 2]),
+        ("12 200 130\n7 100 255\n", 'delimiter="space"', {"delimiter": "space"}, [7, 100, 255]),
+        ("n\n12 200\n7 100\n", 'delimiter=";"', {"delimiter": ";"}, [7100]),
+        ("a;b\n49.735;10,12\n50.125;3,5\n", "decimal=", {"decimal": ","}, [50125, 3.5]),
+        ("a;b\n" + "1;2\n" * 300 + "1.100;2\n", "row 300.*decimal=", {"decimal": ","}, [1100, 2]),
+        ("a;b\n" + "1;2\n" * 300 + "1,100;2\n", "row 300.*decimal=", {"decimal": ","}, [1.1, 2]),
+        ("a,b\n£5.2,1\n£6,2\n".encode("cp1252"), "encoding=", {"encoding": "cp1252"}, [6, 2]),
     ],
 )
-def test_doubtful_numbers(scan, save, text, flag, options, last):
+def test_ambiguous_numbers(scan, save, text, flag, options, last):
     with pytest.raises(InputError, match=flag):
         scan(path := save("t.csv", text))
     assert scan(path, **options).rows[-1].tolist() == last
@@ -85,20 +87,20 @@ def test_a_series_names_the_columns(scan, save, names):
 @pytest.mark.parametrize(
     ("top", "flag", "options", "names", "n_rows"),
     [
-        ("400,415,470", "--header", {"header": "yes"}, ["400", "415", "470"], 30),
-        ("0.5,1.0,1.5", "--header", {"header": "no"}, ["x0", "x1", "x2"], 31),
-        ("1.5,n.a.,3.5", "--header", {"header": "no"}, ["x0", "x1", "x2"], 31),
-        ("At,Oslo,N\nBy,Kari,K\n\nx,y,z", "--skip-rows 3", {"skip_rows": 3}, [*"xyz"], 30),
-        ("At,Oslo,N\nBy,Kari,K\nx,y,z", "--skip-rows 2", {"skip_rows": 2}, [*"xyz"], 30),
+        ("400,415,470", "header=", {"header": "yes"}, ["400", "415", "470"], 30),
+        ("0.5,1.0,1.5", "header=", {"header": "no"}, ["x0", "x1", "x2"], 31),
+        ("1.5,n.a.,3.5", "header=", {"header": "no"}, ["x0", "x1", "x2"], 31),
+        ("At,Oslo,N\nBy,Kari,K\n\nx,y,z", "skip_rows=3", {"skip_rows": 3}, [*"xyz"], 30),
+        ("At,Oslo,N\nBy,Kari,K\nx,y,z", "skip_rows=2", {"skip_rows": 2}, [*"xyz"], 30),
         ("x,y,z\n1,<0.5,2", "'<0.5' is not", {"bad_numbers": "missing"}, [*"xyz"], 31),
     ],
 )
-def test_doubtful_first_rows(scan, save, top, flag, options, names, n_rows):
+def test_ambiguous_first_rows(scan, save, top, flag, options, names, n_rows):
     with pytest.raises(InputError, match=flag):
         scan(path := save("t.csv", f"{top}\n{BODY}"))
     found = scan(path, **options)
     assert (found.names, len(found.rows)) == (names, n_rows)
-    assert ("--bad-numbers" in found.said) == ("bad_numbers" in options)
+    assert ("(bad_numbers)" in found.said) == ("bad_numbers" in options)
 
 
 def test_group_names_above_the_header(scan, save):
@@ -130,7 +132,7 @@ def test_compressed_data_under_a_plain_name(scan, save, pack, extension):
 def test_json_keys_that_come_late(scan, save):
     records = [{"x": i} | ({"y": 1.5} if i >= 3000 else {}) for i in range(5000)]
     path = save("t.jsonl", "\n".join(map(json.dumps, records)))
-    assert "'y'. Name them in --columns" in scan(path).said
+    assert "'y'. Name them in columns" in scan(path).said
     options = Options(columns=["x", "y"])
     source = open_source(path, options)
     (batch,) = read_batches(source, choose_columns(source, options), batch_rows=8192)
@@ -152,11 +154,11 @@ def test_totals_above_many_blocks_of_empty_rows(scan, save, monkeypatch):
 def test_bad_numbers_in_a_column_that_may_be_kept_too(scan, save, name, keep):
     cells = [f"{row}.5" for row in range(30)] + ["12 kg"]
     path = save(name, {"x": cells, "y": [0.5] * 31})
-    with pytest.raises(InputError, match=r"row 30.*'12 kg' is not.*--bad-numbers missing"):
+    with pytest.raises(InputError, match=r"row 30.*'12 kg' is not.*bad_numbers="):
         scan(path, keep=keep)
     found = scan(path, keep=keep, bad_numbers="missing")
     assert found.usable.tolist() == [True] * 30 + [False]
-    assert found.said.count("--bad-numbers") == 1
+    assert found.said.count("(bad_numbers)") == 1
     assert found.kept == ({"x": cells} if keep else None)
 
 
@@ -176,17 +178,17 @@ def test_numbers_that_only_later_files_have_are_told_of_once(scan, save, tmp_pat
 def test_one_warning_about_a_block_does_not_hide_another(scan, save):
     path = save("t.csv", f"x,y,z\n{BODY}1,<0.5,2\nTotal,92.5,54.5\n")
     said = scan(path, bad_numbers="missing").said
-    assert ("holds totals" in said, "--bad-numbers" in said) == (True, True)
+    assert ("holds totals" in said, "(bad_numbers)" in said) == (True, True)
     records = [
         {"x": "12 kg" if i == 9 else i} | ({"y": 1} if i > 2500 else {}) for i in range(5000)
     ]
     said = scan(save("t.jsonl", "\n".join(map(json.dumps, records))), bad_numbers="missing").said
-    assert ("'y'. Name them" in said, "--bad-numbers" in said) == (True, True)
+    assert ("'y'. Name them" in said, "(bad_numbers)" in said) == (True, True)
 
 
 @pytest.mark.parametrize("top", ["Report,,\n,,\n", "Report,,\nBy Kari,,\n"])
 def test_a_padded_title_over_no_header_loses_no_columns(scan, save, top):
-    with pytest.raises(InputError, match=r"or a title.*--header no --skip-rows 2"):
+    with pytest.raises(InputError, match=r"or a title.*header=.no. skip_rows=2"):
         scan(path := save("t.csv", top + BODY))
     assert scan(path, header="no", skip_rows=2).rows.shape == (30, 3)
 
