@@ -93,13 +93,14 @@ def new_tree(
         threshold=options.threshold,
         criterion=options.criterion,
         scaling=options.scale,
-        stretch=_stretch(options.column_weights, names),
+        column_weights=_stretch(options.column_weights, names),
         half_life=options.half_life,
     )
     if categories is None:
         return CFTree(settings)
-    stretch = matching_stretch(settings.stretch, categories, options.category_weight)
-    return CategoryTree(replace(settings, width=categories.room, stretch=stretch), categories)
+    stretch = matching_stretch(settings.column_weights, categories, options.category_weight)
+    settings = replace(settings, width=categories.room, column_weights=stretch)
+    return CategoryTree(settings, categories)
 
 
 def check_starts(options: Options, n_columns: int) -> None:

@@ -92,7 +92,7 @@ class Lookout:
         self._constant = _constant_columns(summary, space)
 
         stretch = np.where(scale > 0, scale, 1.0)
-        settings = TreeSettings(summary.width, _EVENT_ENTRIES, stretch=tuple(stretch))
+        settings = TreeSettings(summary.width, _EVENT_ENTRIES, column_weights=tuple(stretch))
         self.seen = Sightings(CFTree(settings))
 
     def see(self, block: Block) -> None:

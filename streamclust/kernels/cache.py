@@ -125,6 +125,6 @@ def _source_digest(path: Path) -> str:
 def _imported_files(path: Path) -> list[Path]:
     files: list[Path] = []
     for module in _IMPORT.findall(b"\n" + _read(path)):
-        place = _PACKAGE.joinpath(*module.decode().split("."))
-        files += place.glob("*.py") if place.is_dir() else [place.with_suffix(".py")]
+        target = _PACKAGE.joinpath(*module.decode().split("."))
+        files += target.glob("*.py") if target.is_dir() else [target.with_suffix(".py")]
     return files

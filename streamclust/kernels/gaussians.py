@@ -15,7 +15,7 @@ from streamclust.kernels.threads import run_split
 from streamclust.kernels.vectors import CHUNK, chunk_of, fma, if_less, load, store
 
 _PANEL = 4 * CHUNK  # rows that are scored side by side
-_STRIP_VALUES = 1 << 17  # scores that are held at once
+_STRIP_VALUES = 1 << 17  # scores that are held at once; a strip is a range of rows
 _WORK_PER_STRIP = 1 << 31  # multiply-adds; Ctrl-C waits for a strip to end
 _LEAST_LOG = -700.0  # under it, exp is slow and its result of no account
 

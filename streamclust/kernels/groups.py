@@ -49,14 +49,14 @@ def sort_into_groups(ids: Ints, labels: Ints, bounds: Ints, members: Ints) -> No
     """A stable counting sort of `ids` by `labels` into `members`; it sets `bounds` too."""
     for group in range(len(bounds)):
         bounds[group] = 0
-    for place in range(len(ids)):
-        bounds[np.uintp(labels[place] + 1)] += 1
+    for index in range(len(ids)):
+        bounds[np.uintp(labels[index] + 1)] += 1
     start = 0
     for group in range(1, len(bounds)):
         bounds[group], start = start, start + bounds[group]
-    for place in range(len(ids)):
-        cursor = np.uintp(labels[place] + 1)
-        members[np.uintp(bounds[cursor])] = ids[place]
+    for index in range(len(ids)):
+        cursor = np.uintp(labels[index] + 1)
+        members[np.uintp(bounds[cursor])] = ids[index]
         bounds[cursor] += 1
 
 

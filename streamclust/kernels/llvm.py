@@ -44,7 +44,7 @@ _define_operator(operator.truediv, "fdiv")
 
 
 def as_vectors(context: Any, builder: Any, vector: Vector, signature: Any, args: Any) -> list[Any]:
-    """The arguments as values of type `vector`, with a scalar repeated in every place."""
+    """The arguments as values of type `vector`, with a scalar repeated in every element."""
     return [
         value
         if kind == vector
@@ -71,7 +71,7 @@ def pointer_to(context: Any, builder: Any, kind: Any, value: Any, start: Any, le
 def fit_in(
     context: Any, builder: Any, kind: Any, value: Any, start: Any, length: int
 ) -> tuple[Any, Any]:
-    """Whether a whole vector fits in the array from `start`, and a mask of the places that do.
+    """Whether a whole vector fits in the array from `start`, and a mask of the elements that do.
 
     Whole vectors avoid the mask, which Arm has no instruction for.
     """
@@ -101,8 +101,8 @@ def rounded_bits(builder: Any, values: Any) -> Any:
     return builder.bitcast(shifted, ir.VectorType(INT32, count))
 
 
-def shuffled(builder: Any, first: Any, second: Any, places: Any) -> Any:
-    return builder.shuffle_vector(first, second, ir.VectorType(INT32, len(places))(list(places)))
+def shuffled(builder: Any, first: Any, second: Any, indices: Any) -> Any:
+    return builder.shuffle_vector(first, second, ir.VectorType(INT32, len(indices))(list(indices)))
 
 
 def call_llvm(builder: Any, name: str, vector: Any, operands: list[Any], returns: Any) -> Any:

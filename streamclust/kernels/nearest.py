@@ -46,7 +46,7 @@ _INTEGER_WIDTHS = (32, 4096)
 _NEAR_ENOUGH = 0.02  # of the squared distance, for a search that need not be exact
 _TAG_ERROR = TAGS * 2.0**-22  # relative
 _WORK_PER_CALL = 1 << 32  # multiply-adds; Ctrl-C waits for a call to end
-_IN_ORDER = np.arange(1 << 15)
+_IN_ORDER = np.arange(1 << 15)  # the row indices of the longest call
 EXACT = np.True_  # a kernel that passed a plain True would compile the search a second time
 NONE_BARRED = np.empty(0, np.int64)
 
@@ -97,7 +97,7 @@ def find_nearest(
     found: Ints,
     exact: bool | np.bool_,
 ) -> None:
-    """Set `found[i]` to the place in `center_ids` of the centre nearest to `rows[ids[i]]`.
+    """Set `found[i]` to the index in `center_ids` of the centre nearest to `rows[ids[i]]`.
 
     If not `exact`, a centre within about 1% of the least distance will do, and rounding errors are
     taken to cancel as they usually do. Which one is found then depends on what else is in `ids`.
@@ -164,7 +164,7 @@ def _search(
 
 @inline
 def _two_best(scores: Rows) -> tuple[Any, Any, Any]:
-    """For each lane, the place of the least score, that score and the next."""
+    """For each lane, the index of the least score, that score and the next."""
     best = second = lanes_of(3e38)
     base, n_centers = lanes_of(0.0), len(scores) // LANES
     for first in range(0, n_centers, TAGS):
@@ -186,12 +186,12 @@ def _decide(
     scratch: Scratch,
     found: Ints,
 ) -> None:
-    """Settle the open lanes in float64, among the centres under the cutoffs in the tile."""
+    """Decide the near ties in float64, among the centres under the cutoffs in the tile."""
     for lane in range(len(ids)):
         if found[lane] < 0:
             least, bar = np.inf, barred[lane] if len(barred) else -1
-            for place in range(len(center_ids)):
-                if not scratch.scores[place * LANES + lane] > scratch.tile[lane] and place != bar:
-                    squared = squared_distance(rows[ids[lane]], centers[center_ids[place]], scale)
+            for index in range(len(center_ids)):
+                if not scratch.scores[index * LANES + lane] > scratch.tile[lane] and index != bar:
+                    squared = squared_distance(rows[ids[lane]], centers[center_ids[index]], scale)
                     if squared < least:
-                        found[lane], least = place, squared
+                        found[lane], least = index, squared

@@ -9,13 +9,13 @@ from streamclust.kernels.jit import kernel
 from streamclust.kernels.threads import run_split
 from streamclust.kernels.vectors import CHUNK, chunk_of, fma, if_less, load, total
 
-_SPAN = 1 << 16  # values under one mark
+_SPAN = 1 << 16  # values under one checksum
 _TOO_LARGE_SQUARED = float(np.nextafter(LARGEST_VALUE**2, np.inf))
 _LANE_FACTORS = np.sqrt(np.arange(2.0, 2 + CHUNK))
 
 
 def fingerprint(rows: Rows) -> Floats:
-    """Marks that change when a value does. A NaN, infinite or huge value makes its mark NaN."""
+    """Checksums that change when a value does. A NaN, infinite or huge value makes its own NaN."""
     values, marks = rows.ravel(), np.empty(-(-rows.size // _SPAN))
 
     def mark_spans(start: int, stop: int) -> None:
@@ -43,13 +43,13 @@ def find_missing(rows: Rows, spans: Sequence[int]) -> tuple[Flags, Ints, int]:
 
 @kernel
 def mark(values: Rows) -> float:
-    """The mark of a 1-D array: a sum in which each place counts a little differently."""
-    sums, alarms = chunk_of(0.0), chunk_of(0.0)
+    """The checksum of a 1-D array: a sum in which each position counts a little differently."""
+    sums, invalid = chunk_of(0.0), chunk_of(0.0)
     for start in range(0, len(values), CHUNK):
         chunk = load(values, start)
         sums = sums + chunk * (1 + start / _SPAN)
-        alarms = alarms + if_less(chunk * chunk, _TOO_LARGE_SQUARED, 0.0, np.nan)
-    marked: float = total(fma(sums, load(_LANE_FACTORS, 0), alarms))
+        invalid = invalid + if_less(chunk * chunk, _TOO_LARGE_SQUARED, 0.0, np.nan)
+    marked: float = total(fma(sums, load(_LANE_FACTORS, 0), invalid))
     return marked
 
 
@@ -58,13 +58,13 @@ def _find_missing(rows: Rows, column_of: Ints, complete: Flags, counts: Ints) ->
     n_rows, width = rows.shape
     for row in range(n_rows):
         counted = -1
-        for place in range(width):
-            size = abs(rows[row, place])
+        for dimension in range(width):
+            size = abs(rows[row, dimension])
             if not size <= LARGEST_VALUE:
                 if size < np.inf:
-                    return int(row * width + place)
+                    return int(row * width + dimension)
                 complete[row] = False
-                if column_of[place] != counted:
-                    counted = column_of[place]
+                if column_of[dimension] != counted:
+                    counted = column_of[dimension]
                     counts[counted] += 1
     return -1

@@ -22,6 +22,9 @@ _WORK_PER_THREAD = 4_000_000
 _n_jobs: ContextVar[int | None] = ContextVar("n_jobs", default=None)
 _in_background: set[int] = set()  # the threads that are busy with other work
 
+_blas_lock = threading.Lock()
+_blas_settings: list[Any] = []  # what each open `limiting_blas` block found, the caller's first
+
 
 @contextlib.contextmanager
 def using_threads(n_jobs: int | None) -> Iterator[None]:
@@ -66,6 +69,39 @@ def holding_a_core() -> Iterator[None]:
         yield
     finally:
         _in_background.discard(threading.get_ident())
+
+
+@contextlib.contextmanager
+def limiting_blas() -> Iterator[None]:
+    """Let NumPy's BLAS use one thread. More would fight ours, and change the order of its sums.
+
+    The setting is the whole process's, so the last block to end restores it. The first use takes
+    some milliseconds, so put this only round code that does call BLAS. It also decorates.
+    """
+    with _blas_lock:
+        _blas_settings.append(_blas().info())
+        _set_blas_threads(1)
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            found = _blas_settings.pop()
+            if not _blas_settings:
+                _set_blas_threads(found)
+
+
+@functools.cache
+def _blas() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+def _set_blas_threads(limits: Any) -> None:
+    _blas().limit(limits=limits)
+    # threadpoolctl now ignores other threads until a block of this one ends, so end an empty one.
+    with _blas().limit(limits=None):
+        pass
 
 
 def run_ranges(task: Callable[[int, int], object], bounds: Sequence[int]) -> None:

@@ -84,14 +84,14 @@ def choose_frame(
 def pack_centers(centers: Floats, center_ids: Ints, scratch: Scratch) -> None:
     """Fill the panel and the centres' squared norms. Padding gets a score that never wins."""
     origin, factors, squares = scratch.frame[0], scratch.frame[1], scratch.terms[_SQUARE]
-    for place in range(len(squares)):
-        center, sums = centers[center_ids[min(place, len(center_ids) - 1)]], chunk_of(0.0)
-        first = _first_term(place, len(origin))
+    for index in range(len(squares)):
+        center, sums = centers[center_ids[min(index, len(center_ids) - 1)]], chunk_of(0.0)
+        first = _first_term(index, len(origin))
         for column in range(0, len(origin), CHUNK):
             moved = (load(center, column) - load(origin, column)) * load(factors, column)
             store_whole(scratch.panel, first + column * PANEL, moved * -2.0)
             sums = sums + moved * moved
-        squares[place] = total(sums) if place < len(center_ids) else np.inf
+        squares[index] = total(sums) if index < len(center_ids) else np.inf
 
 
 @inline
@@ -100,18 +100,18 @@ def round_centers(n_terms: float, scratch: Scratch) -> None:
     # Rounding moves a vector by at most half a step in each column.
     rounding, relative = 0.52 * np.sqrt(n_terms) / _INTEGER_NORM, _float_error(n_terms)
     terms, width = scratch.terms, scratch.frame.shape[1]
-    for place in range(terms.shape[1]):
-        norm = np.sqrt(terms[_SQUARE, place] + 1e-36)
-        source, target = _first_term(place, width), 2 * _first_term(place, paired(width))
+    for index in range(terms.shape[1]):
+        norm = np.sqrt(terms[_SQUARE, index] + 1e-36)
+        source, target = _first_term(index, width), 2 * _first_term(index, paired(width))
         for column in range(0, width, CHUNK):
             values = load_whole(scratch.panel, source + column * PANEL) * (
                 _INTEGER_NORM / (2 * norm)
             )
             half = column % (2 * CHUNK)
             store_whole(scratch.integers, target + (column - half) * PANEL + half, values)
-        terms[_UNIT, place] = 2 * norm / _INTEGER_NORM**2
-        terms[_ERROR_PER_NORM, place] = norm * (4 * rounding + 2 * relative)
-        terms[_LEAST_ERROR, place] = terms[_SQUARE, place] * relative + 1e-30
+        terms[_UNIT, index] = 2 * norm / _INTEGER_NORM**2
+        terms[_ERROR_PER_NORM, index] = norm * (4 * rounding + 2 * relative)
+        terms[_LEAST_ERROR, index] = terms[_SQUARE, index] * relative + 1e-30
 
 
 @inline
@@ -177,11 +177,11 @@ def score_integers(
     _multiply(pairs, panel, n_pairs, zero, terms[_SQUARE], products, rows, upcoming)
 
     cutoff = lanes_of(np.inf)
-    for place in range(terms.shape[1]):
-        product = as_floats(load_lanes(products, place * LANES)) * row_norms
-        score = fma(product, terms[_UNIT, place], row_squares + terms[_SQUARE, place])
-        error = fma(row_norms, terms[_ERROR_PER_NORM, place], terms[_LEAST_ERROR, place])
-        store_whole(scores, place * LANES, score - error)
+    for index in range(terms.shape[1]):
+        product = as_floats(load_lanes(products, index * LANES)) * row_norms
+        score = fma(product, terms[_UNIT, index], row_squares + terms[_SQUARE, index])
+        error = fma(row_norms, terms[_ERROR_PER_NORM, index], terms[_LEAST_ERROR, index])
+        store_whole(scores, index * LANES, score - error)
         cutoff = if_less(score + error, cutoff, score + error, cutoff)
     return fma(row_squares, _float_error(0.0), cutoff)
 
@@ -192,9 +192,9 @@ def _in_lane(ids: Ints, lane: int) -> Any:
 
 
 @inline
-def _first_term(place: int, n_terms: int) -> int:
+def _first_term(index: int, n_terms: int) -> int:
     """Where a centre starts in a panel."""
-    return place // PANEL * PANEL * n_terms + place % PANEL * CHUNK
+    return index // PANEL * PANEL * n_terms + index % PANEL * CHUNK
 
 
 @inline
@@ -242,10 +242,10 @@ def _multiply(
             d = fma(values, panel[np.uintp(term + 3 * CHUNK)], d)
             e = fma(values, panel[np.uintp(term + 4 * CHUNK)], e)
             f = fma(values, panel[np.uintp(term + 5 * CHUNK)], f)
-        place = group * PANEL * LANES
-        store_whole(out, place + 0 * LANES, a)
-        store_whole(out, place + 1 * LANES, b)
-        store_whole(out, place + 2 * LANES, c)
-        store_whole(out, place + 3 * LANES, d)
-        store_whole(out, place + 4 * LANES, e)
-        store_whole(out, place + 5 * LANES, f)
+        first = group * PANEL * LANES
+        store_whole(out, first + 0 * LANES, a)
+        store_whole(out, first + 1 * LANES, b)
+        store_whole(out, first + 2 * LANES, c)
+        store_whole(out, first + 3 * LANES, d)
+        store_whole(out, first + 4 * LANES, e)
+        store_whole(out, first + 5 * LANES, f)

@@ -212,8 +212,8 @@ def round_pairs(_: Any, first: Any, second: Any) -> Typed:
     def code(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         narrow = ir.VectorType(INT16, 2 * LANES)
         halves = (builder.bitcast(rounded_bits(builder, values), narrow) for values in args)
-        places = [lane + half for lane in range(0, 2 * LANES, 2) for half in (0, 2 * LANES)]
-        return builder.bitcast(shuffled(builder, *halves, places), ir.VectorType(INT32, LANES))
+        indices = [lane + half for lane in range(0, 2 * LANES, 2) for half in (0, 2 * LANES)]
+        return builder.bitcast(shuffled(builder, *halves, indices), ir.VectorType(INT32, LANES))
 
     return _PAIRS(first, second), code
 
@@ -236,7 +236,7 @@ def sqrt(_: Any, values: Any) -> Typed:
 
 @intrinsic
 def if_less(_: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Typed:
-    """`then if left < right else otherwise` in each place; a NaN is never less."""
+    """`then if left < right else otherwise` in each element; a NaN is never less."""
 
     def code(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         first, second, *choices = as_vectors(context, builder, left, signature, args)
@@ -265,17 +265,17 @@ def transpose(_: Any, array: Any) -> Typed:
 
     def code(context: Any, builder: Any, signature: Any, args: Any) -> None:
         first = pointer_to(context, builder, array, args[0], cgutils.intp_t(0), LANES)
-        places = [builder.gep(first, [INT32(index)]) for index in range(CHUNK)]
-        vectors = [builder.load(place, align=1) for place in places]
-        # Parting even places from odd ones moves one bit of the column number to the front.
+        pointers = [builder.gep(first, [INT32(index)]) for index in range(CHUNK)]
+        vectors = [builder.load(pointer, align=1) for pointer in pointers]
+        # Separating even elements from odd ones moves one bit of the column number to the front.
         for _bit in range(CHUNK.bit_length() - 1):
             vectors = [
                 shuffled(builder, *vectors[pair : pair + 2], range(parity, 2 * LANES, 2))
                 for parity in (0, 1)
                 for pair in range(0, CHUNK, 2)
             ]
-        for vector, place in zip(vectors, places, strict=True):
-            builder.store(vector, place, align=1)
+        for vector, pointer in zip(vectors, pointers, strict=True):
+            builder.store(vector, pointer, align=1)
 
     return types.void(array), code
 

@@ -93,7 +93,7 @@ def _pack_learned(learned: Learned, prefix: str, arrays: Arrays) -> dict[str, An
     for group, members in groups.items():
         arrays.update({f"{prefix}{group}.{name}": array for name, array in members.items()})
     return {
-        "settings": dataclasses.asdict(tree.settings),
+        "settings": _renamed(dataclasses.asdict(tree.settings), "column_weights", "stretch"),
         "categories": tree.categories and dataclasses.asdict(tree.categories),
         "threshold": tree.threshold,
         "clock": tree.clock,
@@ -104,7 +104,9 @@ def _pack_learned(learned: Learned, prefix: str, arrays: Arrays) -> dict[str, An
 
 
 def _unpack_learned(header: Mapping[str, Any], prefix: str, arrays: Arrays) -> Learned:
-    settings = TreeSettings(**_with_tuples(header["settings"]))
+    settings = TreeSettings(
+        **_with_tuples(_renamed(header["settings"], "stretch", "column_weights"))
+    )
     known = header["categories"]
     tree = CategoryTree(settings, Categories.from_json(known)) if known else CFTree(settings)
     tree.threshold = header["threshold"]
@@ -144,6 +146,10 @@ def _group(arrays: Arrays, group: str) -> Arrays:
 def _copied(arrays: Arrays) -> Arrays:
     """Arrays of their own, which do not keep the whole file in memory."""
     return {name: np.array(array) for name, array in arrays.items()}
+
+
+def _renamed(header: Mapping[str, Any], old: str, new: str) -> dict[str, Any]:
+    return {new if name == old else name: value for name, value in header.items()}
 
 
 def _with_tuples(header: Mapping[str, Any]) -> dict[str, Any]:

@@ -9,6 +9,8 @@ import numpy as np
 from streamclust.arrays import Block, read_only
 
 _MOST_ROWS = 1 << 16
+_FIRST_BLOCK_VALUES = 3 << 20  # so wide rows start with a smaller block
+_MOST_ROWS_PER_ENTRY = 64  # in the first block, so that a small tree can adapt early
 
 
 def block_sizes(width: int, max_entries: int) -> tuple[int, int]:
@@ -18,7 +20,7 @@ def block_sizes(width: int, max_entries: int) -> tuple[int, int]:
     with a smaller block: in many dimensions, rows that find their nearest entry are summarised
     far better than rows that are divided by planes.
     """
-    narrow = min((3 << 20) // width, 64 * max_entries)
+    narrow = min(_FIRST_BLOCK_VALUES // width, _MOST_ROWS_PER_ENTRY * max_entries)
     first = min(_MOST_ROWS, max(narrow, 2 * max_entries))
     largest = max(min(_MOST_ROWS, max(2 * narrow, 4 * max_entries)), max_entries)
     return 1 << (first.bit_length() - 1), 1 << (largest.bit_length() - 1)

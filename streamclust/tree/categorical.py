@@ -2,7 +2,7 @@
 
 Rows wait for their block in short form, and become indicators only as it is inserted. So the tree
 widens at the same rows for any chunk sizes. `settings.width` is the width that memory was planned
-for, and `settings.stretch` has a factor for each column of a coded row.
+for, and `settings.column_weights` has a factor for each column of a coded row.
 """
 
 import numpy as np
@@ -30,7 +30,7 @@ class CategoryTree(CFTree):
     @property
     def running_scale(self) -> Floats:
         """Only numbers are scaled: a mismatch counts the same, however rare the values."""
-        factors = np.array(self.settings.stretch, np.float64)
+        factors = np.array(self.settings.column_weights, np.float64)
         if len(self.spread.weights):
             factors[: len(self.categories.numbers)] *= self.spread.scale(self.settings.scaling)
         return factors[self.categories.owners[: self.entries.width]]

@@ -19,11 +19,13 @@ from streamclust.tree.blocks import BlockBuffer
 from streamclust.tree.condense import NEIGHBOURHOOD, merge_cheapest, plan_merges
 from streamclust.tree.divide import Division
 from streamclust.tree.fading import fade_entries, fade_rows
-from streamclust.tree.insert import Misfits, insert
+from streamclust.tree.insert import RejectedGroups, insert
 from streamclust.tree.nodes import Level, build_levels, refreshed
 from streamclust.tree.ranges import check_range, check_weights
 from streamclust.tree.settings import TreeSettings
 from streamclust.tree.spread import Spread
+
+_FEW_FLUSHES = 8  # a flush of this fraction of all rows so far is probably among the last
 
 
 class CFTree:
@@ -48,12 +50,10 @@ class CFTree:
     @property
     def running_scale(self) -> Floats:
         """The scale that the rows so far would give, had it never been fixed."""
-        stretch = np.array(self.settings.stretch or np.ones(self.settings.width), np.float64)
-        return (
-            stretch * self.spread.scale(self.settings.scaling)
-            if len(self.spread.weights)
-            else stretch
-        )
+        factors = np.array(self.settings.column_weights or np.ones(self.settings.width), np.float64)
+        if len(self.spread.weights):
+            factors *= self.spread.scale(self.settings.scaling)
+        return factors
 
     def fix_scale(self) -> None:
         """Keep the present scale from now on. A column that has been constant stays free."""
@@ -71,8 +71,8 @@ class CFTree:
         """Insert the waiting rows now, so that `entries` is the summary of all rows."""
         rest = self.buffer.drain()
         if len(rest.rows):
-            # Room to grow is needed only if many more such flushes are likely.
-            is_large = 8 * len(rest.rows) >= self.buffer.rows_passed
+            # A rebuild leaves room to grow only if many more flushes are likely.
+            is_large = _FEW_FLUSHES * len(rest.rows) >= self.buffer.rows_passed
             self._insert(
                 rest, self.settings.max_entries if is_large else self.settings.entries_with_room
             )
@@ -80,9 +80,9 @@ class CFTree:
 
     def flushed(self) -> "CFTree":
         """A flushed copy, which leaves this tree to go on as if nobody had looked."""
-        twin = copy.copy(self)
-        twin.flush()
-        return twin
+        duplicate = copy.copy(self)
+        duplicate.flush()
+        return duplicate
 
     def absorb(self, entries: Summary, spread: Spread) -> None:
         """Take in what another tree has learnt. Both must be flushed."""
@@ -90,7 +90,7 @@ class CFTree:
             self.spread = self.spread.joined(spread)
         for target, source in zip(self._extend(entries.size), entries, strict=True):
             target[:] = source
-        self._settle([], self.settings.max_entries)
+        self._rebalance([], self.settings.max_entries)
         self._finish()
 
     def advance_clock(self, now: int) -> None:
@@ -156,15 +156,15 @@ class CFTree:
             )
 
     def _limit(self, scale: Floats) -> float:
-        """The greatest strain allowed. It is zero until the distinct rows outgrow the budget."""
+        """The greatest cost allowed. It is zero until the distinct rows outgrow the budget."""
         if self.threshold is not None:
             return (self.threshold * self.settings.threshold_margin) ** 2
         error = float(self.entries.squared_errors(scale).sum())
         return self.settings.tolerance * error / max(1, self.entries.size)
 
-    def _raise_threshold(self, strain: float) -> None:
-        if self.threshold is not None and strain > self._limit(self.scale):
-            self.threshold = math.sqrt(strain) / self.settings.threshold_margin
+    def _raise_threshold(self, cost: float) -> None:
+        if self.threshold is not None and cost > self._limit(self.scale):
+            self.threshold = math.sqrt(cost) / self.settings.threshold_margin
 
     def _insert(self, block: Block, target: int) -> None:
         """`target` is the number of entries to leave, if the budget is passed."""
@@ -183,11 +183,11 @@ class CFTree:
             self._index([])
         scale, parents, budget = self.scale, self.parents, self.settings.max_entries
         limit = self._limit(scale)
-        misfits = insert(self.entries, self.levels, block, scale, self.settings.rule, limit)
-        if n_groups := len(misfits.spans):
+        rejected = insert(self.entries, self.levels, block, scale, self.settings.rule, limit)
+        if n_groups := len(rejected.spans):
             room = max(budget, n_groups + budget // 2 + 1)
-            parents[0] = np.concatenate([parents[0], self._divide(block, misfits, limit, room)])
-            self._settle(parents, target)
+            parents[0] = np.concatenate([parents[0], self._divide(block, rejected, limit, room)])
+            self._rebalance(parents, target)
         else:
             self.levels = refreshed(self.levels, self.entries.weights, self.entries.means)
 
@@ -201,21 +201,21 @@ class CFTree:
             new.means[:] = new.exemplars[:] = block.rows
             new.weights[:], new.row_numbers[:] = block.weights, block.numbers
             new.squared_deviations[:] = 0
-            self._settle([], target)
+            self._rebalance([], target)
             return
         # Filling the budget would only force a rebuild, unless that keeps the summary exact.
-        stops_early = self.threshold is None and _outnumber(block.rows, budget, self.scale)
-        everything = Misfits(np.arange(n_rows), np.array([[0, n_rows]]), np.array([0]))
+        stops_early = self.threshold is None and _has_more_distinct(block.rows, budget, self.scale)
+        everything = RejectedGroups(np.arange(n_rows), np.array([[0, n_rows]]), np.array([0]))
         self._divide(block, everything, limit, target if stops_early else budget)
 
-    def _divide(self, block: Block, misfits: Misfits, limit: float, room: int) -> Ints:
-        """Make at most `room` entries of the misfits, and return the leaves that they belong in."""
+    def _divide(self, block: Block, rejected: RejectedGroups, limit: float, room: int) -> Ints:
+        """Make at most `room` entries of rejected rows, and return the leaves that they join."""
         room = min(room, len(block.rows))
-        division = Division(block, misfits, self.scale, self.settings.rule, room)
+        division = Division(block, rejected, self.scale, self.settings.rule, room)
         self._raise_threshold(division.divide(limit))
         return division.write(self._extend(division.count))
 
-    def _settle(self, parents: list[Ints], target: int) -> None:
+    def _rebalance(self, parents: list[Ints], target: int) -> None:
         """Bring the tree back within its budget and its branching factor, after it has grown."""
         # Copies of a row can reach different entries, and must not count against the budget.
         if self.entries.is_exact and (labels := self.entries.label_repeats()) is not None:
@@ -263,19 +263,19 @@ class CFTree:
         scale, budget = self.scale, self.settings.max_entries
         while (size := self.entries.size) > budget:
             # Leaves serve as neighbourhoods, unless they are too small to offer much choice.
-            roomy = parents and self.settings.branching_factor >= NEIGHBOURHOOD // 4
-            regions = parents[0] if roomy else np.zeros(size, np.int64)
-            partners, strains = plan_merges(self.entries, regions, scale, self.settings.rule)
-            count = min(size - target, int(np.isfinite(strains).sum()))
+            use_leaves = parents and self.settings.branching_factor >= NEIGHBOURHOOD // 4
+            regions = parents[0] if use_leaves else np.zeros(size, np.int64)
+            partners, costs = plan_merges(self.entries, regions, scale, self.settings.rule)
+            count = min(size - target, int(np.isfinite(costs).sum()))
             if self.threshold is not None:
-                within_threshold = int((strains <= self._limit(scale)).sum())
+                within_threshold = int((costs <= self._limit(scale)).sum())
                 if within_threshold >= size - budget:
                     count = min(count, within_threshold)
-                self._raise_threshold(float(np.sort(strains)[count - 1]))
-            self.entries = merge_cheapest(self.entries, partners, strains, count, scale)
+                self._raise_threshold(float(np.sort(costs)[count - 1]))
+            self.entries = merge_cheapest(self.entries, partners, costs, count, scale)
             parents = []
 
 
-def _outnumber(rows: Rows, count: int, scale: Floats) -> bool:
+def _has_more_distinct(rows: Rows, count: int, scale: Floats) -> bool:
     """Whether the distinct rows are surely more than `count`."""
     return len(np.unique(row_keys(rows[: 2 * count], scale))) > count

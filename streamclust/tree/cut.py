@@ -8,8 +8,8 @@ from streamclust.kernels.jit import inline
 from streamclust.kernels.vectors import CHUNK, chunk_of, fma, load, load_whole, store, total
 from streamclust.tree.moments import ORIGIN, SQUARES, SUMS, measure, measure_alone, set_origin
 
-_SAMPLE = 32
-_POWER_STEPS = 2
+_SAMPLE = 32  # rows from which the direction is estimated
+_POWER_STEPS = 2  # a rough direction is enough, since each half may be cut again
 # A plane is kept in a moments array: its origin, and its normal in the row of the squares.
 _NORMAL = SQUARES
 
@@ -26,22 +26,22 @@ def cut(block: Block, ids: Ints, scale: Floats, plane: Floats, spare: Ints) -> i
             offset = _principal_plane(block, spare[:n_samples], scale, plane, spare[n_samples:])
         else:  # the sample held only copies of one row
             offset = _plane_before_farthest(block, ids, scale, plane)
-        n_near = _part(block.rows, ids, plane, offset, spare)
+        n_near = _partition(block.rows, ids, plane, offset, spare)
         if 0 < n_near < len(ids):
             return n_near
     return len(ids) // 2
 
 
 @inline
-def _part(rows: Rows, ids: Ints, plane: Floats, offset: float, spare: Ints) -> int:
+def _partition(rows: Rows, ids: Ints, plane: Floats, offset: float, spare: Ints) -> int:
     """Put first the rows on the near side of a plane, and return their number."""
     n_near = n_far = 0
     for row in ids:
         is_beyond = _along(rows[np.uintp(row)], plane) > offset
         ids[np.uintp(n_near)] = spare[np.uintp(n_far)] = row
         n_near, n_far = n_near + 1 - is_beyond, n_far + is_beyond
-    for place in range(n_far):
-        ids[np.uintp(n_near + place)] = spare[place]
+    for index in range(n_far):
+        ids[np.uintp(n_near + index)] = spare[index]
     return n_near
 
 
@@ -51,14 +51,14 @@ def _principal_plane(
 ) -> float:
     """The plane through the sample's mean, across its widest direction by power iteration."""
     weight = measure_alone(block, sample, plane)
-    origin, pull = plane[ORIGIN], plane[SUMS]
+    origin, sums = plane[ORIGIN], plane[SUMS]
     for column in range(0, len(scale), CHUNK):
-        store(origin, column, fma(load(pull, column), 1 / weight, load(origin, column)))
+        store(origin, column, fma(load(sums, column), 1 / weight, load(origin, column)))
     # The first guess points at the early half of the sample, which is right for sorted rows.
     beyond = sample[: len(sample) // 2]
     for step in range(_POWER_STEPS + 1):
         if step:  # only the side counts, as in 2-means, which also keeps the sums from overflowing
-            beyond = sample[_part(block.rows, sample, plane, 0.0, spare) :]
+            beyond = sample[_partition(block.rows, sample, plane, 0.0, spare) :]
         if len(beyond):
             _set_normal(plane, 1 / measure(block, beyond, plane), scale)
     return 0.0
@@ -93,5 +93,5 @@ def _along(row: Rows, plane: Floats) -> float:
     for column in range(0, len(row), CHUNK):
         gap = load(row, column) - load_whole(plane[ORIGIN], column)
         sums = sums + gap * load_whole(plane[_NORMAL], column)
-    reach: float = total(sums)
-    return reach
+    projection: float = total(sums)
+    return projection

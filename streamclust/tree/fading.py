@@ -5,7 +5,7 @@ import numpy as np
 from streamclust.arrays import Block, Ints
 from streamclust.core.summary import Summary
 
-_FADED = 1e-4  # of a fresh row's weight: an entry below it gives its place back
+_FADED = 1e-4  # of a fresh row's weight: an entry below it is dropped
 
 
 def fade_rows(block: Block, now: int, half_life: float) -> Block:

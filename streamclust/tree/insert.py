@@ -26,17 +26,16 @@ from streamclust.tree.moments import (
     without_unit_weights,
 )
 from streamclust.tree.nodes import Level
-from streamclust.tree.rule import AUTOMATIC, strain
+from streamclust.tree.rule import AUTOMATIC, merge_cost
 
 # While a mean moves little, it is enough to try a few rows of every few groups as its exemplar.
-_EXEMPLAR_TURN = 5
-_CANDIDATES = 16
-_TELLING = 16  # rows: the mean of fewer lies to one side by chance
+_EXEMPLAR_PERIOD, _EXEMPLAR_CANDIDATES = 5, 16
+_FEWEST_FOR_DRIFT = 16  # rows: the mean of fewer lies to one side by chance
 # Wide rows are routed without settling near ties, and so in slices that the threads have no say in.
 _WIDE, _WIDE_SLICE = 32, 4096
 
 
-class Misfits(NamedTuple):
+class RejectedGroups(NamedTuple):
     """Groups of rows that no entry absorbed: group g is `order[spans[g, 0]:spans[g, 1]]`."""
 
     order: Ints
@@ -46,8 +45,8 @@ class Misfits(NamedTuple):
 
 def insert(
     entries: Summary, levels: list[Level], block: Block, scale: Floats, rule: int, limit: float
-) -> Misfits:
-    """Add to each entry its group of rows, unless the strain would pass `limit`."""
+) -> RejectedGroups:
+    """Add to each entry its group of rows, unless the cost would pass `limit`."""
     block = without_unit_weights(block)
     n_rows, width = block.rows.shape
     routed, spans = _route(block.rows, levels, scale)
@@ -55,16 +54,16 @@ def insert(
     leaves = levels[0].children
     counts = (spans[:, :, 1] - spans[:, :, 0]).sum(axis=0)
     starts = np.cumsum(counts) - counts
-    order, refused = np.empty(n_rows, np.int64), np.zeros((entries.size, 2), np.int64)
+    order, rejected = np.empty(n_rows, np.int64), np.zeros((entries.size, 2), np.int64)
 
     def absorb(start: int, stop: int) -> None:
         own = np.arange(start, stop)
-        arguments = (routed, spans, starts, order, refused, scale, rule, limit)
+        arguments = (routed, spans, starts, order, rejected, scale, rule, limit)
         _absorb(entries, leaves.bounds, leaves.members, own, block, *arguments)
 
     run_balanced(absorb, counts * (np.diff(leaves.bounds) + 64) * (width + 8))
-    refusing = np.flatnonzero(refused[:, 1])
-    return Misfits(order, refused[refusing], levels[0].parents[refusing])
+    rejecting = np.flatnonzero(rejected[:, 1])
+    return RejectedGroups(order, rejected[rejecting], levels[0].parents[rejecting])
 
 
 def _route(rows: Rows, levels: list[Level], scale: Floats) -> tuple[Ints, Ints]:
@@ -103,9 +102,9 @@ def _descend(
         ids = np.empty(stop - start, np.int64)
         _copy(order[start:stop], ids)
         cuts = sort_by_nearest(rows, ids, child_means, own, scale, order[start:stop])
-        for place in range(len(own)):
-            child_spans[own[place], 0] = start + cuts[place]
-            child_spans[own[place], 1] = start + cuts[place + 1]
+        for index in range(len(own)):
+            child_spans[own[index], 0] = start + cuts[index]
+            child_spans[own[index], 1] = start + cuts[index + 1]
 
 
 @kernel
@@ -119,12 +118,12 @@ def _absorb(
     spans: Ints,
     starts: Ints,
     order: Ints,
-    refused: Ints,
+    rejected: Ints,
     scale: Floats,
     rule: int,
     limit: float,
 ) -> None:
-    """Sort each leaf's rows into `order` by entry, and note the spans that entries refuse."""
+    """Sort each leaf's rows into `order` by entry, and note the spans that entries reject."""
     moments = np.empty((3, padded(len(scale))))
     gathered = np.empty(len(order), np.int64)
     for leaf in leaves:
@@ -135,25 +134,27 @@ def _absorb(
             count += len(arrived)
         own, ids = children[bounds[leaf] : bounds[leaf + 1]], order[starts[leaf] :]
         cuts = sort_by_nearest(block.rows, gathered[:count], entries.means, own, scale, ids)
-        _offer(entries, own, block, order, starts[leaf], cuts, refused, scale, rule, limit, moments)
+        _absorb_in_leaf(
+            entries, own, block, order, starts[leaf], cuts, rejected, scale, rule, limit, moments
+        )
 
 
 @inline
-def _offer(
+def _absorb_in_leaf(
     entries: Summary,
     own: Ints,
     block: Block,
     order: Ints,
     start: int,
     cuts: Ints,
-    refused: Ints,
+    rejected: Ints,
     scale: Floats,
     rule: int,
     limit: float,
     moments: Floats,
 ) -> None:
-    for place in range(len(own)):
-        entry, ids = own[place], order[start + cuts[place] : start + cuts[place + 1]]
+    for index in range(len(own)):
+        entry, ids = own[index], order[start + cuts[index] : start + cuts[index + 1]]
         if len(ids) == 0:
             continue
         set_origin(moments, entries.means[entry])
@@ -162,18 +163,20 @@ def _offer(
         added = error = added_error(moments, weight, scale)
         if rule != AUTOMATIC:
             error += scaled_sum(entries.squared_deviations[entry], scale)
-        elif len(ids) >= _TELLING and added_error(moments, group_weight, scale) < added / 2:
+        elif (
+            len(ids) >= _FEWEST_FOR_DRIFT and added_error(moments, group_weight, scale) < added / 2
+        ):
             # The group lies to one side. In a long, slow drift each one adds little, so the
             # entry's whole error counts; or it would follow the drift for ever.
             added = max(added, scaled_sum(entries.squared_deviations[entry], scale) / 2)
-        if strain(rule, weight, error, added) <= limit:
+        if merge_cost(rule, weight, error, added) <= limit:
             doubled = weight >= 2 * entries.weights[entry]
             commit(entries, entry, moments, weight)
-            if doubled or ids[0] % _EXEMPLAR_TURN == 0:
+            if doubled or ids[0] % _EXEMPLAR_PERIOD == 0:
                 held = squared_distance(entries.exemplars[entry], entries.means[entry], scale)
-                renew_exemplar(entries, entry, block, ids[:_CANDIDATES], scale, held)
+                renew_exemplar(entries, entry, block, ids[:_EXEMPLAR_CANDIDATES], scale, held)
         else:
-            refused[entry, 0], refused[entry, 1] = start + cuts[place], start + cuts[place + 1]
+            rejected[entry, 0], rejected[entry, 1] = start + cuts[index], start + cuts[index + 1]
 
 
 @kernel
@@ -183,13 +186,13 @@ def sort_by_nearest(
     """Write `ids` to `out`, grouped by the nearest of `means[choices]`; return the bounds."""
     found, cuts = np.empty(len(ids), np.int64), np.empty(len(choices) + 1, np.int64)
     find_nearest(rows, ids, means, choices, scale, found[:0], found, rows.shape[1] < _WIDE)
-    for place in range(len(found)):
-        found[place] = max(found[place], 0)  # a distance that overflows must not become an index
+    for index in range(len(found)):
+        found[index] = max(found[index], 0)  # a distance that overflows must not become an index
     sort_into_groups(ids, found, cuts, out)
     return cuts
 
 
 @inline
 def _copy(source: Ints, target: Ints) -> None:
-    for place in range(len(source)):
-        target[place] = source[place]
+    for index in range(len(source)):
+        target[index] = source[index]

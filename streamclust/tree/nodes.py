@@ -15,8 +15,9 @@ from streamclust.kernels.groups import Groups, group_by, pool
 from streamclust.kernels.nearest import nearest_centers
 
 _MOST_PARTS = 128  # a bigger split goes in stages, to keep its cost near linear
-_FEW_PARTS = 8
-_LLOYD_STEPS = 2
+_FEW_PARTS = 8  # up to here, k-means starts from means of runs and not from single points
+_LLOYD_STEPS = 2  # nodes only guide the search, so rough ones do
+_TINY_PART = 8  # a centre with under 1 / this of an even share of the points is dropped
 
 
 class Level(NamedTuple):
@@ -93,14 +94,13 @@ def rough_centers(weights: Floats, means: Floats, count: int, scale: Floats) -> 
         centers = means[evenly(count, len(means))]
     for _ in range(_LLOYD_STEPS):
         groups = group_by(nearest_centers(read_only(means), centers, scale).clip(0), len(centers))
-        centers = pool(weights, means, groups)[1][
-            np.diff(groups.bounds) > len(means) // (8 * count)
-        ]
+        is_kept = np.diff(groups.bounds) > len(means) // (_TINY_PART * count)
+        centers = pool(weights, means, groups)[1][is_kept]
     return centers
 
 
 def evenly(count: int, size: int) -> Ints:
-    """`count` places spread over `range(size)`."""
+    """`count` indices spread over `range(size)`."""
     return (2 * np.arange(count) + 1) * size // (2 * count)
 
 

@@ -1,4 +1,4 @@
-"""What an entry may hold. Absorbing, splitting and merging all ask this one question."""
+"""The absorption criterion: one cost decides what is absorbed, what is split and what merges."""
 
 from streamclust.kernels.jit import inline
 
@@ -6,8 +6,8 @@ AUTOMATIC, RADIUS, DIAMETER = range(3)
 
 
 @inline
-def strain(rule: int, weight: float, squared_error: float, added_squared_error: float) -> float:
-    """What the tree's limit bounds, for an entry of this weight and error that has just grown.
+def merge_cost(rule: int, weight: float, squared_error: float, added_squared_error: float) -> float:
+    """The cost of forming an entry of this weight and error. The tree's limit bounds it.
 
     The automatic rule counts only the error added, which makes merging Ward's method. The classic
     rules give the squared radius or diameter, as `Summary` defines them.

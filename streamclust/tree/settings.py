@@ -1,4 +1,4 @@
-"""What a tree is asked to be, and the policies that follow from that."""
+"""The parameters of a CF-tree, and the values that follow from them."""
 
 import math
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ class TreeSettings:
     threshold: float | None = None
     criterion: str = "radius"
     scaling: str = "none"  # or "zscore", "minmax"
-    stretch: tuple[float, ...] | None = None  # a further factor for each column
+    column_weights: tuple[float, ...] | None = None  # a factor for each column, after scaling
     half_life: float | None = None  # in rows
 
     @property
