@@ -19,7 +19,7 @@ class Moments:
         self._sums, self._square_sums = np.zeros((2, *self._origins.shape))
 
     def add_rows(self, points: Rows, weights: Floats, labels: Ints) -> None:
-        """Those with the label -1 are passed over."""
+        """Those with the label -1 are ignored."""
         if self._space.metric == "haversine":
             rows = self._space.in_own_units(np.asarray(points, np.float64))
             origins = self._origins[labels, 1]  # so that a cluster may span the date line
@@ -36,6 +36,12 @@ class Moments:
             squared_cosines = np.maximum((summary.means[:, :2] ** 2).sum(axis=1), 1e-4)
             deviations = np.column_stack([northward, northward / squared_cosines])
         np.add.at(self._square_sums, labels[labels >= 0], deviations[labels >= 0])
+
+    def merge(self, other: "Moments") -> None:
+        """Take in sums that were taken about the same centres."""
+        self.weights += other.weights
+        self._sums += other._sums
+        self._square_sums += other._square_sums
 
     def result(self) -> tuple[Floats, Floats]:
         """The means and the variances, (k, d) each. They are NaN for a cluster without rows."""

@@ -5,19 +5,19 @@ nearest cluster of some size.
 """
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
-from functools import partial
-from typing import Any, NamedTuple
+from dataclasses import asdict, dataclass, replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from streamclust.arrays import Floats, Ints, Rows, read_only
-from streamclust.engine.scan import Counts, Portion
-from streamclust.explain.leaders import Leaders, kept_values
+from streamclust.arrays import Floats, Rows, read_only
+from streamclust.core.passes import Pass, Shard
+from streamclust.engine.scan import Counts
 from streamclust.explain.moments import wrapped
-from streamclust.explain.passes import labelled
+from streamclust.explain.passes import LabelledBatch, run_labelled
 from streamclust.explain.shapes import Blame, shapes_of
+from streamclust.explain.top_rows import TopRows, kept_values
 from streamclust.io.labels import check_labels
 from streamclust.io.source import Source
 from streamclust.messages.notation import common_form
@@ -105,34 +105,26 @@ def find_outliers(
     state: State, source: Source, count: int, keep: Sequence[str], options: Options
 ) -> Outliers:
     check_labels(None, source, keep)
-    lookout = OutlierLookout(state, count)
-    for portion, labels, _ in labelled(state, source, keep, options, "Scoring"):
-        lookout.see(portion, labels)
-    return lookout.found
+    return Outliers(
+        *run_labelled(state, source, options, "Scoring", OutlierPass(state, count, keep))
+    )
 
 
-class _Verdicts(NamedTuple):
-    labels: Ints
-    judges: Ints  # positions among the shapes
-    squared_scores: Floats
+class OutlierPass(Pass[LabelledBatch, TopRows[Outlier], list[Outlier]]):
+    """The `count` rows with the highest scores, the highest first."""
 
-
-class OutlierLookout:
-    """Keeps the `count` strangest of the rows that it sees."""
-
-    def __init__(self, state: State, count: int) -> None:
+    def __init__(self, state: State, count: int, keep: Sequence[str] = ()) -> None:
+        self.keep, self._count = keep, count
         self._space = state.space
         self._names = state.layout.feature_names
         self._ids = [*state.identified.ids.tolist(), -1]  # so that the label -1 finds its id
-        self._leaders = Leaders[Outlier](1, count)
-        self._counts = Counts()
 
         summary, labels = state.summary, state.clustering.entry_labels
         rows = summary.weights / row_weight(summary)
         sizes = np.bincount(labels + 1, rows, len(self._ids))[1:]
         judges = np.flatnonzero(sizes > max(_SLIGHT_ROWS, _SLIGHT_SHARE * sizes.mean()))
         # Where no cluster is large enough to judge, all rows together have the one shape.
-        self._judge_ids = [self._ids[place] for place in judges] or [None]
+        self._judge_ids = [self._ids[index] for index in judges] or [None]
         self._judge_of = np.full(len(self._ids), -1 if len(judges) else 0)
         self._judge_of[judges] = np.arange(len(judges))
 
@@ -140,33 +132,41 @@ class OutlierLookout:
         used = slice(None) if judged.min() >= 0 else judged >= 0  # a slice copies nothing
         self._shapes = shapes_of(summary.take(used), judged[used], rows[used], _scale_of(state))
 
-    @property
-    def found(self) -> Outliers:
-        return Outliers(self._leaders.by_group()[0], self._counts)
+    def start(self, shard: Shard) -> TopRows[Outlier]:
+        return TopRows(1, self._count)
 
-    def see(self, portion: Portion, labels: Ints) -> None:
-        self._counts += portion.counts
-        points = portion.usable.rows
+    def update(self, state: TopRows[Outlier], labelled: LabelledBatch, /) -> TopRows[Outlier]:
+        batch, labels, _ = labelled
+        points, _, numbers = batch.usable
         judges = self._judge_of[labels]
         if (lacking := judges < 0).any():
-            centers = np.array(self._shapes.means)
-            judges[lacking] = self._space.nearest(read_only(points[lacking]), centers).clip(0)
-        to_beat = -float(self._leaders.cutoffs[0])  # the lowest keys lead
+            nearest = self._space.nearest(read_only(points[lacking]), self._shapes.means)
+            judges[lacking] = nearest.clip(0)
+        to_beat = -float(state.cutoffs[0])  # the lowest keys are kept
         squared = self._shapes.squared_strangeness(points, judges, floor=to_beat)
-        make = partial(self._outlier, portion, _Verdicts(labels, judges, squared))
-        self._leaders.offer(np.zeros_like(labels), -squared, make)
 
-    def _outlier(self, portion: Portion, verdicts: _Verdicts, place: int) -> Outlier:
-        row = int(portion.usable.numbers[place])
-        judge = int(verdicts.judges[place])
-        return Outlier(
-            row=row,
-            cluster=self._ids[verdicts.labels[place]],
-            judged_by=self._judge_ids[judge],
-            score=float(np.sqrt(verdicts.squared_scores[place])),
-            columns=self._reasons(portion.usable.rows[place], judge),
-            keep=kept_values(portion.batch, row),
-        )
+        def outlier(index: int) -> Outlier:
+            row, judge = int(numbers[index]), int(judges[index])
+            return Outlier(
+                row=row,
+                cluster=self._ids[labels[index]],
+                judged_by=self._judge_ids[judge],
+                score=float(np.sqrt(squared[index])),
+                columns=self._reasons(points[index], judge),
+                keep=kept_values(batch, row),
+            )
+
+        state.offer(np.zeros_like(labels), -squared, outlier)
+        return state
+
+    def merge(
+        self, first: TopRows[Outlier], later: TopRows[Outlier], n_rows: int
+    ) -> TopRows[Outlier]:
+        first.merge(later, lambda found: replace(found, row=found.row + n_rows))
+        return first
+
+    def finish(self, state: TopRows[Outlier]) -> list[Outlier]:
+        return state.by_group()[0]
 
     def _reasons(self, row: Rows, judge: int) -> list[Reason]:
         point = np.asarray(row, np.float64)

@@ -6,14 +6,17 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
+from streamclust.core.passes import Together
 from streamclust.explain import grids
-from streamclust.explain.describe import describe_rows
+from streamclust.explain.describe import ProfilePass
 from streamclust.explain.markup import element
-from streamclust.explain.outliers import OutlierLookout, Outliers
+from streamclust.explain.outliers import OutlierPass, Outliers
 from streamclust.explain.page import document, fragment, pictures, remark, section, table
+from streamclust.explain.passes import run_labelled
 from streamclust.explain.pictures.gallery import Gallery
 from streamclust.explain.score_table import score_grid, verdict
 from streamclust.explain.scoring import model_scores
+from streamclust.io.labels import check_labels
 from streamclust.io.source import Source
 from streamclust.messages.notation import Grid, shortened, showing
 from streamclust.messages.wording import counted, listing
@@ -36,9 +39,12 @@ def report(
     gallery = Gallery(state, axes)
     outliers = None
     if source is not None:
-        lookout = OutlierLookout(state, _OUTLIERS)
-        gallery.described = describe_rows(state, source, keep, _EXAMPLES, options, lookout.see)
-        outliers = lookout.found
+        check_labels(None, source, keep)
+        job = Together(
+            ProfilePass(state, source.schema, keep, _EXAMPLES), OutlierPass(state, _OUTLIERS, keep)
+        )
+        (gallery.described, rows), counts = run_labelled(state, source, options, "Describing", job)
+        outliers = Outliers(rows, counts)
     return document(_title(state), *_opening(state), *_sections(state, gallery, outliers))
 
 

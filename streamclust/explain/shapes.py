@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamclust.arrays import Floats, Ints, Rows, read_only
+from streamclust.arrays import Floats, Ints, Rows
 from streamclust.core.summary import Summary
 from streamclust.kernels.distances import dot
 from streamclust.kernels.groups import group_by
 from streamclust.kernels.jit import kernel
-from streamclust.kernels.threads import run_split
+from streamclust.kernels.threads import limiting_blas, run_split
 from streamclust.kernels.vectors import CHUNK, load, padded, store
 
 _MOST_DIRECTIONS, _MOST_VALUES = 16, 1 << 21  # for a cluster, and for all of them together
@@ -46,6 +46,7 @@ class Shapes(NamedTuple):
         run_split(measure, len(points), 8 * self.directions[0].size + 100)
         return squared
 
+    @limiting_blas()
     def blame(self, point: Floats, cluster: int) -> Blame:
         factors, directions = self.factors[cluster], self.directions[cluster]
         z = (point - self.means[cluster]) * factors
@@ -56,6 +57,7 @@ class Shapes(NamedTuple):
         return Blame(z * pull, expected, z / np.sqrt(1 + (directions**2 / slack).sum(axis=0)))
 
 
+@limiting_blas()
 def shapes_of(summary: Summary, labels: Ints, rows: Floats, scale: Floats) -> Shapes:
     """The shapes of the clusters `labels`, in which each entry stands for `rows` rows."""
     pooled = summary.merged(labels, scale)
@@ -80,7 +82,7 @@ def shapes_of(summary: Summary, labels: Ints, rows: Floats, scale: Floats) -> Sh
         shapes.factors[cluster] = scale / np.sqrt(alone)
         lengths = np.sqrt(1 + (together**2).sum(axis=1, keepdims=True))
         shapes.directions[cluster, : len(together)] = together / lengths
-    return shapes._replace(means=read_only(shapes.means))
+    return shapes
 
 
 def _main_directions(gaps: Floats, rank: int) -> Floats:

@@ -3,9 +3,9 @@
 import numpy as np
 
 from streamclust.arrays import Flags, Floats, Ints
-from streamclust.explain.leaders import ranked
 from streamclust.explain.pictures.chart import WIDTH, Axis, Chart, Dots, Labels, colours_of
 from streamclust.explain.pictures.plane import Plane
+from streamclust.explain.top_rows import ranked
 from streamclust.messages.notation import number, share
 from streamclust.model.state import State
 

@@ -8,6 +8,7 @@ import numpy as np
 from streamclust.arrays import Floats
 from streamclust.errors import OptionError
 from streamclust.io.faults import no_such_column
+from streamclust.kernels.threads import limiting_blas
 from streamclust.messages.notation import shortened
 from streamclust.model.state import State
 
@@ -47,6 +48,7 @@ def plane_of(state: State, axes: Sequence[str] = ()) -> Plane:
     return Plane(entries[:, pair], centers[:, pair], labels)
 
 
+@limiting_blas()
 def _principal_plane(state: State) -> Plane:
     summary, scale = state.summary, state.space.scale
     shares = summary.weights / summary.weights.sum()

@@ -6,13 +6,13 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from streamclust.arrays import Floats, Ints
-from streamclust.io.batches import Batch
+from streamclust.engine.scan import Portion
 from streamclust.messages.notation import as_json_types
 
 Item = TypeVar("Item")
 
 
-class Leaders(Generic[Item]):
+class TopRows(Generic[Item]):
     """Keeps the `count` items with the lowest keys in each group; of equals, the earliest."""
 
     def __init__(self, n_groups: int, count: int) -> None:
@@ -23,22 +23,26 @@ class Leaders(Generic[Item]):
         self._items: list[Item] = []
 
     def offer(self, groups: Ints, keys: Floats, make: Callable[[int], Item]) -> None:
-        """`make(place)` is called only for those that lead. Group -1 is passed over."""
+        """`make(index)` is called only for the items that are kept. Group -1 is ignored."""
         offered = np.flatnonzero((keys < self.cutoffs[groups]) & (groups >= 0))
         if len(offered) == 0:
             return
         groups = np.concatenate([self._groups, groups[offered]])
         keys = np.concatenate([self._keys, keys[offered]])
         order, ranks = ranked(groups, keys)
-        leading = order[ranks < self._count]
+        kept = order[ranks < self._count]
         last = order[ranks == self._count - 1]
         held = self._items
         self._items = [
-            held[place] if place < len(held) else make(int(offered[place - len(held)]))
-            for place in leading.tolist()
+            held[index] if index < len(held) else make(int(offered[index - len(held)]))
+            for index in kept.tolist()
         ]
-        self._groups, self._keys = groups[leading], keys[leading]
+        self._groups, self._keys = groups[kept], keys[kept]
         self.cutoffs[groups[last]] = keys[last]
+
+    def merge(self, later: "TopRows[Item]", renumber: Callable[[Item], Item]) -> None:
+        """Take in the items of later rows, as `renumber` makes them."""
+        self.offer(later._groups, later._keys, lambda index: renumber(later._items[index]))
 
     def by_group(self) -> list[list[Item]]:
         found: list[list[Item]] = [[] for _ in self.cutoffs]
@@ -53,10 +57,10 @@ def ranked(groups: Ints, keys: Floats | Ints) -> tuple[Ints, Ints]:
     return order, np.arange(len(order)) - groups[order].searchsorted(groups[order])
 
 
-def kept_values(batch: Batch, row: int) -> dict[str, Any]:
-    """The kept columns of the source's row number `row`, as JSON's types."""
-    if batch.kept is None or batch.kept.num_columns == 0:
+def kept_values(batch: Portion, row: int) -> dict[str, Any]:
+    """The kept columns of the row with the number `row`, as JSON's types."""
+    if (kept := batch.batch.kept) is None or kept.num_columns == 0:
         return {}
-    values = batch.kept.slice(row - batch.first_row, 1).to_pylist()[0]
+    values = kept.slice(row - batch.first_number, 1).to_pylist()[0]
     plain: dict[str, Any] = as_json_types(values)
     return plain
