@@ -24,9 +24,9 @@ if TYPE_CHECKING:
     from streamclust.core.summary import Summary
     from streamclust.estimator.birch import Birch
     from streamclust.explain.scoring import scores
-    from streamclust.methods.agglomerative import agnes
-    from streamclust.methods.diana import diana
-    from streamclust.methods.pam import pam
+    from streamclust.methods.hierarchy.agglomerative import agnes
+    from streamclust.methods.hierarchy.diana import diana
+    from streamclust.methods.medoids.pam import pam
 
 __version__ = "0.2.0"
 
@@ -34,9 +34,9 @@ _HOMES = {
     **dict.fromkeys(["Model", "fit", "ingest", "inspect", "load", "merge"], "api"),
     "Birch": "estimator.birch",
     "Summary": "core.summary",
-    "agnes": "methods.agglomerative",
-    "diana": "methods.diana",
-    "pam": "methods.pam",
+    "agnes": "methods.hierarchy.agglomerative",
+    "diana": "methods.hierarchy.diana",
+    "pam": "methods.medoids.pam",
     "scores": "explain.scoring",
 }
 

@@ -73,7 +73,7 @@ class Answers(ABC):
         from streamclust.explain.outliers import find_outliers
 
         refuse_categories(self.state.space, "`outliers`")
-        count = parsed("n", n, whole_number(1, _MOST_OUTLIERS), _OUTLIERS, "-n")
+        count = parsed("n", n, whole_number(1, _MOST_OUTLIERS), _OUTLIERS)
         keep = column_names("keep", keep)
         chosen = self._scan_options(options)
         with running(chosen):

@@ -12,12 +12,12 @@ from streamclust.io.opening.behind import existing_files, files_behind
 from streamclust.io.opening.sources import open_source
 from streamclust.io.source import Source
 from streamclust.messages.message import Message
-from streamclust.methods import SIZE_NOTE
 from streamclust.model.records import is_file
 from streamclust.model.state import State
 from streamclust.options import TEXT_OPTIONS, Options
 from streamclust.options.declare import flag, names, parsed
 
+SIZE_NOTE = "Taking a dense group for a cluster"  # a stored note has lost its kind
 Names = str | Sequence[str] | None
 ClusterCount = int | str | Iterable[int] | None  # 8, "2..12", range(2, 13) or "auto"
 

@@ -18,7 +18,6 @@ from streamclust.api.calls import (
     with_text_options,
 )
 from streamclust.api.model import Model
-from streamclust.engine.planning import checked
 from streamclust.engine.scan import require_rescannable
 from streamclust.errors import OptionError
 from streamclust.io.choosing.inspection import Inspection
@@ -30,6 +29,7 @@ from streamclust.jobs.assign import assign, with_measured
 from streamclust.jobs.fit import fit_source
 from streamclust.jobs.inspect import inspect_for_fit
 from streamclust.machine.limits import UNLIMITED
+from streamclust.methods.checks import checked
 from streamclust.model.container import read_header
 from streamclust.model.guards import check_model_output, guard_model_output, guard_other_output
 from streamclust.model.locking import locked

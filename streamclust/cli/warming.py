@@ -18,10 +18,9 @@ from streamclust.errors import OptionError
 from streamclust.feedback import listener
 from streamclust.machine.limits import MemoryLimits
 from streamclust.options import Options
-from streamclust.options.engine import CATEGORY_METHODS
 
 _LEAST_MEMORY = 250 * 10**6  # less will be refused anyway
-_SHAPING = ("method", "metric", "p", "linkage", "covariance", "remove_outliers")
+_KERNEL_OPTIONS = ("method", "metric", "p", "linkage", "covariance", "remove_outliers")
 _PACKAGE = Path(__file__).parents[1]
 
 
@@ -31,37 +30,37 @@ def compile_ahead(keywords: Mapping[str, Any]) -> None:
         return
     from streamclust.kernels.cache_files import is_intact
 
-    wishes = json.dumps({**options.values_of(_SHAPING), "refine": min(options.refine, 2)})
+    settings = json.dumps({**options.values_of(_KERNEL_OPTIONS), "refine": min(options.refine, 2)})
     with contextlib.suppress(OSError):  # without a cache there is nothing to gain
-        listing = _listing_for(wishes)
+        listing = _listing_for(settings)
         files = os.fsdecode(listing.read_bytes()).splitlines() if listing.exists() else []
         if not files or not all(is_intact(Path(file)) for file in files):
             listener().compiling()
-            wide, narrow = _compile(wishes, "float64"), _compile(wishes, "float32")
+            wide, narrow = _compile(settings, "float64"), _compile(settings, "float32")
             if wide and narrow:
                 listing.write_bytes(os.fsencode("\n".join(wide | narrow)))
 
 
-def _listing_for(wishes: str) -> Path:
+def _listing_for(settings: str) -> Path:
     """The file that lists the cached kernels which this version needs for such a job."""
     from importlib.metadata import version
 
     from streamclust.kernels.cache_files import cache_root
 
-    digest = hashlib.sha256(f"{wishes} {sys.version} {version('numba')}".encode())
+    digest = hashlib.sha256(f"{settings} {sys.version} {version('numba')}".encode())
     for source in sorted(_PACKAGE.rglob("*.py")):
         digest.update(source.read_bytes())
     cache_root().mkdir(parents=True, exist_ok=True)
     return cache_root() / f"{digest.hexdigest()[:16]}.ready"
 
 
-def _compile(wishes: str, dtype: str) -> set[str]:
-    """The cache's files that a rehearsal used, or none if it could not finish.
+def _compile(settings: str, dtype: str) -> set[str]:
+    """The cache's files that a trial run used, or none if it could not finish.
 
     One that comes near a container's limit stops, and the next goes on from what it has cached.
     """
     # Without -P, a file such as random.py in the current folder would be imported.
-    command = [sys.executable, "-P", "-m", __name__, wishes, dtype]
+    command = [sys.executable, "-P", "-m", __name__, settings, dtype]
     files: set[str] = set()
     while True:
         run = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
@@ -72,37 +71,38 @@ def _compile(wishes: str, dtype: str) -> set[str]:
             return set()
 
 
-def _main(wishes: str, dtype: str) -> None:
+def _main(settings: str, dtype: str) -> None:
     from streamclust.kernels.cache_files import is_intact, used
 
     try:
-        _rehearse(wishes, dtype)
+        _trial_run(settings, dtype)
     except OptionError:
         sys.exit(2)
     finally:
         sys.stdout.buffer.writelines(bytes(file) + b"\n" for file in used if is_intact(file))
 
 
-def _rehearse(wishes: str, dtype: str) -> None:
+def _trial_run(settings: str, dtype: str) -> None:
     """A small job that takes every path of a large one."""
     import numpy as np
     import pyarrow as pa
 
     import streamclust
     from streamclust.io.buffers import to_arrow
-    from streamclust.methods import METHODS
+    from streamclust.methods.registry import method_named
 
-    options = json.loads(wishes)
+    options = json.loads(settings)
     rng = np.random.default_rng(0)
     rows = (np.sort(rng.integers(1, 9, 60_000)) * 8 + rng.normal(size=(2, 60_000))).astype(dtype)
     rows[0, -1] = np.nan
     table = pa.table({"a": to_arrow(rows[0]), "b": to_arrow(rows[1])})
-    if options["method"] in CATEGORY_METHODS:
+    method = method_named(options["method"])
+    if method.columns != "numbers":
         table = table.append_column("c", to_arrow(rng.integers(40, size=60_000)))
         table = table.append_column("d", to_arrow(rng.integers(40, size=60_000)))
         options["categorical"] = "c,d"
-    options |= {"eps": 0.3} if options["method"] == "dbscan" else {}
-    options |= {} if METHODS[options["method"]].finds_k else {"n_clusters": 8}
+    options |= method.example_options
+    options |= {} if method.finds_k else {"n_clusters": 8}
     with tempfile.TemporaryDirectory() as folder:
         labels = Path(folder, "labels.arrow")
         streamclust.fit(table, max_entries=300, labels=labels, **options).ingest(table)

@@ -1,7 +1,7 @@
 """What a method returns: a cluster for each entry, and the rule that labels a new row."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from streamclust.arrays import Floats, Ints, Rows, read_only
 from streamclust.core.space import Space
 from streamclust.kernels.filtering import nearest_of_many
 from streamclust.kernels.gaussians import Gaussians, to_probabilities
+from streamclust.messages.message import Message
 
 
 class Measures(NamedTuple):
@@ -23,7 +24,7 @@ class Measures(NamedTuple):
 class Clustering:
     """k clusters, numbered from 0, none of them empty. Points are those of a `Space`.
 
-    Each field is an array, None, or a JSON value; the model file stores them all by name.
+    The model file stores every field by its name.
     """
 
     entry_labels: Ints  # (m,) -1 for noise
@@ -50,7 +51,7 @@ class Clustering:
     covariance: str | None = None  # the components' shape
     variance_floors: Floats | None = None  # (d,) added to every component's variances
     bic: float | None = None  # the Bayesian information criterion; lower is better
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[Message | str, ...] = ()  # a model file keeps their text
 
     @property
     def n_clusters(self) -> int:
@@ -118,6 +119,16 @@ class Clustering:
             whiteners=None if self.whiteners is None else self.whiteners[order],
             log_peaks=None if self.log_peaks is None else self.log_peaks[order],
         )
+
+    def widened(self, width: int) -> Self:
+        """The same clusters, in a space that has gained indicators of new categories."""
+        anchors = None if self.anchors is None else with_width(self.anchors, width)
+        return replace(self, centers=with_width(self.centers, width), anchors=anchors)
+
+
+def with_width(points: Floats, width: int) -> Floats:
+    """The points with zeros in their further dimensions."""
+    return np.pad(points, ((0, 0), (0, width - points.shape[1])))
 
 
 def nearest_anchors(points: Rows, anchors: Floats, space: Space) -> Ints:

@@ -59,6 +59,7 @@ class Summary(NamedTuple):
     @property
     def is_exact(self) -> bool:
         """Whether every entry stands for copies of one row, so that nothing is approximated."""
+        # The first few entries nearly always settle it, which saves reading the whole array.
         return not (self.squared_deviations[:8].any() or self.squared_deviations.any())
 
     @property
@@ -112,7 +113,7 @@ class Summary(NamedTuple):
 
     def standard_order(self, scale: Floats) -> Ints:
         """An order that the rows' order cannot change, so that a weight acts just as copies do."""
-        direction = scale * _uneven(self.width)
+        direction = scale * _random_factors(self.width)
         return np.argsort(np.einsum("ij,j->i", self.means, direction), kind="stable")
 
     def label_repeats(self) -> Ints | None:
@@ -121,12 +122,12 @@ class Summary(NamedTuple):
         rising = np.sort(keys)
         if not len(shared := rising[1:][rising[1:] == rising[:-1]]):
             return None
-        suspects, homes = np.flatnonzero(np.isin(keys, shared)), np.arange(self.size)
+        alike, originals = np.flatnonzero(np.isin(keys, shared)), np.arange(self.size)
         # Adding zero turns -0.0 into 0.0, which has other bytes.
-        whole = (self.means[suspects] + 0.0).view(f"V{8 * self.width}").ravel()
+        whole = (self.means[alike] + 0.0).view(f"V{8 * self.width}").ravel()
         _, firsts, kinds = np.unique(whole, return_index=True, return_inverse=True)
-        homes[suspects] = suspects[firsts[kinds]]
-        return np.unique(homes, return_inverse=True)[1] if len(firsts) < len(suspects) else None
+        originals[alike] = alike[firsts[kinds]]
+        return np.unique(originals, return_inverse=True)[1] if len(firsts) < len(alike) else None
 
 
 def entries_bytes(n_entries: int, width: int) -> int:
@@ -136,11 +137,11 @@ def entries_bytes(n_entries: int, width: int) -> int:
 def row_keys(rows: Rows, scale: Floats) -> Floats:
     """A number for each row, which equal rows share and others seldom do."""
     first, zeros = rows[:1].astype(np.float64), np.zeros(len(rows), np.int64)
-    return squared_distances_to(rows, first, zeros, scale * _uneven(len(scale)))
+    return squared_distances_to(rows, first, zeros, scale * _random_factors(len(scale)))
 
 
 @functools.lru_cache(maxsize=8)
-def _uneven(width: int) -> Floats:
+def _random_factors(width: int) -> Floats:
     return np.random.default_rng(0).uniform(1, 2, width)
 
 
@@ -157,12 +158,12 @@ def merge_in_place(summary: Summary, labels: Ints, scale: Floats) -> Summary:
 
 
 def _merge(
-    parts: Summary, groups: Groups, which: Ints, scale: Floats, out: Summary, places: Ints
+    parts: Summary, groups: Groups, which: Ints, scale: Floats, out: Summary, targets: Ints
 ) -> None:
-    """Write the union of group `which[i]` to `places[i]` of `out`."""
+    """Write the union of group `which[i]` to `targets[i]` of `out`."""
 
     def merge_range(start: int, stop: int) -> None:
-        _merge_groups(parts, *groups, which[start:stop], scale, out, places[start:stop])
+        _merge_groups(parts, *groups, which[start:stop], scale, out, targets[start:stop])
 
     run_split(merge_range, len(which), 60 * parts.width + 600)
 
@@ -192,11 +193,11 @@ def _merge_groups(
     which: Ints,
     scale: Floats,
     out: Summary,
-    places: Ints,
+    targets: Ints,
 ) -> None:
     mean, deviations = np.empty(padded(len(scale))), np.empty(padded(len(scale)))
     for index in range(len(which)):
-        own, place = members[bounds[which[index]] : bounds[which[index] + 1]], places[index]
+        own, target = members[bounds[which[index]] : bounds[which[index] + 1]], targets[index]
         mean[:] = deviations[:] = 0.0
         weight = weighted_mean(parts.weights, parts.means, own, mean)
         chosen, least = own[0], np.inf
@@ -209,8 +210,8 @@ def _merge_groups(
             earlier = parts.row_numbers[member] < parts.row_numbers[chosen]
             if squared < least or (squared == least and earlier):
                 chosen, least = member, squared
-        out.weights[place], out.row_numbers[place] = weight, parts.row_numbers[chosen]
+        out.weights[target], out.row_numbers[target] = weight, parts.row_numbers[chosen]
         for column in range(0, len(mean), CHUNK):
-            store(out.means[place], column, load(mean, column))
-            store(out.squared_deviations[place], column, load(deviations, column))
-            store(out.exemplars[place], column, load(parts.exemplars[chosen], column))
+            store(out.means[target], column, load(mean, column))
+            store(out.squared_deviations[target], column, load(deviations, column))
+            store(out.exemplars[target], column, load(parts.exemplars[chosen], column))

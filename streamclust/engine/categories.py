@@ -14,46 +14,9 @@ from streamclust.io.source import Source
 from streamclust.messages.wording import quote
 from streamclust.model.ids import Identified
 from streamclust.options import Options
-from streamclust.options.declare import flag
-from streamclust.options.engine import CATEGORY_METHODS, CATEGORY_WEIGHT, MATCHING
+from streamclust.options.engine import CATEGORY_WEIGHT, MATCHING
 
 _MANY_UNKNOWN = 0.001  # of the rows
-
-
-def with_matching(options: Options) -> Options:
-    """The options with the metric of categories, if their method takes those."""
-    name, defaults = options.method, Options()
-    if name not in CATEGORY_METHODS:
-        for own in ("categorical", "category_weight", "max_categories"):
-            if getattr(options, own) != getattr(defaults, own):
-                raise OptionError(f"{flag(own)} needs --method kmodes or kprototypes.")
-        return options
-    if options.scheduler is not None:
-        raise no_dask(options)
-    refused = ["remove_outliers", "threshold"]
-    if name == "kmodes":
-        refused.append("category_weight")
-    for own in refused:
-        if getattr(options, own) != getattr(defaults, own):
-            raise OptionError(f"The method {name} does not take {flag(own)}. Leave it out.")
-    return replace(options, metric=MATCHING) if options.metric == "euclidean" else options
-
-
-def check_served(method: str, categories: Categories | None) -> None:
-    """Refuse a method that a summary with these categories cannot serve."""
-    if categories is None:
-        if method in CATEGORY_METHODS:
-            raise OptionError(
-                f"The model has counted no categories, which {method} needs. "
-                f"Fit the data again with --method {method}."
-            )
-    elif method not in CATEGORY_METHODS or (method == "kmodes" and categories.numbers):
-        held = "categories and numbers" if categories.numbers else "categories"
-        able = "kprototypes" if categories.numbers else "kmodes"
-        raise OptionError(
-            f"The model holds {held}, which "
-            f"{method} cannot cluster. Use --method {able}, or fit the data again."
-        )
 
 
 def keep_off_dask(source: Source, options: Options) -> None:
@@ -94,7 +57,7 @@ def widened(clusters: Identified, space: Space) -> Identified:
     centers = clusters.clustering.centers
     if (added := len(space.scale) - centers.shape[1]) == 0:
         return clusters
-    clustering = replace(clusters.clustering, centers=np.pad(centers, ((0, 0), (0, added))))
+    clustering = clusters.clustering.widened(len(space.scale))
     scale = np.concatenate([clusters.scale, space.scale[-added:]])
     return replace(clusters, clustering=clustering, scale=scale)
 

@@ -44,7 +44,7 @@ def plan_memory(options: Options, width: int, reading_bytes: ReadingBytes, trees
     """The largest plan that fits. `trees` counts the finished trees that are held at once."""
     limits, reading = MemoryLimits.of(options), _by_pace(reading_bytes)
     wanted = options.max_entries or default_entries(options)
-    fewest = options.max_entries or min(wanted, max(_FEWEST_ENTRIES, 2 * (options.n_clusters or 1)))
+    fewest = options.max_entries or min(wanted, max(_FEWEST_ENTRIES, 2 * options.most_clusters))
     paces = _paces(width)
 
     def after_scan(budget: int, pace: Pace) -> int:

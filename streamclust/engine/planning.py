@@ -7,47 +7,14 @@ from dataclasses import replace
 from streamclust.arrays import Floats
 from streamclust.core.categories import Categories
 from streamclust.core.space import SPHERICAL_METRICS, Space, point_width
-from streamclust.engine.categories import matching_stretch, with_matching
+from streamclust.engine.categories import matching_stretch
 from streamclust.errors import OptionError
 from streamclust.messages.wording import printable
-from streamclust.methods import METHODS, check_method_options, load_method
+from streamclust.methods.checks import check_starts
 from streamclust.options import Options
-from streamclust.options.candidates import Candidates
 from streamclust.tree.categorical import CategoryTree
 from streamclust.tree.cftree import CFTree
 from streamclust.tree.settings import TreeSettings
-
-
-def checked(options: Options) -> Options:
-    """The options with the metric settled, if they make sense together."""
-    options = with_matching(options)
-    if options.method == "kmedians" and options.metric == "euclidean":
-        options = replace(options, metric="manhattan")
-    if (options.metric == "minkowski") != (options.p is not None):
-        raise OptionError("--metric minkowski and --p go together: give both or neither.")
-    stretched = options.scale in ("zscore", "minmax") or options.column_weights is not None
-    if options.metric in SPHERICAL_METRICS and stretched:
-        raise OptionError(
-            f"The {options.metric} metric measures angles, which scaled columns would distort. "
-            "Leave out --scale and --column-weights."
-        )
-    if isinstance(options.n_clusters, Candidates) and not isinstance(options.init, str):
-        raise OptionError("The centres in --init settle k. Give their number as -k.")
-    check_method_options(options)
-    if options.remove_outliers and METHODS[options.method].finds_k:
-        raise OptionError(
-            f"The method {options.method} finds noise itself. Leave out --remove-outliers."
-        )
-    if options.outlier_factor is not None and not options.remove_outliers:
-        raise OptionError("--outlier-factor needs --remove-outliers.")
-    if options.max_entries is not None and options.max_entries < (options.n_clusters or 1):
-        raise OptionError(
-            f"--max-entries {options.max_entries:,} is too few for {options.n_clusters:,} "
-            "clusters. Allow at least one entry for each, and better 30."
-        )
-    if options.method == "clara":
-        load_method("clara").check_options(options)
-    return options
 
 
 def with_scale(options: Options, is_table: bool) -> Options:
@@ -88,7 +55,7 @@ def new_tree(
     settings = TreeSettings(
         width=point_width(options.metric, len(names)),
         max_entries=max_entries,
-        min_entries=options.n_clusters or 1,
+        min_entries=options.most_clusters,
         branching_factor=options.branching_factor,
         threshold=options.threshold,
         criterion=options.criterion,
@@ -101,13 +68,6 @@ def new_tree(
     stretch = matching_stretch(settings.column_weights, categories, options.category_weight)
     settings = replace(settings, width=categories.room, column_weights=stretch)
     return CategoryTree(settings, categories)
-
-
-def check_starts(options: Options, n_columns: int) -> None:
-    if not isinstance(options.init, str) and len(options.init[0]) != n_columns:
-        raise OptionError(
-            f"Each centre in --init has {len(options.init[0]):,} values; expected {n_columns:,}."
-        )
 
 
 def space_of(options: Options, tree: CFTree) -> Space:

@@ -21,8 +21,9 @@ from streamclust.estimator.fitted import DEFAULT_CLUSTERS, Fitted
 from streamclust.estimator.intake import Intake, checked_weights
 from streamclust.estimator.stream import Stream
 from streamclust.io.opening.collections import is_collection
+from streamclust.jobs.cluster import scan_of
 from streamclust.methods.pairwise import pairwise_distances
-from streamclust.methods.phase_two import refined
+from streamclust.methods.refinement import refined
 from streamclust.options import Options
 from streamclust.options.engine import MATCHING
 
@@ -119,7 +120,7 @@ class Birch(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, Fit
             self._adopt(stream)
             if options.refine:
                 passes = partial(
-                    refined, options=options, one_pass=lambda _: stream.blocks(matrix, weights)
+                    refined, options=options, scan=scan_of(lambda _: stream.blocks(matrix, weights))
                 )
                 self._refine(passes)
             if self.compute_labels:

@@ -17,6 +17,7 @@ from streamclust.io.opening.sources import open_source
 from streamclust.io.schemas import is_pandas_index
 from streamclust.io.source import Source
 from streamclust.messages.wording import quote
+from streamclust.methods.registry import method_named
 from streamclust.options import Options
 
 
@@ -44,7 +45,9 @@ def first_layout(data: Any, options: Options) -> tuple[Layout, Categories]:
     if options.columns is None and not options.exclude and options.weight is None:
         names = [f.name for f in source.schema if not is_pandas_index(f)]
         options = replace(options, columns=tuple(names))
-    layout, categories = choose_categories(source, options, options.method != "kmodes")
+    layout, categories = choose_categories(
+        source, options, method_named(options.method).columns == "mixed"
+    )
     return replace(layout, array_width=None if _is_table(data) else len(source.schema)), categories
 
 

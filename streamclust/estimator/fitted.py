@@ -15,14 +15,14 @@ from streamclust.core.clustering import Clustering
 from streamclust.core.space import Space
 from streamclust.core.summary import Summary
 from streamclust.core.threads import using_affordable_threads
-from streamclust.engine.categories import check_served
-from streamclust.engine.planning import checked
 from streamclust.estimator.results import Result, bring_up_to_date
 from streamclust.estimator.stream import Stream
 from streamclust.io.opening.collections import is_collection
-from streamclust.methods import METHODS, lacks_k
+from streamclust.methods.checks import check_served, checked, lacks_k
+from streamclust.methods.registry import method_named
 from streamclust.options import STORED_OPTIONS, Options, option_names
 from streamclust.options.engine import MethodOptions, RunOptions
+from streamclust.options.method_table import METHOD_MODULES
 from streamclust.selection.choice import Choice
 
 DEFAULT_CLUSTERS = 3  # as in scikit-learn
@@ -129,7 +129,7 @@ class Fitted(BaseEstimator):  # type: ignore[misc]
         """The parameters as options; with `shaped_by`, only those of the method replace its own."""
         keywords = {name: getattr(self, name) for name in _OPTIONS}
         is_unset = isinstance(self.n_clusters, int) and self.n_clusters == DEFAULT_CLUSTERS
-        finds_k = self.method in METHODS and METHODS[self.method].finds_k
+        finds_k = self.method in METHOD_MODULES and method_named(self.method).finds_k
         if hasattr(self.n_clusters, "fit_predict") or (
             is_unset and (finds_k or self.distance_threshold is not None)
         ):

@@ -21,13 +21,14 @@ from streamclust.estimator.stream import Stream
 from streamclust.feedback import listener
 from streamclust.kernels.distances import squared_distances_to
 from streamclust.kernels.groups import group_by, pool
-from streamclust.methods import lacks_k
+from streamclust.methods.checks import lacks_k
 from streamclust.methods.means import describe_means
-from streamclust.methods.phase_two import cluster_summary, with_k_chosen
+from streamclust.methods.phase_two import cluster_summary
 from streamclust.model.diagnosis import doubts_about_tree
 from streamclust.model.ids import Identified, identify
 from streamclust.options import Options
 from streamclust.selection.choice import Choice
+from streamclust.selection.choosing import with_k_chosen
 from streamclust.tree.fading import fade_rows
 
 # A full run is due when the stream has doubled, and has grown by this many rows too, unless it

@@ -20,7 +20,7 @@ from streamclust.io.labels import check_labels
 from streamclust.io.source import Source
 from streamclust.messages.notation import Grid, shortened, showing
 from streamclust.messages.wording import counted, listing
-from streamclust.methods import METHODS
+from streamclust.methods.registry import method_named
 from streamclust.model.overview import headline
 from streamclust.model.state import State
 from streamclust.options import STORED_OPTIONS, Options
@@ -99,7 +99,7 @@ def _score_section(state: State, gallery: Gallery) -> Element:
             pictures(gallery.charts("scores")),
             _folded(grid, first=n_below - _PREVIEW // 2),
         )
-    if METHODS[state.options.method].finds_k:
+    if method_named(state.options.method).finds_k:
         hint = "These scores favour round clusters, so other shapes can be good and score low."
     else:
         hint = "To compare with other numbers of clusters, use recluster -k auto."

@@ -8,8 +8,9 @@ from numpy.typing import ArrayLike
 from streamclust.arrays import LARGEST_VALUE, Floats, Ints, as_rows
 from streamclust.core.space import Space, to_points
 from streamclust.core.summary import Summary
-from streamclust.engine.planning import checked, space_for
+from streamclust.engine.planning import space_for
 from streamclust.errors import InputError
+from streamclust.methods.checks import checked
 from streamclust.model.state import State
 from streamclust.options import Options
 from streamclust.selection.choice import Scores

@@ -1,8 +1,5 @@
 """The size of each row once it is decoded. A mean would hide text that is long in places."""
 
-import ctypes
-import sys
-
 import numpy as np
 import pyarrow as pa
 from pyarrow import types
@@ -25,14 +22,6 @@ def rows_to_fill(running: Ints, start: int, room: int) -> int:
     """How many rows from `start` on fill `room`, the last one perhaps exceeding it."""
     stop = int(running.searchsorted(running[start] + room))
     return max(1, min(stop, len(running) - 1) - start)
-
-
-def release_unused() -> None:
-    """Have the allocators hand back what has been freed, since it counts as resident."""
-    pa.default_memory_pool().release_unused()
-    # glibc would keep it for the thread that freed it, where no other thread can use it.
-    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
-        trim(0)
 
 
 def _running(cells: pa.Array) -> Ints:

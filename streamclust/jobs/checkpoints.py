@@ -9,7 +9,7 @@ from streamclust.engine.memory import spare_bytes
 from streamclust.errors import NoRowsError
 from streamclust.feedback import listener
 from streamclust.jobs.cluster import with_clusters
-from streamclust.methods import METHODS
+from streamclust.methods.registry import method_named
 from streamclust.model.state import State
 
 _WORK_PER_SAVE = 20  # so that saving a large model takes a small share of the time
@@ -70,7 +70,7 @@ class Checkpoints:
 def may_be_refused(state: State) -> bool:
     """Whether all that is left is a density method, which only other options may get past."""
     is_scanned = state.partial is None and state.summary.size > 0
-    return is_scanned and METHODS[state.options.method].finds_k
+    return is_scanned and method_named(state.options.method).finds_k
 
 
 def as_far_as_it_got(state: State) -> State:

@@ -1,19 +1,22 @@
 """Phase 2 on a model's own summary: at the end of every job that learns, and as `recluster`."""
 
 import copy
+import functools
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
 from streamclust.arrays import Block
+from streamclust.core.passes import Pass, Shard
 from streamclust.core.space import SPHERICAL_METRICS
-from streamclust.engine.categories import check_served, widened
+from streamclust.engine.categories import widened
 from streamclust.engine.memory import require_memory, spare_bytes
-from streamclust.engine.planning import check_starts, checked
 from streamclust.errors import OptionError
 from streamclust.feedback import listener
-from streamclust.jobs.stored_options import changed_options
-from streamclust.methods.phase_two import cluster_summary, refined, with_k_chosen
+from streamclust.methods.checks import changed_options, check_served, check_starts, checked
+from streamclust.methods.phase_two import cluster_summary
+from streamclust.methods.refinement import StagedScan, refined
 from streamclust.model.diagnosis import (
     doubts_about_clusters,
     doubts_about_removal,
@@ -24,8 +27,17 @@ from streamclust.model.state import State
 from streamclust.options import option_names
 from streamclust.options.candidates import Candidates
 from streamclust.options.engine import MethodOptions, RunOptions
+from streamclust.selection.choosing import with_k_chosen
 
 _DECIDING = [*option_names(MethodOptions), "metric", "p"]  # what the clusters depend on
+
+
+def state_after(job: Pass[Block, Any, Any], blocks: Iterable[Block]) -> Any:
+    return job.close(functools.reduce(job.update, blocks, job.start(Shard(None, ExitStack()))))
+
+
+def scan_of(one_pass: Callable[[str], Iterable[Block]]) -> StagedScan:
+    return lambda stage, job: job.finish(state_after(job, one_pass(stage)))
 
 
 def with_clusters(
@@ -46,7 +58,7 @@ def with_clusters(
     start = before.clustering if before and steady else None
     clustering = cluster_summary(summary, space, options, method_bytes, start)
     if one_pass is not None:
-        clustering = refined(clustering, summary, space, options, one_pass)
+        clustering = refined(clustering, summary, space, options, scan_of(one_pass))
     doubts = [
         *doubts_about_scale(summary, options.scale, state.layout.numeric.feature_names),
         *doubts_about_clusters(clustering, space, state.dimensions),
@@ -72,7 +84,7 @@ def recluster(
     require_memory(options, state.held_bytes)
 
     tree = copy.copy(state.learned.tree)
-    least = min(options.n_clusters or 1, tree.settings.max_entries)
+    least = min(options.most_clusters, tree.settings.max_entries)
     tree.settings = replace(tree.settings, min_entries=least)
     if rescale:
         tree.fixed_scale = tree.running_scale

@@ -6,7 +6,7 @@ from dataclasses import replace
 from streamclust.core.space import point_width
 from streamclust.engine.categories import keep_off_dask
 from streamclust.engine.memory import Plan, plan_memory
-from streamclust.engine.planning import checked, new_tree, scale_notes, with_scale
+from streamclust.engine.planning import new_tree, scale_notes, with_scale
 from streamclust.engine.scan import Scanner, require_rescannable
 from streamclust.errors import InputError, NoRowsError, OptionError
 from streamclust.feedback import listener
@@ -18,7 +18,8 @@ from streamclust.io.source import Source
 from streamclust.jobs.steps import Steps
 from streamclust.messages.message import Message
 from streamclust.messages.notation import as_json_types
-from streamclust.methods import METHODS
+from streamclust.methods.checks import checked
+from streamclust.methods.registry import method_named
 from streamclust.model.diagnosis import describe_missing, doubts_about_rows, doubts_about_tree
 from streamclust.model.records import never, record_of, unless_downloaded_twice
 from streamclust.model.state import Learned, State
@@ -41,7 +42,7 @@ def fit_source(
     options = checked(options)
     keep_off_dask(source, options)
     require_rescannable(source, labels=labels, refine=options.refine, keep=keep)
-    if keep and labels is None and not METHODS[options.method].has_medoids:
+    if keep and labels is None and not method_named(options.method).has_medoids:
         raise OptionError("--keep copies columns to the labels. Say where those go, with -o.")
     with source.connected():
         check_labels(labels, source, keep)
@@ -81,7 +82,9 @@ def begin(
     if options.metric == MATCHING:
         from streamclust.io.choosing.categorical import choose_categories
 
-        layout, categories = choose_categories(source, options, options.method != "kmodes")
+        layout, categories = choose_categories(
+            source, options, method_named(options.method).columns == "mixed"
+        )
     else:
         layout = choose_columns(source, options, steps.survey)
         categories = None

@@ -2,18 +2,18 @@
 
 from dataclasses import replace
 
-from streamclust.engine.categories import with_matching
 from streamclust.engine.planning import scale_notes
 from streamclust.io.choosing.inspection import Inspection, inspect_source
 from streamclust.io.choosing.roles import role_of
 from streamclust.io.source import Source
+from streamclust.methods.checks import settled_metric
+from streamclust.methods.registry import method_named
 from streamclust.options import Options
-from streamclust.options.engine import CATEGORY_METHODS
 
 
 def inspect_for_fit(source: Source, options: Options) -> Inspection:
-    options = with_matching(options)
-    if options.method in CATEGORY_METHODS:
+    options = settled_metric(options)
+    if method_named(options.method).columns != "numbers":
         return _with_categories(source, options)
     found = inspect_source(source, options)
     return replace(found, notes=[*found.notes, *scale_notes(options, found.is_table)])
@@ -22,7 +22,7 @@ def inspect_for_fit(source: Source, options: Options) -> Inspection:
 def _with_categories(source: Source, options: Options) -> Inspection:
     from streamclust.io.choosing.categorical import choose_categories
 
-    layout, _ = choose_categories(source, options, options.method != "kmodes")
+    layout, _ = choose_categories(source, options, method_named(options.method).columns == "mixed")
     found = inspect_source(source, replace(options, columns=None))
 
     def why_not(name: str) -> str:

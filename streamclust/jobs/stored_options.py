@@ -5,11 +5,10 @@ from dataclasses import replace
 from typing import Any
 
 from streamclust.errors import OptionError
-from streamclust.methods import METHODS, OWN_OPTIONS
 from streamclust.model.state import State
 from streamclust.options import STORED_OPTIONS, Options, option_names
 from streamclust.options.declare import flag
-from streamclust.options.engine import MethodOptions, RunOptions
+from streamclust.options.engine import MethodOptions
 
 
 def agreeing_options(state: State, keywords: Mapping[str, Any]) -> Options:
@@ -38,12 +37,6 @@ def agreeing_options(state: State, keywords: Mapping[str, Any]) -> Options:
     return replace(given, **stored)
 
 
-def changed_options(old: Options, changes: Mapping[str, Any]) -> Options:
-    """Apply the changes. The old options that they make pointless go back to their defaults."""
-    defaults: dict[str, Any] = dict.fromkeys(_outdated(old, changes))
-    return replace(old, **{**defaults, **changes})
-
-
 def spelled(value: Any) -> str:
     """An option's value as it is typed."""
     if isinstance(value, Mapping):
@@ -51,31 +44,3 @@ def spelled(value: Any) -> str:
     if isinstance(value, tuple):
         return ",".join(map(str, value)) or "none"
     return "none" if value is None else str(value)
-
-
-def _outdated(old: Options, changes: Mapping[str, Any]) -> set[str]:
-    asked = Options(**changes)  # in their checked form
-    name = asked.method if "method" in changes else old.method
-    method = METHODS[name]
-
-    outdated = {"refine", *option_names(RunOptions)}  # they told of the earlier call
-    outdated |= set(OWN_OPTIONS) - set(method.own_options)
-    if name != old.method:
-        outdated |= {"n_init", "linkage"}  # they mean something else to each method
-        if old.method == "kmedians":  # which chose the metric itself
-            outdated.add("metric")
-    if "metric" in changes:
-        outdated.add("p")
-
-    # A count, a height, given centres and a density method each settle k.
-    if "n_clusters" in changes:
-        outdated.add("distance_threshold")
-        if not isinstance(old.init, str):
-            outdated.add("init")
-    if "distance_threshold" in changes or method.finds_k:
-        outdated.add("n_clusters")
-
-    stops_removing = "remove_outliers" in changes and not asked.remove_outliers
-    if stops_removing or method.finds_k:
-        outdated |= {"remove_outliers", "outlier_factor"}
-    return outdated

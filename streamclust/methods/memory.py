@@ -4,20 +4,20 @@ from collections.abc import Callable
 
 from streamclust.core.summary import entries_bytes
 from streamclust.core.threads import PLANNED_THREADS, fewer_threads, threads_bytes
-from streamclust.io.sizes import release_unused
 from streamclust.kernels.threads import limit_threads, using_threads
+from streamclust.machine.allocator import release_unused
 from streamclust.machine.limits import MemoryLimits
-from streamclust.methods import lacks_k, load_method
+from streamclust.methods.checks import lacks_k
+from streamclust.methods.registry import method_named
 from streamclust.options import Options
 
-_DEFAULT_ENTRIES = 4096
 _FEWEST_CONDENSED = 1024
 
 
 def method_bytes(options: Options, size: int, width: int, threads: int = PLANNED_THREADS) -> int:
     """What the method takes for a summary of this size."""
     with using_threads(threads):
-        return int(load_method(options.method).bytes_needed(size, width, options))
+        return int(method_named(options.method).bytes_needed(size, width, options))
 
 
 def make_room(options: Options, spare: int, needed: Callable[[int], int]) -> None:
@@ -36,18 +36,11 @@ def make_room(options: Options, spare: int, needed: Callable[[int], int]) -> Non
 
 def fewest_for_method(options: Options) -> int:
     """A summary is never condensed below this: the answer would be too rough to be worth having."""
-    return max(_FEWEST_CONDENSED, 2 * (options.n_clusters or 1))
+    return max(_FEWEST_CONDENSED, 2 * options.most_clusters)
 
 
 def default_entries(options: Options) -> int:
-    """Some 32 entries for each cluster cost about 1% of squared error; a huge k gets fewer."""
-    if options.eps is not None:  # entries must be narrower than that radius, or it is refused
-        return 4 * _DEFAULT_ENTRIES
-    method, n_clusters = options.method, options.n_clusters or 1
-    # CLARA's time hardly grows with the entries, while PAM and DIANA compare all pairs of them.
-    least = 2 * _DEFAULT_ENTRIES if method == "clara" else _DEFAULT_ENTRIES
-    most = 2 * _DEFAULT_ENTRIES if method in ("pam", "diana") else 1 << 16
-    return max(least, min(32 * n_clusters, most), 4 * n_clusters)
+    return method_named(options.method).default_entries(options)
 
 
 def least_method_bytes(options: Options, budget: int, width: int) -> int:

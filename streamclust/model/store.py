@@ -9,7 +9,7 @@ import numpy as np
 from streamclust.arrays import Block
 from streamclust.core.categories import Categories
 from streamclust.core.clustering import Clustering
-from streamclust.core.screened import Screened
+from streamclust.core.filtered import FilteredClustering
 from streamclust.core.summary import Summary
 from streamclust.engine.scan import Counts
 from streamclust.io.layout import Layout
@@ -134,7 +134,7 @@ def _pack_clusters(clusters: Identified, arrays: Arrays) -> dict[str, Any]:
 def _unpack_clusters(header: Mapping[str, Any], arrays: Arrays) -> Identified:
     fields = {**_with_tuples(header), **_copied(_group(arrays, "clusters"))}
     own = {name: fields.pop(name) for name in ("ids", "next_id", "squared_reaches", "scale")}
-    kind = Screened if "entry_points" in fields else Clustering
+    kind = FilteredClustering if "entry_points" in fields else Clustering
     return Identified(kind(**fields), **own)
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import re
 from collections.abc import Iterable
+from dataclasses import dataclass
 from itertools import islice
 from typing import Any, Self
 
@@ -12,21 +13,15 @@ MOST_CLUSTERS = 100_000
 MOST_CANDIDATES = 1000
 
 
-class Candidates(int):
-    """An `n_clusters` that is yet to be chosen. No method ever sees one.
+@dataclass(frozen=True, repr=False)
+class Candidates:
+    """An `n_clusters` that is yet to be chosen. No method ever sees one."""
 
-    As a number it is what a scan must be planned for: the largest of the `listed` ones. `auto`
-    lists none, since it goes as far as the summary allows.
-    """
-
-    listed: tuple[int, ...]
+    listed: tuple[int, ...]  # rising; `auto` lists none, and goes as far as the summary allows
 
     @classmethod
     def of(cls, listed: Iterable[int] = ()) -> Self:
-        ordered = tuple(sorted(set(listed)))
-        made = cls(max(ordered, default=2))
-        made.listed = ordered
-        return made
+        return cls(tuple(sorted(set(listed))))
 
     def allows(self, count: int) -> bool:
         return not self.listed or count in self.listed
@@ -40,7 +35,7 @@ class Candidates(int):
         return f"{first}..{last}" if is_unbroken else ",".join(map(str, self.listed))
 
 
-def cluster_count(value: Any) -> int:
+def cluster_count(value: Any) -> int | Candidates:
     """Parse 8, "8", "2..12", "4,8,16", "auto", or a range or list of numbers."""
     count = whole_number(1, MOST_CLUSTERS)
     if isinstance(value, Candidates):

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from streamclust.errors import OptionError
+from streamclust.messages.message import Message, Option
 
 # Takes a Python value or command-line text. Raises ValueError with what it expected.
 Parser = Callable[[Any], Any]
@@ -22,13 +23,14 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def parsed(name: str, given: Any, parse: Parser, default: Any = None, typed: str = "") -> Any:
-    """The value of the keyword `name`. `typed` is its flag, if that is not the usual one."""
+def parsed(name: str, given: Any, parse: Parser, default: Any = None) -> Any:
+    """The value of the keyword `name`. None stands for `default`."""
     try:
         return default if given is None else parse(given)
     except (TypeError, ValueError) as expected:
+        template = "{option} is {given!r}; expected {expected}."
         raise OptionError(
-            f"{name} ({typed or flag(name)}) is {given!r}; expected {expected}."
+            Message(template, option=Option(name), given=given, expected=expected)
         ) from None
 
 

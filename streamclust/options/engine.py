@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from streamclust.options.candidates import cluster_count
+from streamclust.options.candidates import Candidates, cluster_count
 from streamclust.options.declare import (
     OptionGroup,
     names,
@@ -16,27 +16,13 @@ from streamclust.options.declare import (
     whole_number,
     yes_or_no,
 )
+from streamclust.options.method_table import METHOD_MODULES
 
 MOST_ENTRIES = 10_000_000
 OUTLIER_FACTOR = 1.6
 CATEGORY_WEIGHT = 0.5
 
-CATEGORY_METHODS = ("kmodes", "kprototypes")
-MATCHING = "matching"  # their metric
-METHODS = (
-    "kmeans",
-    "kmedians",
-    "pam",
-    "clara",
-    "clarans",
-    "agglomerative",
-    "diana",
-    "gmm",
-    "dbscan",
-    "optics",
-    "hdbscan",
-    *CATEGORY_METHODS,
-)
+MATCHING = "matching"  # the metric of the methods that take categories
 COVARIANCES = ("full", "diagonal", "spherical")
 LINKAGES = ("ward", "single", "complete", "average", "weighted", "centroid", "median")
 METRICS = ("euclidean", "cosine", "manhattan", "minkowski", "haversine")
@@ -44,6 +30,11 @@ SCALES = ("auto", "zscore", "minmax", "none")
 STARTS = ("k-means++", "farthest", "random", "hierarchy")
 
 Points = tuple[tuple[float, ...], ...]
+
+
+def _method_name(value: Any) -> str:
+    name: str = one_of(*METHOD_MODULES)(value)  # the table may have grown since it was imported
+    return name
 
 
 def _start_or_centers(value: Any) -> str | Points:
@@ -99,7 +90,7 @@ class SummaryOptions(OptionGroup):
         "vector column, a bare array, cosine and haversine.",
     )
     column_weights: dict[str, float] | tuple[float, ...] | None = option(
-        None, _column_weights, "A=2,B=0.5", "Factors that stretch columns after scaling."
+        None, _column_weights, "A=2,B=0.5", "Factors that multiply columns after scaling."
     )
     metric: str = option(
         "euclidean",
@@ -154,14 +145,14 @@ class SummaryOptions(OptionGroup):
 class MethodOptions(OptionGroup):
     """How the summary is clustered. `recluster` can change any of them."""
 
-    n_clusters: int | None = option(
+    n_clusters: int | Candidates | None = option(
         None,
         cluster_count,
         "K",
         "The number of clusters; or a range such as 2..12, or auto, to pick the best.",
         "-k",
     )
-    method: str = option("kmeans", one_of(*METHODS), "NAME", f"One of {', '.join(METHODS)}.")
+    method: str = option("kmeans", _method_name, "NAME", f"One of {', '.join(METHOD_MODULES)}.")
     init: str | Points = option(
         "k-means++",
         _start_or_centers,
@@ -232,6 +223,13 @@ class MethodOptions(OptionGroup):
         f"[default: {OUTLIER_FACTOR}]",
     )
     random_state: int = option(0, whole_number(0), "N", "The seed of all random choices.", "--seed")
+
+    @property
+    def most_clusters(self) -> int:
+        """The k that a scan is planned for, at least 1. Once k is chosen, it is that k."""
+        if isinstance(self.n_clusters, Candidates):
+            return max(self.n_clusters.listed, default=2)
+        return self.n_clusters or 1
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,9 +1,9 @@
 """Choose k by clustering one summary many times. `picking` has the rule.
 
-`auto` climbs a geometric ladder, and then halves the gaps around the best rungs until it has tried
-their neighbours. That takes some 40 runs for a range of a thousand. Medoids and medians cost far
-more than means at a large k, so k-means scouts the ladder for them: they take only its low rungs,
-and the places where k-means found something. So do mixtures.
+`auto` tries a geometric grid of k, and then bisects the gaps around the best values until it has
+tried their neighbours. That takes some 40 runs for a range of a thousand. Medoids, medians and
+mixtures cost far more than means at a large k, so a search with k-means guides theirs: they try
+only the smallest values of the grid, and those where k-means found something.
 """
 
 import bisect
@@ -18,27 +18,38 @@ from streamclust.core.space import Space
 from streamclust.core.summary import Summary
 from streamclust.core.threads import PLANNED_THREADS
 from streamclust.feedback import listener, listening
-from streamclust.methods import METHODS, load_method
-from streamclust.methods.hierarchy.cut import cut
+from streamclust.kernels.threads import thread_count, using_threads
 from streamclust.methods.memory import make_room, method_bytes
-from streamclust.methods.phase_two import Rehearsal, within_memory
-from streamclust.methods.sparse import find_sparse
+from streamclust.methods.phase_two import SilentListener, within_memory
+from streamclust.methods.registry import method_named
 from streamclust.options import Options
 from streamclust.options.candidates import MOST_CLUSTERS, Candidates
 from streamclust.selection.choice import Choice, Scores
-from streamclust.selection.picking import doubts_about_pick, pick, promising, without_spikes
+from streamclust.selection.picking import pick, promising, warnings_about_pick, without_spikes
 from streamclust.selection.scores import score
 from streamclust.selection.silhouette import row_weight
 
-_RUNG = 1.4  # the ratio between two k on the ladder
-_LOW_RUNGS = 6  # that a method tries whatever its scout has found
-_PATIENCE = 3  # rungs past the lowest BIC
-_FIRST_RUNGS, _LONGEST_LEAP = 9, 4  # that k-means always takes; as a ratio between two k
+_GRID_RATIO = 1.4  # between two neighbouring k
+_ALWAYS_TRIED = 6  # grid values that a guided search tries, whatever k-means has found
+_PATIENCE = 3  # grid values past the lowest BIC
+_NEVER_PRUNED = 9  # the smallest grid values
+_LONGEST_SKIP = 4  # the ratio between two k that a pruned search tries
 _AT_ONCE = 32  # partitions that are scored together
 _SMALL_CLUSTER, _CLEAR = 50, 0.5  # rows; and the silhouette that such clusters need to count
 # With fewer entries or rows in a cluster, the scores would reward chance.
 _ENTRIES_PER_CLUSTER, _ROWS_PER_CLUSTER = 3, 10
 _FEW_VALUES = 32
+
+
+def with_k_chosen(
+    summary: Summary, space: Space, options: Options, spare_bytes: int
+) -> tuple[Options, Choice | None]:
+    """The options with a plain number of clusters, and how it was picked if there were several."""
+    if not isinstance(options.n_clusters, Candidates):
+        return options, None
+    with using_threads(thread_count()):  # which memory may limit
+        choice = choose_k(summary, space, options, spare_bytes)
+    return replace(options, n_clusters=choice.picked), choice
 
 
 def choose_k(summary: Summary, space: Space, options: Options, spare_bytes: int) -> Choice:
@@ -47,10 +58,12 @@ def choose_k(summary: Summary, space: Space, options: Options, spare_bytes: int)
     assert isinstance(candidates, Candidates)
     weight = float(summary.weights.sum())
     if options.remove_outliers:
+        from streamclust.methods.sparse import find_sparse
+
         summary = summary.take(find_sparse(summary, space.scale, options.outlier_factor).is_dense)
     listed = sorted({min(count, summary.size) for count in candidates.listed})
     planned = replace(options, n_clusters=max(listed, default=min(8, summary.size)))
-    with listening(Rehearsal()):
+    with listening(SilentListener()):
         summary = within_memory(summary, space, planned, spare_bytes)
 
     trials = _Trials(summary, space, options)
@@ -59,10 +72,10 @@ def choose_k(summary: Summary, space: Space, options: Options, spare_bytes: int)
     else:
         ceiling = _ceiling(summary, options, spare_bytes)
         make_room(options, spare_bytes, _bytes_for(summary, options, ceiling))
-        _search(trials, _ladder(ceiling))
+        _search(trials, _geometric_grid(ceiling))
     picked, rule = pick(trials.table if listed else trials.credible)
-    for doubt in doubts_about_pick(picked, trials.table, candidates, summary.is_exact):
-        listener().warn(doubt)
+    for warning in warnings_about_pick(picked, trials.table, candidates, summary.is_exact):
+        listener().warn(warning)
     count = max(picked.k, min(candidates.listed, default=1))  # the data may have fewer rows
     return Choice(count, rule, tuple(trials.table), weight)
 
@@ -73,10 +86,10 @@ class _Trials:
     def __init__(self, summary: Summary, space: Space, options: Options) -> None:
         self.summary, self.space, self.options = summary, space, options
         self.tried: dict[int, Scores] = {}  # by the k that was asked for
-        self.wary_bics: dict[int, float] = {}  # likewise, of mixtures
-        self._method = load_method(options.method)
-        has_hierarchy = hasattr(self._method, "hierarchy") and summary.size > 1
-        self._linkage = self._method.hierarchy(summary, space, options) if has_hierarchy else None
+        self.strict_bics: dict[int, float] = {}  # likewise, of mixtures
+        self.method = method_named(options.method)
+        hierarchy = self.method.hierarchy if summary.size > 1 else None
+        self._linkage = None if hierarchy is None else hierarchy(summary, space, options)
 
     @property
     def table(self) -> list[Scores]:
@@ -103,8 +116,8 @@ class _Trials:
         partitions, outcomes = [], []
         for count in counts:
             made = self._cluster(count)
-            if made.bic is not None:
-                self.wary_bics[count] = self._method.wary_bic(made, self.summary)
+            if self.method.strict_bic is not None:
+                self.strict_bics[count] = self.method.strict_bic(made, self.summary)
             # A mixture's component may be no entry's likeliest, so labels can have gaps.
             partitions.append(np.unique(made.entry_labels, return_inverse=True)[1])
             outcomes.append((made.n_clusters, made.bic))
@@ -116,99 +129,100 @@ class _Trials:
         listener().advance(f"Trying k = {count:,}")
         options = replace(self.options, n_clusters=count)
         if self._linkage is not None:
+            from streamclust.methods.hierarchy.cut import cut
+
             return cut(self._linkage, self.summary, self.space, options)
-        clustering: Clustering = self._method.cluster(self.summary, self.space, options)
-        return clustering
+        return self.method.cluster(self.summary, self.space, options)
 
 
-def _search(trials: _Trials, ladder: Sequence[int], to_beat: float = np.inf) -> None:
-    method = trials.options.method
-    if method == "gmm":
-        _search_by_bic(trials, ladder)
+def _search(trials: _Trials, grid: Sequence[int], to_beat: float = np.inf) -> None:
+    search = trials.method.k_search
+    if search == "bic":
+        _search_by_bic(trials, grid)
         return
-    if (METHODS[method].has_medoids or method == "kmedians") and len(ladder) > _LOW_RUNGS:
-        trials.run(ladder[:_LOW_RUNGS])
-        trials.run(_scouted(trials, ladder))
-    elif method == "kmeans":
-        trials.run(ladder[:_FIRST_RUNGS])
-        while rungs := _hopeful_rungs(trials, ladder, to_beat):
-            trials.run(rungs)
+    if search == "guided" and len(grid) > _ALWAYS_TRIED:
+        trials.run(grid[:_ALWAYS_TRIED])
+        trials.run(_favoured_by_kmeans(trials, grid))
+    elif search == "pruned":
+        trials.run(grid[:_NEVER_PRUNED])
+        while counts := _not_pruned(trials, grid, to_beat):
+            trials.run(counts)
     else:
-        trials.run(ladder)
-    while untried := _beside(promising(trials.credible), set(trials.tried), ladder):
+        trials.run(grid)
+    while untried := _beside(promising(trials.credible), set(trials.tried), grid):
         trials.run(untried)
 
 
-def _hopeful_rungs(trials: _Trials, ladder: Sequence[int], to_beat: float) -> list[int]:
-    """The untried rungs, less those just above a silhouette that is far too low.
+def _not_pruned(trials: _Trials, grid: Sequence[int], to_beat: float) -> list[int]:
+    """The untried grid values, less those just above a silhouette that is far too low.
 
     With a centre for one in n clear groups, k-means has about an nth of their silhouette or more.
-    So a k with an nth of the best has no rival below n k. This leaps half as far, and takes an
-    untried rung to be like the last one tried, until it knows better.
+    So a k with an nth of the best has no rival below n k. This skips half as far, and takes an
+    untried k to be like the last one tried, until it knows better.
     """
     best = min(to_beat, max(scores.silhouette or 0.0 for scores in trials.credible))
-    rungs, leap, least = [], 1.0, 0.0
-    for rung in ladder:
-        if rung in trials.tried:
-            width = trials.tried[rung].silhouette or 0.0
-            leap = min(best / width / 2, _LONGEST_LEAP) if width > 0 else 1.0
-        elif rung >= least:
-            rungs.append(rung)
+    counts, skip, least = [], 1.0, 0.0
+    for count in grid:
+        if count in trials.tried:
+            width = trials.tried[count].silhouette or 0.0
+            skip = min(best / width / 2, _LONGEST_SKIP) if width > 0 else 1.0
+        elif count >= least:
+            counts.append(count)
         else:
             continue
-        least = leap * rung
-    return rungs
+        least = skip * count
+    return counts
 
 
-def _scouted(trials: _Trials, ladder: Sequence[int]) -> list[int]:
+def _favoured_by_kmeans(trials: _Trials, grid: Sequence[int]) -> list[int]:
     """The k that k-means picks, with its neighbours and its rivals."""
     # By setting a few wild rows apart, k-means can reach a silhouette that dwarfs its other peaks.
     to_beat = max(scores.silhouette or 0.0 for scores in trials.table)
-    scout = _search_by_kmeans(trials, ladder, to_beat)
-    picked, *rivals = promising(scout.credible, to_beat)
-    return [*_with_neighbours(picked, ladder), *rivals]
+    guide = _search_by_kmeans(trials, grid, to_beat)
+    picked, *rivals = promising(guide.credible, to_beat)
+    return [*_with_neighbours(picked, grid), *rivals]
 
 
-def _search_by_bic(trials: _Trials, ladder: Sequence[int]) -> None:
+def _search_by_bic(trials: _Trials, grid: Sequence[int]) -> None:
     """BIC can judge one cluster too. Large mixtures are slow, so they are tried one at a time."""
-    for count in [1, *ladder[:_LOW_RUNGS]]:
+    for count in [1, *grid[:_ALWAYS_TRIED]]:
         trials.run([count])
         if sum(tried > pick(trials.table)[0].k for tried in trials.tried) >= _PATIENCE:
             break
-    scouted = _clear_to_kmeans(trials, ladder)
-    trials.run(scouted)
+    favoured = _clear_to_kmeans(trials, grid)
+    trials.run(favoured)
     while True:
         # Where groups are not normal, BIC falls for as long as components can trace their shapes.
-        worthwhile = max([min(trials.wary_bics, key=trials.wary_bics.__getitem__), *scouted])
-        in_reach = ladder[: bisect.bisect(ladder, worthwhile) + 1]
+        worthwhile = max([min(trials.strict_bics, key=trials.strict_bics.__getitem__), *favoured])
+        in_reach = grid[: bisect.bisect(grid, worthwhile) + 1]
         if not (untried := _beside(promising(trials.table), set(trials.tried), in_reach)):
             return
         trials.run([max(untried)])
 
 
-def _clear_to_kmeans(trials: _Trials, ladder: Sequence[int]) -> list[int]:
+def _clear_to_kmeans(trials: _Trials, grid: Sequence[int]) -> list[int]:
     """Its pick and their neighbours. BIC is flat until nearly each of many groups is served."""
-    scout = _search_by_kmeans(trials, ladder)
-    picked, _ = pick(scout.credible)
-    if any(doubts_about_pick(picked, scout.table, Candidates.of(), is_exact=False)):
+    guide = _search_by_kmeans(trials, grid)
+    picked, _ = pick(guide.credible)
+    if any(warnings_about_pick(picked, guide.table, Candidates.of(), is_exact=False)):
         return []
-    return _with_neighbours(picked.k, ladder)
+    return _with_neighbours(picked.k, grid)
 
 
-def _with_neighbours(count: int, ladder: Sequence[int]) -> list[int]:
-    return [max(count - 1, ladder[0]), count, min(count + 1, ladder[-1])]
+def _with_neighbours(count: int, grid: Sequence[int]) -> list[int]:
+    return [max(count - 1, grid[0]), count, min(count + 1, grid[-1])]
 
 
-def _search_by_kmeans(trials: _Trials, ladder: Sequence[int], to_beat: float = np.inf) -> _Trials:
+def _search_by_kmeans(trials: _Trials, grid: Sequence[int], to_beat: float = np.inf) -> _Trials:
     space = trials.space if trials.space.p == 2 else Space(trials.space.scale)
-    scout = _Trials(trials.summary, space, Options(random_state=trials.options.random_state))
-    _search(scout, ladder, to_beat)
-    return scout
+    guide = _Trials(trials.summary, space, Options(random_state=trials.options.random_state))
+    _search(guide, grid, to_beat)
+    return guide
 
 
-def _beside(counts: Iterable[int], tried: set[int], ladder: Sequence[int]) -> set[int]:
-    """On each side of each count: the next rung, or the k halfway to one that was tried."""
-    marks, wanted = tried.union(ladder), set()
+def _beside(counts: Iterable[int], tried: set[int], grid: Sequence[int]) -> set[int]:
+    """On each side of each count: the next grid value, or the k halfway to one that was tried."""
+    marks, wanted = tried.union(grid), set()
     for count in counts:
         below = max((mark for mark in marks if mark < count), default=count)
         above = min((mark for mark in marks if mark > count), default=count)
@@ -216,11 +230,11 @@ def _beside(counts: Iterable[int], tried: set[int], ladder: Sequence[int]) -> se
     return wanted - tried
 
 
-def _ladder(ceiling: int) -> list[int]:
-    rungs = [min(2, ceiling)]
-    while (last := rungs[-1]) < ceiling:
-        rungs.append(min(ceiling, max(last + 1, round(_RUNG * last))))
-    return rungs
+def _geometric_grid(ceiling: int) -> list[int]:
+    counts = [min(2, ceiling)]
+    while (last := counts[-1]) < ceiling:
+        counts.append(min(ceiling, max(last + 1, round(_GRID_RATIO * last))))
+    return counts
 
 
 def _ceiling(summary: Summary, options: Options, spare_bytes: int) -> int:

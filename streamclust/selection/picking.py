@@ -1,4 +1,4 @@
-"""The rule that picks k from a table of scores, and the doubts about its pick.
+"""The rule that picks k from a table of scores, and the warnings about its pick.
 
 The silhouette alone prefers a few wide groups to the clear clusters inside them, and
 Calinski-Harabasz alone drifts to an end of the range when clusters overlap. So the silhouette draws
@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from streamclust.messages.message import Message
 from streamclust.options.candidates import Candidates
 from streamclust.selection.choice import Scores
 
@@ -40,12 +41,12 @@ def pick(table: Sequence[Scores]) -> tuple[Scores, str]:
 def without_spikes(table: Sequence[Scores], n_rows: float, width: int) -> list[Scores]:
     """Leave out the mixtures that may owe their BIC to a component that fits a few rows at will."""
 
-    def doubt(scores: Scores) -> float:
+    def penalty(scores: Scores) -> float:
         fewest = scores.smallest_share * n_rows
         return _SPIKE_GAIN * fewest * width if fewest < _SPIKE_ROWS else 0.0
 
-    surest = min(table, key=lambda scores: (scores.bic or 0.0) + doubt(scores))
-    return [scores for scores in table if scores is surest or not doubt(scores)]
+    surest = min(table, key=lambda scores: (scores.bic or 0.0) + penalty(scores))
+    return [scores for scores in table if scores is surest or not penalty(scores)]
 
 
 def promising(table: Sequence[Scores], to_beat: float = np.inf) -> list[int]:
@@ -62,32 +63,40 @@ def promising(table: Sequence[Scores], to_beat: float = np.inf) -> list[int]:
     is_peak = (widths >= before) & (widths >= after)
     peaks = np.flatnonzero(is_peak & (widths >= _LOWEST_PEAK * min(widths.max(), to_beat)))
     highest = peaks[np.argsort(-widths[peaks], kind="stable")[:_PEAKS]]
-    return [picked.k, *(table[place].k for place in highest)]
+    return [picked.k, *(table[peak].k for peak in highest)]
 
 
-def doubts_about_pick(
+def warnings_about_pick(
     picked: Scores, table: Sequence[Scores], candidates: Candidates, is_exact: bool
-) -> Iterator[str]:
+) -> Iterator[Message]:
     """`is_exact` is whether the summary holds every distinct row."""
     width = picked.silhouette if picked.bic is None else None
     distant = [s.silhouette or 0.0 for s in table if not picked.k / 2 < s.k < 2 * picked.k]
     if width is not None and width < _WEAK:
-        yield (
-            f"No k gives well-separated clusters: the silhouette at k = {picked.k:,} is only "
-            f"{width:.2f}. Choose k by what the clusters are for."
+        yield Message(
+            "No k gives well-separated clusters: the silhouette at k = {k:,} is only {width:.2f}. "
+            "Choose k by what the clusters are for.",
+            kind="weak-structure",
+            k=picked.k,
+            width=width,
         )
     elif width is not None and len(distant) >= 4 and width < _STANDING_OUT * np.median(distant):
-        yield (
-            f"No k stands out: the silhouette is {width:.2f} at k = {picked.k:,}, and typically "
-            f"{np.median(distant):.2f} far from it. Choose k by what the clusters are for."
+        yield Message(
+            "No k stands out: the silhouette is {width:.2f} at k = {k:,}, and typically "
+            "{typical:.2f} far from it. Choose k by what the clusters are for.",
+            kind="no-clear-k",
+            k=picked.k,
+            width=width,
+            typical=np.median(distant),
         )
     elif picked is table[-1] and picked.sse > 0 and len(table) > 1:
         if candidates.listed:
-            way = "Widen the range, or use -k auto."
+            way = "Widen the range, or use {-k:auto}."
         elif picked.bic is not None:
             way = "The groups may not be normal, so that more components only trace their shapes."
         elif is_exact:
-            way = "Try a larger -k."
+            way = "Try a larger {-k}."
         else:
-            way = "Fit again with more --max-entries to try further."
-        yield f"The best k, {picked.k:,}, is the largest that was tried. {way}"
+            way = "Fit again with more {--max-entries} to try further."
+        template = "The best k, {k:,}, is the largest that was tried. {way}"
+        yield Message(template, kind="largest-k", k=picked.k, way=Message(way))

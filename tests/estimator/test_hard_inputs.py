@@ -8,7 +8,7 @@ import pytest
 from sklearn.metrics import adjusted_rand_score
 
 from streamclust import Birch, InputError, StreamclustWarning
-from streamclust.options.engine import CATEGORY_METHODS, METHODS
+from streamclust.options.method_table import METHOD_MODULES
 from tests.support import as_table, blobs, identical, same_partition, squared_error
 
 sizes = pytest.mark.parametrize("n_rows", [5000, 200_000])
@@ -64,7 +64,7 @@ def test_sorted_rows_are_as_good_as_shuffled(n_rows):
 
 
 @sizes
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", METHOD_MODULES)
 @pytest.mark.filterwarnings("ignore:The top of the hierarchy")
 def test_scatter_does_not_outweigh_two_tight_groups(n_rows, method):
     rng = np.random.default_rng(0)
@@ -73,7 +73,7 @@ def test_scatter_does_not_outweigh_two_tight_groups(n_rows, method):
     scattered = rng.random(n_rows) < 0.01
     rows[scattered] = rng.uniform(-30, 40, (scattered.sum(), 2))
     options = {"dbscan": {"eps": 1}, "optics": {}, "hdbscan": {}}.get(method, {"n_clusters": 2})
-    if method in CATEGORY_METHODS:  # each row's cells on a grid, and for kprototypes its place too
+    if method in ("kmodes", "kprototypes"):  # cells of a grid, and for kprototypes the rows too
         cells = np.round(rows / 2)
         rows = cells if method == "kmodes" else np.column_stack([rows, cells])
         options["categorical"] = ["x0", "x1"] if method == "kmodes" else ["x2", "x3"]

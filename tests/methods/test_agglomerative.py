@@ -10,8 +10,8 @@ from streamclust.arrays import as_rows
 from streamclust.core.space import EARTH_RADIUS_KM, Space, to_points
 from streamclust.core.summary import Summary
 from streamclust.errors import OptionError
-from streamclust.methods.agglomerative import agnes, hierarchy
 from streamclust.methods.hierarchy import scans
+from streamclust.methods.hierarchy.agglomerative import agnes, hierarchy
 from streamclust.options import Options
 from streamclust.options.engine import LINKAGES
 

@@ -14,7 +14,7 @@ from streamclust.core.summary import Summary
 from streamclust.errors import OptionError
 from streamclust.kernels.threads import using_threads
 from streamclust.machine import scheduling
-from streamclust.methods import clara, pam
+from streamclust.methods.medoids import clara, pam
 from streamclust.methods.medoids.sampling import sample_entries
 from streamclust.options import Options
 
@@ -109,9 +109,9 @@ def test_schedulers_that_cannot_run_tasks_are_refused(monkeypatch):
         clara.check_options(Options(scheduler=idle))
 
 
-def test_only_clara_loads_dask_and_threads_need_no_distributed():
+def test_dask_is_loaded_late_and_threads_need_no_distributed():
     script = (
-        "import sys; from streamclust.methods import clarans, kmedians, pam\n"
+        "import sys; from streamclust.methods.medoids import clara, clarans, pam\n"
         "assert 'dask' not in sys.modules\n"
         "from streamclust.methods.medoids.scheduling import map_tasks\n"
         "assert list(map_tasks(abs, [-1, -2], None, 2)) == [1, 2]\n"

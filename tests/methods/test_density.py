@@ -17,9 +17,9 @@ from streamclust.core.space import EARTH_RADIUS_KM, Space
 from streamclust.core.summary import Summary
 from streamclust.kernels.filtering import nearest_of_many
 from streamclust.kernels.nearest import nearest_centers
-from streamclust.methods import load_method
 from streamclust.methods.density.bubbles import Bubbles
 from streamclust.methods.hierarchy.spanning_tree import Reach, span_reach
+from streamclust.methods.registry import method_named
 from streamclust.options import Options
 from tests.support import blobs, grow, same_partition, write
 
@@ -78,7 +78,7 @@ def test_optics_has_scikit_learn_s_plot_and_clusters(min_samples, size):
     rows, space = shapes(500, seed=min_samples), Space(np.ones(2))
     options = {"min_samples": min_samples, "min_cluster_size": size}
     other = OPTICS(**options).fit(rows)
-    found = load_method("optics").cluster(Summary.of_rows(rows), space, Options(**options))
+    found = method_named("optics").cluster(Summary.of_rows(rows), space, Options(**options))
     assert (found.ordering == other.ordering_).all()
     np.testing.assert_allclose(found.reachability, other.reachability_)
     assert same_partition(found.label(as_rows(rows), space), other.labels_)
@@ -242,7 +242,7 @@ def test_errors_say_what_to_change(options, advice):
 @pytest.mark.parametrize(("width", "budget"), [(2, 100), (2, 3000), (40, 1500)])
 def test_memory_is_as_promised(method, width, budget):
     rows = as_rows(blobs(4 * budget, 30 * np.eye(2, width))[0])
-    summary, module = grow(rows, max_entries=budget).flushed().entries, load_method(method)
+    summary, module = grow(rows, max_entries=budget).flushed().entries, method_named(method)
     options = Options(**needs(method, 15), min_samples=budget / 4)
     module.cluster(summary, Space(np.ones(width)), options)
     tracemalloc.start()

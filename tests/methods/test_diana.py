@@ -7,7 +7,7 @@ from scipy.spatial.distance import pdist, squareform
 
 from streamclust.core.space import Space
 from streamclust.core.summary import Summary
-from streamclust.methods.diana import diana, hierarchy
+from streamclust.methods.hierarchy.diana import diana, hierarchy
 from streamclust.options import Options
 
 quickly = settings(derandomize=True, deadline=None, max_examples=40)

@@ -15,8 +15,9 @@ from streamclust.arrays import Block, as_rows
 from streamclust.core.space import Space
 from streamclust.core.summary import Summary
 from streamclust.kernels.threads import using_threads
-from streamclust.methods import gmm
+from streamclust.methods.mixtures import gmm
 from streamclust.options import Options
+from tests.methods.scans import scan_of
 from tests.support import blobs, grow, same_partition, write
 
 shapes = pytest.mark.parametrize("covariance", ["full", "diagonal", "spherical"])
@@ -91,7 +92,7 @@ def test_thin_slanted_groups_survive_the_summary_and_refinement_is_exact():
     assert adjusted_rand_score(groups, found.label(rows, space)) > 0.999
     assert measured(found, rows, space).costs.sum() < 1.005 * best  # a diagonal costs 2%
     blocks = [Block(part, np.ones(len(part)), None) for part in np.array_split(rows, 3)]
-    better = gmm.refine(found, summary, space, blocks)
+    better = gmm.em_step(found, summary, space, scan_of(blocks))
     cost = measured(better, rows, space).costs.sum()
     assert cost <= better.cost * (1 + 1e-9)
     assert (cost, better.cost) == pytest.approx((best, best), rel=1e-4)

@@ -8,7 +8,7 @@ from sklearn.metrics import adjusted_rand_score
 from streamclust.arrays import Block, as_rows
 from streamclust.core.space import Space, to_points
 from streamclust.core.summary import Summary
-from streamclust.methods import load_method
+from streamclust.methods.registry import method_named
 from streamclust.options import Options
 from streamclust.options.engine import LINKAGES
 from streamclust.tree.cftree import CFTree, TreeSettings
@@ -24,7 +24,7 @@ def options_for(name, **more):
 
 def cluster(name, summary, space=PLANE, **more):
     options = options_for(name, **more)
-    return load_method(options.method).cluster(summary, space, options)
+    return method_named(options.method).cluster(summary, space, options)
 
 
 def summarise(rows, budget=600):
@@ -151,7 +151,7 @@ def test_an_outlier_that_lowers_the_cost_gets_its_cluster(name):
 def test_bytes_needed_is_an_upper_bound(name, count, width):
     summary = Summary.of_rows(np.random.default_rng(7).normal(size=(count, width)))
     space, options = Space(np.full(width, 0.5), "cosine"), options_for(name, n_clusters=count)
-    method = load_method(options.method)
+    method = method_named(options.method)
     method.cluster(summary, space, options)  # compiling allocates too
     tracemalloc.start()
     method.cluster(summary, space, options)
@@ -162,11 +162,13 @@ def test_bytes_needed_is_an_upper_bound(name, count, width):
 
 @pytest.mark.parametrize("name", ["single", "ward", "centroid", "median"])
 def test_some_linkages_need_no_matrix(name):
-    assert load_method("agglomerative").bytes_needed(100_000, 64, options_for(name)) < 300e6
+    assert method_named("agglomerative").bytes_needed(100_000, 64, options_for(name)) < 300e6
 
 
 def test_a_cut_can_start_kmeans():
     group = np.arange(400) % 4
     rows = np.random.default_rng(8).normal(size=(400, 2)) + np.outer(group, [20, 0])
     options = Options(n_clusters=4, init="hierarchy", local_search=False)
-    assert agrees(group, load_method("kmeans").cluster(Summary.of_rows(rows), PLANE, options), rows)
+    assert agrees(
+        group, method_named("kmeans").cluster(Summary.of_rows(rows), PLANE, options), rows
+    )

@@ -7,7 +7,7 @@ from sklearn.cluster import KMeans
 from streamclust import Birch
 from streamclust.core.space import Space
 from streamclust.core.summary import Summary
-from streamclust.methods import kmeans
+from streamclust.methods.centroids import kmeans
 from streamclust.options import Options
 from tests.support import blobs, same_partition, squared_error
 

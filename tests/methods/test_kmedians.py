@@ -9,8 +9,9 @@ from scipy.spatial.distance import cdist
 from streamclust.arrays import Block, as_rows
 from streamclust.core.space import Space
 from streamclust.core.summary import Summary
-from streamclust.methods import kmedians
+from streamclust.methods.medoids import kmedians
 from streamclust.options import Options
+from tests.methods.scans import scan_of
 
 
 def manhattan(width):
@@ -61,7 +62,9 @@ def test_refining_comes_to_rest_at_the_medians_of_the_real_rows(dtype):
     found = kmedians.cluster(summary, space, Options(n_clusters=3))
     for _ in range(6):
         before = cost_of(rows, found.centers)
-        found = kmedians.refine(found, summary, space, [Block(rows, np.ones(30_003), numbers)])
+        found = kmedians.median_step(
+            found, summary, space, scan_of([Block(rows, np.ones(30_003), numbers)])
+        )
         assert found.cost == pytest.approx(cost_of(rows, found.centers), rel=1e-12)
         assert found.cost <= before * (1 + 1e-12)
     assert not found.cost_is_estimate

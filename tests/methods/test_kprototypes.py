@@ -249,9 +249,7 @@ def test_birch_on_frames_arrays_and_lists():
     "options",
     [
         {"refine": 1},
-        {"remove_outliers": True},
         {"threshold": 1},
-        {"scheduler": "threads"},
         {"metric": "cosine"},
         {"init": "random"},
         {"category_weight": 2},

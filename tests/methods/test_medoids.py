@@ -1,7 +1,7 @@
 """What PAM, CLARA, CLARANS and k-medians all promise, on summaries and in refinement."""
 
 import tracemalloc
-from itertools import combinations
+from itertools import combinations, islice
 
 import numpy as np
 import pytest
@@ -12,10 +12,12 @@ from streamclust.arrays import Block, as_rows
 from streamclust.core.space import EARTH_RADIUS_KM, Space, to_points
 from streamclust.core.summary import Summary
 from streamclust.kernels.threads import using_threads
-from streamclust.methods import load_method
-from streamclust.methods.medians import describe_centers
 from streamclust.methods.medoids.bounds import Bounds
+from streamclust.methods.medoids.histograms import Binning
+from streamclust.methods.medoids.medians import describe_centers
+from streamclust.methods.registry import method_named
 from streamclust.options import Options
+from tests.methods.scans import scan_of
 
 MEDOID_METHODS = ["pam", "clara", "clarans"]
 METHODS = [*MEDOID_METHODS, "kmedians"]
@@ -74,11 +76,13 @@ def blocks(points, weights, step=1000):
 def run(method, summary, k, space=None, **options):
     plain = ("manhattan", 1.0) if method == "kmedians" else ("euclidean", 2.0)
     space = space or Space(np.ones(summary.width), *plain)
-    return load_method(method).cluster(summary, space, Options(n_clusters=k, **options)), space
+    return method_named(method).cluster(summary, space, Options(n_clusters=k, **options)), space
 
 
-def refiner(method):
-    return load_method(method).Refiner() if method in MEDOID_METHODS else load_method(method).refine
+def steps(method, found, summary, space, rows, most):
+    """The result after each refining pass."""
+    refinement = method_named(method).refine(found, summary, space, scan_of(list(rows)))
+    return list(islice(refinement, most))
 
 
 def blobs(n=2000):
@@ -132,9 +136,7 @@ def test_units_offsets_order_and_threads_change_nothing(method):
             exemplars=values[base.row_numbers],
         ).take(order)
         found, space = run(method, summary, 7, n_init=2, **options)
-        refine = refiner(method)
-        for _ in range(2):
-            found = refine(found, summary, space, blocks(values, np.ones(2000)))
+        found = steps(method, found, summary, space, blocks(values, np.ones(2000)), 2)[-1]
         return found.label(as_rows(values), space)
 
     expected = labelled()
@@ -153,7 +155,7 @@ def test_one_far_row_gets_a_cluster_and_spoils_no_other(method):
     for size in (None, 500):
         summary = summarise(rows, None, Space(np.ones(2)), size)
         found, space = run(method, summary, 5, n_init=1, **options)
-        found = refiner(method)(found, summary, space, blocks(rows, np.ones(3000)))
+        [found] = steps(method, found, summary, space, blocks(rows, np.ones(3000)), 1)
         assert same_partition(found.label(as_rows(rows), space), groups)
 
 
@@ -170,7 +172,7 @@ def test_no_cluster_is_empty_when_k_is_the_number_of_entries(method):
     summary = data.summary().merged(np.arange(400) % 12, data.space.scale)  # they all overlap
     found, _ = run(method, summary, 12, data.space)
     assert sorted(found.entry_labels) == list(range(12))
-    found = refiner(method)(found, summary, data.space, blocks(data.points, data.weights))
+    [found] = steps(method, found, summary, data.space, blocks(data.points, data.weights), 1)
     assert sorted(found.entry_labels) == list(range(12))
 
 
@@ -192,7 +194,7 @@ def test_bytes_needed_is_an_upper_bound(method, width, k):
     run(method, summary, k, n_init=2)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak <= load_method(method).bytes_needed(1800, width, Options(n_clusters=k, n_init=2))
+    assert peak <= method_named(method).bytes_needed(1800, width, Options(n_clusters=k, n_init=2))
 
 
 def test_clarans_searches_longer_with_more_neighbours():
@@ -213,7 +215,8 @@ def test_bounds_lie_just_above_the_true_cost(metric, p):
     costs = data.distances(range(800)) @ data.weights
     best, present = np.argsort(costs)[[0, 5]]
     medians = np.array(data.points[[best]])
-    bounds = Bounds(data.summary(), data.space, np.array(data.points[[present]]), medians, labels)
+    binning = None if p == 2 else Binning.around(medians, data.summary(), data.space, labels)
+    bounds = Bounds(data.space, np.array(data.points[[present]]), medians, binning)
     to_median = data.space.distances_to(data.points, medians, labels)
     bounds.add(data.points, data.weights, labels, to_median)
     found = np.concatenate([bounds.of(np.array(data.points[[row]])) for row in range(800)])
@@ -224,18 +227,14 @@ def test_bounds_lie_just_above_the_true_cost(metric, p):
 @pytest.mark.parametrize(("metric", "p"), METRICS)
 def test_refining_only_improves_and_nears_pam_on_all_rows(metric, p):
     data = Data(1500, metric, p)
-    summary, refine = data.summary(120), refiner("pam")
-    found, _ = run("pam", summary, 4, data.space)
-    costs = [data.cost(found.medoid_rows)]
-    for done in range(10):
-        before = found
-        found = refine(found, summary, data.space, blocks(data.points, data.weights))
+    summary = data.summary(120)
+    start, _ = run("pam", summary, 4, data.space)
+    costs = [data.cost(start.medoid_rows)]
+    for found in steps("pam", start, summary, data.space, blocks(data.points, data.weights), 10):
         costs.append(data.cost(found.medoid_rows))
         assert costs[-1] <= found.cost * (1 + 1e-12) <= costs[-2] * (1 + 2e-12)
         assert (found.centers == data.points[found.medoid_rows]).all()
         assert (found.entry_labels == found.label(as_rows(summary.means), data.space)).all()
-        if done and np.array_equal(before.centers, found.centers):
-            break
     assert not found.cost_is_estimate
     assert found.cost == pytest.approx(costs[-1])
     assert costs[-1] < costs[0]
@@ -250,11 +249,9 @@ def test_refining_ignores_how_blocks_are_cut(method, metric, p):
     summary, results = data.summary(80), []
     for step, n_threads in [(3000, 4), (97, 1)]:
         found, _ = run(method, summary, 3, data.space, n_init=1)
-        refine = refiner(method)
-        for _ in range(2):
-            with using_threads(n_threads):
-                rows = blocks(data.points, data.weights, step)
-                found = refine(found, summary, data.space, rows)
+        with using_threads(n_threads):
+            rows = blocks(data.points, data.weights, step)
+            found = steps(method, found, summary, data.space, rows, 2)[-1]
         results.append((found.centers.tolist(), found.cost))
     assert results[0] == results[1]
 
@@ -263,5 +260,5 @@ def test_refining_names_the_first_of_equal_rows():
     rows, space = np.tile(np.arange(9.0), 500)[:, None], Space(np.ones(1))
     summary = Summary.of_rows(rows).merged(np.zeros(4500, np.int64), space.scale)
     start = describe_centers(summary, space, rows[[1]], np.array([1]))
-    found = refiner("pam")(start, summary, space, blocks(rows, np.ones(4500)))
+    [found] = steps("pam", start, summary, space, blocks(rows, np.ones(4500)), 1)
     assert found.medoid_rows.tolist() == [4]

@@ -10,8 +10,8 @@ from scipy.spatial.distance import cdist, squareform
 
 from streamclust.arrays import read_only
 from streamclust.errors import InputError, OptionError, StreamclustWarning
+from streamclust.methods.medoids.pam import pam
 from streamclust.methods.medoids.swaps import Assignment, price_swaps
-from streamclust.methods.pam import pam
 
 quick = settings(derandomize=True, max_examples=40, deadline=None)
 seeds = st.integers(0, 2**32)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from streamclust.arrays import Floats, Ints, read_only
-from streamclust.core.screened import Screened
+from streamclust.core.filtered import FilteredClustering
 from streamclust.explain.pictures.chart import INK, WIDTH, Axis, Boxes, Chart, Dots, Lines
 from streamclust.messages.notation import number
 from streamclust.methods.hierarchy.dendrogram import branches
@@ -100,7 +100,9 @@ def _anchors(state: State) -> tuple[Ints, Floats]:
     anchors, labels = clustering.anchors, clustering.anchor_labels
     assert anchors is not None
     assert labels is not None
-    summary = summary.take(clustering.is_dense) if isinstance(clustering, Screened) else summary
+    summary = (
+        summary.take(clustering.is_dense) if isinstance(clustering, FilteredClustering) else summary
+    )
     if len(anchors) == summary.size:
         return labels, summary.weights
     owners = state.space.nearest(read_only(summary.means), anchors)  # they were condensed

@@ -15,8 +15,9 @@ from streamclust.io.formats.footer import file_headers, unpacking_bytes
 from streamclust.io.formats.messages import Messages
 from streamclust.io.inputs import CHUNK_BYTES, Chunk, Replay, Request
 from streamclust.io.schemas import distinct_names, table_schema
-from streamclust.io.sizes import release_unused, rows_to_fill, running_bytes
+from streamclust.io.sizes import rows_to_fill, running_bytes
 from streamclust.io.values import TEXT, kind_of
+from streamclust.machine.allocator import release_unused
 from streamclust.machine.limits import MemoryLimits
 from streamclust.options.table import FormatOptions
 

@@ -7,7 +7,7 @@ from pyarrow import parquet
 
 from streamclust.io.files import File
 from streamclust.io.formats.thrift import count_column_chunks
-from streamclust.io.sizes import release_unused
+from streamclust.machine.allocator import release_unused
 from streamclust.machine.limits import MemoryLimits
 
 _MAGIC = b"PAR1"

@@ -6,8 +6,11 @@ methods keep more than sums, so one task makes their passes from end to end.
 
 import functools
 from dataclasses import replace
+from typing import Any
 
+from streamclust.arrays import Block
 from streamclust.core.clustering import Clustering
+from streamclust.core.passes import Pass
 from streamclust.core.space import Space
 from streamclust.core.summary import Summary
 from streamclust.engine.scan import Scanner
@@ -15,10 +18,10 @@ from streamclust.errors import OptionError
 from streamclust.feedback import listener
 from streamclust.io.shards import Shard, portable
 from streamclust.io.source import Source
+from streamclust.jobs.cluster import scan_of, state_after
 from streamclust.jobs.sharded.graph import Fold
 from streamclust.jobs.sharded.passes import Passes, detached, pass_bytes
-from streamclust.methods.kmeans import Pooled, moved_to_means, pool_nearest
-from streamclust.methods.phase_two import Sift, refined, refined_in_steps
+from streamclust.methods.refinement import refined
 from streamclust.model.ids import identify
 from streamclust.model.state import State, loaded_bytes
 from streamclust.options import Options
@@ -51,24 +54,23 @@ def lloyd_steps(
 ) -> Clustering:
     task_bytes = pass_bytes(scanner) + loaded_bytes(summary)
 
-    def step(before: Clustering, dense: Summary, stage: str, sift: Sift) -> Clustering:
-        work = functools.partial(_pool_shard, detached(scanner), sift, before, space)
-        pooled = passes.scan(stage, Fold("refine", work, Pooled.joined, task_bytes))
+    def scan(stage: str, job: Pass[Block, Any, Any]) -> Any:
+        work = functools.partial(_pool_shard, detached(scanner), job)
+        merge = functools.partial(job.merge, n_rows=0)  # means have no row numbers
+        pooled = passes.scan(stage, Fold("refine", work, merge, task_bytes))
         scanner.scans += 1
-        return moved_to_means(before, dense, space, pooled)
+        return job.finish(pooled)
 
-    return refined_in_steps(clustering, summary, space, scanner.options, step)
+    return refined(clustering, summary, space, scanner.options, scan)
 
 
-def _pool_shard(
-    scanner: Scanner, sift: Sift, clustering: Clustering, space: Space, shard: Source
-) -> Pooled:
-    blocks = replace(scanner, source=shard).blocks("Refining")
-    return pool_nearest(clustering, space, sift(blocks))
+def _pool_shard(scanner: Scanner, job: Pass[Block, Any, Any], shard: Source) -> Any:
+    return state_after(job, replace(scanner, source=shard).blocks("Refining"))
 
 
 def _refine_whole(
     scanner: Scanner, clustering: Clustering, summary: Summary, space: Space, whole: Source
 ) -> tuple[Clustering, int]:
     scanner.source = whole
-    return refined(clustering, summary, space, scanner.options, scanner.blocks), scanner.scans
+    scan = scan_of(scanner.blocks)
+    return refined(clustering, summary, space, scanner.options, scan), scanner.scans

@@ -10,7 +10,7 @@ from streamclust.core.space import Space
 from streamclust.core.summary import Summary
 from streamclust.errors import OptionError
 from streamclust.feedback import listener
-from streamclust.methods import SIZE_NOTE
+from streamclust.messages.message import Message
 from streamclust.methods.density.bubbles import Bubbles, as_distances
 from streamclust.methods.density.outcome import describe_dense
 from streamclust.methods.hierarchy.dendrogram import Merges
@@ -82,8 +82,12 @@ def checked_cores(bubbles: Bubbles, min_samples: float | Floats) -> Floats:
     cores = bubbles.core_distances(min_samples)
     if np.isinf(cores).any():
         raise OptionError(
-            f"Found no cluster: a dense neighbourhood takes {np.max(min_samples):,g} rows, but all "
-            f"of them together weigh only {bubbles.weights.sum():,g}. Lower --min-samples."
+            Message(
+                "Found no cluster: a dense neighbourhood takes {needed:,g} rows, but all of them "
+                "together weigh only {total:,g}. Lower {--min-samples}.",
+                needed=np.max(min_samples),
+                total=bubbles.weights.sum(),
+            )
         )
     return cores
 
@@ -94,8 +98,12 @@ def default_size(summary: Summary, least: float = LEAST_ROWS) -> float:
     size = max(least, np.floor(summary.weights.sum() * share))
     if size > least:
         listener().note(
-            f"{SIZE_NOTE} if it has 1 in {1 / share:.0f} of the rows; "
-            "--min-cluster-size sets another number."
+            Message(
+                "Taking a dense group for a cluster if it has 1 in {parts:.0f} of the rows; "
+                "{--min-cluster-size} sets another number.",
+                kind="cluster-size",
+                parts=1 / share,
+            )
         )
     return float(size)
 

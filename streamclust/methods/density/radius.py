@@ -13,6 +13,7 @@ from streamclust.arrays import Flags, Floats, Ints
 from streamclust.core.space import Space
 from streamclust.core.summary import Summary
 from streamclust.errors import OptionError
+from streamclust.messages.message import Message
 from streamclust.methods.density.bubbles import (
     Bubbles,
     as_distances,
@@ -34,7 +35,7 @@ _BASE_BYTES = 350 * 10**6  # for the interpreter and for reading
 class DenseGroups(NamedTuple):
     entries: Ints  # the core entries
     labels: Ints  # one for each of those
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[Message, ...] = ()
 
 
 def dense_groups(
@@ -50,8 +51,12 @@ def dense_groups(
         if radius > _FINE * eps:
             raise _too_coarse(radius, summary, space, options)
         raise OptionError(
-            f"Found no cluster: no row has --min-samples rows within --eps {options.eps:g}. Raise "
-            "--eps, which is measured after scaling, lower --min-samples, or use --method hdbscan."
+            Message(
+                "Found no cluster: no row has {--min-samples} rows within {--eps:{eps:g}}. Raise "
+                "{--eps}, which is measured after scaling, lower {--min-samples}, or use "
+                "{--method:hdbscan}.",
+                eps=options.eps,
+            )
         )
     longest = eps * (1 + 1e-9) + 2 * radius
     pairs, lengths = bubbles.spanned(dense, np.zeros(summary.size), longest=longest)
@@ -71,9 +76,10 @@ def dense_groups(
         return DenseGroups(dense, labels)
     if radius > _FINE * eps:
         raise _too_coarse(radius, summary, space, options)
-    warning = (
-        "Some clusters only just join or part at this --eps, by less than the summary can "
-        "tell. Try a little more and less --eps, or fit again with more --max-entries."
+    warning = Message(
+        "Some clusters only just join or part at this {--eps}, by less than the summary can "
+        "tell. Try a little more and less {--eps}, or fit again with more {--max-entries}.",
+        kind="borderline-radius",
     )
     return DenseGroups(dense, labels, (warning,))
 
@@ -98,22 +104,27 @@ def _paired(labels: Ints, weights: Floats) -> float:
 
 def _too_coarse(radius: float, summary: Summary, space: Space, options: Options) -> OptionError:
     assert options.eps is not None
-    cause = (
-        f"The summary is too coarse for --eps {options.eps:g}: its {summary.size:,} entries have "
-        f"radii of up to {as_distances(np.array([radius]), space)[0]:.2g}."
+    cause = Message(
+        "The summary is too coarse for {--eps:{eps:g}}: its {size:,} entries have radii of up to "
+        "{radius:.2g}.",
+        eps=options.eps,
+        size=summary.size,
+        radius=as_distances(np.array([radius]), space)[0],
     )
     budget = _budget_for(radius / (_AIM * as_length(options.eps, space)), summary, space)
     if budget > MOST_ENTRIES:
-        return OptionError(f"{cause} No budget would do. Raise --eps, or use --method hdbscan.")
+        template = "{cause} No budget would do. Raise {--eps}, or use {--method:hdbscan}."
+        return OptionError(Message(template, cause=cause))
     # The summary may have been condensed for lack of memory, so the budget alone would not do.
     tree = budget * (140 * summary.width + 800)  # with a block of rows, and the copies of an ingest
     memory = _BASE_BYTES + tree + bytes_for_bubbles(budget, summary.width)
-    flags = f"--max-entries {budget}"
+    changes = [Message("{--max-entries:{budget}}", budget=budget)]
     if memory > options.memory:
-        flags += f" --memory {math.ceil(memory / 1e7) * 10}MB"
+        changes.append(Message("{--memory:{size}MB}", size=math.ceil(memory / 1e7) * 10))
     if options.threshold is not None:
-        flags += " and no --threshold"
-    return OptionError(f"{cause} Fit again with {flags}, raise --eps, or use --method hdbscan.")
+        changes.append(Message("no {--threshold}"))
+    template = "{cause} Fit again with {changes}, raise {--eps}, or use {--method:hdbscan}."
+    return OptionError(Message(template, cause=cause, changes=Message.join(" and ", changes)))
 
 
 def _budget_for(shrinkage: float, summary: Summary, space: Space) -> int:

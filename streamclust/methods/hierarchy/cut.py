@@ -8,6 +8,7 @@ from streamclust.arrays import Floats, Ints, read_only
 from streamclust.core.clustering import Clustering
 from streamclust.core.space import Space
 from streamclust.core.summary import Summary
+from streamclust.messages.message import Message
 from streamclust.methods.hierarchy.dendrogram import branches, subtree_sums
 from streamclust.methods.means import describe_means
 from streamclust.options import Options
@@ -22,7 +23,7 @@ def cut(linkage: Floats, summary: Summary, space: Space, options: Options) -> Cl
         # A merge that is lower than an earlier one builds on it, and so cannot stand without it.
         undone = np.maximum.accumulate(linkage[:, 2]) > options.distance_threshold
     else:
-        undone = np.arange(len(linkage)) >= summary.size - options.n_clusters
+        undone = np.arange(len(linkage)) >= summary.size - options.most_clusters
     anchors = np.array(space.projected(summary.means))
     clustering = _describe(summary, space, branches(linkage, undone))
     if options.n_clusters is not None and not summary.is_exact:
@@ -59,10 +60,12 @@ def _past_strays(
     grouped = _describe(summary, space, tops)
     if grouped.cost >= plain.cost:
         return plain
-    warning = (
-        f"The top of the hierarchy only splits off stray rows "
-        f"({100 * summary.weights[stray].sum() / total:.2g}% of all), so it was cut lower and they "
-        "joined the nearest clusters. Use --distance-threshold to keep them apart."
+    warning = Message(
+        "The top of the hierarchy only splits off stray rows ({percent:.2g}% of all), so it was "
+        "cut lower and they joined the nearest clusters. Use {--distance-threshold} to keep them "
+        "apart.",
+        kind="stray-rows",
+        percent=100 * summary.weights[stray].sum() / total,
     )
     return replace(grouped, warnings=(warning,))
 

@@ -12,17 +12,17 @@ import numpy as np
 
 from streamclust.arrays import Floats, Ints, Rows, read_only
 from streamclust.core.space import Space
-from streamclust.core.summary import Summary
 from streamclust.kernels.jit import kernel
-from streamclust.methods.histograms import Histograms
+from streamclust.methods.medoids.histograms import Binning, Histograms
 
 
 class Bounds:
     """Upper bounds on what each cluster's rows would cost with another medoid."""
 
     def __init__(
-        self, summary: Summary, space: Space, medoids: Floats, medians: Floats, labels: Ints
+        self, space: Space, medoids: Floats, medians: Floats, binning: Binning | None
     ) -> None:
+        """`binning` is around the medians, and is needed unless p is 2."""
         self.space = space
         # Lengths are counted in units of the medoid's distance from the median, so that their
         # powers stay in range. A medoid that is the median needs no bound, and gets NaN.
@@ -30,9 +30,7 @@ class Bounds:
         self.units = np.where(offsets > 0, offsets, np.nan)
         self.lengths = np.zeros(len(medians))  # the sums of w a
         self.moments: _Moments | Histograms = (
-            _Moments(space, medians)
-            if space.p == 2
-            else Histograms(summary, space, medians, labels)
+            _Moments(space, medians) if binning is None else Histograms(binning)
         )
 
     @np.errstate(all="ignore")  # an overflow gives an infinite or NaN bound, which moves nothing
@@ -46,6 +44,11 @@ class Bounds:
             self.moments.add(rows, labels, np.maximum(weights, 1e-290))
         else:
             self.moments.add(rows, labels, weights, to_median)
+
+    @np.errstate(all="ignore")
+    def merge(self, other: "Bounds") -> None:
+        self.lengths += other.lengths
+        self.moments.merge(other.moments)  # type: ignore[arg-type]  # both are of one kind
 
     @np.errstate(all="ignore")
     def of(self, medoids: Floats) -> Floats:
@@ -77,6 +80,11 @@ class _Moments:
         np.add.at(self.weights, labels, weights)
         np.add.at(self.squares, labels, weights * self._squared(to_median))
         _add_gaps(self._mapped(rows, labels, to_median), labels, weights, self.origins, self.gaps)
+
+    def merge(self, other: "_Moments") -> None:
+        self.weights += other.weights
+        self.squares += other.squares
+        self.gaps += other.gaps
 
     def squared_sums(self, centers: Floats) -> Floats:
         own, scale = np.arange(len(centers)), self.space.scale

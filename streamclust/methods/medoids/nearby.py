@@ -8,7 +8,7 @@ from streamclust.arrays import Floats, Ints, Rows, read_only
 from streamclust.core.space import Space
 from streamclust.core.summary import Summary
 from streamclust.kernels.jit import inline, kernel
-from streamclust.methods.medians import Medians, nearest_leaving_none_empty
+from streamclust.methods.medoids.medians import Medians, nearest_leaving_none_empty
 from streamclust.methods.medoids.sites import Sites
 from streamclust.methods.medoids.swaps import ROUNDING
 
@@ -36,6 +36,14 @@ class Nearby(NamedTuple):
 
     def add(self, rows: Rows, numbers: Ints, labels: Ints, distances: Floats) -> None:
         _add(self, rows, numbers, labels, distances)
+
+    def merge(self, later: "Nearby", n_rows: int) -> None:
+        """Add the rows that `later` has kept, in their order. Their numbers rise by `n_rows`."""
+        labels, slots = np.nonzero(np.isfinite(later.distances))
+        order = np.argsort(later.numbers[slots, labels])
+        labels, slots = labels[order], slots[order]
+        rows, numbers = read_only(later.rows[slots, labels]), later.numbers[slots, labels]
+        self.add(rows, numbers + n_rows, labels, later.distances[labels, slots])
 
 
 def recentered(summary: Summary, space: Space, medoids: Ints) -> tuple[Ints, float]:

@@ -6,7 +6,7 @@ rows again: swaps with them, priced on the summary, give a rival set of medoids.
 measured and improved beside the present one, and the cheaper wins. Cost: n k d for each set.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -14,20 +14,22 @@ import numpy as np
 
 from streamclust.arrays import Block, Floats, Ints, read_only
 from streamclust.core.clustering import Clustering
+from streamclust.core.passes import Pass, Shard, Together
 from streamclust.core.space import Space
 from streamclust.core.summary import Summary
-from streamclust.methods.histograms import histogram_bytes
-from streamclust.methods.medians import (
+from streamclust.methods.medoids.bounds import Bounds
+from streamclust.methods.medoids.histograms import Binning, histogram_bytes
+from streamclust.methods.medoids.medians import (
     Medians,
     describe_centers,
     in_standard_order,
     nearest_leaving_none_empty,
 )
-from streamclust.methods.medoids.bounds import Bounds
 from streamclust.methods.medoids.nearby import Nearby
 from streamclust.methods.medoids.sampling import sample_entries
 from streamclust.methods.medoids.sites import Sites, strip_bytes
 from streamclust.methods.medoids.swaps import ROUNDING
+from streamclust.methods.method import Scan
 from streamclust.options import Options
 
 _KEPT_ROWS, _KEPT_VALUES = 6000, 1 << 20  # for all clusters together
@@ -41,40 +43,34 @@ class _Rows(NamedTuple):
     numbers: Ints
 
 
-class Refiner:
-    """Each call is one pass. It keeps some rows for the next call."""
-
-    def __init__(self) -> None:
-        self._kept: _Rows | None = None
-
-    def __call__(
-        self, clustering: Clustering, summary: Summary, space: Space, blocks: Iterable[Block]
-    ) -> Clustering:
+def refine(
+    clustering: Clustering, summary: Summary, space: Space, scan: Scan
+) -> Iterator[Clustering]:
+    kept: _Rows | None = None
+    while True:
         assert clustering.medoid_rows is not None
         present = _Rows(clustering.centers, clustering.medoid_rows)
-        passes = [_Pass(summary, space, present)]
-        if self._kept is not None and clustering.n_clusters <= _MOST_FOR_RIVAL:
-            rival = _rival(summary, space, present, self._kept)
+        passes = [_ImproveMedoids(summary, space, present)]
+        if kept is not None and clustering.n_clusters <= _MOST_FOR_RIVAL:
+            rival = _rival(summary, space, present, kept)
             if not np.array_equal(rival.numbers, present.numbers):
-                passes.append(_Pass(summary, space, rival))
-        for block in blocks:
-            for each in passes:
-                each.add(block)
-        for each in passes:
-            each.move_medoids()
-        best = min(passes, key=lambda each: each.costs.sum())
-
-        self._kept = _Rows(best.nearby.rows.reshape(-1, summary.width), best.nearby.numbers.ravel())
-        return replace(
+                passes.append(_ImproveMedoids(summary, space, rival))
+        best: _Improved = min(scan(Together(*passes)), key=lambda improved: improved.cost)
+        clustering = replace(
             describe_centers(summary, space, *best.medoids),
-            cost=float(best.costs.sum()),
+            cost=best.cost,
             cost_is_estimate=not np.array_equal(best.medoids.numbers, present.numbers),
         )
+        yield clustering
+        # The first pass has no rows to try swaps with, so it cannot show convergence.
+        if kept is not None and np.array_equal(present.points, clustering.centers):
+            return
+        kept = best.kept
 
 
 def refining_bytes(width: int, options: Options) -> int:
     """What a pass holds, apart from a few copies of the summary and a few values for each row."""
-    n_clusters = options.n_clusters or 1
+    n_clusters = options.most_clusters
     kept = 8 * n_clusters * (width + 3) * (_n_kept(n_clusters, width) + 8)
     has_histograms = options.metric in ("manhattan", "minkowski")
     histograms = histogram_bytes(n_clusters, width) if has_histograms else 0
@@ -98,37 +94,61 @@ def _rival(summary: Summary, space: Space, present: _Rows, kept: _Rows) -> _Rows
     return _Rows(points[chosen], numbers[chosen])
 
 
-class _Pass:
-    """What one pass learns about one set of medoids."""
+class _Sums(NamedTuple):
+    """What some rows tell of one set of medoids."""
 
+    costs: Floats  # (k,)
+    nearby: Nearby
+    bounds: Bounds
+
+
+class _Improved(NamedTuple):
+    medoids: _Rows
+    cost: float  # an upper bound, if any medoid has moved
+    kept: _Rows  # those nearest the medians
+
+
+class _ImproveMedoids(Pass[Block, _Sums, _Improved]):
     def __init__(self, summary: Summary, space: Space, medoids: _Rows) -> None:
-        n_clusters = len(medoids.numbers)
         labels = nearest_leaving_none_empty(read_only(summary.means), medoids.points, space)
         self.space, self.medoids = space, medoids
-        self.costs = np.zeros(n_clusters)
-        self.medians = Medians(summary, space).of(labels, n_clusters)
-        self.nearby = Nearby.empty(_n_kept(n_clusters, summary.width), *medoids)
-        self.bounds = Bounds(summary, space, medoids.points, self.medians, labels)
+        self.medians = Medians(summary, space).of(labels, len(medoids.numbers))
+        self.binning = (
+            None if space.p == 2 else Binning.around(self.medians, summary, space, labels)
+        )
 
-    def add(self, block: Block) -> None:
-        rows, weights, numbers = block
+    def start(self, shard: Shard) -> _Sums:
+        return _Sums(
+            np.zeros(len(self.medians)),
+            Nearby.empty(_n_kept(*self.medians.shape), *self.medoids),
+            Bounds(self.space, self.medoids.points, self.medians, self.binning),
+        )
+
+    def update(self, state: _Sums, batch: Block) -> _Sums:
+        rows, weights, numbers = batch
         labels = self.space.nearest(rows, self.medoids.points)
         to_medoid = self.space.distances_to(rows, self.medoids.points, labels)
         # Unlike bincount, this adds row by row, however the blocks are cut.
-        np.add.at(self.costs, labels, weights * to_medoid)
+        np.add.at(state.costs, labels, weights * to_medoid)
         to_median = self.space.distances_to(rows, self.medians, labels)
-        self.nearby.add(rows, numbers, labels, to_median)
-        self.bounds.add(rows, weights, labels, to_median)
+        state.nearby.add(rows, numbers, labels, to_median)
+        state.bounds.add(rows, weights, labels, to_median)
+        return state
 
-    def move_medoids(self) -> None:
-        """Afterwards, the costs of the clusters that moved are upper bounds."""
-        points, numbers = self.medoids
+    def merge(self, first: _Sums, later: _Sums, n_rows: int) -> _Sums:
+        first.nearby.merge(later.nearby, n_rows)
+        first.bounds.merge(later.bounds)
+        return first._replace(costs=first.costs + later.costs)
+
+    def finish(self, state: _Sums) -> _Improved:
+        (points, numbers), (costs, nearby, bounds) = self.medoids, state
         own = np.arange(len(numbers))
-        for slots in np.argsort(self.nearby.distances, kind="stable").T[:_MOST_BOUNDED]:
-            offered = self.nearby.rows[slots, own]
-            costs = self.bounds.of(offered)
-            better = (costs < self.costs * (1 - ROUNDING)) & (offered != points).any(axis=1)
+        for slots in np.argsort(nearby.distances, kind="stable").T[:_MOST_BOUNDED]:
+            offered = nearby.rows[slots, own]
+            offered_costs = bounds.of(offered)
+            better = (offered_costs < costs * (1 - ROUNDING)) & (offered != points).any(axis=1)
             points = np.where(better[:, None], offered, points)
-            numbers = np.where(better, self.nearby.numbers[slots, own], numbers)
-            self.costs = np.where(better, costs, self.costs)
-        self.medoids = _Rows(points, numbers)
+            numbers = np.where(better, nearby.numbers[slots, own], numbers)
+            costs = np.where(better, offered_costs, costs)
+        kept = _Rows(nearby.rows.reshape(-1, points.shape[1]), nearby.numbers.ravel())
+        return _Improved(_Rows(points, numbers), float(costs.sum()), kept)

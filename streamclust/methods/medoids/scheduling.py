@@ -4,8 +4,6 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-import dask
-
 from streamclust.machine.scheduling import opened
 
 Argument = TypeVar("Argument")
@@ -25,6 +23,8 @@ def map_tasks(
 
     A scheduler on this machine runs up to `n_local` tasks at a time.
     """
+    import dask  # late, since a model that clara has made does not need it
+
     with opened(scheduler) as runner:
         if callable(runner):
             shared = dask.delayed(job, traverse=False)

@@ -15,7 +15,7 @@ from streamclust.core.clustering import Clustering
 from streamclust.core.space import Space
 from streamclust.core.summary import Summary
 from streamclust.kernels.threads import thread_count, using_threads
-from streamclust.methods.medians import describe_centers
+from streamclust.methods.medoids.medians import describe_centers
 from streamclust.methods.medoids.swaps import Assignment, Trials, try_swaps
 from streamclust.methods.pairwise import pairwise_distances, scratch_bytes
 from streamclust.options import Options

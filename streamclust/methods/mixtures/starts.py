@@ -13,7 +13,7 @@ import numpy as np
 from streamclust.arrays import Floats, Ints
 from streamclust.core.space import Space
 from streamclust.core.summary import Summary
-from streamclust.methods import kmeans
+from streamclust.methods.centroids import kmeans
 from streamclust.methods.mixtures.components import Components, Family
 from streamclust.methods.mixtures.em import Entries, Mixture
 from streamclust.options import Options
@@ -36,7 +36,7 @@ def best_start(summary: Summary, space: Space, options: Options) -> Mixture:
 
 def most_components(width: int, options: Options) -> int:
     """Those of a start that merges, if weighing every pair of them is affordable; or else k."""
-    count = options.n_clusters or 1
+    count = options.most_clusters
     work_per_pair = 1000 + (width**3 if options.covariance == "full" else 30 * width)
     can_merge = (_SURPLUS * count) ** 2 * work_per_pair <= _MERGING_WORK
     return _SURPLUS * count if can_merge else count
@@ -65,7 +65,7 @@ def _best_of(best: Mixture, starts: Iterable[Mixture], may_stop: bool) -> Mixtur
 def _further_starts(
     entries: Entries, summary: Summary, space: Space, options: Options
 ) -> Iterator[Mixture]:
-    count, width = options.n_clusters or 1, summary.width
+    count, width = options.most_clusters, summary.width
     n_covariances = width**2 if options.covariance == "full" else width
     work = summary.size * count * (n_covariances + 64)
     n_starts = options.n_init or int(np.clip(_SEARCH_WORK / work, 2, _MOST_STARTS))

@@ -13,10 +13,14 @@ from streamclust.arrays import read_only
 from streamclust.core.clustering import Clustering, nearest_anchors
 from streamclust.core.space import Space
 from streamclust.core.summary import Summary
+from streamclust.errors import OptionError
+from streamclust.messages.message import Message
 from streamclust.methods.density.bubbles import Bubbles, as_distances, as_length, bytes_for_bubbles
 from streamclust.methods.density.levels import LEAST_ROWS
 from streamclust.methods.density.outcome import describe_dense
 from streamclust.methods.density.radius import dense_groups
+from streamclust.methods.density.settings import DENSITY_METRICS, check_sizes, entries_for_radius
+from streamclust.methods.method import Method
 from streamclust.options import Options
 
 
@@ -40,3 +44,27 @@ def cluster(summary: Summary, space: Space, options: Options) -> Clustering:
 
 def bytes_needed(n_entries: int, width: int, options: Options) -> int:
     return bytes_for_bubbles(n_entries, width)
+
+
+def check_options(options: Options) -> None:
+    if options.eps is None:
+        raise OptionError(
+            Message(
+                "dbscan needs {--eps}, the radius of a neighbourhood. "
+                "{--method:hdbscan} needs none."
+            )
+        )
+    check_sizes(options)
+
+
+METHOD = Method(
+    name="dbscan",
+    metrics=DENSITY_METRICS,
+    cluster=cluster,
+    bytes_needed=bytes_needed,
+    own_options=("eps", "min_samples"),
+    check=check_options,
+    example_options={"eps": 0.3},
+    default_entries=entries_for_radius,
+    finds_k=True,
+)

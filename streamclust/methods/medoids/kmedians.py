@@ -5,18 +5,23 @@ column. The local search then swaps centres for entries, as PAM would, and itera
 Cost: m k d for each step.
 """
 
-from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from streamclust.arrays import Block, Flags, Floats, Ints, read_only
 from streamclust.core.clustering import Clustering
+from streamclust.core.passes import Pass, Shard
 from streamclust.core.space import Space
 from streamclust.core.summary import Summary
-from streamclust.methods import load_method
-from streamclust.methods.histograms import Histograms, histogram_bytes
-from streamclust.methods.medians import (
+from streamclust.methods.centroids.seeding import (
+    SEEDING_OPTIONS,
+    check_seeding,
+    seeding_bytes,
+    starting_centers,
+)
+from streamclust.methods.medoids.histograms import Binning, Histograms, histogram_bytes
+from streamclust.methods.medoids.medians import (
     Medians,
     describe_centers,
     in_standard_order,
@@ -26,11 +31,9 @@ from streamclust.methods.medians import (
 from streamclust.methods.medoids.search import cheapest, shuffled_by
 from streamclust.methods.medoids.sites import Sites, strip_bytes
 from streamclust.methods.medoids.swaps import ROUNDING, Assignment
+from streamclust.methods.method import Method, Scan, until_converged
 from streamclust.methods.pairwise import pairwise_distances
-from streamclust.methods.seeding import starting_centers
 from streamclust.options import Options
-
-__all__ = ["bytes_needed", "cluster", "refine", "resume"]
 
 _RUNS, _MOST_STEPS, _MOST_SEARCHES = 3, 1000, 20
 _WORK_FOR_RESTARTS = 1 << 22  # of one step; larger problems get one run
@@ -55,7 +58,7 @@ def cluster(summary: Summary, space: Space, options: Options) -> Clustering:
             centers, cost = _iterate(sites, medians, swapped)
         return centers, cost
 
-    work = summary.size * (options.n_clusters or 1) * max(summary.width, 16)
+    work = summary.size * options.most_clusters * max(summary.width, 16)
     is_small = work <= _WORK_FOR_RESTARTS
     n_runs = options.n_init or (_RUNS if is_seeded and is_small else 1)
     found, costs = zip(*(attempt() for _ in range(n_runs)), strict=True)
@@ -63,26 +66,21 @@ def cluster(summary: Summary, space: Space, options: Options) -> Clustering:
 
 
 def bytes_needed(n_entries: int, width: int, options: Options) -> int:
-    n_clusters = options.n_clusters or 1
+    n_clusters = options.most_clusters
     own = 8 * n_entries * (9 * width + n_clusters + 32) + strip_bytes(n_entries, width, options)
     own += 8 * n_clusters * width * (options.n_init or _RUNS)
-    if options.init == "hierarchy":
-        own += load_method("agglomerative").bytes_needed(n_entries, width, options)
+    own += seeding_bytes(n_entries, width, options)
     return own + (histogram_bytes(n_clusters, width) if options.refine else 0)
 
 
-def refine(
-    clustering: Clustering, summary: Summary, space: Space, blocks: Iterable[Block]
-) -> Clustering:
+def median_step(clustering: Clustering, summary: Summary, space: Space, scan: Scan) -> Clustering:
     """Move each centre towards the medians of its real rows, to a value that one of them has.
 
     What remains of the way shrinks about twentyfold with each pass.
     """
     centers = clustering.centers
     labels = nearest_leaving_none_empty(read_only(summary.means), centers, space)
-    histograms = Histograms(summary, space, centers, labels)
-    for block in blocks:
-        histograms.add(block.rows, space.nearest(block.rows, centers), block.weights)
+    histograms = scan(FillHistograms(Binning.around(centers, summary, space, labels), space))
     low, high = histograms.median_range()
     # The nearer end never passes the median. The farther one does, but may be closer to it.
     near = np.clip(centers, low, high)
@@ -95,6 +93,28 @@ def refine(
         cost=float(np.minimum(near_costs, far_costs).sum()),
         cost_is_estimate=not np.array_equal(moved, centers),  # some rows may now change cluster
     )
+
+
+@dataclass(frozen=True)
+class FillHistograms(Pass[Block, Histograms, Histograms]):
+    """Each row counts for the nearest of the binning's origins."""
+
+    binning: Binning
+    space: Space
+
+    def start(self, shard: Shard) -> Histograms:
+        return Histograms(self.binning)
+
+    def update(self, state: Histograms, batch: Block) -> Histograms:
+        state.add(batch.rows, self.space.nearest(batch.rows, self.binning.origins), batch.weights)
+        return state
+
+    def merge(self, first: Histograms, later: Histograms, n_rows: int) -> Histograms:
+        first.merge(later)
+        return first
+
+    def finish(self, state: Histograms) -> Histograms:
+        return state
 
 
 def _iterate(sites: Sites, medians: Medians, centers: Floats) -> tuple[Floats, float]:
@@ -134,3 +154,16 @@ def _swapped(sites: Sites, centers: Floats, rng: np.random.Generator) -> Floats:
     offered = shuffled_by(sites.weights * state.to_nearest, rng)[: 128 + 4 * len(centers)]
     sites.try_swaps(state, offered, 0, len(offered))
     return np.where(state.medoids[:, None] < 0, centers, sites.candidates[state.medoids])
+
+
+METHOD = Method(
+    name="kmedians",
+    metrics=("manhattan",),
+    cluster=cluster,
+    bytes_needed=bytes_needed,
+    own_options=(*SEEDING_OPTIONS, "n_init", "local_search"),
+    check=check_seeding,
+    refine=until_converged(median_step),
+    resume=resume,
+    k_search="guided",
+)

@@ -3,17 +3,19 @@
 A step costs m k d^2 with full covariance, and m k d otherwise.
 """
 
-from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from streamclust.arrays import Block, Floats, Ints
 from streamclust.core.clustering import Clustering
+from streamclust.core.passes import Pass, Shard
 from streamclust.core.space import Space
 from streamclust.core.summary import Summary
-from streamclust.kernels.gaussians import to_probabilities
-from streamclust.methods import kmeans
+from streamclust.kernels.gaussians import Gaussians, to_probabilities
+from streamclust.methods.centroids import kmeans
+from streamclust.methods.method import Method, Scan, until_converged
 from streamclust.methods.mixtures.components import Components, Family
 from streamclust.methods.mixtures.em import Mixture, without_blends
 from streamclust.methods.mixtures.starts import best_start, most_components
@@ -37,25 +39,14 @@ def bytes_needed(n_entries: int, width: int, options: Options) -> int:
     return 8 * own + kmeans.bytes_needed(n_entries, width, replace(options, n_clusters=count))
 
 
-def refine(
-    clustering: Clustering, summary: Summary, space: Space, blocks: Iterable[Block]
-) -> Clustering:
+def em_step(clustering: Clustering, summary: Summary, space: Space, scan: Scan) -> Clustering:
     """One exact EM step over the real rows."""
     old, floors = clustering.mixture, clustering.variance_floors
     assert floors is not None
     assert old is not None
     assert clustering.covariance is not None
     assert clustering.bic is not None
-    count = clustering.n_clusters
-    sums = Components(np.zeros(count), old.means, np.zeros_like(old.whiteners))
-    weights, cost = np.zeros(count), 0.0
-    for rows, row_weights, _ in blocks:
-        for part in old.strips(len(rows), count):
-            own, ownership = row_weights[part], old.scores(rows[part])
-            weights += np.bincount(ownership.argmax(axis=0), own, count)
-            cost -= float((own * to_probabilities(ownership)).sum())
-            added = Components.of_rows(rows[part], own, ownership, old.means, sums.is_full)
-            sums = sums.joined(added)
+    sums, weights, cost = scan(Expectation(old))
     family = Family(clustering.covariance, np.where(floors > 0, space.scale, 0), floors)
     new = family.densities(sums._replace(weights=np.maximum(sums.weights, 1e-300)))
     # An EM step gains at least what it adds to the mean scores.
@@ -72,7 +63,45 @@ def refine(
     )
 
 
-def wary_bic(clustering: Clustering, summary: Summary) -> float:
+class Statistics(NamedTuple):
+    """What EM needs to know of some rows."""
+
+    components: Components  # each row counts for each by its probability
+    weights: Floats  # (k,) each row counts for its likeliest
+    cost: float  # the negative log-likelihood
+
+
+@dataclass(frozen=True)
+class Expectation(Pass[Block, Statistics, Statistics]):
+    """The E step."""
+
+    mixture: Gaussians
+
+    def start(self, shard: Shard) -> Statistics:
+        means, whiteners, _ = self.mixture
+        empty = Components(np.zeros(len(means)), means, np.zeros_like(whiteners))
+        return Statistics(empty, np.zeros(len(means)), 0.0)
+
+    def update(self, state: Statistics, batch: Block) -> Statistics:
+        (sums, weights, cost), mixture = state, self.mixture
+        for part in mixture.strips(len(batch.rows), len(weights)):
+            rows, own = batch.rows[part], batch.weights[part]
+            ownership = mixture.scores(rows)
+            weights += np.bincount(ownership.argmax(axis=0), own, len(weights))
+            cost -= float((own * to_probabilities(ownership)).sum())
+            added = Components.of_rows(rows, own, ownership, mixture.means, sums.is_full)
+            sums = sums.joined(added)
+        return Statistics(sums, weights, cost)
+
+    def merge(self, first: Statistics, later: Statistics, n_rows: int) -> Statistics:
+        sums = first.components.joined(later.components)
+        return Statistics(sums, first.weights + later.weights, first.cost + later.cost)
+
+    def finish(self, state: Statistics) -> Statistics:
+        return state
+
+
+def strict_bic(clustering: Clustering, summary: Summary) -> float:
     """The BIC if each entry is evidence of just one row. Past its minimum, little is gained."""
     assert clustering.covariance is not None
     assert clustering.variance_floors is not None
@@ -115,3 +144,16 @@ def _likeliest(ownership: Floats) -> Ints:
         empty = sizes.argmin()
         labels[np.where(sizes[labels] > 1, ownership[empty], -1).argmax()] = empty
     return labels
+
+
+METHOD = Method(
+    name="gmm",
+    metrics=("euclidean",),
+    cluster=cluster,
+    bytes_needed=bytes_needed,
+    own_options=("covariance", "n_init"),
+    refine=until_converged(em_step),
+    k_search="bic",
+    strict_bic=strict_bic,
+    is_mixture=True,
+)

@@ -1,45 +1,44 @@
 """Keep the clusters that users know, unless others are better by more than the change is worth."""
 
-from types import ModuleType
-
 import numpy as np
 
 from streamclust.core.clustering import Clustering, overlaps
 from streamclust.core.space import Space
 from streamclust.core.summary import Summary
+from streamclust.methods.method import Method
 from streamclust.options import Options
 
 _PRICE_OF_ANY_CHANGE = 0.03  # the share of the cost that a change must save
 _PRICE_OF_MOVING = 0.5  # and this much more, times the share of the rows that it moves
 
 
-def steadied(
+def warm_started(
     fresh: Clustering,
     start: Clustering,
-    method: ModuleType,
+    method: Method,
     summary: Summary,
     space: Space,
     options: Options,
 ) -> Clustering:
     """`fresh`, or a result near the earlier `start`."""
-    if start.n_clusters != fresh.n_clusters or not hasattr(method, "resume"):
+    if start.n_clusters != fresh.n_clusters or method.resume is None:
         return fresh
-    steady: Clustering = method.resume(start, summary, space, options)
-    if steady.n_clusters != fresh.n_clusters:
+    resumed = method.resume(start, summary, space, options)
+    if resumed.n_clusters != fresh.n_clusters:
         return fresh
-    if fresh.cost >= steady.cost - _PRICE_OF_ANY_CHANGE * abs(steady.cost):
-        return steady
+    if fresh.cost >= resumed.cost - _PRICE_OF_ANY_CHANGE * abs(resumed.cost):
+        return resumed
 
     def priced(other: Clustering) -> float:
-        if other is steady:
-            return steady.cost
-        price = _PRICE_OF_ANY_CHANGE + _PRICE_OF_MOVING * _share_moved(steady, other, summary)
-        return other.cost + price * abs(steady.cost)
+        if other is resumed:
+            return resumed.cost
+        price = _PRICE_OF_ANY_CHANGE + _PRICE_OF_MOVING * _share_moved(resumed, other, summary)
+        return other.cost + price * abs(resumed.cost)
 
-    offers = [steady, fresh]
-    if hasattr(method, "nudge"):  # a fresh result can bring a needed change among needless ones
-        offers.append(method.nudge(steady, summary, space, options, _PRICE_OF_ANY_CHANGE))
-    return min((offer for offer in offers if offer.n_clusters == fresh.n_clusters), key=priced)
+    results = [resumed, fresh]
+    if method.improve is not None:  # a fresh result may mix needed and needless changes
+        results.append(method.improve(resumed, summary, space, options, _PRICE_OF_ANY_CHANGE))
+    return min((result for result in results if result.n_clusters == fresh.n_clusters), key=priced)
 
 
 def _share_moved(old: Clustering, new: Clustering, summary: Summary) -> float:

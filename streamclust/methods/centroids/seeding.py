@@ -5,12 +5,16 @@ import numpy as np
 from streamclust.arrays import Floats, Ints, as_rows, read_only
 from streamclust.core.space import Space, to_points
 from streamclust.core.summary import Summary
+from streamclust.errors import OptionError
 from streamclust.kernels.distances import squared_distance
 from streamclust.kernels.jit import kernel
 from streamclust.kernels.nearest import nearest_and_squared
-from streamclust.methods import load_method
+from streamclust.messages.message import Message
+from streamclust.methods.method import Method
 from streamclust.options import Options
+from streamclust.options.candidates import Candidates
 
+SEEDING_OPTIONS = ("init", "linkage")
 _DRAWN_ONE_BY_ONE = 256
 
 
@@ -18,18 +22,44 @@ def starting_centers(
     summary: Summary, space: Space, options: Options, rng: np.random.Generator
 ) -> Floats:
     """The centres that `options.init` asks for."""
-    count = options.n_clusters
-    assert count is not None
+    count = options.most_clusters
     if not isinstance(options.init, str):
         return np.array(to_points(space.metric, as_rows(options.init)), np.float64)[:count]
     if options.init == "hierarchy":
-        cut = load_method("agglomerative").cluster(summary, space, options)
-        return np.array(cut.centers)
+        return np.array(_hierarchy().cluster(summary, space, options).centers)
     if options.init == "random":
         return space.projected(summary.means[draw_several(summary.weights, count, rng)])
     return space.projected(
         _spread_out(summary, space.scale, count, options.init == "farthest", rng)
     )
+
+
+def seeding_bytes(n_entries: int, width: int, options: Options) -> int:
+    is_cut = options.init == "hierarchy"
+    return _hierarchy().bytes_needed(n_entries, width, options) if is_cut else 0
+
+
+def check_seeding(options: Options) -> None:
+    if options.init == "hierarchy":
+        if check := _hierarchy().check:
+            check(options)
+    elif options.linkage != Options().linkage:
+        template = "{--linkage} needs {--method:agglomerative}, or {--init:hierarchy}."
+        raise OptionError(Message(template))
+    if isinstance(options.init, str):
+        return
+    if isinstance(options.n_clusters, Candidates):
+        raise OptionError(Message("The centres in {--init} settle k. Give their number as {-k}."))
+    if len(options.init) != options.n_clusters:
+        template = "{--init} gives {given} centres, but {-k} asks for {k}."
+        raise OptionError(Message(template, given=len(options.init), k=options.n_clusters))
+
+
+def _hierarchy() -> Method:
+    """Imported late, since few runs start from a hierarchy."""
+    from streamclust.methods.hierarchy.agglomerative import METHOD
+
+    return METHOD
 
 
 def _spread_out(

@@ -11,7 +11,7 @@ from streamclust.arrays import Flags, Floats, Ints, read_only
 from streamclust.core.summary import Summary
 from streamclust.kernels.jit import kernel
 from streamclust.kernels.nearest import nearest_and_squared, nearest_other
-from streamclust.methods.lloyd import Lloyd
+from streamclust.methods.centroids.lloyd import Lloyd
 
 _TOLERANCE = 3e-4  # the share of the whole cost that a step or a breath must gain
 _SETTLED = 4.0  # with a smaller margin, a breath can still gain by shifting the borders

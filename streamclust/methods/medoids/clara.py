@@ -18,17 +18,18 @@ from streamclust.errors import OptionError
 from streamclust.kernels.nearest import nearest_centers
 from streamclust.kernels.threads import thread_count, using_threads
 from streamclust.machine.scheduling import this_worker
-from streamclust.methods import pam
-from streamclust.methods.medians import in_standard_order, resume
+from streamclust.messages.message import Message
+from streamclust.methods.medoids import pam
+from streamclust.methods.medoids.medians import in_standard_order, resume
 from streamclust.methods.medoids.nearby import recentered, recentering_bytes
-from streamclust.methods.medoids.refine import Refiner, refining_bytes
+from streamclust.methods.medoids.refine import refine, refining_bytes
 from streamclust.methods.medoids.sampling import sample_entries
 from streamclust.methods.medoids.scheduling import check_scheduler, map_tasks
 from streamclust.methods.medoids.search import best_medoids, cheapest, search_bytes
 from streamclust.methods.medoids.sites import Sites, describe_medoids, strip_bytes
+from streamclust.methods.method import DEFAULT_ENTRIES, Method, entries_for_k
 from streamclust.options import Options
-
-__all__ = ["Refiner", "bytes_needed", "check_options", "cluster", "resume"]
+from streamclust.options.engine import METRICS
 
 _SAMPLES, _MOST_SAMPLES, _ENTRIES_PER_SAMPLE = 4, 16, 3000
 _CHEAP_SAMPLE = 1 << 27  # multiply-adds, to find each entry's nearest in a sample
@@ -36,7 +37,6 @@ _SMALL = 4096  # entries; up to here, every one can be tried against all
 
 
 def cluster(summary: Summary, space: Space, options: Options) -> Clustering:
-    assert options.n_clusters is not None
     size = _sample_size(options)
     if size >= summary.size:  # every sample would be the whole
         return pam.cluster(summary, space, options)
@@ -44,7 +44,7 @@ def cluster(summary: Summary, space: Space, options: Options) -> Clustering:
     generators = rng.spawn(_n_samples(summary.size, summary.width, options))
     n_local = min(thread_count(), _runs_at_once(summary.size, summary.width, options))
     n_threads = thread_count() // n_local
-    job = functools.partial(_run, ordered, space, options.n_clusters, size, n_threads)
+    job = functools.partial(_run, ordered, space, options.most_clusters, size, n_threads)
     found, costs = zip(*map_tasks(job, generators, options.scheduler, n_local), strict=True)
     medoids = found[cheapest(costs)]
     if summary.size <= _SMALL:
@@ -67,12 +67,16 @@ def bytes_needed(n_entries: int, width: int, options: Options) -> int:
 
 
 def _sample_size(options: Options) -> int:
-    n_clusters = options.n_clusters or 1
+    n_clusters = options.most_clusters
     size = options.sample_size or min(1000 + 10 * n_clusters, max(4000, 2 * n_clusters))
     if size < n_clusters:
         raise OptionError(
-            f"A sample of {size} entries cannot hold {n_clusters} medoids. "
-            "Raise --sample-size, or leave it out."
+            Message(
+                "A sample of {size} entries cannot hold {k} medoids. "
+                "Raise {--sample-size}, or leave it out.",
+                size=size,
+                k=n_clusters,
+            )
         )
     return size
 
@@ -87,7 +91,7 @@ def _n_samples(n_entries: int, width: int, options: Options) -> int:
 
 
 def _run_bytes(n_entries: int, width: int, options: Options) -> int:
-    size, n_clusters = _sample_size(options), options.n_clusters or 1
+    size, n_clusters = _sample_size(options), options.most_clusters
     n_points = n_entries if n_entries <= _SMALL else size
     swaps = search_bytes(n_points, n_clusters, 1) + strip_bytes(n_points, width, options)
     return 8 * size * (size + 6 * width) + swaps + recentering_bytes(n_entries, width, n_clusters)
@@ -129,3 +133,19 @@ def _most_central(summary: Summary, space: Space, medoids: Ints, count: int) -> 
     distances = space.distances_to(means, centers, labels)
     sums, sizes = np.bincount(labels, distances)[labels], np.bincount(labels)[labels]
     return np.argsort(distances / (sums + 1e-300) * sizes, kind="stable")[:count]
+
+
+METHOD = Method(
+    name="clara",
+    metrics=METRICS,
+    cluster=cluster,
+    bytes_needed=bytes_needed,
+    own_options=("n_init", "sample_size"),
+    check=check_options,
+    # Its time hardly grows with the entries, so it can afford more of them.
+    default_entries=functools.partial(entries_for_k, least=2 * DEFAULT_ENTRIES),
+    refine=refine,
+    resume=resume,
+    k_search="guided",
+    has_medoids=True,
+)

@@ -1,4 +1,4 @@
-"""A clustering of the dense entries alone, behind a screen that tells which rows are outliers."""
+"""A clustering of the dense entries alone, with a filter that tells which rows are outliers."""
 
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
@@ -6,13 +6,13 @@ from typing import Any, Self
 import numpy as np
 
 from streamclust.arrays import Flags, Floats, Ints, Rows
-from streamclust.core.clustering import Clustering, nearest_anchors
+from streamclust.core.clustering import Clustering, nearest_anchors, with_width
 from streamclust.core.space import Space
 from streamclust.kernels.distances import squared_distances_to
 
 
 @dataclass(frozen=True, kw_only=True)
-class Screened(Clustering):
+class FilteredClustering(Clustering):
     """A row is noise unless it is within reach of its nearest entry."""
 
     entry_points: Floats  # (m, d)
@@ -42,3 +42,6 @@ class Screened(Clustering):
 
     def label(self, points: Rows, space: Space) -> Ints:
         return np.where(self.admits(points, space), super().label(points, space), -1)
+
+    def widened(self, width: int) -> Self:
+        return replace(super().widened(width), entry_points=with_width(self.entry_points, width))

@@ -13,13 +13,12 @@ from streamclust.core.clustering import Clustering
 from streamclust.core.space import Space
 from streamclust.core.summary import Summary
 from streamclust.kernels.distances import squared_distances_to
-from streamclust.methods import kmeans
-from streamclust.methods.kmeans import resume
-from streamclust.methods.lloyd import Lloyd
-from streamclust.methods.seeding import draw
+from streamclust.methods.centroids import kmeans
+from streamclust.methods.centroids.lloyd import Lloyd
+from streamclust.methods.centroids.seeding import draw
+from streamclust.methods.method import Method
 from streamclust.options import Options
-
-__all__ = ["bytes_needed", "cluster", "resume"]
+from streamclust.options.engine import MATCHING
 
 _MOST_SWAPS = 400
 _LEAST_PATIENCE, _MOST_PATIENCE = 6, 60  # failed swaps in a row; two more for each cluster
@@ -65,3 +64,14 @@ def _swapped(best: Lloyd, rng: np.random.Generator) -> Lloyd:
         else:
             failures += 1
     return best
+
+
+METHOD = Method(
+    name="kprototypes",
+    metrics=(MATCHING,),
+    cluster=cluster,
+    bytes_needed=bytes_needed,
+    own_options=("n_init",),
+    resume=kmeans.resume,
+    columns="mixed",
+)

@@ -4,23 +4,29 @@ Most breaths are taken on a coarser copy of the summary, which saves up to half 
 sphere, centres stay on its surface. A Lloyd step costs m k d.
 """
 
-from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from streamclust.arrays import Block, Floats, read_only
 from streamclust.core.clustering import Clustering
+from streamclust.core.passes import Pass, Shard
 from streamclust.core.space import Space
 from streamclust.core.summary import Summary
 from streamclust.kernels.groups import group_by, pool
 from streamclust.kernels.nearest import nearest_and_squared
-from streamclust.methods import load_method
-from streamclust.methods.breathing import breathe, breathe_gently
-from streamclust.methods.lloyd import Lloyd
+from streamclust.methods.centroids.breathing import breathe, breathe_gently
+from streamclust.methods.centroids.lloyd import Lloyd
+from streamclust.methods.centroids.seeding import (
+    SEEDING_OPTIONS,
+    check_seeding,
+    draw_several,
+    seeding_bytes,
+    starting_centers,
+)
 from streamclust.methods.means import describe_means
-from streamclust.methods.seeding import draw_several, starting_centers
+from streamclust.methods.method import METRICS_WITH_MEANS, Method, Scan, until_converged
 from streamclust.options import Options
 
 _DEPTH = 5
@@ -31,7 +37,7 @@ def cluster(summary: Summary, space: Space, options: Options) -> Clustering:
     rng = np.random.default_rng(options.random_state)
     draws_starts = isinstance(options.init, str)
     searching = draws_starts if options.local_search is None else options.local_search
-    coarse_size = max(_FEWEST_COARSE, _COARSE_PER_CLUSTER * (options.n_clusters or 1))
+    coarse_size = max(_FEWEST_COARSE, _COARSE_PER_CLUSTER * options.most_clusters)
     in_stages = searching and draws_starts and summary.size > 2 * coarse_size
 
     def attempt() -> Lloyd:
@@ -50,10 +56,8 @@ def cluster(summary: Summary, space: Space, options: Options) -> Clustering:
 
 
 def bytes_needed(n_entries: int, width: int, options: Options) -> int:
-    own = 8 * (16 * n_entries + 8 * (options.n_clusters or 0) * (width + 64))
-    if options.init == "hierarchy":
-        own += load_method("agglomerative").bytes_needed(n_entries, width, options)
-    return int(own)
+    own = 8 * (16 * n_entries + 8 * options.most_clusters * (width + 64))
+    return own + seeding_bytes(n_entries, width, options)
 
 
 def resume(clustering: Clustering, summary: Summary, space: Space, options: Options) -> Clustering:
@@ -61,7 +65,7 @@ def resume(clustering: Clustering, summary: Summary, space: Space, options: Opti
     return describe_nearest(summary, space, state.run(0.0).centers)
 
 
-def nudge(
+def improve(
     clustering: Clustering, summary: Summary, space: Space, options: Options, least_share: float
 ) -> Clustering:
     """Move one centre at a time, while each move gains `least_share` of the cost."""
@@ -70,11 +74,22 @@ def nudge(
     return describe_nearest(summary, space, state.run(0.0).centers)
 
 
-def refine(
-    clustering: Clustering, summary: Summary, space: Space, blocks: Iterable[Block]
-) -> Clustering:
-    """One Lloyd step over the real rows."""
-    return moved_to_means(clustering, summary, space, pool_nearest(clustering, space, blocks))
+def lloyd_step(clustering: Clustering, summary: Summary, space: Space, scan: Scan) -> Clustering:
+    """Move each centre to the mean of its real rows."""
+    old = clustering.centers
+    weights, means, cost = scan(PoolNearest(old, clustering.cost_power, space))
+    centers = np.where(weights[:, None] > 0, space.projected(means), old)
+    if not space.is_spherical:  # moving a centre to its rows' mean gains exactly this
+        gain = (weights[:, None] * ((centers - old) * space.scale) ** 2).sum()
+        cost = max(0.0, cost - float(gain))
+    return replace(
+        clustering,
+        entry_labels=space.nearest(read_only(summary.means), centers),
+        centers=centers,
+        weights=weights,
+        cost=cost,
+        cost_is_estimate=not np.array_equal(centers, old),
+    )
 
 
 class Pooled(NamedTuple):
@@ -91,33 +106,27 @@ class Pooled(NamedTuple):
         return Pooled(weights, means, self.cost + later.cost)
 
 
-def pool_nearest(clustering: Clustering, space: Space, blocks: Iterable[Block]) -> Pooled:
-    centers = clustering.centers
-    pooled = Pooled(np.zeros(len(centers)), np.zeros_like(centers), 0.0)
-    for rows, weights, _ in blocks:
-        labels = space.nearest(rows, centers)
-        costs = space.distances_to(rows, centers, labels) ** clustering.cost_power
-        added, means = pool(weights, rows, group_by(labels, len(centers)))
-        pooled = pooled.joined(Pooled(added, means, float((weights * costs).sum())))
-    return pooled
+@dataclass(frozen=True)
+class PoolNearest(Pass[Block, Pooled, Pooled]):
+    centers: Floats
+    cost_power: int
+    space: Space
 
+    def start(self, shard: Shard) -> Pooled:
+        return Pooled(np.zeros(len(self.centers)), np.zeros_like(self.centers), 0.0)
 
-def moved_to_means(
-    clustering: Clustering, summary: Summary, space: Space, pooled: Pooled
-) -> Clustering:
-    old, (weights, means, cost) = clustering.centers, pooled
-    centers = np.where(weights[:, None] > 0, space.projected(means), old)
-    if not space.is_spherical:  # moving a centre to its rows' mean gains exactly this
-        gain = (weights[:, None] * ((centers - old) * space.scale) ** 2).sum()
-        cost = max(0.0, cost - float(gain))
-    return replace(
-        clustering,
-        entry_labels=space.nearest(read_only(summary.means), centers),
-        centers=centers,
-        weights=weights,
-        cost=cost,
-        cost_is_estimate=not np.array_equal(centers, old),
-    )
+    def update(self, state: Pooled, batch: Block) -> Pooled:
+        rows, weights, _ = batch
+        labels = self.space.nearest(rows, self.centers)
+        costs = self.space.distances_to(rows, self.centers, labels) ** self.cost_power
+        added, means = pool(weights, rows, group_by(labels, len(self.centers)))
+        return state.joined(Pooled(added, means, float((weights * costs).sum())))
+
+    def merge(self, first: Pooled, later: Pooled, n_rows: int) -> Pooled:
+        return first.joined(later)
+
+    def finish(self, state: Pooled) -> Pooled:
+        return state
 
 
 def describe_nearest(summary: Summary, space: Space, centers: Floats) -> Clustering:
@@ -138,3 +147,18 @@ def _coarsened(summary: Summary, space: Space, size: int, rng: np.random.Generat
         least = np.minimum(squared, least)
         odds, n_seeds = summary.weights * least, n_seeds + count
     return summary.merged((np.cumsum(np.bincount(labels) > 0) - 1)[labels], space.scale)
+
+
+METHOD = Method(
+    name="kmeans",
+    metrics=METRICS_WITH_MEANS,
+    cluster=cluster,
+    bytes_needed=bytes_needed,
+    own_options=(*SEEDING_OPTIONS, "n_init", "local_search"),
+    check=check_seeding,
+    refine=until_converged(lloyd_step),
+    resume=resume,
+    improve=improve,
+    k_search="pruned",
+    has_mean_centers=True,
+)

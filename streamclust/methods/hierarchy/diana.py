@@ -23,8 +23,10 @@ from streamclust.kernels.threads import run_split, thread_count
 from streamclust.methods.dissimilarities import as_dissimilarities
 from streamclust.methods.hierarchy.cut import cut
 from streamclust.methods.hierarchy.dendrogram import Merges
+from streamclust.methods.method import DEFAULT_ENTRIES, Method, entries_for_k
 from streamclust.methods.pairwise import pairwise_distances, scratch_bytes
 from streamclust.options import Options
+from streamclust.options.engine import METRICS
 
 _TIE = 1e-11  # gains that differ by less than this share of the diameter are equal
 _WORN = 1e-3  # a sum that subtraction has brought to this share of itself is added up anew
@@ -177,3 +179,15 @@ def _account_for(items: _Items, leaving: int, rest: Ints, pulls: Floats) -> None
         items.sums[member] -= pull
         if items.sums[member] < _WORN * items.fresh_sums[member]:
             _measure(items, rest[place], rest)
+
+
+METHOD = Method(
+    name="diana",
+    metrics=METRICS,
+    cluster=cluster,
+    bytes_needed=bytes_needed,
+    own_options=("distance_threshold",),
+    # It compares all pairs of entries, so a large k cannot have many more of them.
+    default_entries=partial(entries_for_k, most=2 * DEFAULT_ENTRIES),
+    hierarchy=hierarchy,
+)

@@ -4,6 +4,7 @@ It holds every distance between entries, and ends where no swap of one medoid lo
 Cost: m^2 d time, and m^2 memory.
 """
 
+import functools
 import warnings
 from typing import NamedTuple
 
@@ -16,15 +17,15 @@ from streamclust.core.space import Space
 from streamclust.core.summary import Summary
 from streamclust.errors import InputError, OptionError, StreamclustWarning
 from streamclust.kernels.threads import using_threads
+from streamclust.messages.message import Message
 from streamclust.methods.dissimilarities import as_dissimilarities
-from streamclust.methods.medians import in_standard_order, resume
-from streamclust.methods.medoids.refine import Refiner, refining_bytes
+from streamclust.methods.medoids.medians import in_standard_order, resume
+from streamclust.methods.medoids.refine import refine, refining_bytes
 from streamclust.methods.medoids.search import best_medoids, search_bytes
 from streamclust.methods.medoids.sites import Sites, describe_medoids, strip_bytes
+from streamclust.methods.method import DEFAULT_ENTRIES, Method, entries_for_k
 from streamclust.options import Options
-from streamclust.options.candidates import Candidates
-
-__all__ = ["Medoids", "Refiner", "bytes_needed", "cluster", "pam", "resume"]
+from streamclust.options.engine import METRICS
 
 
 class Medoids(NamedTuple):
@@ -56,10 +57,14 @@ def pam(
         matrix = as_dissimilarities(D)
         item_weights = _as_weights(weights, len(matrix))
         count, n_items = options.n_clusters, np.count_nonzero(item_weights)
-        if count is None or isinstance(count, Candidates) or count > n_items:
+        if not isinstance(count, int) or count > n_items:
             raise OptionError(
-                f"n_clusters is {n_clusters}, but {n_items} items can be medoids. "
-                f"Choose a number from 1 to {n_items}."
+                Message(
+                    "{-k} is {given}, but {items} items can be medoids. "
+                    "Choose a number from 1 to {items}.",
+                    given=n_clusters,
+                    items=n_items,
+                )
             )
         rng = np.random.default_rng(options.random_state)
         medoids = np.sort(best_medoids(matrix, item_weights, count, options.n_init, rng))
@@ -72,23 +77,23 @@ def pam(
         return Medoids(medoids, labels, cost)
     medoids = medoids[np.bincount(labels, item_weights, count) > 0]
     if len(medoids) < count:
-        message = f"Only {len(medoids)} of the items differ, so there are not {count} clusters."
-        warnings.warn(message, StreamclustWarning, stacklevel=2)
+        template = "Only {found} of the items differ, so there are not {wanted} clusters."
+        message = Message(template, kind="fewer-clusters", found=len(medoids), wanted=count)
+        warnings.warn(StreamclustWarning(message), stacklevel=2)
     return Medoids(medoids, matrix[medoids].argmin(axis=0), cost)
 
 
 def cluster(summary: Summary, space: Space, options: Options) -> Clustering:
-    assert options.n_clusters is not None
     ordered = in_standard_order(summary, space)
     rng = np.random.default_rng(options.random_state)
     matrix = Sites.of(ordered, space).all_distances()
-    medoids = best_medoids(matrix, ordered.weights, options.n_clusters, options.n_init, rng)
+    medoids = best_medoids(matrix, ordered.weights, options.most_clusters, options.n_init, rng)
     del matrix
     return describe_medoids(summary, space, ordered.take(medoids))
 
 
 def bytes_needed(n_entries: int, width: int, options: Options) -> int:
-    search = search_bytes(n_entries, options.n_clusters or 1, options.n_init)
+    search = search_bytes(n_entries, options.most_clusters, options.n_init)
     matrix = 8 * n_entries**2 + max(search, strip_bytes(n_entries, width, options))
     return 8 * n_entries * (7 * width + 16) + max(matrix, refining_bytes(width, options))
 
@@ -111,3 +116,18 @@ def _as_weights(weights: ArrayLike | None, n_items: int) -> Floats:
     if not values.any():
         raise InputError("All weights are 0. At least one item must count.")
     return values
+
+
+METHOD = Method(
+    name="pam",
+    metrics=METRICS,
+    cluster=cluster,
+    bytes_needed=bytes_needed,
+    own_options=("n_init",),
+    # It compares all pairs of entries, so a large k cannot have many more of them.
+    default_entries=functools.partial(entries_for_k, most=2 * DEFAULT_ENTRIES),
+    refine=refine,
+    resume=resume,
+    k_search="guided",
+    has_medoids=True,
+)

@@ -15,7 +15,7 @@ from streamclust.core.summary import Summary
 from streamclust.kernels.groups import group_by, pool
 from streamclust.kernels.jit import kernel
 from streamclust.kernels.threads import run_split
-from streamclust.methods.medians import expected_gaps
+from streamclust.methods.medoids.medians import expected_gaps
 
 _WEIGHT, _SUM, _LOW, _HIGH = range(4)  # what a bin holds; the sum is of gaps from the origin
 _BYTES = 1 << 26  # bins get coarser to keep to this
@@ -24,29 +24,36 @@ _OCTAVES, _TOP = 24, 16.0  # bins span that many halvings down from this many ty
 _BITS_OF_ONE = 1023 << 52
 
 
-class _Ruler(NamedTuple):
+class Binning(NamedTuple):
     """What finds a value's bin."""
 
     origins: Floats  # (k, d)
     factors: Floats  # (k, d) they bring the gap at which the bins begin to 1
     octaves: int
 
-
-class Histograms:
-    def __init__(self, summary: Summary, space: Space, origins: Floats, labels: Ints) -> None:
-        """`origins` is (k, d). The summary, clustered by `labels`, sets the widths of the bins."""
+    @classmethod
+    def around(cls, origins: Floats, summary: Summary, space: Space, labels: Ints) -> "Binning":
+        """The summary, clustered by `labels`, sets the widths of the bins."""
         gaps = expected_gaps(summary, space, origins, labels)
         typical = pool(summary.weights, gaps, group_by(labels, len(origins)))[1]
-        per_side = _bins_per_side(origins.size)
-        octaves = min(_OCTAVES, per_side)
-        self.origins = origins
-        self.ruler = _Ruler(origins, 2.0**octaves / (_TOP * typical + 1e-290), octaves)
-        self.bins = np.empty((*origins.shape, 2 * per_side + 1, 4))
+        octaves = min(_OCTAVES, _bins_per_side(origins.size))
+        return cls(origins, 2.0**octaves / (_TOP * typical + 1e-290), octaves)
+
+
+class Histograms:
+    def __init__(self, binning: Binning) -> None:
+        self.binning, self.origins = binning, binning.origins
+        self.bins = np.empty((*self.origins.shape, 2 * _bins_per_side(self.origins.size) + 1, 4))
         self.bins[:] = 0.0, 0.0, np.inf, -np.inf
+
+    def merge(self, other: "Histograms") -> None:
+        """Take in the rows of histograms with the same binning."""
+        for field, combine in enumerate([np.add, np.add, np.minimum, np.maximum]):
+            combine(self.bins[..., field], other.bins[..., field], out=self.bins[..., field])
 
     def add(self, rows: Rows, labels: Ints, weights: Floats) -> None:
         def add_columns(start: int, stop: int) -> None:
-            _add(rows, labels, weights, self.ruler, start, stop, self.bins)
+            _add(rows, labels, weights, self.binning, start, stop, self.bins)
 
         run_split(add_columns, rows.shape[1], 100 * len(rows))
 
@@ -89,12 +96,12 @@ def _add(
     rows: Rows,
     labels: Ints,
     weights: Floats,
-    ruler: _Ruler,
+    binning: Binning,
     start: int,
     stop: int,
     bins: Floats,
 ) -> None:
-    origins, factors, octaves = ruler
+    origins, factors, octaves = binning
     per_side = bins.shape[2] // 2
     bins_per_bit = per_side / octaves / 2.0**52
     for row in range(len(rows)):

@@ -13,6 +13,7 @@ from streamclust.core.clustering import Clustering
 from streamclust.core.space import Space
 from streamclust.core.summary import Summary
 from streamclust.errors import OptionError
+from streamclust.messages.message import Message
 from streamclust.methods.density.bubbles import Bubbles, bytes_for_bubbles
 from streamclust.methods.density.levels import (
     LEAST_ROWS,
@@ -22,14 +23,16 @@ from streamclust.methods.density.levels import (
     default_size,
 )
 from streamclust.methods.density.radius import dense_groups
+from streamclust.methods.density.settings import DENSITY_METRICS, check_sizes, entries_for_radius
 from streamclust.methods.density.stability import most_stable
 from streamclust.methods.density.valleys import valleys
+from streamclust.methods.method import Method
 from streamclust.options import Options
 
 
 def cluster(summary: Summary, space: Space, options: Options) -> Clustering:
     min_samples = options.min_samples or LEAST_ROWS
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[Message, ...] = ()
     if options.eps is not None:
         bubbles = Bubbles.of(summary, space)
         cores = checked_cores(bubbles, min_samples)
@@ -48,8 +51,10 @@ def cluster(summary: Summary, space: Space, options: Options) -> Clustering:
             labels = most_stable(mutual, summary.weights, size)
     if labels.max() < 0:
         raise OptionError(
-            "Found no cluster: no valley of the reachability plot holds enough rows. Lower "
-            "--min-cluster-size or --min-samples."
+            Message(
+                "Found no cluster: no valley of the reachability plot holds enough rows. Lower "
+                "{--min-cluster-size} or {--min-samples}."
+            )
         )
     reachability = np.full(summary.size, np.inf)
     reachability[levels.ordering[1:]] = levels.edges.heights
@@ -90,3 +95,15 @@ def _in_valleys(
     found = valleys(plot[is_used], widths[is_used], sources[is_used], min_samples, min_cluster_size)
     labels: Ints = found[places + (weights > 1)]
     return labels
+
+
+METHOD = Method(
+    name="optics",
+    metrics=DENSITY_METRICS,
+    cluster=cluster,
+    bytes_needed=bytes_needed,
+    own_options=("eps", "min_samples", "min_cluster_size"),
+    check=check_sizes,
+    default_entries=entries_for_radius,
+    finds_k=True,
+)

@@ -9,7 +9,9 @@ from streamclust.core.space import Space
 from streamclust.core.summary import Summary
 from streamclust.methods.density.bubbles import bytes_for_bubbles
 from streamclust.methods.density.levels import LEAST_ROWS, all_levels, default_size
+from streamclust.methods.density.settings import DENSITY_METRICS, check_sizes
 from streamclust.methods.density.stability import most_stable
+from streamclust.methods.method import Method
 from streamclust.options import Options
 
 
@@ -22,3 +24,14 @@ def cluster(summary: Summary, space: Space, options: Options) -> Clustering:
 
 def bytes_needed(n_entries: int, width: int, options: Options) -> int:
     return bytes_for_bubbles(n_entries, width)
+
+
+METHOD = Method(
+    name="hdbscan",
+    metrics=DENSITY_METRICS,
+    cluster=cluster,
+    bytes_needed=bytes_needed,
+    own_options=("min_samples", "min_cluster_size"),
+    check=check_sizes,
+    finds_k=True,
+)

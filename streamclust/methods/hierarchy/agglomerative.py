@@ -12,14 +12,16 @@ from streamclust.arrays import Floats, read_only
 from streamclust.core.clustering import Clustering
 from streamclust.core.space import EARTH_RADIUS_KM, Space
 from streamclust.core.summary import Summary
+from streamclust.errors import OptionError
 from streamclust.kernels.threads import run_split, thread_count
-from streamclust.methods import LINKAGES_OF_MEANS
+from streamclust.messages.message import Message
 from streamclust.methods.dissimilarities import as_dissimilarities
 from streamclust.methods.hierarchy.cut import cut
 from streamclust.methods.hierarchy.dendrogram import Merges
 from streamclust.methods.hierarchy.forest import Forest
 from streamclust.methods.hierarchy.merging import merge_closest_pairs, merge_mutual_neighbours
 from streamclust.methods.hierarchy.spanning_tree import span_matrix, span_points
+from streamclust.methods.method import METRICS_WITH_MEANS, Method
 from streamclust.methods.pairwise import (
     middle_of,
     pairwise_distances,
@@ -29,7 +31,9 @@ from streamclust.methods.pairwise import (
     squared_distances_among,
 )
 from streamclust.options import Options
+from streamclust.options.engine import METRICS
 
+_LINKAGES_OF_MEANS = ("ward", "centroid", "median")
 _WIDE = 32  # with more columns, a matrix is faster than measuring distances anew
 _SPARE_MEMORY = 1 / 6  # the share of --memory that a matrix may take merely to save time
 
@@ -49,14 +53,14 @@ def agnes(D: ArrayLike, linkage: str = "average") -> Floats:
 
     def copy_rows(start: int, stop: int) -> None:
         own = given[start:stop] if unit == 1 else given[start:stop] / unit
-        if rule in LINKAGES_OF_MEANS:
+        if rule in _LINKAGES_OF_MEANS:
             np.square(own, out=distances[start:stop], dtype=float)
         else:
             distances[start:stop] = own
 
     run_split(copy_rows, len(given), 8 * len(given))
     tree = _merged(Forest.of_matrix(distances, np.ones(len(given)), rule), rule).as_linkage()
-    tree[:, 2] = unit * (np.sqrt(tree[:, 2]) if rule in LINKAGES_OF_MEANS else tree[:, 2])
+    tree[:, 2] = unit * (np.sqrt(tree[:, 2]) if rule in _LINKAGES_OF_MEANS else tree[:, 2])
     return tree
 
 
@@ -70,7 +74,7 @@ def hierarchy(summary: Summary, space: Space, options: Options) -> Floats:
     on_matrix = _uses_matrix(summary.size, summary.width, options)
     heaviest = summary.weights.max()
     weights = np.maximum(summary.weights / heaviest, 1e-100)  # so that no product overflows
-    if rule in LINKAGES_OF_MEANS:
+    if rule in _LINKAGES_OF_MEANS:
         merges = _merged(_forest_of_means(summary.means, weights, space, rule, on_matrix), rule)
         heights = _in_units(merges.heights, heaviest, space, rule)
         return Merges(merges.pairs, heights).as_linkage()
@@ -88,8 +92,20 @@ def bytes_needed(n_entries: int, width: int, options: Options) -> int:
     return own
 
 
+def check_linkage(options: Options) -> None:
+    if options.linkage in _LINKAGES_OF_MEANS and options.metric not in METRICS_WITH_MEANS:
+        raise OptionError(
+            Message(
+                "The {linkage} linkage works with means, which the {metric} metric does not have. "
+                "Choose {--linkage} average, complete, single or weighted.",
+                linkage=options.linkage,
+                metric=options.metric,
+            )
+        )
+
+
 def _uses_matrix(n_entries: int, width: int, options: Options) -> bool:
-    if options.linkage not in ("single", *LINKAGES_OF_MEANS) or options.p not in (None, 1, 2):
+    if options.linkage not in ("single", *_LINKAGES_OF_MEANS) or options.p not in (None, 1, 2):
         return True
     return width > _WIDE and 8 * n_entries**2 <= _SPARE_MEMORY * options.memory
 
@@ -126,3 +142,14 @@ def _in_units(squared: Floats, unit_weight: float, space: Space, rule: str) -> F
     factor = EARTH_RADIUS_KM if space.metric == "haversine" else 1
     heights: Floats = np.sqrt(squared) * (np.sqrt(unit_weight) * factor)
     return heights
+
+
+METHOD = Method(
+    name="agglomerative",
+    metrics=METRICS,
+    cluster=cluster,
+    bytes_needed=bytes_needed,
+    own_options=("linkage", "distance_threshold"),
+    check=check_linkage,
+    hierarchy=hierarchy,
+)

@@ -1,0 +1,1 @@
+"""The methods that cluster categories: k-modes and k-prototypes."""

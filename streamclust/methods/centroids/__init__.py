@@ -1,0 +1,1 @@
+"""k-means, with its starts and its local search."""

@@ -1,0 +1,24 @@
+"""Run a refinement's passes over blocks that are in memory."""
+
+import functools
+import pickle
+from contextlib import ExitStack
+
+from streamclust.core.passes import Shard
+
+
+def scan_of(*shards, lengths=None):
+    """Each shard is a list of blocks. Jobs and states are pickled, as they are on a cluster."""
+
+    def state_of(job, blocks):
+        job = pickle.loads(pickle.dumps(job))
+        state = functools.reduce(job.update, blocks, job.start(Shard(None, ExitStack())))
+        return pickle.loads(pickle.dumps(job.close(state)))
+
+    def scan(job):
+        state = state_of(job, shards[0])
+        for index in range(1, len(shards)):
+            state = job.merge(state, state_of(job, shards[index]), sum(lengths[:index]))
+        return job.finish(state)
+
+    return scan
