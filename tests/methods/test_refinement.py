@@ -35,7 +35,7 @@ class Problem:
         self.options = options = Options(n_clusters=4, **keywords)
         rows = blobs(CUTS[-1])[0] - 4
         if options.remove_outliers:
-            rows[::200] = np.random.default_rng(1).uniform(50, 500, (30, 2))
+            rows[::200] = np.random.default_rng(1).uniform(25, 89, (30, 2))
         self.points = to_points(options.metric, as_rows(rows))
         self.weights = np.random.default_rng(2).uniform(1, 3, len(rows))
         self.summary = grow(self.points, self.weights, max_entries=100).flushed().entries
