@@ -93,15 +93,17 @@ def _cluster_dense(
 ) -> Clustering:
     from streamclust.methods.sparse import find_sparse
 
-    sparseness = find_sparse(summary, space.scale, options.outlier_factor)
-    kept, spare_bytes = sparseness.is_dense, spare_bytes - _bytes_of(summary)
+    sparsity = find_sparse(summary, space, options.outlier_factor)
+    kept, spare_bytes = sparsity.is_dense, spare_bytes - _bytes_of(summary)
     if options.linkage != "single":  # whose chains have no rim, and would be joined by one
         with listening(SilentListener()):
             first = _cluster_all(summary.take(kept), space, options, spare_bytes, None)
-        kept = sparseness.with_rims(summary, first.centers, space.scale)
+        kept = sparsity.with_rims(summary, first.centers, space)
     start = start.inner if isinstance(start, FilteredClustering) else start
     inner = _cluster_all(summary.take(kept), space, options, spare_bytes, start)
-    return FilteredClustering.around(inner, summary.means.copy(), sparseness.squared_reaches(kept))
+    return FilteredClustering.around(
+        inner, summary.means.copy(), sparsity.squared_reaches(kept, space)
+    )
 
 
 def _run(summary: Summary, space: Space, options: Options, start: Clustering | None) -> Clustering:

@@ -6,6 +6,11 @@ distance from its mean to a fixed weight of the nearest rows. Cost: m^2 d.
 
 The rim of a good cluster is sparse too. As in the paper, what lies within twice the radius of a
 cluster is taken back, once a first clustering has shown where the clusters are.
+
+Categories differ in three ways. Their distance, a count of mismatches, is itself a square, so the
+factors below apply to squares. Equal rows are the rule, so a neighbourhood of one mismatch is
+always ordinary. And a radius says little, so a row is on the rim of a cluster if it shares at least
+half of the centre's categories.
 """
 
 from typing import NamedTuple
@@ -15,6 +20,7 @@ import numpy as np
 from streamclust.arrays import Flags, Floats, read_only
 from streamclust.core.space import Space
 from streamclust.core.summary import Summary
+from streamclust.kernels.distances import squared_distances_to
 from streamclust.kernels.nearest import nearest_and_squared
 from streamclust.methods.pairwise import pairwise_distances
 from streamclust.options.engine import OUTLIER_FACTOR
@@ -29,7 +35,7 @@ _RIM = 3.0  # times the limit: a wider neighbourhood is noise, however near a cl
 _WIDENINGS = 4
 
 
-class Sparseness(NamedTuple):
+class Sparsity(NamedTuple):
     squared_neighbourhoods: Floats  # (m,)
     squared_radii: Floats  # (m,)
     squared_limit: float  # on a dense entry's neighbourhood
@@ -38,37 +44,67 @@ class Sparseness(NamedTuple):
     def is_dense(self) -> Flags:
         return self.squared_neighbourhoods <= self.squared_limit
 
-    def with_rims(self, summary: Summary, centers: Floats, scale: Floats) -> Flags:
+    def with_rims(self, summary: Summary, centers: Floats, space: Space) -> Flags:
         """The dense entries, and those on the rims of the clusters around `centers`."""
         points, kept = read_only(summary.means), self.is_dense
-        labels, squared = nearest_and_squared(points, centers, scale)
+        labels, squared = nearest_and_squared(points, centers, space.scale)
+        own_radii = self.squared_radii
         may_return = self.squared_neighbourhoods <= _RIM**2 * self.squared_limit
+        if space.categories is not None:
+            of_numbers = space.scale * (np.arange(summary.width) < len(space.categories.numbers))
+            of_categories = space.scale - of_numbers
+            mismatches = squared_distances_to(points, centers, labels, of_categories)
+            mismatches += summary.squared_errors(of_categories) / summary.weights
+            may_return &= mismatches <= _half_mismatched(space)
+            squared = squared_distances_to(points, centers, labels, of_numbers)
+            own_radii = summary.squared_errors(of_numbers) / summary.weights
         for _ in range(_WIDENINGS):  # a cluster's radius grows as its rim returns
             weights = summary.weights * kept
-            errors = np.bincount(labels, weights * (squared + self.squared_radii))
+            errors = np.bincount(labels, weights * (squared + own_radii))
             squared_radii = errors / np.maximum(np.bincount(labels, weights), 1e-300)
             kept |= may_return & (squared <= _CLUSTER_RADII**2 * squared_radii[labels])
         return kept
 
-    def squared_reaches(self, kept: Flags) -> Floats:
+    def squared_reaches(self, kept: Flags, space: Space) -> Floats:
         """How far a row may be from each entry; -1, which admits no row, if it is not `kept`."""
-        reaches = np.maximum(self.squared_limit, _ENTRY_RADII**2 * self.squared_radii)
+        reaches = np.maximum(self.squared_limit, _squared(_ENTRY_RADII, space) * self.squared_radii)
+        if space.categories is not None:
+            reaches = np.maximum(reaches, _half_mismatched(space))
         # A new row of a wide cluster is as far from its nearest entry as the old ones are apart.
-        reaches = np.maximum(reaches, _NEIGHBOURHOODS**2 * self.squared_neighbourhoods)
-        return np.where(kept, reaches, -1.0)
+        apart = _squared(_NEIGHBOURHOODS, space) * self.squared_neighbourhoods
+        return np.where(kept, np.maximum(reaches, apart), -1.0)
 
 
-def find_sparse(summary: Summary, scale: Floats, factor: float | None) -> Sparseness:
+def find_sparse(summary: Summary, space: Space, factor: float | None) -> Sparsity:
     """An entry is sparse if its neighbourhood is over `factor` times as wide as the typical one."""
-    squared_radii = summary.squared_errors(scale) / summary.weights
+    squared_radii = summary.squared_errors(space.scale) / summary.weights
     weights, total = summary.weights, float(summary.weights.sum())
-    wanted = max(_FEWEST_ROWS * min(1.0, weights.min()), _MEAN_ENTRIES * total / summary.size)
+    wanted = _FEWEST_ROWS * min(1.0, weights.min())
+    if space.categories is None or not summary.is_exact:
+        wanted = max(wanted, _MEAN_ENTRIES * total / summary.size)
     wanted = min(wanted, total / 4)
-    squared, squared_to_next = _neighbourhoods(summary, squared_radii, scale, wanted)
+    squared, squared_to_next = _neighbourhoods(summary, squared_radii, space.scale, wanted)
     # Copies of one row have no extent, and must neither set the standard nor outvote the rest.
-    standards, votes = np.maximum(squared, squared_to_next), np.minimum(weights, wanted)
+    least = squared_to_next if space.categories is None else _mismatches(space).max()
+    standards, votes = np.maximum(squared, least), np.minimum(weights, wanted)
     typical = np.quantile(standards, 0.5, weights=votes, method="inverted_cdf")
-    return Sparseness(squared, squared_radii, float((factor or OUTLIER_FACTOR) ** 2 * typical))
+    limit = _squared(factor or OUTLIER_FACTOR, space) * typical
+    return Sparsity(squared, squared_radii, float(limit))
+
+
+def _squared(factor: float, space: Space) -> float:
+    """A factor on distances, as one on squared straight lines."""
+    return factor**2 if space.categories is None else factor
+
+
+def _mismatches(space: Space) -> Floats:
+    """What a mismatch in each categorical column adds to a squared straight line."""
+    assert space.categories is not None
+    return 2 * space.scale[len(space.categories.numbers) : space.categories.n_columns] ** 2
+
+
+def _half_mismatched(space: Space) -> float:
+    return float(_mismatches(space).sum()) * (0.5 + 1e-9)  # exactly half counts, however rounded
 
 
 def _neighbourhoods(

@@ -60,7 +60,7 @@ def choose_k(summary: Summary, space: Space, options: Options, spare_bytes: int)
     if options.remove_outliers:
         from streamclust.methods.sparse import find_sparse
 
-        summary = summary.take(find_sparse(summary, space.scale, options.outlier_factor).is_dense)
+        summary = summary.take(find_sparse(summary, space, options.outlier_factor).is_dense)
     listed = sorted({min(count, summary.size) for count in candidates.listed})
     planned = replace(options, n_clusters=max(listed, default=min(8, summary.size)))
     with listening(SilentListener()):

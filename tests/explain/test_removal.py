@@ -1,4 +1,5 @@
 import numpy as np
+import pyarrow as pa
 import pytest
 from scipy.spatial.distance import cdist
 from sklearn.cluster import DBSCAN
@@ -7,7 +8,12 @@ from sklearn.metrics import adjusted_rand_score
 import streamclust
 from datasets.generate import make_centers, make_groups
 from streamclust import Birch, OptionError
-from tests.support import CORNERS, blobs, write
+from streamclust.arrays import as_rows
+from streamclust.core.space import Space
+from streamclust.core.summary import Summary
+from streamclust.methods.phase_two import cluster_summary
+from streamclust.options import Options
+from tests.support import CORNERS, blobs, same_partition, write
 
 
 def scattered(n_rows=3000, n_far=30):
@@ -94,7 +100,7 @@ def test_copies_of_a_row_are_dense_and_do_not_make_the_rest_sparse():
 def test_pointless_options_are_refused():
     with pytest.raises(OptionError, match="finds noise itself"):
         streamclust.fit(CORNERS, method="hdbscan", remove_outliers=True)
-    with pytest.raises(OptionError, match="needs --remove-outliers"):
+    with pytest.raises(OptionError, match="needs remove_outliers=True"):
         streamclust.fit(CORNERS, 2, outlier_factor=3)
 
 
@@ -105,3 +111,51 @@ def test_only_a_mixture_gives_probabilities():
     np.testing.assert_allclose(probabilities.sum(axis=1), 1)
     assert (birch.cluster_ids_[probabilities.argmax(axis=1)] == birch.labels_).all()
     assert not hasattr(Birch(4), "predict_proba")
+
+
+def survey(n_rows, groups, n_rare, with_number, seed=0):
+    """Each group has its own answers, with one slip in some rows. The first rows are at random."""
+    rng = np.random.default_rng(seed)
+    truth = rng.choice(groups, n_rows, p=np.array([0.6, 0.37, 0.03]))
+    codes = np.tile(truth[:, None], 6)
+    slips = np.flatnonzero(rng.random(n_rows) < 0.3)
+    codes[slips, rng.integers(6, size=len(slips))] = rng.choice(groups, len(slips))
+    codes[:n_rare] = rng.integers(10, 40, (n_rare, 6))
+    columns = {f"q{column}": [f"v{code}" for code in codes[:, column]] for column in range(6)}
+    number = {"age": 8.0 * truth + rng.normal(size=n_rows)} if with_number else {}
+    return pa.table(columns | number), truth
+
+
+def assert_only_rare_rows_are_noise(model, table, truth, n_rare):
+    labels = model.assign(table).table["cluster"].to_numpy()
+    assert (labels[:n_rare] == -1).all()
+    assert (labels[n_rare:] >= 0).all()
+    assert same_partition(labels[n_rare:], truth[n_rare:])
+
+
+@pytest.mark.parametrize("n_rows", [2000, 30_000])
+@pytest.mark.parametrize("method", ["kmodes", "kprototypes"])
+def test_rare_combinations_of_categories_are_noise(method, n_rows, tmp_path):
+    table, truth = survey(n_rows, [0, 1, 2], 12, method == "kprototypes")
+    model = streamclust.fit(table, 3, method=method, remove_outliers=True)
+    assert_only_rare_rows_are_noise(model, table, truth, 12)
+    reclustered = streamclust.fit(table, 3, method=method).recluster(remove_outliers=True)
+    assert_only_rare_rows_are_noise(reclustered, table, truth, 12)
+
+    # One group is new, and so are its values and most of the rare ones.
+    later, later_truth = survey(n_rows, [3, 1, 0], 12, method == "kprototypes", seed=1)
+    model.save(tmp_path / "m.model")
+    streamclust.ingest(tmp_path / "m.model", later)
+    grown = streamclust.load(tmp_path / "m.model").recluster(4)
+    assert grown.summary.width > model.summary.width
+    assert_only_rare_rows_are_noise(grown, table, truth, 12)
+    assert_only_rare_rows_are_noise(grown, later, later_truth, 12)
+
+
+def test_widened_clusters_label_as_before():
+    rows = as_rows(np.vstack([blobs(500)[0], [[90.0, 90]]]))
+    options = Options(n_clusters=4, method="agglomerative", remove_outliers=True)
+    narrow = cluster_summary(Summary.of_rows(rows), Space(np.ones(2)), options, 10**9)
+    labels = narrow.widened(5).label(as_rows(np.pad(rows, ((0, 0), (0, 3)))), Space(np.ones(5)))
+    assert labels[-1] == -1
+    assert np.array_equal(labels, narrow.label(rows, Space(np.ones(2))))

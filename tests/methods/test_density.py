@@ -184,7 +184,7 @@ def test_a_coarse_summary_is_refused_and_the_budget_named_will_do(width, eps, op
     with pytest.raises(OptionError, match="too coarse") as raised:
         Birch(**{"method": method, **options}, eps=eps, max_entries=300).fit(rows)
     assert ("--threshold" in str(raised.value)) == ("threshold" in options)
-    budget = int(re.search(r"--max-entries (\d+)", str(raised.value))[1])
+    budget = int(re.search(r"max_entries=(\d+)", str(raised.value))[1])
     found = Birch(method=method, eps=eps, max_entries=budget).fit_predict(rows)
     assert agreement(found, DBSCAN(eps).fit_predict(rows)) > 0.95
 
@@ -198,7 +198,7 @@ def test_the_memory_named_will_do_after_condensing():
             model.recluster(memory=f"{megabytes}MB")
         if "too little" not in str(raised.value):
             break
-    budget, memory = re.search(r"entries (\d+) --memory (\w+)", str(raised.value)).groups()
+    budget, memory = re.search(r'entries=(\d+) and memory="(\w+)"', str(raised.value)).groups()
     again = streamclust.fit(rows, method="dbscan", eps=0.02, max_entries=budget, memory=memory)
     assert not any("condensed" in warning for warning in again.warnings)
     assert again.weights.tolist() == model.weights.tolist()
