@@ -100,7 +100,7 @@ def test_inspect_shows_the_choices_without_fitting():
     ("command", "cause"),
     [
         ("fit a.parquet", "-k"),
-        ("fit a.parquet -k many", "--n-clusters"),
+        ("fit a.parquet -k many", "-k is"),
         ("fit none.parquet -k 2", "none.parquet"),
         ("fit a.parquet -k 2 -c a,bb", "Did you mean 'b'"),
         ("fit a.parquet -k 2 -o a.parquet", "is an input"),

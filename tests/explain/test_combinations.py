@@ -22,7 +22,7 @@ def run(*arguments):
 
 def test_a_method_s_note_lasts_only_as_long_as_its_clusters():
     def sizes(model):
-        return [note for note in model.notes if "--min-cluster-size" in note]
+        return [note for note in model.notes if "min_cluster_size" in note]
 
     model = streamclust.fit(blobs(3000)[0], method="hdbscan", max_entries=200)
     assert len(sizes(model)) == 1
