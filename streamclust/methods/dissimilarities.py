@@ -1,4 +1,4 @@
-"""The gate for a user's own dissimilarity matrix. Cost: one reading of it, on all cores."""
+"""Check a user's own dissimilarity matrix. Cost: one reading of it, on all cores."""
 
 from typing import NoReturn
 
@@ -10,7 +10,7 @@ from streamclust.errors import InputError
 from streamclust.kernels.jit import inline, kernel
 from streamclust.kernels.threads import run_ranges, threads_for
 
-_TILE = 256
+_TILE = 256  # rows and columns, so that a tile and its mirror image stay in the cache
 # Matrices made from dot products are symmetric, and zero on the diagonal, only up to rounding.
 _ROUNDING = 1e-5  # as a share of a typical value
 
@@ -25,10 +25,10 @@ def as_dissimilarities(matrix: ArrayLike) -> Rows:
     n_threads = threads_for(8 * values.size)
     findings = np.zeros((n_threads, 2))
 
-    def survey(thread: int, _: int) -> None:
-        _survey(values, thread, n_threads, findings[thread])
+    def check(thread: int, _: int) -> None:
+        _check_tiles(values, thread, n_threads, findings[thread])
 
-    run_ranges(survey, range(n_threads + 1))
+    run_ranges(check, range(n_threads + 1))
     n_bad, asymmetry = findings.max(axis=0)
     if n_bad:
         _refuse_values(values)
@@ -97,12 +97,12 @@ def _refuse_values(values: Rows) -> NoReturn:
 
 
 @kernel
-def _survey(values: Rows, first_band: int, band_step: int, findings: Rows) -> None:
+def _check_tiles(values: Rows, first_band: int, band_step: int, findings: Rows) -> None:
     """Off the diagonal: the count of bad values, and the largest asymmetry."""
     for top in range(first_band * _TILE, len(values), band_step * _TILE):
         for left in range(top, len(values), _TILE):
             if not _is_sound(values, top, left):
-                _survey_flaws(values, top, left, findings)
+                _count_flaws(values, top, left, findings)
 
 
 @inline
@@ -111,15 +111,15 @@ def _is_sound(values: Rows, top: int, left: int) -> bool:
     sound = True
     for row in range(top, min(top + _TILE, len(values))):
         own, mirrored = values[row][left : left + _TILE], values[left:]
-        for place in range(len(own)):
-            value = own[place]
-            sound &= (value == mirrored[place, np.uintp(row)]) & (value >= 0)
+        for index in range(len(own)):
+            value = own[index]
+            sound &= (value == mirrored[index, np.uintp(row)]) & (value >= 0)
             sound &= value <= LARGEST_VALUE
     return sound
 
 
 @inline
-def _survey_flaws(values: Rows, top: int, left: int, findings: Rows) -> None:
+def _count_flaws(values: Rows, top: int, left: int, findings: Rows) -> None:
     for row in range(top, min(top + _TILE, len(values))):
         for column in range(max(left, row + 1), min(left + _TILE, len(values))):
             value, mirrored = values[row, column], values[column, row]

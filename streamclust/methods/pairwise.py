@@ -16,7 +16,7 @@ from streamclust.kernels.threads import run_ranges, threads_for
 from streamclust.kernels.vectors import CHUNK, chunk_of, load, store
 from streamclust.methods.panels import PANEL, add_gap, as_panels
 
-_TILE_ROWS = 4
+_TILE_ROWS = 4  # their sums fill the registers
 _STRIP_ROWS = 64  # the fewest rows in a kernel call
 _STRIP_VALUES = 1 << 18  # what a call reads and writes, where that allows more rows
 _CACHED_VALUES = 1 << 14  # of the other points, at a time
@@ -100,12 +100,12 @@ def scaled_about_middle(points: Rows, scale: Floats) -> Floats:
 
 
 def _origin_for(points: Rows, scale: Floats) -> Floats | None:
-    """A place about which scaling loses no precision. None if there is nothing to scale."""
+    """A point about which scaling loses no precision. None if there is nothing to scale."""
     return None if (scale == 1).all() else middle_of(points)
 
 
 def middle_of(points: Rows) -> Floats:
-    """A place amid the points, which a few outliers do not move."""
+    """A point amid the points, which a few outliers do not move."""
     sample = np.sort(points[:: 1 + len(points) // 15], axis=0)
     return np.array(sample[len(sample) // 2], np.float64)
 
@@ -142,20 +142,20 @@ def _fill(rows: Floats, panels: Floats, formula: int, out: Rows, first: int) -> 
 def _fill_band(
     rows: Floats, panels: Floats, formula: int, sums: Floats, out: Rows, first: int
 ) -> None:
-    n_places = min(len(panels) * PANEL, out.shape[1] - first)
-    for place in range(0, n_places, 2 * CHUNK):
-        half = panels[place // PANEL][place % PANEL :]
-        _sum_tile(rows, half, formula != _GAPS, sums, place)
+    n_slots = min(len(panels) * PANEL, out.shape[1] - first)
+    for slot in range(0, n_slots, 2 * CHUNK):
+        half = panels[slot // PANEL][slot % PANEL :]
+        _sum_tile(rows, half, formula != _GAPS, sums, slot)
     factor = 0.5 if formula == _HALF_OF_SQUARES else 1.0
     for row in range(min(_TILE_ROWS, len(rows))):
-        source, target = sums[row], out[row][first : first + n_places]
-        for place in range(len(target)):
-            value = source[place]
-            target[place] = np.sqrt(value) if formula == _ROOT_OF_SQUARES else value * factor
+        source, target = sums[row], out[row][first : first + n_slots]
+        for slot in range(len(target)):
+            value = source[slot]
+            target[slot] = np.sqrt(value) if formula == _ROOT_OF_SQUARES else value * factor
 
 
 @inline
-def _sum_tile(rows: Floats, panel: Floats, squaring: bool, sums: Floats, place: int) -> None:
+def _sum_tile(rows: Floats, panel: Floats, squaring: bool, sums: Floats, slot: int) -> None:
     """Sum the gaps from the first four rows to half a panel. Missing rows repeat the last."""
     last = len(rows) - 1
     first, second = rows[0], rows[min(1, last)]
@@ -171,16 +171,16 @@ def _sum_tile(rows: Floats, panel: Floats, squaring: bool, sums: Floats, place: 
         f = add_gap(f, high - third[column], squaring)
         g = add_gap(g, low - fourth[column], squaring)
         h = add_gap(h, high - fourth[column], squaring)
-    _store_pair(sums[0], place, a, b)
-    _store_pair(sums[1], place, c, d)
-    _store_pair(sums[2], place, e, f)
-    _store_pair(sums[3], place, g, h)
+    _store_pair(sums[0], slot, a, b)
+    _store_pair(sums[1], slot, c, d)
+    _store_pair(sums[2], slot, e, f)
+    _store_pair(sums[3], slot, g, h)
 
 
 @inline
-def _store_pair(row: Floats, place: int, low: Any, high: Any) -> None:
-    store(row, place, low)
-    store(row, place + CHUNK, high)
+def _store_pair(row: Floats, slot: int, low: Any, high: Any) -> None:
+    store(row, slot, low)
+    store(row, slot + CHUNK, high)
 
 
 @kernel

@@ -1,6 +1,6 @@
 """Points in *panels*, the layout in which distances to many of them are summed side by side.
 
-A panel is one row of an array, and holds `PANEL` points, column by column. A place that holds no
+A panel is one row of an array, and holds `PANEL` points, column by column. A slot that holds no
 point is infinitely far from all.
 """
 
@@ -28,21 +28,21 @@ def as_panels(points: Floats) -> Floats:
 
 
 @inline
-def whole_panels(n_places: int) -> int:
-    """The places in the fewest panels that hold so many."""
-    return -(-n_places // PANEL) * PANEL
+def whole_panels(n_slots: int) -> int:
+    """The slots in the fewest panels that hold so many."""
+    return -(-n_slots // PANEL) * PANEL
 
 
 @inline
-def read_point(panels: Floats, place: int, point: Floats) -> None:
+def read_point(panels: Floats, slot: int, point: Floats) -> None:
     for column in range(len(point)):
-        point[column] = panels[place // PANEL, column * PANEL + place % PANEL]
+        point[column] = panels[slot // PANEL, column * PANEL + slot % PANEL]
 
 
 @inline
-def write_point(panels: Floats, place: int, point: Floats) -> None:
+def write_point(panels: Floats, slot: int, point: Floats) -> None:
     for column in range(len(point)):
-        panels[place // PANEL, column * PANEL + place % PANEL] = point[column]
+        panels[slot // PANEL, column * PANEL + slot % PANEL] = point[column]
 
 
 @inline
@@ -53,8 +53,8 @@ def copy_point(panels: Floats, source: int, target: int) -> None:
 
 
 @inline
-def erase_point(panels: Floats, place: int) -> None:
-    panels[place // PANEL, place % PANEL] = np.inf
+def erase_point(panels: Floats, slot: int) -> None:
+    panels[slot // PANEL, slot % PANEL] = np.inf
 
 
 @inline

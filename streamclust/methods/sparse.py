@@ -27,12 +27,12 @@ from streamclust.options.engine import OUTLIER_FACTOR
 
 _FEWEST_ROWS, _MEAN_ENTRIES = 10, 2  # a neighbourhood holds the greater of these weights
 _NEIGHBOURS = 64  # the entries that are looked at
-_STRIP_VALUES = 1 << 18
+_STRIP_VALUES = 1 << 18  # distances that are held at once
 _ENTRY_RADII = 3.0  # a dense entry reaches at least this far
 _NEIGHBOURHOODS = 1.5  # and this many times its own neighbourhood
-_CLUSTER_RADII = 2.0
+_CLUSTER_RADII = 2.0  # the BIRCH paper's limit for an outlier
 _RIM = 3.0  # times the limit: a wider neighbourhood is noise, however near a cluster
-_WIDENINGS = 4
+_WIDENINGS = 4  # rounds of taking back the rims
 
 
 class Sparsity(NamedTuple):

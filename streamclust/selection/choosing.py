@@ -38,7 +38,7 @@ _AT_ONCE = 32  # partitions that are scored together
 _SMALL_CLUSTER, _CLEAR = 50, 0.5  # rows; and the silhouette that such clusters need to count
 # With fewer entries or rows in a cluster, the scores would reward chance.
 _ENTRIES_PER_CLUSTER, _ROWS_PER_CLUSTER = 3, 10
-_FEW_VALUES = 32
+_FEW_VALUES = 32  # distinct rows, each of which may be a cluster
 
 
 def with_k_chosen(

@@ -19,7 +19,7 @@ from streamclust.methods.pairwise import pairwise_distances
 from streamclust.selection.choice import Scores
 from streamclust.selection.silhouette import mean_distance_factor, row_weight, silhouettes
 
-_STRIP_VALUES = 1 << 19
+_STRIP_VALUES = 1 << 19  # distances that are held at once
 
 
 def score(summary: Summary, space: Space, partitions: Sequence[Ints]) -> list[Scores]:

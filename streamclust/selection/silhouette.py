@@ -18,9 +18,9 @@ from streamclust.kernels.threads import run_split
 from streamclust.kernels.vectors import CHUNK, fma, load, store
 from streamclust.methods.pairwise import pairwise_distances
 
-_MOST_EXACT = 30_000  # entries
+_MOST_EXACT = 30_000  # entries; the time grows with their square
 _PROBES = 2048  # the entries whose silhouettes are averaged, where the result is an estimate anyway
-_STRIP_VALUES = 1 << 19
+_STRIP_VALUES = 1 << 19  # distances that are held at once
 
 
 def silhouettes(summary: Summary, space: Space, partitions: Sequence[Ints]) -> tuple[Floats, bool]:
@@ -35,9 +35,9 @@ def silhouettes(summary: Summary, space: Space, partitions: Sequence[Ints]) -> t
     widths = np.empty((len(labels), len(probes)))
 
     def measure(distances: Floats, part: slice, start: int, stop: int) -> None:
-        for place in range(start, stop):
-            own, out = labels[place], widths[place, part]
-            _measure(distances, summary.weights, own, sizes[place], probes[part], unit, out)
+        for index in range(start, stop):
+            own, out = labels[index], widths[index, part]
+            _measure(distances, summary.weights, own, sizes[index], probes[part], unit, out)
 
     step = CHUNK * max(2, _STRIP_VALUES // (CHUNK * summary.size))
     for first in range(0, len(probes), step):
@@ -132,5 +132,5 @@ def _measure(
 def _add_up(distances: Floats, weights: Floats, labels: Ints, sums: Floats) -> None:
     for entry in range(len(labels)):
         row, own, weight = distances[entry], sums[labels[entry]], weights[entry]
-        for place in range(0, len(row), CHUNK):
-            store(own, place, fma(load(row, place), weight, load(own, place)))
+        for index in range(0, len(row), CHUNK):
+            store(own, index, fma(load(row, index), weight, load(own, index)))

@@ -11,9 +11,9 @@ def scan_of(*shards, lengths=None):
     """Each shard is a list of blocks. Jobs and states are pickled, as they are on a cluster."""
 
     def state_of(job, blocks):
-        job = pickle.loads(pickle.dumps(job))
+        job = pickle.loads(pickle.dumps(job, pickle.HIGHEST_PROTOCOL))
         state = functools.reduce(job.update, blocks, job.start(Shard(None, ExitStack())))
-        return pickle.loads(pickle.dumps(job.close(state)))
+        return pickle.loads(pickle.dumps(job.close(state), pickle.HIGHEST_PROTOCOL))
 
     def scan(job):
         state = state_of(job, shards[0])

@@ -3,7 +3,7 @@
 An entry's mean holds its share of each category, so a cluster's modes and its cost follow exactly
 from its entries. Lloyd's iteration alone stalls early, since a mode moves only when another value
 overtakes it. So it starts from k-means on the indicators, which has no such steps, and then tries
-one centre at a time in another place. A Lloyd step costs m k d, for d indicators and numbers.
+one centre at a time elsewhere. A Lloyd step costs m k d, for d indicators and numbers.
 """
 
 import numpy as np
@@ -20,11 +20,11 @@ from streamclust.methods.method import Method
 from streamclust.options import Options
 from streamclust.options.engine import MATCHING
 
-_MOST_SWAPS = 400
+_MOST_SWAPS = 400  # bounds the time, however long swaps go on gaining
 _LEAST_PATIENCE, _MOST_PATIENCE = 6, 60  # failed swaps in a row; two more for each cluster
-_PROJECTED_VALUES = 1 << 17  # at a time
+_PROJECTED_VALUES = 1 << 17  # at a time, which bounds the memory
 _TOLERANCE = 3e-4  # the share of the cost that a step of a trial must gain
-_ANY_GAIN = 1e-12
+_ANY_GAIN = 1e-12  # a smaller share of the cost is rounding
 
 
 def cluster(summary: Summary, space: Space, options: Options) -> Clustering:

@@ -33,7 +33,7 @@ def breathe(state: Lloyd, summary: Summary, depth: int, rng: np.random.Generator
     return best
 
 
-def breathe_gently(
+def breathe_singly(
     state: Lloyd, summary: Summary, least_share: float, rng: np.random.Generator
 ) -> Lloyd:
     """Move one centre at a time, while each move gains `least_share` of the cost."""
@@ -94,11 +94,11 @@ def _most_useful(state: Lloyd, count: int) -> Flags:
 
 @kernel
 def _draw_in_each(
-    labels: Ints, weights: Floats, squared: Floats, lots: Floats, drawn: Ints
+    labels: Ints, weights: Floats, squared: Floats, targets: Floats, drawn: Ints
 ) -> None:
-    """In each cluster, the point at which the running cost passes the cluster's lot."""
+    """In each cluster, the point at which the running cost passes the cluster's target."""
     for point in range(len(labels)):
         own = np.uintp(labels[point])
-        if lots[own] >= 0:
+        if targets[own] >= 0:
             drawn[own] = point
-        lots[own] -= weights[point] * squared[point]
+        targets[own] -= weights[point] * squared[point]

@@ -16,7 +16,7 @@ from streamclust.core.space import Space
 from streamclust.core.summary import Summary
 from streamclust.kernels.groups import group_by, pool
 from streamclust.kernels.nearest import nearest_and_squared
-from streamclust.methods.centroids.breathing import breathe, breathe_gently
+from streamclust.methods.centroids.breathing import breathe, breathe_singly
 from streamclust.methods.centroids.lloyd import Lloyd
 from streamclust.methods.centroids.seeding import (
     SEEDING_OPTIONS,
@@ -29,8 +29,8 @@ from streamclust.methods.means import describe_means
 from streamclust.methods.method import METRICS_WITH_MEANS, Method, Scan, until_converged
 from streamclust.options import Options
 
-_DEPTH = 5
-_FEWEST_COARSE, _COARSE_PER_CLUSTER = 512, 10  # entries
+_DEPTH = 5  # the centres that a breath adds and removes, as in Fritzke's paper
+_FEWEST_COARSE, _COARSE_PER_CLUSTER = 512, 10  # the entries of the coarser copy
 
 
 def cluster(summary: Summary, space: Space, options: Options) -> Clustering:
@@ -70,7 +70,7 @@ def improve(
 ) -> Clustering:
     """Move one centre at a time, while each move gains `least_share` of the cost."""
     state = Lloyd(summary.means, summary.weights, space, clustering.centers.copy())
-    state = breathe_gently(state, summary, least_share, np.random.default_rng(options.random_state))
+    state = breathe_singly(state, summary, least_share, np.random.default_rng(options.random_state))
     return describe_nearest(summary, space, state.run(0.0).centers)
 
 

@@ -25,7 +25,7 @@ from streamclust.kernels.vectors import (
     store_whole,
 )
 
-_MOST_STEPS = 1000
+_MOST_STEPS = 1000  # in case rounding makes the iteration cycle
 
 
 class Lloyd:
@@ -214,8 +214,8 @@ def _accept(
     squared: Floats,
     stale: Flags,
 ) -> None:
-    for place in range(len(ids)):
-        point, offered = ids[place], choices[max(found[place], 0)]
+    for index in range(len(ids)):
+        point, offered = ids[index], choices[max(found[index], 0)]
         held = labels[point]
         if offered != held or squared[point] == np.inf:
             distance = squared_distance(points[point], centers[offered], scale)

@@ -15,7 +15,7 @@ from streamclust.options import Options
 from streamclust.options.candidates import Candidates
 
 SEEDING_OPTIONS = ("init", "linkage")
-_DRAWN_ONE_BY_ONE = 256
+_DRAWN_ONE_BY_ONE = 256  # centres; each costs a reading of all entries
 
 
 def starting_centers(
@@ -104,14 +104,14 @@ def draw_several(odds: Floats, count: int, rng: np.random.Generator) -> Ints:
 
 @kernel
 def _draw_next(
-    points: Floats, weights: Floats, seed: Floats, scale: Floats, squared: Floats, lot: float
+    points: Floats, weights: Floats, seed: Floats, scale: Floats, squared: Floats, uniform: float
 ) -> int:
-    """Lower `squared` by one more seed, and draw a point by its cost. `lot` is uniform."""
+    """Lower `squared` by one more seed, and draw a point by its cost. `uniform` is in [0, 1)."""
     cost = 0.0
     for point in range(len(points)):
         squared[point] = min(squared[point], squared_distance(points[point], seed, scale))
         cost += weights[point] * squared[point]
-    left = lot * cost
+    left = uniform * cost
     for point in range(len(points)):
         left -= weights[point] * squared[point]
         if left < 0:

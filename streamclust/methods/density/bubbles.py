@@ -142,11 +142,11 @@ def _find_cores(
         # Its own rows fill a ball, whose radius is the paper's extent.
         weight, extent = bubbles.weights[entry], np.sqrt(2) * bubbles.radii[entry]
         itself, high = min(weight, 1.0), extent
-        for place in range(near.shape[1]):
-            other = near[row, place]
-            if distances[row, place] < np.inf and other != entry:
+        for index in range(near.shape[1]):
+            other = near[row, index]
+            if distances[row, index] < np.inf and other != entry:
                 squared = bubbles.radii[entry] ** 2 + bubbles.radii[other] ** 2
-                middle = np.sqrt(distances[row, place] ** 2 + squared * max(0.0, 1 - 1 / power))
+                middle = np.sqrt(distances[row, index] ** 2 + squared * max(0.0, 1 - 1 / power))
                 half = np.sqrt(3 * squared / power)
                 ranges[count, _START], ranges[count, _END] = max(middle - half, 0.0), middle + half
                 ranges[count, _WEIGHT] = bubbles.weights[other]
@@ -176,8 +176,8 @@ def _narrow(
     Return the weight of those below, that of the others within `radius`, and how many are left.
     """
     whole, part, n_left = 0.0, 0.0, 0
-    for place in range(count):
-        start, end, weight = ranges[place, _START], ranges[place, _END], ranges[place, _WEIGHT]
+    for index in range(count):
+        start, end, weight = ranges[index, _START], ranges[index, _END], ranges[index, _WEIGHT]
         if end <= low:
             whole += weight
         elif start <= high:

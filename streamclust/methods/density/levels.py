@@ -53,7 +53,7 @@ class Levels(NamedTuple):
         )
 
     def describe(self, labels: Ints, summary: Summary, space: Space) -> Clustering:
-        """A new row joins its nearest entry, unless it is much lonelier than that entry's rows."""
+        """A new row joins its nearest entry, unless it is far more isolated than its rows."""
         links = np.full(len(labels), self.edges.heights.max(initial=0))
         np.minimum.at(links, self.edges.pairs, self.edges.heights[:, None])
         reaches = np.maximum.reduce([2 * self.cores, 0.75 * links, self.spans])

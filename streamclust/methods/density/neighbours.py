@@ -93,8 +93,8 @@ def _select(matrix: Floats, rows: Ints, least: Floats, columns: Ints) -> None:
 @kernel
 def _keep_least(matrix: Floats, rows: Ints, least: Floats, columns: Ints) -> None:
     """Each row of `least` is a heap with its greatest value on top, and starts as infinities."""
-    for place in range(len(rows)):
-        values, heap, own_columns = matrix[rows[place]], least[place], columns[place]
+    for index in range(len(rows)):
+        values, heap, own_columns = matrix[rows[index]], least[index], columns[index]
         top = heap[0]
         for column in range(len(values)):
             if values[column] < top:
@@ -104,11 +104,11 @@ def _keep_least(matrix: Floats, rows: Ints, least: Floats, columns: Ints) -> Non
 
 @inline
 def _replace_top(heap: Floats, columns: Ints, value: float, column: int) -> None:
-    place, child = 0, 1
+    index, child = 0, 1
     while child < len(heap):
         child += heap[min(child + 1, len(heap) - 1)] > heap[child]
         if heap[child] <= value:
             break
-        heap[place], columns[place] = heap[child], columns[child]
-        place, child = child, 2 * child + 1
-    heap[place], columns[place] = value, column
+        heap[index], columns[index] = heap[child], columns[child]
+        index, child = child, 2 * child + 1
+    heap[index], columns[index] = value, column

@@ -83,17 +83,19 @@ def _cut(levels: Levels, eps: float) -> Ints:
 def _in_valleys(
     levels: Levels, weights: Floats, min_samples: float, min_cluster_size: float
 ) -> Ints:
-    """An entry of copies takes two places in the plot: for its first row, and for the others."""
+    """An entry of copies takes two positions in the plot: for its first row, and for the others."""
     ordering = levels.ordering
     firsts = np.minimum(weights[ordering], 1)
     widths = np.column_stack([firsts, weights[ordering] - firsts])
     plot = np.column_stack([np.append(np.inf, levels.edges.heights), levels.cores[ordering]])
     is_used = widths > 0
-    places = np.empty_like(ordering)  # by entry: its first in the plot
-    places[ordering] = np.cumsum(is_used.sum(axis=1)) - is_used.sum(axis=1)
-    sources = np.column_stack([np.append(-1, places[levels.edges.pairs[:, 0]]), places[ordering]])
+    positions = np.empty_like(ordering)  # by entry: its first in the plot
+    positions[ordering] = np.cumsum(is_used.sum(axis=1)) - is_used.sum(axis=1)
+    sources = np.column_stack(
+        [np.append(-1, positions[levels.edges.pairs[:, 0]]), positions[ordering]]
+    )
     found = valleys(plot[is_used], widths[is_used], sources[is_used], min_samples, min_cluster_size)
-    labels: Ints = found[places + (weights > 1)]
+    labels: Ints = found[positions + (weights > 1)]
     return labels
 
 

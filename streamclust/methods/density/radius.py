@@ -61,7 +61,7 @@ def dense_groups(
     longest = eps * (1 + 1e-9) + 2 * radius
     pairs, lengths = bubbles.spanned(dense, np.zeros(summary.size), longest=longest)
     lengths[lengths >= longest] = np.inf
-    # From here on, a core entry is named by its place in `dense`.
+    # From here on, a core entry is named by its position in `dense`.
     links = dense.searchsorted(pairs)
     labels = _components(links, lengths <= eps)
     if radius == 0:

@@ -8,6 +8,7 @@ import numpy as np
 
 from streamclust.arrays import Floats, Ints
 from streamclust.errors import OptionError
+from streamclust.messages.message import Message
 from streamclust.methods.density.levels import Levels
 from streamclust.methods.hierarchy.dendrogram import Merges, node_tops, subtree_sums
 
@@ -32,8 +33,11 @@ def most_stable(levels: Levels, weights: Floats, min_cluster_size: float) -> Int
     is_fork = heavy[children[:, 0]] & heavy[children[:, 1]]
     if not is_fork.any():
         raise OptionError(
-            f"Found no cluster: the rows never part into two dense groups of {min_cluster_size:,g} "
-            "or more. Lower --min-cluster-size or --min-samples, unless they are all one group."
+            Message(
+                "Found no cluster: the rows never part into two dense groups of {size:,g} or more. "
+                "Lower {--min-cluster-size} or {--min-samples}, unless they are all one group.",
+                size=min_cluster_size,
+            )
         )
 
     owners, forks = node_tops(linkage, is_fork), np.flatnonzero(is_fork)

@@ -18,13 +18,13 @@ _BITS = 36  # of a height that count
 class _Descent:
     start: int
     end: int
-    ridge: float = 0.0  # the highest place since
+    ridge: float = 0.0  # the greatest height since
 
 
 def valleys(
     plot: Floats, widths: Floats, sources: Ints, min_samples: float, min_cluster_size: float
 ) -> Ints:
-    """A label for each place, or -1. It holds `widths` rows, and was reached from `sources`."""
+    """A label for each position, or -1. It holds `widths` rows, and was reached from `sources`."""
     heights = _rounded(np.append(plot, np.inf))
     running = np.concatenate([[0], np.cumsum(widths)])
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -69,12 +69,12 @@ def _rounded(heights: Floats) -> Floats:
 def _end_of_slope(start: int, steep: Flags, contrary: Flags, widths: Floats, most: float) -> int:
     """A slope ends where it turns, or goes on gently for more than `most` rows."""
     end, gentle = start, 0.0
-    for place in range(start, len(steep)):
-        if steep[place]:
-            end, gentle = place, 0.0
+    for position in range(start, len(steep)):
+        if steep[position]:
+            end, gentle = position, 0.0
             continue
-        gentle += widths[place]
-        if contrary[place] or gentle > most:
+        gentle += widths[position]
+        if contrary[position] or gentle > most:
             break
     return end
 
@@ -82,7 +82,7 @@ def _end_of_slope(start: int, steep: Flags, contrary: Flags, widths: Floats, mos
 def _trimmed(
     heights: Floats, sources: Ints, descent: _Descent, rise_start: int, last: int
 ) -> tuple[int, int]:
-    """A valley's first and last places, with its higher side cut down to the lower one."""
+    """A valley's first and last positions, with its higher side cut down to the lower one."""
     first = descent.start
     left, right = heights[first], heights[last + 1]
     if left * _STEEP >= right:
@@ -91,7 +91,7 @@ def _trimmed(
     elif right * _STEEP >= left:
         while last > rise_start and heights[last - 1] > left:
             last -= 1
-    # A last place that was reached from outside the valley is not part of it.
+    # A last position that was reached from outside the valley is not part of it.
     while last >= rise_start and heights[last] >= heights[first] and sources[last] < first:
         last -= 1
     return first, last

@@ -1,6 +1,6 @@
 """The points that are still outside a spanning tree, in cells of neighbours with a box round each.
 
-A cell has `room` consecutive places. Its points keep their order of rank, which settles ties.
+A cell has `room` consecutive slots. Its points keep their order of rank, which settles ties.
 """
 
 import math
@@ -22,29 +22,27 @@ from streamclust.methods.panels import (
     whole_panels,
 )
 
-# Small cells pay only where there are many of them, and a box in few columns rules out most.
-_FEW_COLUMNS, _MANY_POINTS = 4, 2048
-_SMALL_CELL, _LARGE_CELL = 8, 32  # panels, at the least
+_FEWEST_PANELS = 8  # in a cell, so that its box is cheap to test beside its points
 _SAMPLE = 64  # points that choose the column by which a box is halved
 
 
 class Cells(NamedTuple):
     room: int
-    # By place:
+    # By slot:
     panels: Floats
     ids: Ints
     ranks: Ints
     pads: Floats
     cores: Floats
-    gaps: Floats  # to the tree; infinite for a vacant place
+    gaps: Floats  # to the tree; infinite for a vacant slot
     sources: Floats  # the turn at which the other end of the gap joined
     # By cell:
     lows: Floats  # (d, cells)
     highs: Floats  # (d, cells)
     largest_pads: Floats
     counts: Ints  # of its points
-    extents: Ints  # the places in use, some of them vacant
-    nearest: Ints  # the first place with the least gap
+    extents: Ints  # the slots in use, some of them vacant
+    nearest: Ints  # the first slot with the least gap
     least_gaps: Floats
     widest_gaps: Floats
 
@@ -52,24 +50,23 @@ class Cells(NamedTuple):
     def of(cls, points: Floats, members: Ints, pads: Floats, cores: Floats, gap: float) -> "Cells":
         """`members` are ids, in order of rank. All have the same finite `gap` at first."""
         count = len(members)
-        can_prune = points.shape[1] <= _FEW_COLUMNS and count > _MANY_POINTS
-        room = PANEL * max(_SMALL_CELL if can_prune else _LARGE_CELL, math.isqrt(count) // PANEL)
+        room = PANEL * max(_FEWEST_PANELS, math.isqrt(count) // PANEL)
         ranks = np.concatenate(_halved(points, members, np.arange(count), room))
         ids, starts = members[ranks], np.arange(0, count, room)
         own, counts = points[ids], np.minimum(count - starts, room)
 
-        def by_place(values: NDArray[Any], filling: float = 0) -> NDArray[Any]:
+        def by_slot(values: NDArray[Any], filling: float = 0) -> NDArray[Any]:
             return np.concatenate([values, np.full(-count % PANEL, filling, values.dtype)])
 
         return cls(
             room=room,
             panels=as_panels(own),
-            ids=by_place(ids),
-            ranks=by_place(ranks),
-            pads=by_place(pads[ids]),
-            cores=by_place(cores[ids]),
-            gaps=by_place(np.full(count, gap), np.inf),
-            sources=by_place(np.zeros(count)),
+            ids=by_slot(ids),
+            ranks=by_slot(ranks),
+            pads=by_slot(pads[ids]),
+            cores=by_slot(cores[ids]),
+            gaps=by_slot(np.full(count, gap), np.inf),
+            sources=by_slot(np.zeros(count)),
             lows=np.column_stack([own[start : start + room].min(axis=0) for start in starts]),
             highs=np.column_stack([own[start : start + room].max(axis=0) for start in starts]),
             largest_pads=np.maximum.reduceat(pads[ids], starts),
@@ -133,11 +130,11 @@ def box_gaps(cells: Cells, point: Floats, squaring: bool, sums: Floats) -> None:
 
 
 @inline
-def remove(cells: Cells, place: int) -> None:
-    """Once a panel's worth of places is vacant, the cell's points move up over them."""
-    cell = place // cells.room
-    erase_point(cells.panels, place)
-    cells.gaps[place] = np.inf
+def remove(cells: Cells, slot: int) -> None:
+    """Once a panel's worth of slots is vacant, the cell's points move up over them."""
+    cell = slot // cells.room
+    erase_point(cells.panels, slot)
+    cells.gaps[slot] = np.inf
     cells.counts[cell] -= 1
     if cells.counts[cell] % PANEL:
         return

@@ -29,7 +29,7 @@ from streamclust.options import Options
 from streamclust.options.engine import METRICS
 
 _TIE = 1e-11  # gains that differ by less than this share of the diameter are equal
-_WORN = 1e-3  # a sum that subtraction has brought to this share of itself is added up anew
+_CANCELLED = 1e-3  # a sum that subtraction has brought to this share of itself is added up anew
 
 
 def diana(D: ArrayLike) -> Floats:
@@ -79,12 +79,12 @@ def _divide(distances: Floats, weights: Floats) -> Floats:
         clusters=np.zeros(count, np.int64),
     )
 
-    def surveyed(members: Ints) -> Ints:
+    def measured(members: Ints) -> Ints:
         members.sort()
-        run_split(partial(_survey, items, members), len(members), 16 * len(members))
+        run_split(partial(_measure_range, items, members), len(members), 16 * len(members))
         return members
 
-    splits, waiting = Merges.empty(count), [surveyed(np.arange(count))]
+    splits, waiting = Merges.empty(count), [measured(np.arange(count))]
     for row in reversed(range(count - 1)):  # so that a cluster's row follows those of its parts
         members = waiting.pop()
         splits.heights[row] = diameter = _diameter(items, members)
@@ -93,12 +93,12 @@ def _divide(distances: Floats, weights: Floats) -> Floats:
         if n_left > 1:
             waiting.append(members[:n_left])
         if len(members) - n_left > 1:
-            waiting.append(surveyed(members[n_left:]))
+            waiting.append(measured(members[n_left:]))
     return splits.by_height().as_linkage()
 
 
 @kernel
-def _survey(items: _Items, members: Ints, start: int, stop: int) -> None:
+def _measure_range(items: _Items, members: Ints, start: int, stop: int) -> None:
     for item in members[start:stop]:
         _measure(items, item, members)
 
@@ -133,15 +133,15 @@ def _diameter(items: _Items, members: Ints) -> float:
 @kernel
 def _split(items: _Items, members: Ints, own_weight: float, tie: float, number: int) -> int:
     """Move the splinter group to the end of `members`, as cluster `number`. Count those left."""
-    pulls = np.zeros(len(members))  # by place: the sum of weighted distances to the splinter group
+    pulls = np.zeros(len(members))  # by index: the sum of weighted distances to the splinter group
     n_left, splinter_weight = len(members), 0.0
     while n_left > 1:
-        place = _next_to_leave(items, members[:n_left], pulls, splinter_weight, own_weight, tie)
-        if place < 0:
+        index = _next_to_leave(items, members[:n_left], pulls, splinter_weight, own_weight, tie)
+        if index < 0:
             break
-        leaving = members[place]
+        leaving = members[index]
         n_left -= 1
-        for later in range(place, n_left):  # the rest keep their order, which settles ties
+        for later in range(index, n_left):  # the rest keep their order, which settles ties
             members[later], pulls[later] = members[later + 1], pulls[later + 1]
         members[n_left] = leaving
         items.clusters[leaving] = number
@@ -154,7 +154,7 @@ def _split(items: _Items, members: Ints, own_weight: float, tie: float, number: 
 def _next_to_leave(
     items: _Items, rest: Ints, pulls: Floats, splinter_weight: float, own_weight: float, tie: float
 ) -> int:
-    """The place in `rest` of the first member that gains most by leaving; -1 if none gains."""
+    """The index in `rest` of the first member that gains most by leaving; -1 if none gains."""
     rest_weight = 0.0
     for member in rest:
         rest_weight += items.weights[np.uintp(member)]
@@ -162,23 +162,23 @@ def _next_to_leave(
     per_splinter = 1 / splinter_weight if splinter_weight else 0.0
     chosen = -1 if splinter_weight else 0  # someone has to start the splinter group
     best = tie
-    for place in range(len(rest)):
-        gain = items.sums[np.uintp(rest[place])] * per_rest - pulls[place] * per_splinter
+    for index in range(len(rest)):
+        gain = items.sums[np.uintp(rest[index])] * per_rest - pulls[index] * per_splinter
         if gain > best:
-            chosen, best = place, gain + tie
+            chosen, best = index, gain + tie
     return chosen
 
 
 @inline
 def _account_for(items: _Items, leaving: int, rest: Ints, pulls: Floats) -> None:
     distances, weight = items.distances[leaving], items.weights[leaving]
-    for place in range(len(rest)):
-        member = np.uintp(rest[place])
+    for index in range(len(rest)):
+        member = np.uintp(rest[index])
         pull = weight * distances[member]
-        pulls[place] += pull
+        pulls[index] += pull
         items.sums[member] -= pull
-        if items.sums[member] < _WORN * items.fresh_sums[member]:
-            _measure(items, rest[place], rest)
+        if items.sums[member] < _CANCELLED * items.fresh_sums[member]:
+            _measure(items, rest[index], rest)
 
 
 METHOD = Method(

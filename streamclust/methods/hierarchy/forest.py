@@ -29,25 +29,25 @@ from streamclust.methods.panels import (
 
 RULES = ("complete", "average", "weighted", "ward", "centroid", "median")
 _COMPLETE, _AVERAGE, _WEIGHTED, _WARD, _CENTROID, _MEDIAN = range(len(RULES))
-_LEAST_FILLED = 15 / 16  # of the places in use
+_LEAST_FILLED = 15 / 16  # of the slots in use
 
 
 class Forest(NamedTuple):
-    """A cluster is named by its last leaf. It has a *place* among the means, or in the matrix."""
+    """A cluster is named by its last leaf. It has a slot among the means, or in the matrix."""
 
     rule: int  # an index into RULES
     width: int  # of the means; 0 for a matrix
     values: Floats  # panels of means, or the matrix
     weights: Floats  # by cluster; 0 once it is merged away
-    places: Ints  # by cluster
-    names: Ints  # by place: the cluster
-    lightness: Floats  # by place: 1 / weight
-    n_places: Ints  # (1,) those in use, some of them vacant
+    slots: Ints  # by cluster
+    names: Ints  # by slot: the cluster
+    inverse_weights: Floats  # by slot: 1 / weight
+    n_slots: Ints  # (1,) those in use, some of them vacant
     merges: Merges
     recipes: Floats  # by merge: the share of each part, and what to subtract
     n_applied: Ints  # by row of the matrix: the merges that it has caught up with
-    distances: Floats  # scratch, by place
-    weighed: Floats  # scratch, by place
+    distances: Floats  # scratch, by slot
+    weighed: Floats  # scratch, by slot
     scratch: Floats  # (2, at least the width and two chunks)
 
     @classmethod
@@ -68,10 +68,10 @@ class Forest(NamedTuple):
             width=width,
             values=values,
             weights=weights.copy(),
-            places=np.arange(count),
+            slots=np.arange(count),
             names=np.arange(count),
-            lightness=1 / weights,
-            n_places=np.array([count]),
+            inverse_weights=1 / weights,
+            n_slots=np.array([count]),
             merges=Merges.empty(count),
             recipes=np.empty((count, 3)),
             n_applied=np.zeros(count, np.int64),
@@ -83,30 +83,30 @@ class Forest(NamedTuple):
 
 @inline
 def nearest_of(
-    forest: Forest, cluster: int, preferred: int, n_places: int, n_merges: int
+    forest: Forest, cluster: int, preferred: int, n_slots: int, n_merges: int
 ) -> tuple[int, float]:
-    """The nearest cluster in the first `n_places` places, and the distance to it.
+    """The nearest cluster in the first `n_slots` slots, and the distance to it.
 
     Of equals, `preferred` wins, or else the first. Ward's distance is the rise in squared error.
     """
-    place, distances = forest.places[cluster], forest.distances[:n_places]
+    slot, distances = forest.slots[cluster], forest.distances[:n_slots]
     if forest.width:
         mean = forest.scratch[0][: forest.width]
-        read_point(forest.values, place, mean)
-        sum_gaps(mean, forest.values, True, forest.distances[: whole_panels(n_places)])
-        forest.distances[place] = np.inf
+        read_point(forest.values, slot, mean)
+        sum_gaps(mean, forest.values, True, forest.distances[: whole_panels(n_slots)])
+        forest.distances[slot] = np.inf
     else:
         _catch_up(forest, cluster, n_merges)
-        distances = forest.values[cluster][:n_places]
+        distances = forest.values[cluster][:n_slots]
     if forest.rule == _WARD:
-        squared, distances = distances, forest.weighed[:n_places]
-        own = forest.lightness[place]
-        for other in range(n_places):
-            distances[other] = squared[other] / (own + forest.lightness[other])
-    place = first_least(distances, forest.scratch[0])
-    if preferred != cluster and distances[forest.places[preferred]] == distances[place]:
-        return preferred, distances[place]
-    return forest.names[place], distances[place]
+        squared, distances = distances, forest.weighed[:n_slots]
+        own = forest.inverse_weights[slot]
+        for other in range(n_slots):
+            distances[other] = squared[other] / (own + forest.inverse_weights[other])
+    slot = first_least(distances, forest.scratch[0])
+    if preferred != cluster and distances[forest.slots[preferred]] == distances[slot]:
+        return preferred, distances[slot]
+    return forest.names[slot], distances[slot]
 
 
 @inline
@@ -118,10 +118,10 @@ def merge(forest: Forest, first: int, second: int, height: float, n_merges: int)
     recipe[0] = 0.5 if by_halves else forest.weights[gone] / weight
     recipe[1] = 0.5 if by_halves else forest.weights[kept] / weight
     forest.weights[gone], forest.weights[kept] = 0, weight
-    forest.lightness[forest.places[kept]] = 1 / weight
+    forest.inverse_weights[forest.slots[kept]] = 1 / weight
     if forest.width:
-        _merge_means(forest, forest.places[gone], forest.places[kept], recipe[0])
-        if len(forest.weights) - n_merges < _LEAST_FILLED * forest.n_places[0]:
+        _merge_means(forest, forest.slots[gone], forest.slots[kept], recipe[0])
+        if len(forest.weights) - n_merges < _LEAST_FILLED * forest.n_slots[0]:
             _close_ranks(forest)
     else:
         _merge_rows(forest, gone, kept, n_merges)
@@ -140,16 +140,16 @@ def _merge_means(forest: Forest, gone: int, kept: int, share_of_gone: float) -> 
 
 @inline
 def _close_ranks(forest: Forest) -> None:
-    """Move the means up over the vacant places. They keep their order, which settles ties."""
+    """Move the means up over the vacant slots. They keep their order, which settles ties."""
     n_filled = 0
-    for place in range(forest.n_places[0]):
-        cluster = forest.names[place]
+    for slot in range(forest.n_slots[0]):
+        cluster = forest.names[slot]
         if forest.weights[cluster]:
-            copy_point(forest.values, place, n_filled)
-            forest.names[n_filled], forest.places[cluster] = cluster, n_filled
-            forest.lightness[n_filled] = forest.lightness[place]
+            copy_point(forest.values, slot, n_filled)
+            forest.names[n_filled], forest.slots[cluster] = cluster, n_filled
+            forest.inverse_weights[n_filled] = forest.inverse_weights[slot]
             n_filled += 1
-    forest.n_places[0] = n_filled
+    forest.n_slots[0] = n_filled
 
 
 @inline
@@ -159,8 +159,8 @@ def _merge_rows(forest: Forest, gone: int, kept: int, n_merges: int) -> None:
     row, other, recipe = forest.values[kept], forest.values[gone], forest.recipes[n_merges]
     recipe[2] = recipe[0] * recipe[1] * row[gone] if forest.rule >= _WARD else 0
     shares_and_offset = recipe[0], recipe[1], recipe[2]
-    for place in range(len(row)):
-        row[place] = _updated(forest.rule, other[place], row[place], shares_and_offset)
+    for slot in range(len(row)):
+        row[slot] = _updated(forest.rule, other[slot], row[slot], shares_and_offset)
     forest.n_applied[kept] = n_merges + 1
 
 

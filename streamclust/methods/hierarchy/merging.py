@@ -54,7 +54,7 @@ def _follow_chain(
             chain[0] = earliest
             depths[earliest] = length = 1
         tip, previous = chain[length - 1], chain[max(0, length - 2)]
-        nearest, gap = nearest_of(forest, tip, previous, forest.n_places[0], n_merges)
+        nearest, gap = nearest_of(forest, tip, previous, forest.n_slots[0], n_merges)
         if depths[nearest] == 0:
             chain[length] = nearest
             depths[nearest] = length = length + 1
@@ -90,9 +90,7 @@ def _take_turns(
             changed_at[cluster] = changed_at[neighbour] = n_merges
             gaps[min(cluster, neighbour)] = np.inf
             cluster = max(cluster, neighbour)
-        n_places = forest.n_places[0] if n_merges else cluster
-        neighbours[cluster], gaps[cluster] = nearest_of(
-            forest, cluster, cluster, n_places, n_merges
-        )
+        n_slots = forest.n_slots[0] if n_merges else cluster
+        neighbours[cluster], gaps[cluster] = nearest_of(forest, cluster, cluster, n_slots, n_merges)
         looked_at[cluster] = n_merges
     return n_merges

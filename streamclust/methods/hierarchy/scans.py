@@ -35,17 +35,17 @@ def first_least(values: Floats, scratch: Floats) -> int:
         least, starts = lesser(own, least), if_less(own, least, start, starts)
     store(scratch, 0, least)
     store(scratch, CHUNK, starts)
-    value, place = np.inf, 0
+    value, index = np.inf, 0
     for lane in range(CHUNK):
         start = int(scratch[CHUNK + lane])
-        if scratch[lane] < value or (scratch[lane] == value and start < place):
-            value, place = scratch[lane], start
+        if scratch[lane] < value or (scratch[lane] == value and start < index):
+            value, index = scratch[lane], start
     for start in range(n_whole, len(values)):
         if values[start] < value:
-            value, place = values[start], start
-    while values[place] > value:
-        place += 1
-    return place
+            value, index = values[start], start
+    while values[index] > value:
+        index += 1
+    return index
 
 
 @inline

@@ -20,7 +20,7 @@ from streamclust.methods.panels import PANEL, sum_gaps, whole_panels
 
 _ROUNDING = 1 + 1e-15  # a core is some edge's length too, which may have been rounded otherwise
 _MARGIN = 1 - 1e-12  # covers the rounding in the distance to a box
-_LONGEST = 1e308  # an infinite gap marks a vacant place
+_LONGEST = 1e308  # an infinite gap marks a vacant slot
 NOT_HELD = read_only(np.empty((0, 0)))
 NO_OFFSETS = np.empty(0)
 
@@ -61,7 +61,7 @@ def span_matrix(distances: Floats) -> Merges:
 
 
 class _Walk(NamedTuple):
-    """A point's *turn* is its place in the order of joining."""
+    """A point's *turn* is its position in the order of joining."""
 
     points: Floats
     squaring: bool
@@ -72,13 +72,13 @@ class _Walk(NamedTuple):
     unseen: Ints  # the first turn that it may yet have to be measured against
     hopes: Floats  # a lower bound on the gaps that those turns would leave; infinite if none
     hopefuls: Ints  # the turn that set that bound
-    offers: Floats  # scratch, by place in a cell
+    offers: Floats  # scratch, by slot in a cell
     scratch: Floats  # two chunks
 
 
 def _span(points: Floats, squaring: bool, members: Ints, reach: Reach, is_plain: bool) -> Merges:
     if len(reach.distances):
-        points = np.zeros((len(points), 1))  # in one place, so that no cell is passed over
+        points = np.zeros((len(points), 1))  # at one point, so that no cell is passed over
     cells = Cells.of(points, members, reach.pads, reach.cores, min(reach.longest, _LONGEST))
     count, n_cells = len(members), len(cells.counts)
     walk = _Walk(
@@ -93,27 +93,27 @@ def _span(points: Floats, squaring: bool, members: Ints, reach: Reach, is_plain:
         offers=np.empty(cells.room),
         scratch=np.empty(2 * CHUNK),
     )
-    edges, place = Merges.empty(count), int(cells.ranks[:count].argmin())
+    edges, slot = Merges.empty(count), int(cells.ranks[:count].argmin())
     for start, stop in short_runs(count - 1, count * (points.shape[1] + 4)):
-        place = _grow_from_points(walk, cells, place, edges, start, stop)
+        slot = _grow_from_points(walk, cells, slot, edges, start, stop)
     return edges
 
 
 @kernel
 def _grow_from_points(
-    walk: _Walk, cells: Cells, place: int, edges: Merges, start: int, stop: int
+    walk: _Walk, cells: Cells, slot: int, edges: Merges, start: int, stop: int
 ) -> int:
-    """`place` is that of the next point to join, and so is the result."""
+    """`slot` is that of the next point to join, and so is the result."""
     to_boxes = np.empty(len(cells.counts))
     for turn in range(start, stop):
-        walk.order[turn] = cells.ids[place]
-        remove(cells, place)
-        review(cells, place // cells.room, walk.scratch)
+        walk.order[turn] = cells.ids[slot]
+        remove(cells, slot)
+        review(cells, slot // cells.room, walk.scratch)
         _raise_hopes(walk, cells, turn, to_boxes)
-        place = _next_to_join(walk, cells, turn)
-        source = walk.order[int(cells.sources[place])]
-        record(edges, turn, source, cells.ids[place], cells.gaps[place])
-    return place
+        slot = _next_to_join(walk, cells, turn)
+        source = walk.order[int(cells.sources[slot])]
+        record(edges, turn, source, cells.ids[slot], cells.gaps[slot])
+    return slot
 
 
 @inline
@@ -142,16 +142,16 @@ def _shortest_edge(walk: _Walk, joined: int, to_box: float, largest_pad: float) 
 
 @inline
 def _next_to_join(walk: _Walk, cells: Cells, turn: int) -> int:
-    """The place with the least gap, or of equals the one with the lowest rank."""
+    """The slot with the least gap, or of equals the one with the lowest rank."""
     least = cells.least_gaps[first_least(cells.least_gaps, walk.scratch)]
-    place = -1
+    slot = -1
     for cell in range(len(cells.counts)):
         if walk.hopes[cell] <= least:
             _catch_up(walk, cells, cell, turn)
         gap, own = cells.least_gaps[cell], cells.nearest[cell]
-        if gap <= least and (gap < least or place < 0 or cells.ranks[own] < cells.ranks[place]):
-            place, least = own, gap
-    return place
+        if gap <= least and (gap < least or slot < 0 or cells.ranks[own] < cells.ranks[slot]):
+            slot, least = own, gap
+    return slot
 
 
 @inline
@@ -178,12 +178,12 @@ def _may_shorten(walk: _Walk, cells: Cells, cell: int, joined: int) -> bool:
 
 @inline
 def _measure(walk: _Walk, cells: Cells, first: int, joined: int, offers: Floats) -> None:
-    """The edges from a point to the places from `first` on."""
+    """The edges from a point to the slots from `first` on."""
     reach = walk.reach
     sum_gaps(walk.points[joined], cells.panels[first // PANEL :], walk.squaring, offers)
-    if len(reach.distances):  # the sums are then zero, or infinite for a vacant place
-        for place in range(len(offers)):
-            offers[place] += reach.distances[joined, np.uintp(cells.ids[first + place])]
+    if len(reach.distances):  # the sums are then zero, or infinite for a vacant slot
+        for slot in range(len(offers)):
+            offers[slot] += reach.distances[joined, np.uintp(cells.ids[first + slot])]
     if walk.is_plain:
         return
     is_squared = walk.squaring and not len(reach.distances)

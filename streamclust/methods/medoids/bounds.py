@@ -67,7 +67,7 @@ class _Moments:
     """Weighted sums of 1, x and |x|^2 about each median, which give the sum of |x - c|^2 for any c.
 
     For haversine, x is on the flat map that keeps distances and bearings from the median. No two
-    places are nearer on that map than on the globe.
+    points are nearer on that map than on the globe.
     """
 
     def __init__(self, space: Space, medians: Floats) -> None:

@@ -31,6 +31,7 @@ from streamclust.methods.method import DEFAULT_ENTRIES, Method, entries_for_k
 from streamclust.options import Options
 from streamclust.options.engine import METRICS
 
+# The usual and the most samples; a large summary gets one for so many entries.
 _SAMPLES, _MOST_SAMPLES, _ENTRIES_PER_SAMPLE = 4, 16, 3000
 _CHEAP_SAMPLE = 1 << 27  # multiply-adds, to find each entry's nearest in a sample
 _SMALL = 4096  # entries; up to here, every one can be tried against all

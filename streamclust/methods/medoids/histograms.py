@@ -112,11 +112,11 @@ def _add(
             # The bits of a float, read as an integer, rise almost evenly with its logarithm.
             bits = np.float64(abs(gap) * factors[label, column]).view(np.int64) - _BITS_OF_ONE
             step = min(max(int(bits * bins_per_bit), 0) + 1, per_side)
-            place = np.uintp(per_side + step * (int(gap > 0) - int(gap < 0)))
-            bins[label, column, place, _WEIGHT] += weight
-            bins[label, column, place, _SUM] += weight * gap
-            bins[label, column, place, _LOW] = min(bins[label, column, place, _LOW], value)
-            bins[label, column, place, _HIGH] = max(bins[label, column, place, _HIGH], value)
+            index = np.uintp(per_side + step * (int(gap > 0) - int(gap < 0)))
+            bins[label, column, index, _WEIGHT] += weight
+            bins[label, column, index, _SUM] += weight * gap
+            bins[label, column, index, _LOW] = min(bins[label, column, index, _LOW], value)
+            bins[label, column, index, _HIGH] = max(bins[label, column, index, _HIGH], value)
 
 
 @kernel
@@ -127,10 +127,10 @@ def _sum(
     for cluster in range(len(bins)):
         for column in range(bins.shape[1]):
             own, center = bins[cluster, column], centers[cluster, column]
-            for place in range(len(own)):
-                weight, low, high = own[place, _WEIGHT], own[place, _LOW], own[place, _HIGH]
+            for index in range(len(own)):
+                weight, low, high = own[index, _WEIGHT], own[index, _LOW], own[index, _HIGH]
                 if weight > 0:
-                    above_low = own[place, _SUM] / weight - (low - origins[cluster, column])
+                    above_low = own[index, _SUM] / weight - (low - origins[cluster, column])
                     share = min(max(above_low / (high - low), 0.0), 1.0) if high > low else 0.0
                     at_low = abs(low - center) * scales[cluster, column]
                     at_high = abs(high - center) * scales[cluster, column]

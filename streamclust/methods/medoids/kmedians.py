@@ -35,6 +35,7 @@ from streamclust.methods.method import Method, Scan, until_converged
 from streamclust.methods.pairwise import pairwise_distances
 from streamclust.options import Options
 
+# The default restarts; and limits on the steps and the rounds of swaps, in case of cycles.
 _RUNS, _MOST_STEPS, _MOST_SEARCHES = 3, 1000, 20
 _WORK_FOR_RESTARTS = 1 << 22  # of one step; larger problems get one run
 
@@ -148,7 +149,7 @@ def _relabelled(sites: Sites, centers: Floats, labels: Ints, moved: Flags) -> In
 
 
 def _swapped(sites: Sites, centers: Floats, rng: np.random.Generator) -> Floats:
-    """The centres after offering their places to some entries, drawn by what they cost."""
+    """The centres after trying swaps with some entries, drawn by what they cost."""
     distances = pairwise_distances(centers, sites.points, sites.space)
     state = Assignment.of(np.full(len(centers), -1), distances, sites.weights)
     offered = shuffled_by(sites.weights * state.to_nearest, rng)[: 128 + 4 * len(centers)]

@@ -18,7 +18,7 @@ from streamclust.kernels.threads import run_split
 from streamclust.kernels.vectors import CHUNK, fma, load, store
 from streamclust.options import Options
 
-_WEISZFELD_STEPS = 8
+_WEISZFELD_STEPS = 8  # a rough median will do, since it only picks the candidates
 _EVEN = 1e-12  # weights that differ by a smaller share balance
 
 
@@ -157,9 +157,9 @@ def _sweep(
     passed = np.empty(len(halves))
     for column in range(len(values)):
         passed[:] = 0.0
-        for place in range(len(labels)):
-            point = order[column, place]
-            label, value = labels[point], values[column, place]
+        for index in range(len(labels)):
+            point = order[column, index]
+            label, value = labels[point], values[column, index]
             before, half = passed[label], halves[label]
             passed[label] += weights[point]
             if before < half * (1 - _EVEN):

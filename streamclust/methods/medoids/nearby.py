@@ -12,7 +12,7 @@ from streamclust.methods.medoids.medians import Medians, nearest_leaving_none_em
 from streamclust.methods.medoids.sites import Sites
 from streamclust.methods.medoids.swaps import ROUNDING
 
-_TRIED, _MOST_STEPS = 8, 20
+_TRIED, _MOST_STEPS = 8, 20  # the exemplars that a step tries for each cluster, and the most steps
 _LEAST_GAIN = 1e-4  # the share of the cost that a step must gain for another to follow
 
 

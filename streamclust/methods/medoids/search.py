@@ -14,11 +14,13 @@ from streamclust.arrays import Flags, Floats, Ints, Rows
 from streamclust.kernels.threads import run_split, thread_count, using_threads
 from streamclust.methods.medoids.swaps import ROUNDING, Assignment, Trials, price_swaps, try_swaps
 
+# Runs that share the memory; the most by default; and so many at one cost end the search.
 _RUNS_AT_ONCE, _MOST_RUNS, _ENOUGH_AGREEING = 8, 32, 4
 _DISTANCES_FOR_ALL_RUNS = 1_300_000  # only small problems get restarts by default
+# Random starts and annealings in a run, and the sweeps over the list in an annealing.
 _STARTS, _ANNEALINGS, _SWEEPS = 4, 2, 5
 _HEAT = 0.4  # the first allowance, as a share of what a typical listed swap costs
-_CHEAP_LIST = 1 << 16  # distances
+_CHEAP_LIST = 1 << 16  # distances; a list with no more is always explored
 _LARGE = 2000  # points; from here on, reading the matrix takes most of the time
 
 
@@ -120,8 +122,8 @@ class _Run:
 
     def _annealed(self, start: Assignment) -> Assignment:
         changes = price_swaps(start, self.matrix, self.candidates)
-        places = self._most_promising(changes)
-        listed, heat = self.candidates[places], _HEAT * np.median(np.abs(changes[places]))
+        positions = self._most_promising(changes)
+        listed, heat = self.candidates[positions], _HEAT * np.median(np.abs(changes[positions]))
         ids = np.tile(listed, _SWEEPS)
         allowances = np.linspace(heat, 0, len(ids)) * self.rng.exponential(size=len(ids))
         state = self._state(start.medoids)
@@ -129,7 +131,7 @@ class _Run:
         return self._settle(state, listed)
 
     def _most_promising(self, changes: Floats) -> Ints:
-        """Places among the candidates, left in their random order."""
+        """Positions among the candidates, left in their random order."""
         return np.sort(np.argsort(changes, kind="stable")[: self.list_size])
 
     def _state(self, medoids: Ints) -> Assignment:

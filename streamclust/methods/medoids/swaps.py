@@ -27,7 +27,7 @@ class Assignment(NamedTuple):
     medoids: Ints  # (k,) ids of candidates
     distances: Floats  # (k, m)
     weights: Floats  # (m,)
-    nearest: Ints  # (m,) places in `medoids`
+    nearest: Ints  # (m,) slots in `medoids`
     second: Ints  # (m,)
     to_nearest: Floats  # (m,)
     to_second: Floats  # (m,) infinite where k is 1
@@ -97,9 +97,9 @@ def price_swaps(state: Assignment, matrix: Rows, rows: Ints) -> Floats:
 
 @kernel
 def _assign(state: Assignment) -> None:
-    for place in range(len(state.medoids)):
+    for slot in range(len(state.medoids)):
         for point in range(len(state.weights)):
-            _offer(state, point, place)
+            _offer(state, point, slot)
     _regroup(state)
 
 
@@ -114,13 +114,13 @@ def _try_swaps(
         row = matrix[trials.rows[trial]]
         following = matrix[trials.rows[min(trial + 1, len(trials.ids) - 1)]]
         gain = _price_points(state, row, following, losses)
-        place, loss = _cheapest_to_drop(state, losses)
+        slot, loss = _cheapest_to_drop(state, losses)
         trials.changes[trial] = loss - gain * (1 - ROUNDING)
         failures += 1
         # A medoid gains nothing, so it is never taken twice.
         if gain > 0 and trials.changes[trial] < trials.allowances[trial]:
-            state.medoids[place] = trials.ids[trial]
-            _swap(state, place, row)
+            state.medoids[slot] = trials.ids[trial]
+            _swap(state, slot, row)
             _regroup(state)
             failures = 0
     return failures
@@ -145,8 +145,8 @@ def _price_points(state: Assignment, row: Rows, following: Rows, losses: Floats)
 @inline
 def _cheapest_to_drop(state: Assignment, losses: Floats) -> tuple[int, float]:
     cheapest, least = 0, np.inf
-    for place in range(len(state.medoids)):
-        own = state.members[state.bounds[place] : state.bounds[place + 1]]
+    for slot in range(len(state.medoids)):
+        own = state.members[state.bounds[slot] : state.bounds[slot + 1]]
         a = b = c = d = 0.0  # four sums, so that no addition waits for the last
         for four in range(len(own) // 4):
             a += losses[np.uintp(own[4 * four])]
@@ -157,23 +157,23 @@ def _cheapest_to_drop(state: Assignment, losses: Floats) -> tuple[int, float]:
             a += losses[np.uintp(point)]
         loss = (a + b) + (c + d)
         if loss < least * (1 - ROUNDING):
-            cheapest, least = place, loss
+            cheapest, least = slot, loss
     return cheapest, least
 
 
 @inline
-def _swap(state: Assignment, place: int, row: Rows) -> None:
-    distances, to_second = state.distances[place], state.to_second
+def _swap(state: Assignment, slot: int, row: Rows) -> None:
+    distances, to_second = state.distances[slot], state.to_second
     touched, count = state.members, 0  # the groups are about to be remade
     for point in range(len(row)):
         touched[count] = point
         count += min(distances[point], row[point]) <= to_second[point]
         distances[point] = row[point]
     for point in touched[:count]:
-        if state.nearest[point] == place or state.second[point] == place:
+        if state.nearest[point] == slot or state.second[point] == slot:
             _rank_medoids(state, point)
         else:
-            _offer(state, point, place)
+            _offer(state, point, slot)
 
 
 @inline
@@ -181,11 +181,11 @@ def _rank_medoids(state: Assignment, point: int) -> None:
     """Find a point's two nearest medoids, in a form that compiles without branches."""
     nearest = second = 0
     to_nearest = to_second = np.inf
-    for place in range(len(state.medoids)):
-        distance = state.distances[place, np.uintp(point)]
-        loser = nearest if distance < to_nearest else place
+    for slot in range(len(state.medoids)):
+        distance = state.distances[slot, np.uintp(point)]
+        loser = nearest if distance < to_nearest else slot
         second = loser if distance < to_second else second
-        nearest = place if distance < to_nearest else nearest
+        nearest = slot if distance < to_nearest else nearest
         to_second = min(to_second, max(distance, to_nearest))
         to_nearest = min(to_nearest, distance)
     state.nearest[point], state.to_nearest[point] = nearest, to_nearest
@@ -193,14 +193,14 @@ def _rank_medoids(state: Assignment, point: int) -> None:
 
 
 @inline
-def _offer(state: Assignment, point: int, place: int) -> None:
-    distance = state.distances[place, point]
+def _offer(state: Assignment, point: int, slot: int) -> None:
+    distance = state.distances[slot, point]
     if distance < state.to_second[point]:
         if distance < state.to_nearest[point]:
-            state.second[point], state.nearest[point] = state.nearest[point], place
+            state.second[point], state.nearest[point] = state.nearest[point], slot
             state.to_second[point], state.to_nearest[point] = state.to_nearest[point], distance
         else:
-            state.second[point], state.to_second[point] = place, distance
+            state.second[point], state.to_second[point] = slot, distance
 
 
 @kernel

@@ -75,8 +75,10 @@ class Family(NamedTuple):
     floors: Floats  # (d,)
 
     @classmethod
-    def around(cls, summary: Summary, scale: Floats, covariance: str, homes: Floats) -> "Family":
-        """`homes` (m, d) holds the centre of each entry's group.
+    def around(
+        cls, summary: Summary, scale: Floats, covariance: str, own_centers: Floats
+    ) -> "Family":
+        """`own_centers` (m, d) holds the centre of each entry's group.
 
         The floors follow each column's unit, and neither outliers nor the gaps between groups.
         """
@@ -85,7 +87,7 @@ class Family(NamedTuple):
         for column in np.flatnonzero(scale):
             means, own = summary.means[:, column], inner[:, column]
             floors[column] = _FLOOR * (
-                _positive_median(own + (means - homes[:, column]) ** 2, summary.weights)
+                _positive_median(own + (means - own_centers[:, column]) ** 2, summary.weights)
                 or _positive_median((means - means[summary.weights.argmax()]) ** 2, summary.weights)
             )
         return cls(covariance, np.where(floors > 0, scale, 0), floors)
@@ -150,10 +152,10 @@ def _sum_up(
         for row in range(len(rows)):
             members[count], shares[count] = row, ownership[component, row] * weights[row]
             count += ownership[component, row] > NEGLIGIBLE
-        for place in range(count):
-            totals[component] += shares[place]
-        for place in range(count):
-            shares[place] /= totals[component]
+        for index in range(count):
+            totals[component] += shares[index]
+        for index in range(count):
+            shares[index] /= totals[component]
         _move_to_mean(rows, members[:count], shares, means[component], gaps[0])
         for start in range(0, count, _BATCH):
             batch = members[start : min(start + _BATCH, count)]
@@ -168,10 +170,10 @@ def _sum_up(
 def _move_to_mean(rows: Rows, members: Ints, shares: Floats, mean: Floats, shift: Floats) -> None:
     for column in range(len(shift)):
         shift[column] = 0.0
-    for place in range(len(members)):
+    for index in range(len(members)):
         for column in range(0, len(mean), CHUNK):
-            gap = load(rows[members[place]], column) - load(mean, column)
-            store(shift, column, fma(gap, shares[place], load(shift, column)))
+            gap = load(rows[members[index]], column) - load(mean, column)
+            store(shift, column, fma(gap, shares[index], load(shift, column)))
     for column in range(len(mean)):
         mean[column] += shift[column]
 
@@ -179,11 +181,11 @@ def _move_to_mean(rows: Rows, members: Ints, shares: Floats, mean: Floats, shift
 @inline
 def _weigh_gaps(rows: Rows, batch: Ints, shares: Floats, mean: Floats, gaps: Floats) -> None:
     """Each row's gap from the mean, times the root of its share. Missing rows get zeros."""
-    for place in range(_BATCH):
-        row = rows[batch[min(place, len(batch) - 1)]]
-        factor = np.sqrt(shares[place]) if place < len(batch) else 0.0
+    for index in range(_BATCH):
+        row = rows[batch[min(index, len(batch) - 1)]]
+        factor = np.sqrt(shares[index]) if index < len(batch) else 0.0
         for column in range(0, len(mean), CHUNK):
-            store(gaps[place], column, (load(row, column) - load(mean, column)) * factor)
+            store(gaps[index], column, (load(row, column) - load(mean, column)) * factor)
 
 
 @inline
@@ -193,7 +195,7 @@ def _add_products(gaps: Floats, squares: Floats) -> None:
     for line in range(len(squares)):
         for column in range(0, line + 1 if is_full else squares.shape[1], CHUNK):
             sums = load(squares[line], column)
-            for place in range(_BATCH):
-                own = load(gaps[place], column)
-                sums = fma(own, gaps[place, line], sums) if is_full else fma(own, own, sums)
+            for index in range(_BATCH):
+                own = load(gaps[index], column)
+                sums = fma(own, gaps[index, line], sums) if is_full else fma(own, own, sums)
             store(squares[line], column, sums)

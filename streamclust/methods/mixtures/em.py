@@ -13,7 +13,7 @@ from streamclust.kernels.nearest import nearest_and_squared
 from streamclust.methods.mixtures.components import NEGLIGIBLE, Components, Family
 from streamclust.methods.mixtures.within import within_covariances
 
-_MOST_STEPS = 500
+_MOST_STEPS = 500  # EM can go on gaining very little for very long
 _STRAY_SHARE = 0.05  # of the mean component's weight
 _BLEND_GAIN = 1.5  # of log-likelihood, from an entry's mean to its exemplar
 _THINNING = 1.5  # the factor by which some variance must fall, if blends are to blame for it

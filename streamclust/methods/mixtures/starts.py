@@ -20,16 +20,16 @@ from streamclust.options import Options
 
 _ROUGH = 5e-4  # the least gain per row and step
 _SURPLUS = 3  # times k: the components of a start that merges
-_MOST_STARTS = 12
+_MOST_STARTS = 12  # by default, for the smallest problems
 _SEARCH_WORK = 2e8  # multiply-adds of one step, summed over the starts
-_MERGING_WORK = 2e9
+_MERGING_WORK = 2e9  # multiply-adds, to weigh every pair of components
 
 
 def best_start(summary: Summary, space: Space, options: Options) -> Mixture:
     """The likeliest start, after some steps of EM."""
     first = kmeans.cluster(summary, space, replace(options, n_init=1))
-    homes = first.centers[first.entry_labels]
-    entries = Entries(summary, Family.around(summary, space.scale, options.covariance, homes))
+    own_centers = first.centers[first.entry_labels]
+    entries = Entries(summary, Family.around(summary, space.scale, options.covariance, own_centers))
     best = entries.start(first.entry_labels, first.centers).run(_ROUGH)
     return _best_of(best, _further_starts(entries, summary, space, options), options.n_init is None)
 

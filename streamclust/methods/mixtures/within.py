@@ -3,7 +3,7 @@
 Taking it for diagonal would blur each thin, slanted direction. Three facts recover most of it:
 
 1. Entries are about equally wide in every direction along which their means are spread out, as in
-   reverse water-filling. Only the other, *thin* directions are in doubt.
+   reverse water-filling. Only the other, *thin* directions are uncertain.
 2. An exemplar is a real row, so its offset from the mean shows those directions. Being chosen for
    its nearness adds a constant to the offsets' precision in all directions, which is taken off.
 3. The result must have the known diagonal.
@@ -35,11 +35,11 @@ def within_covariances(between: Floats, offsets: Floats, known: Floats, counts: 
     roots = axes @ turns * np.sqrt(_unshrunk(shapes, thick))[:, None]
     within = _with_diagonal(roots, diagonal)
     # With under ten entries a column, the offsets are more and more mere noise.
-    doubt = np.clip(3 * width / counts - 0.3, 0, 1)[:, None]
+    shrinkage = np.clip(3 * width / counts - 0.3, 0, 1)[:, None]
     # Exemplars miss a column's rare values, such as the few ones among zeros.
     missed = np.maximum(diagonal - 1.25 * np.einsum("kii->ki", within), 0)
-    within *= 1 - doubt[:, None]
-    np.einsum("kii->ki", within)[:] += (1 - doubt) * missed + doubt * diagonal
+    within *= 1 - shrinkage[:, None]
+    np.einsum("kii->ki", within)[:] += (1 - shrinkage) * missed + shrinkage * diagonal
     covariances: Floats = unit * within
     return covariances
 
