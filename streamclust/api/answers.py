@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from streamclust.api.calls import Names, column_names, opened_source, running, with_text_options
-from streamclust.engine.categories import refuse_categories
 from streamclust.errors import OptionError, OutputError
 from streamclust.io.opening.sources import open_source
 from streamclust.io.outputs import PathLike, atomic_output, check_output
@@ -40,7 +39,6 @@ class Answers(ABC):
         """The silhouette, Calinski-Harabasz and other scores of the clusters, from the summary."""
         from streamclust.explain.scoring import model_scores
 
-        refuse_categories(self.state.space, "`scores`")
         return model_scores(self.state)
 
     def describe(
@@ -72,7 +70,6 @@ class Answers(ABC):
         """The `n` rows of `source` that fit their own cluster's shape worst, each with a reason."""
         from streamclust.explain.outliers import find_outliers
 
-        refuse_categories(self.state.space, "`outliers`")
         count = parsed("n", n, whole_number(1, _MOST_OUTLIERS), _OUTLIERS)
         keep = column_names("keep", keep)
         chosen = self._scan_options(options)
@@ -96,7 +93,6 @@ class Answers(ABC):
         """
         from streamclust.explain.report import report
 
-        refuse_categories(self.state.space, "`report`")
         # Any other name may well be that of a model or of data, which would be lost.
         if Path(path).suffix.lower() not in (".html", ".htm"):
             raise OutputError(f"A report is a web page, so end its name in .html, unlike {path}.")
@@ -116,7 +112,6 @@ class Answers(ABC):
         """A matplotlib figure: the map, profiles, scores, dendrogram or reachability."""
         from streamclust.explain.pictures.gallery import Gallery
 
-        refuse_categories(self.state.space, "`plot`")
         try:
             from streamclust.explain.pictures.figures import figure
         except ModuleNotFoundError as error:
@@ -126,8 +121,6 @@ class Answers(ABC):
     def _repr_html_(self) -> str:
         from streamclust.explain.report import notebook_display
 
-        if self.state.layout.n_categorical:
-            return self.describe()._repr_html_()
         return notebook_display(self.state)
 
     def _scan_options(self, keywords: Mapping[str, Any]) -> Options:

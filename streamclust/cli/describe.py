@@ -9,6 +9,7 @@ from streamclust.cli.command import EXPLAINING_OPTIONS, command
 from streamclust.cli.parameters import added_up, columns_option, model_argument, optional_sources
 from streamclust.cli.terminal import Parts, Terminal
 from streamclust.errors import OptionError
+from streamclust.messages.message import Message
 from streamclust.options.declare import parsed, whole_number
 
 if TYPE_CHECKING:
@@ -37,18 +38,17 @@ def describe(
     finds example rows.
     """
     loaded = streamclust.load(model)
-    places = None if clusters is None else _places(loaded, clusters)
+    chosen = None if clusters is None else _indices_of(loaded, clusters)
     described = loaded.describe(sources or None, **options)
-    terminal.show(_as_json(loaded, described), _parts(loaded, described, places, terminal))
+    terminal.show(_as_json(loaded, described), _parts(loaded, described, chosen, terminal))
 
 
-def _places(model: "Model", text: str) -> list[int]:
-    known = {id_: place for place, id_ in enumerate(model.ids.tolist())}
+def _indices_of(model: "Model", text: str) -> list[int]:
+    known = {id_: index for index, id_ in enumerate(model.ids.tolist())}
     ids = [parsed("clusters", part, whole_number(0)) for part in text.split(",")]
     if unknown := [id_ for id_ in ids if id_ not in known]:
-        raise OptionError(
-            f"The model has no cluster {unknown[0]}. Leave out --clusters for a list."
-        )
+        template = "The model has no cluster {id}. Leave out {--clusters} for a list."
+        raise OptionError(Message(template, id=unknown[0]))
     return [known[id_] for id_ in ids]
 
 
@@ -58,7 +58,7 @@ def _as_json(model: "Model", described: "Description") -> dict[str, Any]:
     more = described.to_dict()
     for cluster, further in zip(result["clusters"], more.pop("clusters"), strict=True):
         cluster |= further
-    if model.state.layout.n_categorical:
+    if model.state.layout.n_categorical:  # `columns` are then those of the centres
         more["dimensions"] = more.pop("columns")
     result["noise"] |= more.pop("noise")
     ledger = [{"name": r.name, "rows": r.rows, "bytes": r.size} for r in model.ledger]
@@ -66,22 +66,20 @@ def _as_json(model: "Model", described: "Description") -> dict[str, Any]:
 
 
 def _parts(
-    model: "Model", described: "Description", places: list[int] | None, terminal: Terminal
+    model: "Model", described: "Description", chosen: list[int] | None, terminal: Terminal
 ) -> Parts:
     import numpy as np
 
-    from streamclust.cli.tables import center_grid, choice_parts, ledger_grid
+    from streamclust.cli.tables import choice_parts, ledger_grid
     from streamclust.explain import grids
     from streamclust.model.overview import headline
 
-    shown = grids.largest(described) if places is None else np.array(places)
+    shown = grids.largest(described) if chosen is None else np.array(chosen)
     yield headline(model.state)
     yield grids.basis(described)
     yield grids.cluster_grid(described, shown)
     if len(shown) < len(described.ids):
         yield "--clusters picks others, and --json has all."
-    if model.state.layout.n_categorical:
-        yield center_grid(model, terminal.width, shown)
     if described.weights.any():
         yield grids.profile_grid(described, shown, terminal.width)
     yield from grids.data_grids(described, shown)

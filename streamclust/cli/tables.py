@@ -52,18 +52,16 @@ def choice_parts(model: Model) -> Parts:
         yield verdict(choice, model.summary.weights.sum())
 
 
-def center_grid(model: Model, width: int, shown: Ints | None = None) -> Grid:
-    """The clusters at the places `shown`, or else the largest, in the columns that fit `width`."""
-    which = f"the {_MOST_ROWS} largest" if shown is None else str(len(shown))
-    if shown is None:
-        shown = np.sort(np.argsort(-model.weights, kind="stable")[:_MOST_ROWS])
+def center_grid(model: Model, width: int) -> Grid:
+    """The largest clusters' centres, in the columns that fit `width`."""
+    shown = np.sort(np.argsort(-model.weights, kind="stable")[:_MOST_ROWS])
     centers = model.centers[shown]
     names = model.columns
 
-    def center_column(place: int) -> list[str]:
-        if place < model.state.layout.numeric.width:
-            return [shortened(names[place]), *column_of(centers[:, place])]
-        return [shortened(names[place]), *map(shortened, map(spelled, centers[:, place]))]
+    def center_column(column: int) -> list[str]:
+        if column < model.state.layout.numeric.width:
+            return [shortened(names[column]), *column_of(centers[:, column])]
+        return [shortened(names[column]), *map(shortened, map(spelled, centers[:, column]))]
 
     sizes = _size_columns(model, shown)
     kept = _kept_columns(model, shown)
@@ -78,7 +76,7 @@ def center_grid(model: Model, width: int, shown: Ints | None = None) -> Grid:
         rows.append(cells + [""] * (len(grid.headings) - len(cells)))
     cuts = []
     if len(shown) < len(model.ids):
-        cuts.append(f"{which} of {len(model.ids):,} clusters")
+        cuts.append(f"the {_MOST_ROWS} largest of {len(model.ids):,} clusters")
     if len(fitting) < len(names):
         cuts.append(f"the {len(fitting)} of {len(names):,} columns that separate them most")
     remarks = [showing(" and ".join(cuts), _JSON_HAS_ALL)] if cuts else []
@@ -117,7 +115,7 @@ def _kept_columns(model: Model, shown: Ints) -> list[list[str]]:
 
 
 def _most_telling(model: Model) -> list[int]:
-    """The columns' places, by falling variance between the centres."""
+    """The columns' indices, by falling variance between the centres."""
     space = model.state.space
     shares = model.weights[:, None] / model.weights.sum()
     centers = space.in_own_units(model.state.clustering.centers)
@@ -127,7 +125,7 @@ def _most_telling(model: Model) -> list[int]:
     between = (shares * gaps**2).sum(axis=0)
     if space.categories is not None:
         between = np.bincount(space.categories.owners, between)
-    return [int(place) for place in np.argsort(-between, kind="stable")]
+    return [int(column) for column in np.argsort(-between, kind="stable")]
 
 
 def _ingest_parts(report: "IngestReport") -> Parts:

@@ -34,14 +34,6 @@ def no_dask(options: Options) -> OptionError:
     )
 
 
-def refuse_categories(space: Space, what: str) -> None:
-    if space.categories is not None:
-        raise OptionError(
-            f"{what} needs a model of numbers alone, and this one has categories. "
-            "`describe` tells what its clusters are, and `assign` each row's distance."
-        )
-
-
 def matching_stretch(
     stretch: Sequence[float] | None, categories: Categories, category_weight: float | None
 ) -> tuple[float, ...]:

@@ -59,7 +59,8 @@ class Portion:
         """The points that have influence."""
         block = self.usable
         block = block if self.batch.weights is None else select(block, block.weights > 0)
-        return Coded.of(block, self.batch.legend) if self.batch.legend else block
+        is_coded = self.batch.legend and block.rows.shape[1] == self.batch.rows.shape[1]
+        return Coded.of(block, self.batch.legend) if is_coded else block
 
 
 class ColumnMeans:
@@ -193,7 +194,7 @@ class Scanner:
             missing[str(self.layout.weight)] = batch.missing_weights
         points = to_points(metric, batch.rows, batch.first_row)
         if self.categories is not None:
-            points, batch = self.categories.points(points, batch.legend), replace(batch, legend=())
+            points = self.categories.points(points, batch.legend)
         if metric == "cosine":
             usable = np.ones(n_rows, np.bool_) if batch.usable is None else batch.usable
             if (zeros := usable & np.isnan(points[:, 0])).any():

@@ -13,6 +13,7 @@ from streamclust.explain.moments import Moments
 from streamclust.explain.passes import LabelledBatch, run_labelled
 from streamclust.explain.tally import Tally, is_countable
 from streamclust.explain.top_rows import TopRows, kept_values
+from streamclust.explain.variables import variables_of
 from streamclust.io.labels import check_labels
 from streamclust.io.source import Source
 from streamclust.model.overview import weight_name
@@ -125,5 +126,5 @@ def _description_of(state: State) -> partial[Description]:
         ids=state.identified.ids.copy(),
         columns=state.dimensions,
         weight_name=weight_name(state),
-        n_numeric=state.layout.numeric.width,
+        variables=variables_of(state),
     )

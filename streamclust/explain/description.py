@@ -8,7 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from streamclust.arrays import Floats, Ints
+from streamclust.core.categories import spelled
 from streamclust.explain.tally import Common
+from streamclust.explain.variables import Variable
 
 _MOST_TRAITS = 3
 # How far a cluster's mean is from that of all other rows, in the column's standard deviations.
@@ -22,19 +24,30 @@ class Example(NamedTuple):
     keep: dict[str, Any]
 
 
+class Profile(NamedTuple):
+    """One column of the data, cluster by cluster. The arrays are (k,)."""
+
+    name: str
+    separation: float
+    modes: list[str]  # each cluster's commonest value; empty for a numeric column
+    means: Floats  # with modes, their shares
+    spreads: Floats
+    contrasts: Floats
+
+
 @dataclass(frozen=True)
 class Description:
     """The clusters in the order of `ids`, in the data's own units. Noise takes no part."""
 
     ids: Ints  # (k,)
-    columns: list[str]
+    columns: list[str]  # (d,) one such as "colour=red" is 1 for that value, and else 0
     weights: Floats  # (k,)
     means: Floats  # (k, d) NaN for a cluster that none of the given rows is in
     spreads: Floats  # (k, d) standard deviations
     noise_weight: float
     weight_name: str  # "rows", where weights are plain counts
     is_exact: bool
-    n_numeric: int  # further columns, such as "colour=red", are 1 for that value and else 0
+    variables: list[Variable]  # the columns of the data, and which of `columns` stand for each
     # The rest needs the data.
     rows_described: int | None = None
     examples: list[list[Example]] | None = None  # each cluster's rows nearest its centre
@@ -50,16 +63,27 @@ class Description:
     @property
     def separations(self) -> Floats:
         """(d,) the share of each column's variance that lies between the clusters."""
-        return self._analysis[0]
+        between, total, _ = self._analysis
+        return between / np.where(total > 0, total, np.inf)
 
     @property
     def contrasts(self) -> Floats:
         """(k, d) each mean less the overall mean, in the column's standard deviations."""
-        return self._analysis[1]
+        return self._analysis[2]
 
-    @property
-    def most_separating(self) -> Ints:
-        return np.argsort(-self.separations, kind="stable")
+    def profiles(self, most: int) -> list[Profile]:
+        """Those of the `most` columns of the data that separate the clusters best, in that order.
+
+        A categorical column's variance is the sum over its indicators, which makes its separation
+        Goodman and Kruskal's tau.
+        """
+        between, total = (values.tolist() for values in self._analysis[:2])
+        separations = [
+            sum(between[d] for d in own) / (sum(total[d] for d in own) or 1)
+            for _, own, _ in self.variables
+        ]
+        best = np.argsort(-np.array(separations), kind="stable")[:most]
+        return [self._profile(self.variables[index], separations[index]) for index in best]
 
     @cached_property
     def traits(self) -> list[list[str]]:
@@ -67,8 +91,8 @@ class Description:
         others = (1 - self.weights / (self.weights.sum() or 1.0))[:, None]  # their share
         gaps = np.zeros_like(self.contrasts)
         np.divide(self.contrasts, others, out=gaps, where=others > 1e-12)
-        gaps[:, self.n_numeric :] = gaps[:, self.n_numeric :].clip(0)  # values that it has
-        return [self._traits_of(place, own) for place, own in enumerate(gaps)]
+        gaps[:, self._n_numeric :] = gaps[:, self._n_numeric :].clip(0)  # values that it has
+        return [self._traits_of(cluster, own) for cluster, own in enumerate(gaps)]
 
     @property
     def table(self) -> pa.Table:
@@ -86,7 +110,7 @@ class Description:
             "mean": by_column(self.means),
             "spread": by_column(self.spreads),
         }
-        from_data = [self._from_data(place) for place in range(len(self.ids))]
+        from_data = [self._from_data(cluster) for cluster in range(len(self.ids))]
         for name, present in (("examples", self.examples), ("commonest", self.commonest)):
             if present:
                 columns[name] = [found[name] for found in from_data]
@@ -100,14 +124,14 @@ class Description:
         clusters = [
             {
                 "id": id_,
-                "weight": float(self.weights[place]),
-                "share": float(shares[place]),
-                "mean": listed(self.means[place]),
-                "spread": listed(self.spreads[place]),
-                "traits": self.traits[place],
-                **self._from_data(place),
+                "weight": float(self.weights[cluster]),
+                "share": float(shares[cluster]),
+                "mean": listed(self.means[cluster]),
+                "spread": listed(self.spreads[cluster]),
+                "traits": self.traits[cluster],
+                **self._from_data(cluster),
             }
-            for place, id_ in enumerate(self.ids.tolist())
+            for cluster, id_ in enumerate(self.ids.tolist())
         ]
         return {
             "columns": self.columns,
@@ -130,10 +154,21 @@ class Description:
 
         return fragment(table(cluster_grid(self)))
 
-    def _traits_of(self, place: int, gaps: Floats) -> list[str]:
+    @cached_property
+    def _n_numeric(self) -> int:
+        return sum(not variable.values for variable in self.variables)
+
+    def _profile(self, variable: Variable, separation: float) -> Profile:
+        commonest = variable.commonest(self.means)
+        modes = [spelled(variable.values[index]) for index in commonest if variable.values]
+        cells = np.arange(len(self.ids)), np.take(variable.dimensions, commonest)
+        figures = self.means[cells], self.spreads[cells], self.contrasts[cells]
+        return Profile(variable.name, separation, modes, *figures)
+
+    def _traits_of(self, cluster: int, gaps: Floats) -> list[str]:
         def in_words(column: int) -> str:
-            if column >= self.n_numeric:
-                return f"({self.means[place, column]:.0%})"
+            if column >= self._n_numeric:
+                return f"({self.means[cluster, column]:.0%})"
             degree = "very " if abs(gaps[column]) >= _STRIKING else ""
             return degree + ("high" if gaps[column] > 0 else "low")
 
@@ -142,30 +177,29 @@ class Description:
         strongest = np.argsort(-sizes, kind="stable")[:_MOST_TRAITS]
         return [f"{self.columns[c]} {in_words(c)}" for c in strongest if sizes[c] >= least]
 
-    def _from_data(self, place: int) -> dict[str, Any]:
+    def _from_data(self, cluster: int) -> dict[str, Any]:
         found: dict[str, Any] = {}
         if self.examples is not None:
             found["examples"] = [
                 {"row": row, "distance": distance, **({"keep": keep} if keep else {})}
-                for row, distance, keep in self.examples[place]
+                for row, distance, keep in self.examples[cluster]
             ]
         if self.commonest:
             found["commonest"] = {
-                name: [common._asdict() for common in by_cluster[place]]
+                name: [common._asdict() for common in by_cluster[cluster]]
                 for name, by_cluster in self.commonest.items()
             }
         return found
 
     @cached_property
-    def _analysis(self) -> tuple[Floats, Floats]:
-        """The analysis of variance: the separations and the contrasts."""
+    def _analysis(self) -> tuple[Floats, Floats, Floats]:
+        """The variance between the clusters, the total variance and the contrasts."""
         filled = self.weights > 0
         shares = (self.weights[filled] / self.weights.sum())[:, None]
         gaps = self.means[filled] - self.means[filled][:1]  # exactly zero in a constant column
         gaps -= (shares * gaps).sum(axis=0)
         between = (shares * gaps**2).sum(axis=0)
         total = between + (shares * self.spreads[filled] ** 2).sum(axis=0)
-        total[total == 0] = np.inf
         contrasts = np.zeros_like(self.means)
-        contrasts[filled] = gaps / np.sqrt(total)
-        return between / total, contrasts
+        contrasts[filled] = gaps / np.sqrt(np.where(total > 0, total, np.inf))
+        return between, total, contrasts

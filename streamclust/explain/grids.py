@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from streamclust.arrays import Ints
+from streamclust.explain.rarity import RareValue
 from streamclust.messages.notation import (
     Grid,
     as_many_as_fit,
@@ -18,15 +19,17 @@ from streamclust.messages.notation import (
 from streamclust.messages.wording import counted
 
 if TYPE_CHECKING:
-    from streamclust.explain.description import Description, Example
+    from streamclust.explain.description import Description, Example, Profile
     from streamclust.explain.outliers import Outlier, Outliers
     from streamclust.explain.tally import Common
 
 _MOST_CLUSTERS, _MOST_COLUMNS = 40, 12
+_LONGEST_MODE = 20  # characters
+_MEANS, _MODES = "mean \u00b1 standard deviation", "commonest value and its share"
 
 
 def largest(described: "Description", most: int = _MOST_CLUSTERS) -> Ints:
-    """The places of the clusters that are shown, in the order of their ids."""
+    """The indices of the clusters that are shown, in the order of their ids."""
     return np.sort(np.argsort(-described.weights, kind="stable")[:most])
 
 
@@ -35,10 +38,10 @@ def cluster_grid(described: "Description", shown: Ints | None = None) -> Grid:
         shown = largest(described)
     shares = described.shares
     rows = []
-    for place in shown:
-        weight = described.weights[place]
-        traits = ", ".join(described.traits[place]) or ("near the average" if weight else "")
-        rows.append((str(described.ids[place]), number(weight), share(shares[place]), traits))
+    for cluster in shown:
+        weight = described.weights[cluster]
+        traits = ", ".join(described.traits[cluster]) or ("near the average" if weight else "")
+        rows.append((str(described.ids[cluster]), number(weight), share(shares[cluster]), traits))
     if described.noise_weight:
         rows.append(("-1", number(described.noise_weight), share(1 - shares.sum()), "noise"))
     remarks = []
@@ -49,15 +52,17 @@ def cluster_grid(described: "Description", shown: Ints | None = None) -> Grid:
 
 
 def profile_grid(described: "Description", shown: Ints, room: int) -> Grid:
-    """Means and spreads of as many of the most separating columns as fit in `room` characters."""
+    """The profiles of as many of the most separating columns as fit in `room` characters."""
     ids = ["cluster", *map(str, described.ids[shown]), "separation"]
-    places = described.most_separating[:_MOST_COLUMNS]
-    columns = (_profile_column(described, shown, place) for place in places)
+    profiles = described.profiles(_MOST_COLUMNS)
+    columns = (_profile_column(profile, shown) for profile in profiles)
     fitting = as_many_as_fit(columns, room - len("separation"))
     remarks = ["Separation is the share of a column's variance that lies between the clusters."]
-    if len(fitting) < (width := len(described.columns)):
+    if len(fitting) < (width := len(described.variables)):
         remarks.append(showing(f"the {len(fitting)} most separating of {width:,} columns"))
-    return Grid.of_columns([ids, *fitting], title="Mean \u00b1 standard deviation", remarks=remarks)
+    kinds = {_MODES if profile.modes else _MEANS for profile in profiles[: len(fitting)]}
+    title = ", or ".join(sorted(kinds, reverse=True)).capitalize()
+    return Grid.of_columns([ids, *fitting], title=title, remarks=remarks)
 
 
 def data_grids(described: "Description", shown: Ints) -> Iterator[Grid]:
@@ -84,14 +89,17 @@ def outlier_grid(found: "Outliers") -> Grid:
         (
             str(outlier.row),
             *(_text(outlier.keep.get(name)) for name in kept),
-            str(outlier.cluster) + (f" ({outlier.judged_by})" if _is_guest(outlier) else ""),
+            str(outlier.cluster)
+            + (f" ({outlier.judged_by})" if _is_judged_elsewhere(outlier) else ""),
             f"{outlier.score:.1f}" if outlier.score < 1e6 else f"{outlier.score:.2g}",
             outlier.reason,
         )
         for outlier in found.rows
     ]
     remarks = ["The score is the distance from the cluster's mean, in its standard deviations."]
-    if any(map(_is_guest, found.rows)):
+    if any(isinstance(reason, RareValue) for outlier in found.rows for reason in outlier.columns):
+        remarks.append("A value 100 times rarer than the commonest counts as about 4 of them.")
+    if any(map(_is_judged_elsewhere, found.rows)):
         remarks.append("Noise and rows of tiny clusters are judged by the cluster in brackets.")
     headings = ["row", *kept, "cluster", "score", "reason"]
     left = [*range(1, 1 + len(kept)), len(headings) - 1]
@@ -99,33 +107,36 @@ def outlier_grid(found: "Outliers") -> Grid:
     return Grid(headings, rows, left, title, remarks)
 
 
-def _is_guest(outlier: "Outlier") -> bool:
+def _is_judged_elsewhere(outlier: "Outlier") -> bool:
     """Whether it was judged by another cluster than its own."""
     return outlier.judged_by not in (outlier.cluster, None)
 
 
-def _profile_column(described: "Description", shown: Ints, place: int) -> list[str]:
-    means = described.means[shown, place]
-    form = common_form(means[np.isfinite(means)], 3)
-    spreads = [format(spread, form) for spread in described.spreads[shown, place]]
-    widest = max(map(len, spreads), default=0)
-    cells = [
-        "-" if np.isnan(mean) else f"{mean:{form}} \u00b1 {spread:>{widest}}"
-        for mean, spread in zip(means, spreads, strict=True)
-    ]
-    return [shortened(described.columns[place]), *cells, f"{described.separations[place]:.0%}"]
+def _profile_column(profile: "Profile", shown: Ints) -> list[str]:
+    means = profile.means[shown]
+    if profile.modes:
+        modes = (shortened(profile.modes[cluster], _LONGEST_MODE) for cluster in shown)
+        cells = [f"{mode} {part:4.0%}" for mode, part in zip(modes, means, strict=True)]
+    else:
+        form = common_form(means[np.isfinite(means)], 3)
+        spreads = [format(spread, form) for spread in profile.spreads[shown]]
+        widest = max(map(len, spreads), default=0)
+        pairs = zip(means, spreads, strict=True)
+        cells = [f"{mean:{form}} \u00b1 {spread:>{widest}}" for mean, spread in pairs]
+    cells = ["-" if np.isnan(mean) else cell for mean, cell in zip(means, cells, strict=True)]
+    return [shortened(profile.name), *cells, f"{profile.separation:.0%}"]
 
 
 def _example_grid(ids: Ints, examples: Sequence[Sequence["Example"]], shown: Ints) -> Grid:
     kept = list(next(own for own in examples if own)[0].keep)
     rows = [
         (
-            str(ids[place]),
+            str(ids[cluster]),
             ", ".join(str(example.row) for example in own),
             *(", ".join(_text(example.keep.get(name)) for example in own) for name in kept),
         )
-        for place in shown
-        if (own := examples[place])
+        for cluster in shown
+        if (own := examples[cluster])
     ]
     headings = ["cluster", "row", *kept]
     return Grid(headings, rows, range(1, len(headings)), "Rows nearest the centre")
@@ -139,7 +150,7 @@ def _commonest_grid(
 
     columns = [["cluster", *map(str, described.ids[shown])]]
     for name, by_cluster in commonest.items():
-        columns.append([name, *(listed(by_cluster[place]) for place in shown)])
+        columns.append([name, *(listed(by_cluster[cluster]) for cluster in shown)])
     remarks = [
         f"{name} has too many values to count exactly; its shares may be a little low."
         for name in described.undercounted

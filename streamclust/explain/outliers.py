@@ -1,34 +1,40 @@
 """The strangest rows of a source, in one scan, each judged by its own cluster's shape.
 
-A cluster of a few far rows would make them look ordinary. So they, like noise, are judged by the
-nearest cluster of some size.
+A row's squared score is the squared Mahalanobis distance of its numbers (`shapes`), plus the
+`rarity` of its categorical values. A cluster of a few far rows would make them look
+ordinary. So they, like noise, are judged by the nearest cluster of some size.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from streamclust.arrays import Floats, Rows, read_only
+from streamclust.arrays import Floats, read_only
+from streamclust.core.categories import Value, canonical
 from streamclust.core.passes import Pass, Shard
-from streamclust.engine.scan import Counts
+from streamclust.engine.scan import Counts, Portion
 from streamclust.explain.moments import wrapped
 from streamclust.explain.passes import LabelledBatch, run_labelled
-from streamclust.explain.shapes import Blame, shapes_of
+from streamclust.explain.rarity import RareValue, Rarity
+from streamclust.explain.shapes import shapes_of
 from streamclust.explain.top_rows import TopRows, kept_values
+from streamclust.explain.variables import variables_of
 from streamclust.io.labels import check_labels
 from streamclust.io.source import Source
+from streamclust.kernels.threads import limiting_blas
 from streamclust.messages.notation import common_form
 from streamclust.model.state import State
 from streamclust.options import Options
 from streamclust.selection.silhouette import row_weight
 
-_SLIGHT_SHARE, _SLIGHT_ROWS = 0.01, 3  # a cluster under this share of the mean one, or so few rows
-_MOST_REASONS, _WORTH_NAMING = 3, 0.25  # of the first reason's part in the strangeness
-_PLAINLY_FAR = 3.0  # standard deviations
-_MUCH_FARTHER = 1.3
+_TINY_SHARE, _TINY_ROWS = 0.01, 3  # a cluster under this share of the mean one, or of so few rows
+_MOST_REASONS, _WORTH_NAMING = 3, 0.25  # of the first reason's part in the squared score
+# A reason gives the value that the other columns suggest, if the row's is within so many standard
+# deviations of the mean, and so many times farther from the suggested value than from the mean.
+_PLAINLY_FAR, _MUCH_FARTHER = 3.0, 1.3
 _TABLE_TYPES = {
     "row": pa.int64(),
     "cluster": pa.int64(),
@@ -40,6 +46,8 @@ _TABLE_TYPES = {
 
 @dataclass(frozen=True)
 class Reason:
+    """A number that is far from what its cluster leads one to expect."""
+
     column: str
     value: float
     typical: float  # the cluster's mean
@@ -58,8 +66,8 @@ class Outlier:
     row: int
     cluster: int  # as in the labels: -1 for noise
     judged_by: int | None  # the cluster whose shape it was held against; None if there is none
-    score: float  # its distance from that cluster's mean, in standard deviations
-    columns: list[Reason]  # the most telling first
+    score: float  # its distance from what is typical of that cluster, in standard deviations
+    columns: list[Reason | RareValue]  # the most telling first
     keep: dict[str, Any]
 
     @property
@@ -116,13 +124,14 @@ class OutlierPass(Pass[LabelledBatch, TopRows[Outlier], list[Outlier]]):
     def __init__(self, state: State, count: int, keep: Sequence[str] = ()) -> None:
         self.keep, self._count = keep, count
         self._space = state.space
-        self._names = state.layout.feature_names
+        variables = variables_of(state)
+        self._names = [variable.name for variable in variables if not variable.values]
         self._ids = [*state.identified.ids.tolist(), -1]  # so that the label -1 finds its id
 
         summary, labels = state.summary, state.clustering.entry_labels
         rows = summary.weights / row_weight(summary)
         sizes = np.bincount(labels + 1, rows, len(self._ids))[1:]
-        judges = np.flatnonzero(sizes > max(_SLIGHT_ROWS, _SLIGHT_SHARE * sizes.mean()))
+        judges = np.flatnonzero(sizes > max(_TINY_ROWS, _TINY_SHARE * sizes.mean()))
         # Where no cluster is large enough to judge, all rows together have the one shape.
         self._judge_ids = [self._ids[index] for index in judges] or [None]
         self._judge_of = np.full(len(self._ids), -1 if len(judges) else 0)
@@ -130,7 +139,11 @@ class OutlierPass(Pass[LabelledBatch, TopRows[Outlier], list[Outlier]]):
 
         judged = self._judge_of[labels]
         used = slice(None) if judged.min() >= 0 else judged >= 0  # a slice copies nothing
-        self._shapes = shapes_of(summary.take(used), judged[used], rows[used], _scale_of(state))
+        judged, rows = judged[used], rows[used]
+        n_numbers = summary.width - sum(len(variable.values) for variable in variables)
+        self._shapes = shapes_of(summary.take(used), judged, rows, _scale_of(state), n_numbers)
+        judge_rows = np.bincount(judged, rows).astype(np.float64)
+        self._rarity = Rarity(variables, self._shapes.means, judge_rows, self._space.scale)
 
     def start(self, shard: Shard) -> TopRows[Outlier]:
         return TopRows(1, self._count)
@@ -143,7 +156,8 @@ class OutlierPass(Pass[LabelledBatch, TopRows[Outlier], list[Outlier]]):
             nearest = self._space.nearest(read_only(points[lacking]), self._shapes.means)
             judges[lacking] = nearest.clip(0)
         to_beat = -float(state.cutoffs[0])  # the lowest keys are kept
-        squared = self._shapes.squared_strangeness(points, judges, floor=to_beat)
+        squared = self._rarity.totals(points, judges)
+        squared += self._shapes.squared_distances(points, judges, to_beat - squared.max(initial=0))
 
         def outlier(index: int) -> Outlier:
             row, judge = int(numbers[index]), int(judges[index])
@@ -152,11 +166,12 @@ class OutlierPass(Pass[LabelledBatch, TopRows[Outlier], list[Outlier]]):
                 cluster=self._ids[labels[index]],
                 judged_by=self._judge_ids[judge],
                 score=float(np.sqrt(squared[index])),
-                columns=self._reasons(points[index], judge),
+                columns=self._reasons(batch, index, judge),
                 keep=kept_values(batch, row),
             )
 
-        state.offer(np.zeros_like(labels), -squared, outlier)
+        with limiting_blas():  # for the reasons
+            state.offer(np.zeros_like(labels), -squared, outlier)
         return state
 
     def merge(
@@ -168,26 +183,40 @@ class OutlierPass(Pass[LabelledBatch, TopRows[Outlier], list[Outlier]]):
     def finish(self, state: TopRows[Outlier]) -> list[Outlier]:
         return state.by_group()[0]
 
-    def _reasons(self, row: Rows, judge: int) -> list[Reason]:
-        point = np.asarray(row, np.float64)
+    def _reasons(self, batch: Portion, index: int, judge: int) -> list[Reason | RareValue]:
+        point = np.asarray(batch.usable.rows[index], np.float64)
+        rare = self._rarity.reasons(point, self._categorical_values(batch, index), judge)
+        found: list[tuple[float, Reason | RareValue]] = [*self._odd_numbers(point, judge), *rare]
+        found.sort(key=lambda pair: -pair[0])
+        most_telling = found[:_MOST_REASONS]
+        return [reason for part, reason in most_telling if part >= _WORTH_NAMING * found[0][0]]
+
+    def _odd_numbers(self, point: Floats, judge: int) -> Iterator[tuple[float, Reason]]:
+        """The numbers that add most to the squared score, each with its part in it."""
         values, typical = self._space.in_own_units(np.stack([point, self._shapes.means[judge]]))
         if self._space.metric == "haversine":
-            blame = Blame(wrapped(values - typical) ** 2, typical, np.full(2, np.inf))
+            parts, expected, deviations = (
+                wrapped(values - typical) ** 2,
+                typical,
+                np.full(2, np.inf),
+            )
         else:
             with np.errstate(over="ignore", invalid="ignore"):  # an infinite part still leads
-                blame = self._shapes.blame(point, judge)
-        parts, expected, deviations = blame
-        order = np.argsort(-parts, kind="stable")[:_MOST_REASONS]
-        return [
-            Reason(
-                self._names[column],
-                float(values[column]),
-                float(typical[column]),
-                _if_needed(values[column], typical[column], expected[column], deviations[column]),
-            )
-            for column in order
-            if parts[column] >= _WORTH_NAMING * parts[order[0]]
-        ]
+                parts, expected, deviations = self._shapes.contributions(point, judge)
+        for column in np.argsort(-parts, kind="stable")[:_MOST_REASONS]:
+            value, mean = float(values[column]), float(typical[column])
+            suggested = _if_needed(value, mean, expected[column], deviations[column])
+            if not np.isnan(parts[column]):
+                yield float(parts[column]), Reason(self._names[column], value, mean, suggested)
+
+    def _categorical_values(self, batch: Portion, index: int) -> list[Value]:
+        """As they were read, since a point does not tell apart the values that are pooled."""
+        if (categories := self._space.categories) is None:
+            return []
+        row = batch.batch.rows[batch.usable.numbers[index] - batch.first_number]
+        codes = row[len(categories.numbers) :].astype(int)
+        columns = zip(batch.batch.legend, codes, categories.kinds, strict=True)
+        return [canonical(values[code], kind) for values, code, kind in columns]
 
 
 def _scale_of(state: State) -> Floats:

@@ -60,8 +60,8 @@ def table(grid: Grid, colours: Mapping[str, str] | None = None) -> Element:
 
     def row(tag: str, texts: Sequence[str]) -> Element:
         cells = [element(tag, text) for text in texts]
-        for place in grid.left:
-            cells[place].set("class", "left")
+        for column in grid.left:
+            cells[column].set("class", "left")
         if colours and texts[0] in colours:
             cells[0].append(element("span", class_="key", style=f"background:{colours[texts[0]]}"))
         return element("tr", *cells)

@@ -18,13 +18,13 @@ from streamclust.explain.score_table import score_grid, verdict
 from streamclust.explain.scoring import model_scores
 from streamclust.io.labels import check_labels
 from streamclust.io.source import Source
+from streamclust.messages.message import Message, Option
 from streamclust.messages.notation import Grid, shortened, showing
 from streamclust.messages.wording import counted, listing
 from streamclust.methods.registry import method_named
 from streamclust.model.overview import headline
 from streamclust.model.state import State
 from streamclust.options import STORED_OPTIONS, Options
-from streamclust.options.declare import flag
 
 _EXAMPLES, _OUTLIERS = 3, 10
 _ALWAYS_SHOWN = ("method", "metric", "scale", "missing")  # of the options
@@ -50,7 +50,7 @@ def report(
 
 def notebook_display(state: State) -> str:
     gallery = Gallery(state)
-    clusters = table(grids.cluster_grid(gallery.described), _keys(state, gallery))
+    clusters = table(grids.cluster_grid(gallery.described), _legend(state, gallery))
     return fragment(*_opening(state), pictures(gallery.charts("map")), clusters)
 
 
@@ -69,7 +69,7 @@ def _opening(state: State) -> Iterator[Element]:
 
 def _sections(state: State, gallery: Gallery, outliers: Outliers | None) -> Iterator[Element]:
     described = gallery.described
-    keys = _keys(state, gallery)
+    keys = _legend(state, gallery)
     shown = grids.largest(described, _MOST_CLUSTERS)
     yield section("Map", pictures(gallery.charts("map")))
     listed = grids.cluster_grid(described, shown)
@@ -102,7 +102,7 @@ def _score_section(state: State, gallery: Gallery) -> Element:
     if method_named(state.options.method).finds_k:
         hint = "These scores favour round clusters, so other shapes can be good and score low."
     else:
-        hint = "To compare with other numbers of clusters, use recluster -k auto."
+        hint = str(Message("To compare with other numbers of clusters, recluster with {-k:auto}."))
     return section("Scores", table(score_grid([model_scores(state)])), remark(hint))
 
 
@@ -116,7 +116,7 @@ def _folded(grid: Grid, keys: dict[str, str] | None = None, first: int = 0) -> E
     return element("div", element("details", caption, table(grid, keys)), preview)
 
 
-def _keys(state: State, gallery: Gallery) -> dict[str, str]:
+def _legend(state: State, gallery: Gallery) -> dict[str, str]:
     """Each cluster's colour, by its id as a table shows it."""
     return dict(zip(map(str, np.append(state.identified.ids, -1)), gallery.colours, strict=True))
 
@@ -127,7 +127,7 @@ def _option_grid(state: State) -> Grid:
     for name, value in state.options.values_of(STORED_OPTIONS).items():
         if name != "columns" and (name in _ALWAYS_SHOWN or value != getattr(defaults, name)):
             text = ", ".join(map(str, value)) if isinstance(value, tuple) else str(value)
-            rows.append((flag(name), shortened(text, 300)))
+            rows.append((str(Message.of([Option(name)])), shortened(text, 300)))
     records = state.learned.ledger
     for record in records[-_MOST_INPUTS:]:
         rows.append(("input", f"{PurePath(record.name).name} ({counted(record.rows, 'row')})"))

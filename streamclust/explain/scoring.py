@@ -9,10 +9,12 @@ from streamclust.arrays import LARGEST_VALUE, Floats, Ints, as_rows
 from streamclust.core.space import Space, to_points
 from streamclust.core.summary import Summary
 from streamclust.engine.planning import space_for
-from streamclust.errors import InputError
-from streamclust.methods.checks import checked
+from streamclust.errors import InputError, OptionError
+from streamclust.messages.message import Message
 from streamclust.model.state import State
 from streamclust.options import Options
+from streamclust.options.declare import one_of, parsed
+from streamclust.options.engine import METRICS
 from streamclust.selection.choice import Scores
 from streamclust.selection.scores import score
 
@@ -29,7 +31,11 @@ def scores(
 
     The silhouette is in `metric`. The other scores are Euclidean by definition.
     """
-    options = checked(Options(n_clusters=1, method="pam", metric=metric, p=p))
+    options = Options(metric=parsed("metric", metric, one_of(*METRICS), "euclidean"), p=p)
+    if (metric == "minkowski") != (p is not None):
+        raise OptionError(
+            Message("{--metric:minkowski} and {--p} go together: give both or neither.")
+        )
     rows = _numbers(X, "X")
     given = np.asarray(labels)
     if rows.ndim != 2 or rows.size == 0 or given.shape != rows.shape[:1]:
@@ -42,10 +48,10 @@ def scores(
     if own.shape != given.shape or (own < 0).any():
         raise InputError(f"Expected {len(rows):,} weights, none of them negative.")
     points = _numbers(to_points(metric, as_rows(rows)), "X, at unit length,")
-    names, places = np.unique(given, return_inverse=True)
-    places[(names == -1)[places] | (own == 0)] = -1
+    names, clusters = np.unique(given, return_inverse=True)
+    clusters[(names == -1)[clusters] | (own == 0)] = -1
     space = space_for(options, np.ones(points.shape[1]))
-    return _without_noise(Summary.of_rows(points, own), space, places)
+    return _without_noise(Summary.of_rows(points, own), space, clusters)
 
 
 def model_scores(state: State) -> Scores:

@@ -1,8 +1,8 @@
-"""Each cluster's shape, from its entries, and how strange a row is for that shape.
+"""Each cluster's mean and covariance, from its entries, and a row's Mahalanobis distance.
 
-Strangeness is the Mahalanobis distance. A covariance is kept as a variance for each column plus a
-few directions along which the entries' means vary together, and inverted by Woodbury's identity.
-So a row costs 16 d, however wide it is, and up to 16 columns nothing of the entries is lost.
+A covariance is kept as a variance for each column plus a few directions along which the entries'
+means vary together, and inverted by Woodbury's identity. So a row costs 16 d, however wide it is,
+and up to 16 columns nothing of the entries is lost. Only the d numeric dimensions take part.
 """
 
 from typing import NamedTuple
@@ -23,20 +23,20 @@ _MOST_DIRECTIONS, _MOST_VALUES = 16, 1 << 21  # for a cluster, and for all of th
 _FLOOR, _PRIOR_ROWS = 0.01, 3
 
 
-class Blame(NamedTuple):
-    """What each column has to do with one row's strangeness. All are (d,)."""
+class Contributions(NamedTuple):
+    """What each column adds to one row's distance. All are (d,)."""
 
-    parts: Floats  # of the squared strangeness
+    parts: Floats  # of the squared distance
     expected: Floats  # the value that the other columns suggest
     deviations: Floats  # its own gap from the mean, in standard deviations
 
 
 class Shapes(NamedTuple):
-    means: Floats  # (k, d)
+    means: Floats  # (k, width) of whole points, with any indicators
     factors: Floats  # (k, d) they turn a gap from the mean into z, of unit variance by itself
-    directions: Floats  # (k, r, d) the squared strangeness is |z|^2 - |directions z|^2
+    directions: Floats  # (k, r, d) the squared distance is |z|^2 - |directions z|^2
 
-    def squared_strangeness(self, points: Rows, clusters: Ints, floor: float = 0.0) -> Floats:
+    def squared_distances(self, points: Rows, clusters: Ints, floor: float = 0.0) -> Floats:
         """Values under `floor` may be too high, though still under it. That saves most work."""
         squared = np.empty(len(points))
 
@@ -46,42 +46,50 @@ class Shapes(NamedTuple):
         run_split(measure, len(points), 8 * self.directions[0].size + 100)
         return squared
 
-    @limiting_blas()
-    def blame(self, point: Floats, cluster: int) -> Blame:
+    def contributions(self, point: Floats, cluster: int) -> Contributions:
         factors, directions = self.factors[cluster], self.directions[cluster]
-        z = (point - self.means[cluster]) * factors
-        pull = z - directions.T @ (directions @ z)  # the inverse covariance, times z
-        stiffness = np.maximum(1 - (directions**2).sum(axis=0), 1e-15)  # and its diagonal
-        expected = point - pull / stiffness / np.where(factors > 0, factors, np.inf)
-        slack = np.maximum(1 - (directions**2).sum(axis=1, keepdims=True), 1e-15)
-        return Blame(z * pull, expected, z / np.sqrt(1 + (directions**2 / slack).sum(axis=0)))
+        numbers = point[: len(factors)]
+        z = (numbers - self.means[cluster, : len(factors)]) * factors
+        gradient = z - directions.T @ (directions @ z)  # the inverse covariance, times z
+        precisions = np.maximum(1 - (directions**2).sum(axis=0), 1e-15)  # and its diagonal
+        expected = numbers - gradient / precisions / np.where(factors > 0, factors, np.inf)
+        remainders = np.maximum(1 - (directions**2).sum(axis=1, keepdims=True), 1e-15)
+        return Contributions(
+            z * gradient, expected, z / np.sqrt(1 + (directions**2 / remainders).sum(axis=0))
+        )
 
 
 @limiting_blas()
-def shapes_of(summary: Summary, labels: Ints, rows: Floats, scale: Floats) -> Shapes:
-    """The shapes of the clusters `labels`, in which each entry stands for `rows` rows."""
+def shapes_of(summary: Summary, labels: Ints, rows: Floats, scale: Floats, width: int) -> Shapes:
+    """The shapes of the clusters `labels`, in which each entry stands for `rows` rows.
+
+    The first `width` dimensions are numbers.
+    """
     pooled = summary.merged(labels, scale)
-    count, width = pooled.size, pooled.width
-    variances = pooled.squared_deviations.sum(axis=0) * scale * scale / pooled.weights.sum()
+    count, scale = pooled.size, scale[:width]
+    means, deviations = summary.means[:, :width], summary.squared_deviations[:, :width]
+    variances = (
+        pooled.squared_deviations[:, :width].sum(axis=0) * scale * scale / pooled.weights.sum()
+    )
     usual = float(variances.sum()) / max(1, int(np.count_nonzero(scale))) or 1.0
-    rank = min(width, _MOST_DIRECTIONS, max(1, _MOST_VALUES // (count * width)))
+    rank = min(width, _MOST_DIRECTIONS, max(1, _MOST_VALUES // max(1, count * width)))
     shapes = Shapes(pooled.means, np.empty((count, width)), np.zeros((count, rank, width)))
     groups = group_by(labels, count)
     for cluster in range(count):
         own = groups.of(cluster)
         weight = pooled.weights[cluster]
-        gaps = (summary.means[own] - pooled.means[cluster]) * scale
+        gaps = (means[own] - pooled.means[cluster, :width]) * scale
         gaps *= np.sqrt(summary.weights[own] / weight)[:, None]
-        # The covariance is diag(alone) + together.T @ together.
-        alone = summary.squared_deviations[own].sum(axis=0) * scale * scale / weight
-        alone += _FLOOR * usual + variances * _PRIOR_ROWS / rows[own].sum()
-        together = _main_directions(gaps / np.sqrt(alone), rank) * np.sqrt(alone)
+        # The covariance is diag(diagonal) + loadings.T @ loadings.
+        diagonal = deviations[own].sum(axis=0) * scale * scale / weight
+        diagonal += _FLOOR * usual + variances * _PRIOR_ROWS / rows[own].sum()
+        loadings = _main_directions(gaps / np.sqrt(diagonal), rank) * np.sqrt(diagonal)
         # What those directions leave out is taken to vary in each column by itself.
-        alone += np.maximum((gaps**2).sum(axis=0) - (together**2).sum(axis=0), 0)
-        together = _main_directions(together / np.sqrt(alone), rank)
-        shapes.factors[cluster] = scale / np.sqrt(alone)
-        lengths = np.sqrt(1 + (together**2).sum(axis=1, keepdims=True))
-        shapes.directions[cluster, : len(together)] = together / lengths
+        diagonal += np.maximum((gaps**2).sum(axis=0) - (loadings**2).sum(axis=0), 0)
+        loadings = _main_directions(loadings / np.sqrt(diagonal), rank)
+        shapes.factors[cluster] = scale / np.sqrt(diagonal)
+        lengths = np.sqrt(1 + (loadings**2).sum(axis=1, keepdims=True))
+        shapes.directions[cluster, : len(loadings)] = loadings / lengths
     return shapes
 
 
@@ -92,8 +100,8 @@ def _main_directions(gaps: Floats, rank: int) -> Floats:
         mixed: Floats = np.linalg.eigh(gaps @ gaps.T)[1][:, -rank:].T @ gaps
         return mixed
     variances, axes = np.linalg.eigh(gaps.T @ gaps)
-    stretched: Floats = (axes * np.sqrt(variances.clip(0)))[:, -rank:].T
-    return stretched
+    scaled: Floats = (axes * np.sqrt(variances.clip(0)))[:, -rank:].T
+    return scaled
 
 
 @kernel
@@ -106,7 +114,7 @@ def _measure(
     floor: float,
     out: Floats,
 ) -> None:
-    z = np.empty(padded(points.shape[1]))
+    z = np.empty(padded(factors.shape[1]))
     for row in range(len(points)):
         own = clusters[row]
         for column in range(0, len(z), CHUNK):

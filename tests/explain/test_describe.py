@@ -1,8 +1,10 @@
 from collections import Counter
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
+from sklearn.metrics import silhouette_score
 
 import streamclust
 from streamclust import InputError, OptionError
@@ -32,17 +34,17 @@ def test_the_figures_equal_numpy_s_and_the_summary_s_are_close(table, model):
     exact, quick = model.describe(table, keep="kind,name"), model.describe()
     labelled = model.assign(table).table.to_pandas()
     frame = table.to_pandas()
-    for place, id_ in enumerate(model.ids):
+    for index, id_ in enumerate(model.ids):
         own = frame[labelled.cluster == id_]
         rows = (own[["a", "b", "c"]].to_numpy() - 1e9).repeat(own.w, axis=0)
-        assert exact.weights[place] == len(rows)
-        np.testing.assert_allclose(exact.means[place] - 1e9, rows.mean(axis=0), atol=1e-6)
-        np.testing.assert_allclose(exact.spreads[place], rows.std(axis=0))
+        assert exact.weights[index] == len(rows)
+        np.testing.assert_allclose(exact.means[index] - 1e9, rows.mean(axis=0), atol=1e-6)
+        np.testing.assert_allclose(exact.spreads[index], rows.std(axis=0))
         nearest = labelled[labelled.cluster == id_].nsmallest(3, "distance").row.tolist()
-        assert [(e.row, e.keep["name"]) for e in exact.examples[place]] == [
+        assert [(e.row, e.keep["name"]) for e in exact.examples[index]] == [
             (row, f"r{row}") for row in nearest
         ]
-        counted = [(common.value, common.rows) for common in exact.commonest["kind"][place]]
+        counted = [(common.value, common.rows) for common in exact.commonest["kind"][index]]
         assert counted == Counter(own.kind).most_common()
     assert (exact.is_exact, quick.is_exact, exact.rows_described) == (True, False, 68_600)
     assert exact.undercounted == ("name",)
@@ -76,12 +78,12 @@ def test_a_cluster_may_span_the_date_line():
 
 
 def test_a_common_value_that_comes_late_among_endless_others_is_found():
-    tally, places = Tally(4096), np.arange(1000)
+    tally, indices = Tally(4096), np.arange(1000)
     for batch in range(30):
-        values = [f"early{row % 40}" if batch < 3 else f"{batch}.{row}" for row in places]
+        values = [f"early{row % 40}" if batch < 3 else f"{batch}.{row}" for row in indices]
         if batch >= 10:
             values[::4] = [None] * 250
-        tally.add(pa.chunked_array([values]), places, 0 * places)
+        tally.add(pa.chunked_array([values]), indices, 0 * indices)
     assert tally.commonest(1)[0] == [(None, 5000, 1 / 6)]
     assert len(tally._values) <= 16
 
@@ -93,3 +95,25 @@ def test_bad_requests(table, model):
         model.describe(table, keep="kinds")
     with pytest.raises(OptionError, match="at most 10,000"):
         model.outliers(table, 10**9)
+
+
+def test_a_categorical_profile_has_the_modes_and_goodman_and_kruskal_s_tau(table):
+    model = streamclust.fit(table, 3, columns="a,b,kind", method="kprototypes")
+    labels = model.assign(table).table["cluster"].to_numpy()
+    counts = pd.crosstab(labels, table["kind"].to_numpy()).loc[model.ids]
+    shares, overall = counts.div(counts.sum(axis=1), axis=0), counts.sum() / len(table)
+    within = np.average(1 - (shares**2).sum(axis=1), weights=counts.sum(axis=1))
+    *_, kind = model.describe(table).profiles(3)
+    assert (kind.name, kind.modes) == ("kind", counts.idxmax(axis=1).tolist())
+    np.testing.assert_allclose(kind.means, shares.max(axis=1))
+    assert kind.separation == pytest.approx(1 - within / (1 - (overall**2).sum()))
+
+
+def test_the_silhouette_of_kmodes_is_that_of_the_hamming_distance():
+    rng = np.random.default_rng(0)
+    codes = np.where(rng.random((300, 6)) < 0.2, 3, rng.integers(3, size=(300, 1)))
+    model = streamclust.fit(codes, 3, method="kmodes")
+    labels = model.state.clustering.entry_labels.repeat(model.summary.weights.astype(int))
+    rows = codes[model.summary.row_numbers].repeat(model.summary.weights.astype(int), axis=0)
+    expected = silhouette_score(rows, labels, metric="hamming")
+    assert model.scores().silhouette == pytest.approx(expected)

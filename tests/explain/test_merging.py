@@ -45,7 +45,12 @@ def table():
 
 @pytest.mark.filterwarnings("ignore:.*rows were skipped")
 @pytest.mark.parametrize(
-    "options", [{"columns": "a,b"}, {"columns": "a,b", "remove_outliers": True}]
+    "options",
+    [
+        {"columns": "a,b"},
+        {"columns": "a,b", "remove_outliers": True},
+        {"columns": "a,b,kind", "method": "kprototypes"},
+    ],
 )
 def test_shards_give_the_result_of_one(table, options):
     model = streamclust.fit(table, 4, weight="w", max_entries=500, **options)

@@ -76,6 +76,31 @@ def test_notebook_displays(table, model):
     assert "<script> high" in repr(model.describe())
 
 
+@pytest.mark.parametrize("method", ["kmodes", "kprototypes"])
+def test_categories_are_shown_by_name_and_as_text(tmp_path, method):
+    rows, groups = blobs(600, 12 * np.eye(3))
+    values = np.array(NAMES)
+    columns = {"size": rows[:, 0], "kind": values[groups], VALUE: values[(groups + 1) % 3]}
+    model = streamclust.fit(pa.table(columns), 3, method=method)
+    columns["kind"] = np.where(np.arange(600) == 7, "<iframe>", columns["kind"])
+    model.report(tmp_path / "report.html", pa.table(columns), axes=["kind", VALUE])
+    page = Page((tmp_path / "report.html").read_text("utf-8"))
+    page.assert_inert()
+    assert set(NAMES) <= set(page.texts)  # along the map's axis
+    assert any(text.startswith("kind <iframe>, typical ") for text in page.texts)
+    assert any(text.endswith(f": {NAMES[1]}, in 100% of the rows") for text in page.texts)
+    Page(model._repr_html_()).assert_inert()
+
+    axes = model.plot(axes=["kind", VALUE]).axes[0]
+    ticks = np.array([tick.get_text() for tick in axes.get_xticklabels()])
+    drawn = ticks[np.array(axes.collections[0].get_offsets())[:, 0].round().astype(int)]
+    shares = model.summary.means[:, model.state.dimensions.index("kind=<script>")]
+    assert (drawn == "<script>").sum() == (shares == 1).sum()
+    for kind in ("map", "profiles"):
+        model.plot(kind).canvas.draw()
+    pyplot.close("all")
+
+
 def test_figures(model):
     assert len(model.plot("scores").axes) == 4
     by_columns = model.plot(axes=NAMES[1:]).axes[0]
@@ -127,6 +152,10 @@ ROWS = blobs(400)[0]
         (ROWS + 1e9, {"n_clusters": 300, "method": "agglomerative"}),
         (ROWS, {"n_clusters": 4, "method": "agglomerative", "remove_outliers": True}),
         (ROWS, {"n_clusters": 4, "metric": "haversine", "half_life": 50}),
+        (pa.table({"a": ["x"] * 9}), {"n_clusters": 1, "method": "kmodes"}),
+        (pa.table({"a": ["x", None, "y"] * 9}), {"n_clusters": "2..3", "method": "kmodes"}),
+        (ROWS.round().astype(int), {"n_clusters": 4, "method": "kmodes", "max_categories": 2}),
+        (ROWS.round().astype(int), {"n_clusters": 4, "method": "kmodes", "remove_outliers": True}),
         (ROWS, {"method": "optics"}),
         (ROWS, {"method": "hdbscan"}),
         (np.concatenate([ROWS, [[1e12, 0]]]), {"method": "dbscan", "eps": 1}),

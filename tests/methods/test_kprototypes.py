@@ -265,17 +265,12 @@ def test_what_cannot_be_right_is_refused_before_the_scan(options):
     assert len(list(batches)) >= 9
 
 
-def test_refusals_of_a_model(tmp_path):
+def test_refusals_of_a_model():
     table = people(300)[0]
     mixed, numeric = streamclust.fit(table, 3, **MIXED), streamclust.fit(table, 3)
     for model, method in ((mixed, "kmeans"), (mixed, "kmodes"), (numeric, "kprototypes")):
         with pytest.raises(OptionError, match="it the data again"):
             model.recluster(method=method)
-    for question in (mixed.scores, mixed.plot, lambda: mixed.outliers(table)):
-        with pytest.raises(OptionError, match="numbers alone"):
-            question()
-    with pytest.raises(OptionError, match="numbers alone"):
-        mixed.report(tmp_path / "r.html")
     with pytest.raises(OptionError, match="dask"):
         mixed.assign(table, scheduler="threads")
     with pytest.raises(InputError, match="categories in"):

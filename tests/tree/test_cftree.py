@@ -147,10 +147,10 @@ def test_a_threshold_stands_while_the_budget_allows(criterion):
 
 def test_far_rows_keep_entries_of_their_own():
     rows = blobs(2_000_000)[0]
-    places, angles = np.arange(20) * 100_000 + 777, np.arange(20) * np.pi / 10
-    rows[places] = 60 * np.column_stack([np.cos(angles), np.sin(angles)])
+    far, angles = np.arange(20) * 100_000 + 777, np.arange(20) * np.pi / 10
+    rows[far] = 60 * np.column_stack([np.cos(angles), np.sin(angles)])
     summary = grow(rows, max_entries=4096).flushed().entries
-    assert set(places) <= set(summary.row_numbers[summary.weights == 1])
+    assert set(far) <= set(summary.row_numbers[summary.weights == 1])
 
 
 def test_the_scale_is_that_of_all_rows():

@@ -36,12 +36,12 @@ class Axis(NamedTuple):
         start, stop = low - pad, high + pad
         unit = 10.0 ** math.floor(math.log10((stop - start) / 3))
         step = next(unit * f for f in (1, 2, 5, 10) if (stop - start) / (unit * f) <= 7)
-        places = [step * i for i in range(math.ceil(start / step), math.floor(stop / step) + 1)]
+        positions = [step * i for i in range(math.ceil(start / step), math.floor(stop / step) + 1)]
         if step >= 1e7 and low * high <= 0:
-            texts = [f"{place:g}" for place in places]
+            texts = [f"{position:g}" for position in positions]
         else:  # without the rounding noise of the multiples
-            texts = column_of([float(f"{place:.14g}") for place in places], 1)
-        return cls(label, start, stop, list(zip(places, texts, strict=True)), is_ruled=True)
+            texts = column_of([float(f"{position:.14g}") for position in positions], 1)
+        return cls(label, start, stop, list(zip(positions, texts, strict=True)), is_ruled=True)
 
     @classmethod
     def of_names(cls, label: str, names: Sequence[str], downward: bool = False) -> Self:
@@ -51,7 +51,7 @@ class Axis(NamedTuple):
 
 
 class Dots(NamedTuple):
-    places: Floats  # (n, 2)
+    positions: Floats  # (n, 2)
     radii: Floats  # in pixels
     colours: Sequence[str]
     tips: Sequence[str] = ()  # what a pointer's hovering shows
@@ -70,7 +70,7 @@ class Lines(NamedTuple):
 
 
 class Labels(NamedTuple):
-    places: Floats  # (n, 2) of their middles
+    positions: Floats  # (n, 2) of their middles
     texts: Sequence[str]
     size: float = 12.0  # in pixels
     has_halo: bool = False
@@ -88,20 +88,19 @@ class Chart(NamedTuple):
     remark: str = ""
 
 
-def colours_of(ids: Ints, places: Floats) -> list[str]:
+def colours_of(ids: Ints, positions: Floats) -> list[str]:
     """A colour for each cluster, with that of noise last. With many, neighbours' colours differ."""
     count = len(PALETTE)
     if len(ids) <= count and len(set(ids % count)) == len(ids):
         return [*(PALETTE[id_ % count] for id_ in ids), NOISE]  # they last as the ids do
     chosen = np.arange(len(ids)) % count
-    # Each cluster takes the colour whose nearest wearer is farthest away.
-    places = places[:_MOST_COLOURED_APART]
-    nearest_wearers = np.full((count, len(places)), np.inf)
-    for place in range(len(places)):
-        chosen[place] = nearest_wearers[:, place].argmax()
-        distances = np.hypot(*(places - places[place]).T)
-        nearest_wearers[chosen[place]] = np.minimum(nearest_wearers[chosen[place]], distances)
-    return [*(PALETTE[place] for place in chosen), NOISE]
+    # Each cluster takes the colour whose nearest use so far is farthest away.
+    positions = positions[:_MOST_COLOURED_APART]
+    gaps = np.full((count, len(positions)), np.inf)
+    for cluster, position in enumerate(positions):
+        colour = chosen[cluster] = gaps[:, cluster].argmax()
+        gaps[colour] = np.minimum(gaps[colour], np.hypot(*(positions - position).T))
+    return [*(PALETTE[colour] for colour in chosen), NOISE]
 
 
 def blend(colour: str, strength: float) -> str:

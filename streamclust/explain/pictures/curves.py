@@ -21,14 +21,14 @@ _ADVICE = {
 
 def score_charts(choice: Choice) -> list[Chart]:
     counts = np.array([scores.k for scores in choice.scores])
-    x, places = _axis_of(counts)
+    x, positions = _axis_of(counts)
     deciding = "silhouette" if choice.scores[0].bic is None else "bic"
     charts = []
     for name in (deciding, "calinski_harabasz", "davies_bouldin", "r_squared"):
         values = np.array([getattr(scores, name) for scores in choice.scores], float)
         if not (known := np.isfinite(values)).any():
             continue
-        path = np.column_stack([places, values])[known]
+        path = np.column_stack([positions, values])[known]
         is_picked = counts[known] == choice.picked
         dots = Dots(
             path,
@@ -43,13 +43,17 @@ def score_charts(choice: Choice) -> list[Chart]:
 
 
 def _axis_of(counts: Ints) -> tuple[Axis, Floats]:
-    """The axis of k, and each count's place on it."""
+    """The axis of k, and each count's position on it."""
     is_wide = counts.max() > _WIDE_RANGE * counts.min()
-    places = np.log(counts) if is_wide else counts.astype(float)
-    axis = Axis.over("k", places.min(), places.max())
+    positions = np.log(counts) if is_wide else counts.astype(float)
+    axis = Axis.over("k", positions.min(), positions.max())
     if is_wide:
         rounds = (first * 10**power for power in range(6) for first in (1, 3))
         ticks = [(np.log(k), f"{k:,}") for k in rounds if axis.start <= np.log(k) <= axis.stop]
     else:
-        ticks = [(place, f"{place:.0f}") for place, _ in axis.ticks if float(place).is_integer()]
-    return axis._replace(ticks=ticks), places
+        ticks = [
+            (position, f"{position:.0f}")
+            for position, _ in axis.ticks
+            if float(position).is_integer()
+        ]
+    return axis._replace(ticks=ticks), positions

@@ -21,8 +21,8 @@ def figure(charts: Sequence[Chart]) -> Figure:
     width, height = (size + margin for size, margin in zip(charts[0].size, _MARGINS, strict=True))
     inches = (n_across * width / _PIXELS_PER_INCH, n_down * height / _PIXELS_PER_INCH)
     made = pyplot.figure(figsize=inches, layout="constrained")
-    for place, chart in enumerate(charts, 1):
-        _draw(chart, made.add_subplot(n_down, n_across, place))
+    for number, chart in enumerate(charts, 1):
+        _draw(chart, made.add_subplot(n_down, n_across, number))
     return made
 
 
@@ -30,9 +30,9 @@ def _draw(chart: Chart, axes: Axes) -> None:
     # Without parse_math, a name with two dollar signs would be read as a formula.
     axes.set_title(chart.title, loc="left", fontsize=10, parse_math=False)
     for axis, own in ((axes.xaxis, chart.x), (axes.yaxis, chart.y)):
-        places = [place for place, _ in own.ticks]
+        positions = [position for position, _ in own.ticks]
         texts = [printable(text) for _, text in own.ticks]
-        axis.set_ticks(places, texts, parse_math=False)
+        axis.set_ticks(positions, texts, parse_math=False)
         axis.set_label_text(printable(own.label), parse_math=False, fontsize=9)
         if own.is_ruled:
             axis.grid(color=FAINT)
@@ -48,7 +48,7 @@ def _draw(chart: Chart, axes: Axes) -> None:
 
 def _draw_mark(mark: Mark, axes: Axes, depth: int) -> None:
     if isinstance(mark, Dots):
-        x, y = mark.places.T
+        x, y = mark.positions.T
         areas = (2 * _POINTS_PER_PIXEL * mark.radii) ** 2
         axes.scatter(x, y, areas, mark.colours, alpha=mark.opacity, linewidths=0, zorder=depth)
     elif isinstance(mark, Boxes):
@@ -62,11 +62,12 @@ def _draw_mark(mark: Mark, axes: Axes, depth: int) -> None:
         )
     else:
         halo = [patheffects.withStroke(linewidth=2.5, foreground="white")]
-        for (x, y), text in zip(mark.places, mark.texts, strict=True):
+        for (x, y), text in zip(mark.positions, mark.texts, strict=True):
             axes.text(
                 x,
                 y,
-                text,
+                printable(text),
+                parse_math=False,
                 color=INK,
                 size=_POINTS_PER_PIXEL * mark.size,
                 weight="bold" if mark.has_halo else "normal",

@@ -6,46 +6,74 @@ from typing import NamedTuple
 import numpy as np
 
 from streamclust.arrays import Floats
+from streamclust.core.categories import spelled
 from streamclust.errors import OptionError
+from streamclust.explain.variables import OTHER, Variable, variables_of
 from streamclust.io.faults import no_such_column
 from streamclust.kernels.threads import limiting_blas
+from streamclust.messages.message import Message
 from streamclust.messages.notation import shortened
 from streamclust.model.state import State
 
 _SPARE_DIRECTIONS, _ITERATIONS = 10, 6  # of the subspace iteration
-_MOST_NAMED_COLUMNS = 40
+_MOST_NAMED_COLUMNS = 40  # among more, no few columns stand for a component
+_LONGEST_LABEL = 85  # letters that fit along the shorter side of the map
+_MOST_VALUES = 12  # on a categorical axis
+_JITTER = 0.35  # of the step between two values, so that their entries do not hide each other
+
+
+class Coordinate(NamedTuple):
+    label: str
+    entries: Floats  # (m,)
+    values: Sequence[str] = ()  # of a categorical column: those at 0, 1, 2 and so on
 
 
 class Plane(NamedTuple):
-    entries: Floats  # (m, 2)
-    centers: Floats  # (k, 2)
-    labels: tuple[str, str]
+    x: Coordinate
+    y: Coordinate
+
+    @property
+    def entries(self) -> Floats:
+        return np.column_stack([self.x.entries, self.y.entries])
 
 
 def plane_of(state: State, axes: Sequence[str] = ()) -> Plane:
-    space, clustering = state.space, state.clustering
-    names = state.layout.feature_names
-    entries = space.in_own_units(state.summary.means)
-    centers = space.in_own_units(clustering.centers)
+    variables = variables_of(state)
+    names = [variable.name for variable in variables]
     if not axes and len(names) == 1:
-        ids = np.append(state.identified.ids, -1)
-        return Plane(
-            np.column_stack([entries, ids[clustering.entry_labels]]),
-            np.column_stack([centers, ids[:-1]]),
-            (names[0], "cluster"),
-        )
+        ids = np.append(state.identified.ids, -1).astype(np.float64)
+        by_cluster = Coordinate("cluster", ids[state.clustering.entry_labels])
+        return Plane(_coordinate(state, variables[0]), by_cluster)
     if not axes and len(names) > 2:
         return _principal_plane(state)
     if not axes:
-        axes = names[::-1] if space.metric == "haversine" else names
+        axes = names[::-1] if state.space.metric == "haversine" else names
     if len(axes) != 2:
-        raise OptionError(f"A map has two axes, not {len(axes):,}. Name two columns: --axes A,B.")
+        template = "A map has two axes, not {count:,}. Name two columns: {--axes:A,B}."
+        raise OptionError(Message(template, count=len(axes)))
     for name in axes:
         if name not in names:
             raise no_such_column(name, names, "The model")
-    pair = [names.index(name) for name in axes]
-    labels = (shortened(axes[0], 60), shortened(axes[1], 60))
-    return Plane(entries[:, pair], centers[:, pair], labels)
+    return Plane(*(_coordinate(state, variables[names.index(name)]) for name in axes))
+
+
+def _coordinate(state: State, variable: Variable) -> Coordinate:
+    """Along a categorical column, an entry lies near its commonest value."""
+    label = shortened(variable.name, 60)
+    entries = state.space.in_own_units(state.summary.means)
+    if not variable.values:
+        (dimension,) = variable.dimensions
+        return Coordinate(label, entries[:, dimension])
+    modes, other = variable.commonest(entries), len(variable.values) - 1
+    weights = np.bincount(modes, state.summary.weights, other + 1)[:other]
+    named = np.argsort(-weights, kind="stable")[: min(_MOST_VALUES, np.count_nonzero(weights))]
+    positions = np.full(other + 1, float(len(named)))  # the rest share the last one
+    positions[named] = np.arange(len(named))
+    values = [spelled(variable.values[index]) for index in named]
+    if positions[modes].max() == len(named):
+        values.append(OTHER)
+    jitter = np.random.default_rng(variable.dimensions).uniform(-_JITTER, _JITTER, len(modes))
+    return Coordinate(label, positions[modes] + jitter, values)
 
 
 @limiting_blas()
@@ -61,22 +89,27 @@ def _principal_plane(state: State) -> Plane:
     projected = weighted @ basis
     variances, rotation = np.linalg.eigh(projected.T @ projected)
     directions = (basis @ rotation)[:, [-1, -2]]  # the variances rise
-    # A direction's sign is arbitrary, so its largest load is made positive.
+    # A direction's sign is arbitrary, so its largest loading is made positive.
     directions *= np.sign(directions[np.abs(directions).argmax(axis=0), [0, 1]])
     total = (weighted**2).sum() + summary.squared_errors(scale).sum() / summary.weights.sum()
 
-    def label(place: int) -> str:
-        text = f"component {place + 1}, {variances[-1 - place] / (total or 1):z.0%} of the variance"
-        if summary.width > _MOST_NAMED_COLUMNS:
-            return text
-        return f"{text} ({_main_columns(directions[:, place], state.layout.feature_names)})"
+    entries = gaps @ directions
 
-    centers = (state.clustering.centers - middle) * scale @ directions
-    return Plane(gaps @ directions, centers, (label(0), label(1)))
+    def coordinate(axis: int) -> Coordinate:
+        label = f"component {axis + 1}, {variances[-1 - axis] / (total or 1):z.0%} of the variance"
+        if len(variables_of(state)) <= _MOST_NAMED_COLUMNS:
+            room = _LONGEST_LABEL - len(label)
+            label += f" ({_main_dimensions(directions[:, axis], state.dimensions, room)})"
+        return Coordinate(label, entries[:, axis])
+
+    return Plane(coordinate(0), coordinate(1))
 
 
-def _main_columns(loads: Floats, names: Sequence[str]) -> str:
-    """Such as: +distance -air_time."""
-    sizes = np.abs(loads)
-    main = [column for column in np.argsort(-sizes)[:3] if sizes[column] > sizes.max() / 2]
-    return " ".join(("+" if loads[c] > 0 else "-") + shortened(names[c], 16) for c in main)
+def _main_dimensions(loadings: Floats, names: Sequence[str], room: int) -> str:
+    """Such as "+distance -air_time" or "+colour=red": up to three that fit in `room` letters."""
+    sizes = np.abs(loadings)
+    main = [index for index in np.argsort(-sizes)[:3] if sizes[index] > sizes.max() / 2]
+    terms = [("+" if loadings[index] > 0 else "-") + names[index] for index in main]
+    while len(terms) > 1 and len(" ".join(terms)) > room:
+        terms.pop()
+    return shortened(" ".join(terms), room)

@@ -28,25 +28,27 @@ def dendrogram_chart(state: State, colours: list[str]) -> Chart:
     tips = _left_to_right(linkage, first_row)
     weights = np.bincount(tops, leaf_weights)[tips]
 
-    places = {tip: (float(x), 0.0) for x, tip in enumerate(tips)}
+    positions = {tip: (float(x), 0.0) for x, tip in enumerate(tips)}
     labels = {tip: _shared(leaf_labels[tops == tip]) for tip in tips}
     paths, path_labels = [], []
     for row in range(first_row, len(linkage)):
         pair = linkage[row, :2].astype(int).tolist()
         height = linkage[row, 2]
-        middle = (places[pair[0]][0] + places[pair[1]][0]) / 2
-        places[n_leaves + row] = (middle, height)
+        middle = (positions[pair[0]][0] + positions[pair[1]][0]) / 2
+        positions[n_leaves + row] = (middle, height)
         labels[n_leaves + row] = _shared(np.array([labels[child] for child in pair]))
         for child in pair:
-            paths.append(np.array([places[child], (places[child][0], height), (middle, height)]))
+            paths.append(
+                np.array([positions[child], (positions[child][0], height), (middle, height)])
+            )
             path_labels.append(labels[child])
 
     palette = dict(enumerate(colours[:-1])) | {-1: colours[-1], _MIXED: INK}
-    captions = {place: f"cluster {id_}" for place, id_ in enumerate(ids)}
+    captions = {label: f"cluster {id_}" for label, id_ in enumerate(ids)}
     captions |= {-1: "noise", _MIXED: "several clusters"}
     tip_labels = np.array([labels[tip] for tip in tips])
     dots = Dots(
-        np.array([places[tip] for tip in tips]),
+        np.array([positions[tip] for tip in tips]),
         (np.sqrt(weights / weights.max()) * min(8, _SIZE[0] / n_tips / 2)).clip(1.2),
         [palette[label] for label in tip_labels],
         [

@@ -29,13 +29,13 @@ def draw(chart: Chart) -> Element:
         text_anchor="middle",
         fill=INK,
     )
-    for place, text in x.ticks:
-        at = _pixels(chart, np.array([place, y.start]))[0]
+    for position, text in x.ticks:
+        at = _pixels(chart, np.array([position, y.start]))[0]
         picture.append(_text(text, at, -12 if x.is_on_top else height + 13))
         if x.is_ruled:
             picture.append(element("path", d=f"M{at},0V{height}", stroke=FAINT))
-    for place, text in y.ticks:
-        at = _pixels(chart, np.array([x.start, place]))[1]
+    for position, text in y.ticks:
+        at = _pixels(chart, np.array([x.start, position]))[1]
         picture.append(_text(text, -7, at, text_anchor="end"))
         if y.is_ruled:
             picture.append(element("path", d=f"M0,{at}H{width}", stroke=FAINT))
@@ -48,7 +48,7 @@ def draw(chart: Chart) -> Element:
 
 def _marks(chart: Chart, mark: Mark) -> Element:
     if isinstance(mark, Dots):
-        dots = zip(_pixels(chart, mark.places), mark.radii.round(1), mark.colours, strict=True)
+        dots = zip(_pixels(chart, mark.positions), mark.radii.round(1), mark.colours, strict=True)
         shapes = [element("circle", cx=x, cy=y, r=r, fill=colour) for (x, y), r, colour in dots]
         return element("g", *_with_tips(shapes, mark.tips), fill_opacity=mark.opacity)
     if isinstance(mark, Boxes):
@@ -64,7 +64,7 @@ def _marks(chart: Chart, mark: Mark) -> Element:
             for path, colour in zip(mark.paths, mark.colours, strict=True)
         ]
         return element("g", *shapes, fill="none", stroke_width=1.4)
-    labels = zip(mark.texts, _pixels(chart, mark.places), strict=True)
+    labels = zip(mark.texts, _pixels(chart, mark.positions), strict=True)
     halo = {"stroke": "white", "stroke_width": 3, "paint_order": "stroke", "font_weight": 700}
     return element(
         "g",
@@ -75,10 +75,10 @@ def _marks(chart: Chart, mark: Mark) -> Element:
     )
 
 
-def _pixels(chart: Chart, places: Floats) -> Floats:
+def _pixels(chart: Chart, positions: Floats) -> Floats:
     corner = np.array([chart.x.start, chart.y.stop])
     spans = np.array([chart.x.stop, chart.y.start]) - corner
-    pixels: Floats = ((places - corner) / spans * chart.size).round(1)
+    pixels: Floats = ((positions - corner) / spans * chart.size).round(1)
     return pixels
 
 
@@ -87,7 +87,7 @@ def _text(text: str, x: float, y: float, **attributes: object) -> Element:
 
 
 def _with_tips(shapes: list[Element], tips: Sequence[str]) -> Iterator[Element]:
-    for place, shape in enumerate(shapes):
+    for index, shape in enumerate(shapes):
         if tips:
-            shape.append(element("title", tips[place]))
+            shape.append(element("title", tips[index]))
         yield shape
