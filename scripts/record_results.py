@@ -9,6 +9,7 @@ Arrays are compared to the last bit, so make both records on one machine.
 import contextlib
 import hashlib
 import json
+import os
 import sys
 import tempfile
 import warnings
@@ -154,7 +155,9 @@ def through_arrays(options):
 def record():
     table(140_000, 0).to_parquet("first.parquet", row_group_size=20_000)
     table(30_000, 1).to_parquet("later.parquet")
-    table(400_000, 2).to_parquet("shards.parquet", row_group_size=50_000)
+    table(300_000, 2).assign(unused=[os.urandom(200) for _ in range(300_000)]).to_parquet(
+        "shards.parquet", row_group_size=50_000
+    )  # large enough to be cut into three shards
     interfaces = {
         "command": through_commands,
         "fit": through_fit,

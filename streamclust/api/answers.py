@@ -1,20 +1,21 @@
 """The questions that a model answers after the fit. Their code loads when one is asked."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from streamclust.api.calls import Names, column_names, opened_source, running, with_text_options
+from streamclust.api.calls import Names, column_names, opened_source, running
 from streamclust.errors import OptionError, OutputError
 from streamclust.io.opening.sources import open_source
 from streamclust.io.outputs import PathLike, atomic_output, check_output
 from streamclust.io.privacy import privacy_of
 from streamclust.io.source import Source
+from streamclust.messages.message import Message
 from streamclust.model.guards import guard_other_output
 from streamclust.model.state import State
-from streamclust.options import ASSIGN_OPTIONS, STORED_OPTIONS, Options
+from streamclust.model.stored_options import labelling_options
+from streamclust.options import Options
 from streamclust.options.declare import parsed, whole_number
 from streamclust.selection.choice import Scores
 
@@ -58,7 +59,7 @@ class Answers(ABC):
 
         count = parsed("n_examples", n_examples, whole_number(0, _MOST_EXAMPLES), _EXAMPLES)
         keep = column_names("keep", keep)
-        chosen = self._scan_options(options)
+        chosen = labelling_options(self.state, options)
         with running(chosen):
             if (opened := _opened(source, keep, chosen)) is None:
                 return describe_summary(self.state)
@@ -72,7 +73,7 @@ class Answers(ABC):
 
         count = parsed("n", n, whole_number(1, _MOST_OUTLIERS), _OUTLIERS)
         keep = column_names("keep", keep)
-        chosen = self._scan_options(options)
+        chosen = labelling_options(self.state, options)
         with running(chosen):
             opened = open_source(source, chosen)
             return find_outliers(self.state, opened, count, keep, chosen)
@@ -98,7 +99,7 @@ class Answers(ABC):
             raise OutputError(f"A report is a web page, so end its name in .html, unlike {path}.")
         keep = column_names("keep", keep)
         axes = column_names("axes", axes)
-        chosen = self._scan_options(options)
+        chosen = labelling_options(self.state, options)
         with running(chosen):
             opened = _opened(source, keep, chosen)
             paths = opened.paths if opened else []
@@ -123,19 +124,9 @@ class Answers(ABC):
 
         return notebook_display(self.state)
 
-    def _scan_options(self, keywords: Mapping[str, Any]) -> Options:
-        """For a scan that learns nothing: the model's options, but for those that were given."""
-        kept = [name for name in STORED_OPTIONS if keywords.get(name) is None]
-        keywords = with_text_options(keywords, self.state)
-        chosen = replace(Options.of(keywords, ASSIGN_OPTIONS), **self.state.options.values_of(kept))
-        if chosen.missing == "mean" and self.state.fill is None:
-            raise OptionError("--missing mean needs a model that was fitted with it.")
-        return chosen
-
 
 def _opened(source: Any, keep: Sequence[str], options: Options) -> Source | None:
     if source is None and keep:
-        raise OptionError(
-            "--keep shows columns of the data, which a model lacks. Give the data too."
-        )
+        text = "{--keep} shows columns of the data, which a model lacks. Give the data too."
+        raise OptionError(Message(text))
     return None if source is None else opened_source(source, options)

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from streamclust.api.answers import Answers
@@ -13,16 +14,20 @@ from streamclust.api.calls import (
     given,
     opened_source,
     running,
-    with_messages,
-    with_text_options,
 )
 from streamclust.arrays import LARGEST_VALUE, Floats, Ints
 from streamclust.core.summary import Summary
+from streamclust.core.threads import using_affordable_threads
+from streamclust.encoding.matrix import Matrix, is_in_memory
+from streamclust.encoding.small_batches import SmallBatches
+from streamclust.errors import InputError
 from streamclust.feedback import logged
+from streamclust.io.buffers import to_numpy
+from streamclust.io.labels import check_labels
 from streamclust.io.outputs import PathLike, real_path
-from streamclust.jobs.assign import Assignment, assign
-from streamclust.jobs.checkpoints import as_far_as_it_got, may_be_refused
-from streamclust.jobs.cluster import recluster
+from streamclust.model.assign import Assignment, assign
+from streamclust.model.checkpoints import as_far_as_it_got, may_be_refused
+from streamclust.model.cluster import recluster
 from streamclust.model.guards import check_model_output, guard_model_output, guard_other_output
 from streamclust.model.ids import Changes
 from streamclust.model.locking import locked_if_shared
@@ -30,24 +35,54 @@ from streamclust.model.overview import overview
 from streamclust.model.records import Record
 from streamclust.model.state import State
 from streamclust.model.store import save_state
+from streamclust.model.stored_options import labelling_options, with_text_options
+from streamclust.model.stream import Stream
 from streamclust.options import INGEST_OPTIONS, RECLUSTER_OPTIONS, Options
+from streamclust.passes.executors import executor_for
 from streamclust.selection.choice import Choice
 
 if TYPE_CHECKING:
-    from streamclust.jobs.ingest import IngestReport
+    from streamclust.model.ingest import IngestReport
 
 
 class Model(Answers):
     """A summary of some data, and its clusters. Arrays list the clusters in the order of `ids`."""
 
-    def __init__(self, stored: State, scans: int = 0, ingest: "IngestReport | None" = None) -> None:
+    def __init__(
+        self, held: State | Stream, scans: int = 0, ingest: "IngestReport | None" = None
+    ) -> None:
         self.scans = scans  # passes over the data by the call that last changed the model
         self.last_ingest: IngestReport | None = None
         self.id_changes: Changes | None = None  # by `ingest`, or by `recluster` at the same k
-        self._usable: State | None
-        self._hold(stored)
+        self._as_far_as_it_got: State | None
+        self._hold(held)
         if ingest is not None:
             self._record_ingest(ingest)
+
+    def predict(self, data: Any) -> Ints:
+        """Each row's cluster id: -1 for noise, and for a row that is skipped for a missing value.
+
+        `data` is any source. A table matches by name, and an array by position.
+        """
+        if not is_in_memory(data):
+            labels = self.assign(data).table
+            assert labels is not None
+            return np.array(to_numpy(labels["cluster"].fill_null(-1).combine_chunks()), np.int64)
+        held = self._held
+        with using_affordable_threads(held.options.n_jobs, held.options):
+            labeller = (held if isinstance(held, Stream) else self.state).labeller
+            return labeller.predict(Matrix.of(data, labeller.encoder.unweighted))
+
+    def partial_fit(self, batch: Any, sample_weight: Any = None) -> "Model":
+        """Learn, in place, from an array or table. Clustering waits until a result is asked for."""
+        if sample_weight is None and self.small_batches.take(batch):
+            return self
+        if not is_in_memory(batch):
+            raise InputError("partial_fit takes an array or a table. Give other sources to ingest.")
+        stream = self.stream
+        with using_affordable_threads(stream.options.n_jobs, stream.options):
+            stream.add(Matrix.of(batch, stream.encoder, sample_weight))
+        return self
 
     def assign(
         self,
@@ -59,12 +94,14 @@ class Model(Answers):
         **options: Any,
     ) -> Assignment:
         """Label each row of `source`, into the file `labels` or else into the result's `table`."""
-        chosen = self._scan_options(options)
+        chosen = labelling_options(self.state, options)
         with running(chosen):
             kept = column_names("keep", keep)
             opened = opened_source(source, chosen)
             guard_other_output(labels, opened, overwrite)
-            return assign(self.state, opened, labels, kept, chosen)
+            with executor_for(opened, chosen) as executor:
+                check_labels(labels, opened, kept)
+                return assign(self.state, executor, labels, kept, chosen)
 
     def recluster(
         self, n_clusters: ClusterCount = None, *, rescale: bool = False, **options: Any
@@ -75,23 +112,26 @@ class Model(Answers):
         """
         changes = given({"n_clusters": n_clusters, **options})
         with running(Options.of(changes, RECLUSTER_OPTIONS)) as log:
-            stored = self._stored
+            stored = self.stored
             before = stored if may_be_refused(stored) else finished(stored, "The model")
-            changed = Model(with_messages(recluster(before, changes, rescale), log))
+            state = recluster(before, changes, rescale)
+            changed = Model(state.with_messages(log.notes, log.warnings))
         if before.clusters is not None and len(changed.ids) == len(before.clusters.ids):
             changed.id_changes = Changes.between(before.clusters, changed.state.identified)
         return changed
 
     def ingest(self, source: Any, **options: Any) -> "Model":
         """Learn, in place, from the inputs not counted yet. `last_ingest` tells what changed."""
-        from streamclust.api.extending import extend
+        from streamclust.model.ingest import ingest_source
 
-        options = with_text_options(options, self._stored)
+        options = with_text_options(options, self.stored)
         chosen = Options.of(options, INGEST_OPTIONS)
         options["checkpoint_every"] = LARGEST_VALUE  # a checkpoint in memory would save nothing
-        with running(chosen) as log:
-            opened = opened_source(source, chosen)
-            state, report = extend(self._stored, opened, options, log, commit=self._hold)
+        with (
+            running(chosen) as log,
+            executor_for(opened_source(source, chosen), chosen) as executor,
+        ):
+            state, report = ingest_source(self.stored, executor, options, log, commit=self._hold)
         self._hold(state)
         self._record_ingest(report)
         return self
@@ -101,26 +141,40 @@ class Model(Answers):
 
         Without `overwrite` it replaces only a model, and none with ingests that this one lacks.
         """
-        ledger = (self._stored.partial or self._stored.learned).ledger
+        stored = self.stored
+        ledger = (stored.partial or stored.learned).ledger
         is_input = str(real_path(path)) in (record.name for record in ledger)
         check_model_output(path, [path] if is_input else [])
         with locked_if_shared(path):
             if not overwrite:
                 guard_model_output(path, ledger)
-            save_state(self._stored, path)
+            save_state(stored, path)
 
     @property
     def stored(self) -> State:
         """What `save` writes, which may be the checkpoint of an unfinished ingest."""
-        return self._stored
+        if isinstance(self._held, State):
+            return self._held
+        with using_affordable_threads(self._held.options.n_jobs, self._held.options):
+            return self._held.state
 
     @property
     def state(self) -> State:
         """What answers questions. An unfinished ingest is clustered as far as it got."""
-        if self._usable is None:
+        if not (stored := self.stored).ingesting:
+            return stored
+        if self._as_far_as_it_got is None:
             with logged() as log:
-                self._usable = with_messages(as_far_as_it_got(self._stored), log)
-        return self._usable
+                usable = as_far_as_it_got(stored)
+            self._as_far_as_it_got = usable.with_messages(log.notes, log.warnings)
+        return self._as_far_as_it_got
+
+    @property
+    def stream(self) -> Stream:
+        """What `partial_fit` adds to."""
+        if isinstance(stream := self._held, State):
+            self._hold(stream := Stream.after(finished(stream, "The model")))
+        return stream
 
     @property
     def ledger(self) -> list[Record]:
@@ -148,7 +202,7 @@ class Model(Answers):
     @property
     def centers(self) -> NDArray[Any]:
         """In the data's own units. With categories they are objects, and hold the modes."""
-        return self.state.space.for_users(self.state.clustering.centers)
+        return self.state.encoder.decode(self.state.clustering.centers)
 
     @property
     def weights(self) -> Floats:
@@ -203,9 +257,11 @@ class Model(Answers):
             f"{self.state.learned.counts.rows_used:,} rows x {len(self.columns):,} columns>"
         )
 
-    def _hold(self, stored: State) -> None:
-        self._stored = stored
-        self._usable = None if stored.ingesting else stored
+    def _hold(self, held: State | Stream) -> None:
+        self._held = held
+        self._as_far_as_it_got = None
+        # The quick way in for a batch of a few rows.
+        self.small_batches = held.small_batches if isinstance(held, Stream) else SmallBatches(None)
 
     def _record_ingest(self, report: "IngestReport") -> None:
         self.last_ingest = report

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from streamclust.api.calls import (
     ClusterCount,
@@ -14,33 +14,40 @@ from streamclust.api.calls import (
     given,
     opened_source,
     running,
-    with_messages,
-    with_text_options,
 )
 from streamclust.api.model import Model
-from streamclust.engine.scan import require_rescannable
 from streamclust.errors import OptionError
-from streamclust.io.choosing.inspection import Inspection
 from streamclust.io.labels import check_labels
-from streamclust.io.opening.sources import open_source
+from streamclust.io.opening.sources import are_names, open_source
 from streamclust.io.outputs import PathLike, real_path
 from streamclust.io.source import Source
-from streamclust.jobs.assign import assign, with_measured
-from streamclust.jobs.fit import fit_source
-from streamclust.jobs.inspect import inspect_for_fit
 from streamclust.machine.limits import UNLIMITED
+from streamclust.messages.message import Message, Option
 from streamclust.methods.checks import checked
+from streamclust.methods.registry import method_named
+from streamclust.model.assign import assign, with_own_rows_labelled
 from streamclust.model.container import read_header
+from streamclust.model.fit import fit_source, require_rescannable
 from streamclust.model.guards import check_model_output, guard_model_output, guard_other_output
 from streamclust.model.locking import locked
+from streamclust.model.records import never, unless_downloaded_twice
 from streamclust.model.state import State
 from streamclust.model.store import load_state, save_state
+from streamclust.model.stored_options import with_text_options
 from streamclust.options import (
     FIT_OPTIONS,
     INGEST_OPTIONS,
     INSPECT_OPTIONS,
     RECLUSTER_OPTIONS,
     Options,
+)
+from streamclust.passes.executors import executor_for
+
+if TYPE_CHECKING:
+    from streamclust.io.choosing.inspection import Inspection
+
+_KEEP_NEEDS_LABELS = Message(
+    "{--keep} copies columns to the labels. Say where those go, with {-o}."
 )
 
 
@@ -69,12 +76,21 @@ def fit(
         _check_outputs(opened, model, labels, overwrite)
         if model is not None and not overwrite:
             guard_model_output(model)
-        state, scans = fit_source(opened, chosen, keep, labels, model is not None, hash_inputs)
-        if labels is not None:
-            if model is not None:  # so that a full disk does not cost the scan
-                Model(with_messages(state, log)).save(model, overwrite=overwrite)
-            state = with_measured(state, assign(state, opened, labels, keep, state.options))
-        fitted = Model(with_messages(state, log), scans + (labels is not None))
+        chosen = checked(chosen)
+        for name, wish in {"labels": labels, "refine": chosen.refine, "keep": keep}.items():
+            if wish:
+                require_rescannable(opened, Option(name))
+        if keep and labels is None and not method_named(chosen.method).has_medoids:
+            raise OptionError(_KEEP_NEEDS_LABELS)
+        with executor_for(opened, chosen) as executor:
+            check_labels(labels, opened, keep)
+            hashes_whole = unless_downloaded_twice if hash_inputs else never
+            state = fit_source(executor, chosen, keep, hashes_whole, to_save=model is not None)
+            scans = executor.scans + (labels is not None)
+            if labels is not None and model is not None:  # so a full disk does not cost the scan
+                Model(state.with_messages(log.notes, log.warnings)).save(model, overwrite=overwrite)
+            state = with_own_rows_labelled(state, executor, labels, keep)
+        fitted = Model(state.with_messages(log.notes, log.warnings), scans)
     if model is not None:
         fitted.save(model, overwrite=overwrite)
     return fitted
@@ -91,32 +107,38 @@ def ingest(
     **options: Any,
 ) -> Model:
     """Create or extend the model file `model`. Each file counts once, and a broken run resumes."""
-    from streamclust.api.extending import extend, new_state
+    from streamclust.model.ingest import ingest_source, new_state
 
     keywords = {"n_clusters": n_clusters, **options}
     keep = column_names("keep", keep)
     chosen = Options.of(keywords, INGEST_OPTIONS)
     if keep and labels is None:
-        raise OptionError("--keep copies columns to the labels. Say where those go, with -o.")
+        raise OptionError(_KEEP_NEEDS_LABELS)
     with running(chosen) as log:
         opened = opened_source(source, chosen)
         _check_outputs(opened, model, labels, overwrite)
-        require_rescannable(opened, labels=labels)
+        if labels is not None:
+            require_rescannable(opened, Option("labels"))
         if real_path(model).exists():
             read_header(model)  # so that a file of another kind gets no lock beside it
         with locked(model):
             state = load_state(model) if real_path(model).exists() else None
             if state is not None:
                 keywords, as_given = with_text_options(keywords, state), keywords
-                if keywords != as_given and _are_names(source):  # nothing else is a text file
-                    opened = open_source(source, Options(**keywords))
-            if labels is not None:
-                check_labels(labels, opened, keep)
-            state = state or with_messages(new_state(opened, checked(chosen), keep), log)
-            state, report = extend(state, opened, keywords, log, partial(save_state, path=model))
+                if keywords != as_given and are_names(source):  # nothing else is a text file
+                    opened = opened_source(source, Options(**keywords))
+            with executor_for(opened, chosen) as executor:
+                if labels is not None:
+                    check_labels(labels, opened, keep)
+                if state is None:
+                    state = new_state(executor, checked(chosen), keep)
+                    state = state.with_messages(log.notes, log.warnings)
+                commit = partial(save_state, path=model)
+                state, report = ingest_source(state, executor, keywords, log, commit)
         living = Model(state, ingest=report)
         if labels is not None:
-            assign(living.state, opened, labels, keep, living.options)
+            with executor_for(opened, chosen) as executor:
+                assign(living.state, executor, labels, keep, living.options)
             living.scans += 1
     return living
 
@@ -125,7 +147,7 @@ def merge(
     models: Iterable[Model | PathLike], n_clusters: ClusterCount = None, **options: Any
 ) -> Model:
     """One model from models, or model files, that were built on different data."""
-    from streamclust.jobs.merge import merge_states
+    from streamclust.model.merge import merge_states
 
     changes = given({"n_clusters": n_clusters, **options})
     if isinstance(models, Model | str | os.PathLike) or not (listed := list(models)):
@@ -133,11 +155,14 @@ def merge(
     if len({id(m) if isinstance(m, Model) else os.path.realpath(m) for m in listed}) < len(listed):
         raise OptionError("One model is in the list twice, so its rows would count twice.")
     with running(Options.of(changes, RECLUSTER_OPTIONS)) as log:
-        return Model(with_messages(merge_states(_named_states(listed), changes), log))
+        merged = merge_states(_named_states(listed), changes)
+        return Model(merged.with_messages(log.notes, log.warnings))
 
 
-def inspect(source: Any, **options: Any) -> Inspection:
+def inspect(source: Any, **options: Any) -> "Inspection":
     """What `fit` would make of the source's columns, found without fitting."""
+    from streamclust.model.inspect import inspect_for_fit
+
     # It has no option for memory, so only a container limits that.
     chosen = replace(Options.of(options, INSPECT_OPTIONS), memory=UNLIMITED)
     return inspect_for_fit(open_source(source, chosen), chosen)
@@ -158,14 +183,9 @@ def _check_outputs(
 
 def _named_states(models: Sequence[Model | PathLike]) -> Iterator[tuple[str, State]]:
     """One at a time, so that many files need not fit in memory together."""
-    for place, model in enumerate(models, 1):
+    for number, model in enumerate(models, 1):
         if isinstance(model, Model):
-            name, state = f"Model {place}", model.stored
+            name, state = f"Model {number}", model.stored
         else:
             name, state = os.fspath(model), load_state(model)
         yield name, finished(state, name)
-
-
-def _are_names(source: Any) -> bool:
-    items = source if isinstance(source, list | tuple) else [source]
-    return all(isinstance(item, str | os.PathLike) for item in items)

@@ -18,7 +18,7 @@ from streamclust.options import ASSIGN_OPTIONS
 
 if TYPE_CHECKING:
     from streamclust.api import Model
-    from streamclust.jobs.assign import Assignment
+    from streamclust.model.assign import Assignment
 
 
 @command(ASSIGN_OPTIONS)

@@ -16,10 +16,6 @@ from streamclust.errors import StreamclustError
 from streamclust.feedback import listening
 from streamclust.machine.limits import capping_the_process
 from streamclust.messages.message import naming_flags
-from streamclust.options import ASSIGN_OPTIONS
-
-# The commands that explain a model read their files on this machine.
-EXPLAINING_OPTIONS = [name for name in ASSIGN_OPTIONS if name != "scheduler"]
 
 
 def command(names: Sequence[str]) -> Callable[[Handler], click.Command]:

@@ -5,11 +5,13 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import streamclust
-from streamclust.cli.command import EXPLAINING_OPTIONS, command
+from streamclust.cli.command import command
 from streamclust.cli.parameters import added_up, columns_option, model_argument, optional_sources
-from streamclust.cli.terminal import Parts, Terminal
+from streamclust.cli.screens import Parts
+from streamclust.cli.terminal import Terminal
 from streamclust.errors import OptionError
 from streamclust.messages.message import Message
+from streamclust.options import ASSIGN_OPTIONS
 from streamclust.options.declare import parsed, whole_number
 
 if TYPE_CHECKING:
@@ -17,7 +19,7 @@ if TYPE_CHECKING:
     from streamclust.explain.description import Description
 
 
-@command(EXPLAINING_OPTIONS)
+@command(ASSIGN_OPTIONS)
 @model_argument
 @optional_sources
 @columns_option("--keep", "Columns to show for example rows, and whose commonest values to count.")
@@ -74,10 +76,10 @@ def _parts(
     from streamclust.explain import grids
     from streamclust.model.overview import headline
 
-    shown = grids.largest(described) if chosen is None else np.array(chosen)
+    shown = described.largest() if chosen is None else np.array(chosen)
     yield headline(model.state)
     yield grids.basis(described)
-    yield grids.cluster_grid(described, shown)
+    yield described.grid(shown)
     if len(shown) < len(described.ids):
         yield "--clusters picks others, and --json has all."
     if described.weights.any():

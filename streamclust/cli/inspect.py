@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 import streamclust
 from streamclust.cli.command import command
 from streamclust.cli.parameters import sources
-from streamclust.cli.terminal import Parts, Terminal
+from streamclust.cli.screens import Parts
+from streamclust.cli.terminal import Terminal
 from streamclust.messages.notation import Grid
 from streamclust.messages.wording import counted
 from streamclust.options import INSPECT_OPTIONS

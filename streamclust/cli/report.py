@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 import streamclust
-from streamclust.cli.command import EXPLAINING_OPTIONS, command
+from streamclust.cli.command import command
 from streamclust.cli.parameters import (
     columns_option,
     model_argument,
@@ -13,9 +13,10 @@ from streamclust.cli.parameters import (
     overwrite_option,
 )
 from streamclust.cli.terminal import Terminal
+from streamclust.options import ASSIGN_OPTIONS
 
 
-@command(EXPLAINING_OPTIONS)
+@command(ASSIGN_OPTIONS)
 @model_argument
 @optional_sources
 @click.option("-o", "--output", metavar="FILE.html", required=True, help="Write the report here.")

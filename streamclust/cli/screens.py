@@ -1,11 +1,13 @@
 """Where text goes: a pipe or a file gets it plain, and only a terminal needs rich to be loaded."""
 
-import io
 import shutil
+from collections.abc import Iterable
 from typing import TextIO
 
 from streamclust.messages.notation import Grid
 from streamclust.messages.wording import printable
+
+Parts = Iterable[str | Grid]  # lines and tables
 
 _WIDTH_IN_A_PIPE = 160
 
@@ -31,13 +33,3 @@ class Screen:
 
     def end_progress(self) -> None:
         """Wipe it away."""
-
-
-def screen_for(stream: TextIO) -> Screen:
-    if isinstance(stream, io.TextIOWrapper):
-        stream.reconfigure(errors="backslashreplace")  # its encoding may lack a letter
-    if not stream.isatty():
-        return Screen(stream)
-    from streamclust.cli.styled import StyledScreen
-
-    return StyledScreen(stream)

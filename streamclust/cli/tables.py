@@ -7,7 +7,7 @@ import numpy as np
 
 from streamclust.api import Model
 from streamclust.arrays import Ints
-from streamclust.cli.terminal import Parts
+from streamclust.cli.screens import Parts
 from streamclust.core.categories import spelled
 from streamclust.messages.notation import (
     Grid,
@@ -23,7 +23,7 @@ from streamclust.messages.wording import counted
 from streamclust.model.overview import headline, weight_name
 
 if TYPE_CHECKING:
-    from streamclust.jobs.ingest import IngestReport
+    from streamclust.model.ingest import IngestReport
 
 _MOST_ROWS = 60  # of a table
 _MOST_IDS = 20  # in a sentence

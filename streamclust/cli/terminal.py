@@ -1,22 +1,20 @@
 """Results go to standard output; progress, notes and warnings to standard error."""
 
+import io
 import json
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TextIO
 
-from streamclust.cli.screens import Screen, screen_for
+from streamclust.cli.screens import Parts, Screen
 from streamclust.errors import OutputError
 from streamclust.feedback import Listener
 from streamclust.messages.message import Message
-from streamclust.messages.notation import Grid
 from streamclust.messages.wording import reason
 
 if TYPE_CHECKING:
     from streamclust.api import Model
-
-Parts = Iterable[str | Grid]  # lines and tables
 
 
 class Terminal(Listener):
@@ -74,11 +72,11 @@ class Terminal(Listener):
 
     @cached_property
     def _aside(self) -> Screen:
-        return screen_for(sys.stderr)
+        return _screen_for(sys.stderr)
 
     @cached_property
     def _results(self) -> Screen:
-        return self._aside if self._labels_on_stdout else screen_for(sys.stdout)
+        return self._aside if self._labels_on_stdout else _screen_for(sys.stdout)
 
     def _print(self, parts: Parts) -> None:
         screen = self._results
@@ -93,3 +91,13 @@ class Terminal(Listener):
             screen.table(part)
             for remark in part.remarks:
                 screen.line(remark)
+
+
+def _screen_for(stream: TextIO) -> Screen:
+    if isinstance(stream, io.TextIOWrapper):
+        stream.reconfigure(errors="backslashreplace")  # its encoding may lack a letter
+    if not stream.isatty():
+        return Screen(stream)
+    from streamclust.cli.styled import StyledScreen
+
+    return StyledScreen(stream)

@@ -9,7 +9,7 @@ mismatches them all, as it should.
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -17,25 +17,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclust.arrays import Block, Floats, Ints, Rows, read_only
+from streamclust.arrays import Floats, Ints, Rows, read_only
 
 Value = str | bool | int | float | None  # None is the missing value, a category like any other
 Legend = Sequence[Sequence[Any]]  # for each categorical column, what each of its codes stands for
 
 TEXTS, FLAGS, CODES = "text", "flags", "codes"
 _FLAGS = {"true": True, "false": False}
-
-
-class Coded(Block):
-    """A block whose categorical columns, which come last, hold positions in its own `legend`."""
-
-    legend: Legend
-
-    @classmethod
-    def of(cls, block: Block, legend: Legend) -> "Coded":
-        coded = cls(*block)
-        coded.legend = legend
-        return coded
 
 
 @dataclass(frozen=True)
@@ -46,12 +34,6 @@ class Categories:
     most_values: int  # that a column may have known
     room: int  # the width at which no more values are taken in
     known: tuple[tuple[int, Value], ...] = ()  # a column's position, and a value
-
-    @classmethod
-    def from_json(cls, stored: Mapping[str, Any]) -> "Categories":
-        lists = {name: tuple(stored[name]) for name in ("numbers", "columns", "kinds")}
-        known = tuple(map(tuple, stored["known"]))
-        return cls(**{**stored, **lists, "known": known})
 
     @property
     def n_columns(self) -> int:
@@ -88,11 +70,11 @@ class Categories:
     def having_seen(self, rows: Rows, legend: Legend) -> "Categories":
         """Admit the values of coded rows, row by row, so that the cut into blocks plays no part."""
         firsts = []
-        for column, (places, values) in enumerate(zip(self._places, legend, strict=True)):
-            if len(places) >= self.most_values or (places and self.width >= self.room):
+        for column, (dimensions, values) in enumerate(zip(self._dimensions, legend, strict=True)):
+            if len(dimensions) >= self.most_values or (dimensions and self.width >= self.room):
                 continue
             values = [canonical(value, self.kinds[column]) for value in values]
-            if any(value not in places for value in values):
+            if any(value not in dimensions for value in values):
                 codes = rows[:, len(self.numbers) + column].astype(np.intp)
                 first_rows = np.full(len(values), len(rows))
                 np.minimum.at(first_rows, codes, np.arange(len(rows)))
@@ -101,37 +83,39 @@ class Categories:
         firsts.sort(key=lambda first: first[:2])
         return self.admitting([(column, value) for _, column, value in firsts])
 
-    def place_of(self, column: int, value: Value) -> int:
-        return self._places[column].get(value, len(self.numbers) + column)
+    def dimension_of(self, column: int, value: Value) -> int:
+        return self._dimensions[column].get(value, len(self.numbers) + column)
 
-    def placed(self, rows: Rows, legend: Legend) -> Rows:
+    def indexed(self, rows: Rows, legend: Legend) -> Rows:
         """Coded rows, with each code replaced by its value's dimension."""
-        placed = np.array(rows)
+        indexed = np.array(rows)
         for column, (kind, values) in enumerate(zip(self.kinds, legend, strict=True)):
-            places = np.array([self.place_of(column, canonical(value, kind)) for value in values])
-            own = placed[:, len(self.numbers) + column]
-            own[:] = places.take(own.astype(np.intp))
-        return read_only(placed)
+            dimensions = np.array(
+                [self.dimension_of(column, canonical(value, kind)) for value in values]
+            )
+            own = indexed[:, len(self.numbers) + column]
+            own[:] = dimensions.take(own.astype(np.intp))
+        return read_only(indexed)
 
-    def spread_out(self, placed: Rows, width: int) -> Rows:
-        """Placed rows as points."""
+    def one_hot(self, indexed: Rows, width: int) -> Rows:
+        """Indexed rows as points."""
         n_numbers = len(self.numbers)
-        points = np.zeros((len(placed), width), placed.dtype)
-        points[:, :n_numbers] = placed[:, :n_numbers]
-        places = placed[:, n_numbers:].astype(np.intp)
-        places += width * np.arange(len(placed))[:, None]
-        points.reshape(-1)[places] = 1
+        points = np.zeros((len(indexed), width), indexed.dtype)
+        points[:, :n_numbers] = indexed[:, :n_numbers]
+        dimensions = indexed[:, n_numbers:].astype(np.intp)
+        dimensions += width * np.arange(len(indexed))[:, None]
+        points.reshape(-1)[dimensions] = 1
         return read_only(points)
 
     def points(self, rows: Rows, legend: Legend) -> Rows:
         """Coded rows as points."""
-        return self.spread_out(self.placed(rows, legend), self.width)
+        return self.one_hot(self.indexed(rows, legend), self.width)
 
     def prototypes(self, means: Floats) -> Floats:
-        """The same numbers, with each column's commonest known value in place of the shares."""
-        placed = np.array(means[:, : self.n_columns])
-        placed[:, len(self.numbers) :] = self._modes(means)
-        return np.array(self.spread_out(placed, self.width))
+        """The same numbers, with each column's commonest known value in dimension of the shares."""
+        indexed = np.array(means[:, : self.n_columns])
+        indexed[:, len(self.numbers) :] = self._modes(means)
+        return np.array(self.one_hot(indexed, self.width))
 
     def by_name(self, means: Floats) -> NDArray[Any]:
         """Prototypes as users know them: objects, one for each column."""
@@ -141,10 +125,10 @@ class Categories:
 
     def _modes(self, means: Floats) -> Ints:
         """(n, columns) dimensions. Of equally common values, the first that came wins."""
-        places, starts, columns = self._by_column
-        shares = means[:, places]
+        dimensions, starts, columns = self._by_column
+        shares = means[:, dimensions]
         is_commonest = shares == np.maximum.reduceat(shares, starts, axis=1)[:, columns]
-        return np.minimum.reduceat(np.where(is_commonest, places, self.width), starts, axis=1)
+        return np.minimum.reduceat(np.where(is_commonest, dimensions, self.width), starts, axis=1)
 
     @cached_property
     def _by_column(self) -> tuple[Ints, Ints, Ints]:
@@ -155,11 +139,11 @@ class Categories:
         return self.n_columns + order, starts, columns[order]
 
     @cached_property
-    def _places(self) -> list[dict[Value, int]]:
-        places: list[dict[Value, int]] = [{} for _ in self.columns]
-        for place, (column, value) in enumerate(self.known, self.n_columns):
-            places[column][value] = place
-        return places
+    def _dimensions(self) -> list[dict[Value, int]]:
+        dimensions: list[dict[Value, int]] = [{} for _ in self.columns]
+        for dimension, (column, value) in enumerate(self.known, self.n_columns):
+            dimensions[column][value] = dimension
+        return dimensions
 
 
 def canonical(value: Any, kind: str) -> Value:

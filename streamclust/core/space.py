@@ -7,10 +7,8 @@ metric, categories become indicators, and the distance is half the squared one b
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streamclust.arrays import Floats, Ints, Rows, as_rows
 from streamclust.core.categories import Categories
@@ -21,6 +19,7 @@ from streamclust.kernels.minkowski import minkowski_distances_to, nearest_by_min
 from streamclust.kernels.nearest import nearest_centers
 from streamclust.kernels.threads import run_split
 from streamclust.kernels.vectors import CHUNK, chunk_of, fma, load, store, total
+from streamclust.options import Options
 
 EARTH_RADIUS_KM = 6371.0088  # the mean radius
 SPHERICAL_METRICS = ("cosine", "haversine")
@@ -75,11 +74,10 @@ class Space:
         angles: Floats = np.column_stack([np.arctan2(z, np.hypot(x, y)), np.arctan2(y, x)])
         return np.degrees(angles)
 
-    def for_users(self, centers: Floats) -> NDArray[Any]:
-        """A copy of the centres in their own units, and with their modes by name."""
-        if self.categories is not None:
-            return self.categories.by_name(centers)
-        return np.array(self.in_own_units(centers))
+
+def space_for(options: Options, scale: Floats, categories: Categories | None = None) -> Space:
+    power = 1.0 if options.metric == "manhattan" else options.p or 2.0
+    return Space(scale, options.metric, power, categories)
 
 
 def point_width(metric: str, n_columns: int) -> int:

@@ -1,31 +1,30 @@
-"""The estimator's parameters and methods."""
+"""`Birch`: a `Model` in the form of a scikit-learn estimator."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import (
-    ClassNamePrefixFeaturesOutMixin,
-    ClusterMixin,
-    TransformerMixin,
-)
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 from sklearn.utils.metaestimators import available_if
 
-from streamclust.arrays import Floats, Ints
-from streamclust.core.threads import using_affordable_threads
-from streamclust.engine.categories import no_dask
-from streamclust.engine.planning import with_scale
-from streamclust.errors import InputError, NoRowsError, OptionError
+from streamclust.arrays import Floats, Ints, Rows
+from streamclust.encoding.encoder import Encoder
+from streamclust.encoding.matrix import Matrix
+from streamclust.errors import NoRowsError, OptionError
 from streamclust.estimator.fitted import DEFAULT_CLUSTERS, Fitted
-from streamclust.estimator.intake import Intake, checked_weights
-from streamclust.estimator.stream import Stream
+from streamclust.estimator.inputs import first_batch
+from streamclust.estimator.last_batch import LastBatch
 from streamclust.io.opening.collections import is_collection
-from streamclust.jobs.cluster import scan_of
 from streamclust.methods.pairwise import pairwise_distances
-from streamclust.methods.refinement import refined
+from streamclust.methods.registry import method_named
+from streamclust.model.stream import Stream
+from streamclust.model.trees import with_scale
 from streamclust.options import Options
-from streamclust.options.engine import MATCHING
+from streamclust.options.method_table import METHOD_MODULES
+from streamclust.passes.executors.local import run_in_memory
+from streamclust.passes.means import ColumnMeans
 
 _DEFAULT = Options()
 
@@ -56,6 +55,7 @@ class Birch(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, Fit
     threshold_ : no entry's radius (or diameter) is greater.
     medoid_indices_ : the medoids' row numbers, counted over all batches.
     linkage_matrix_ : a hierarchy in SciPy's form.
+    model_ : the `Model` behind the estimator, which can be saved, described and reported on.
     k_choice_ : the k that was picked, the rule, and the scores of each k that was tried.
     """
 
@@ -106,108 +106,110 @@ class Birch(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, Fit
     def fit(self, X: Any, y: None = None, sample_weight: Any = None) -> Self:
         """Learn from X alone, and cluster it."""
         options = self._options()
-        if is_collection(X):
-            return self._learn_partitions(X, sample_weight, options, None)
-        with using_affordable_threads(options.n_jobs, options):
-            stream, matrix, weights = _begin(X, sample_weight, options)
-            if matrix.shape[0] == 0:
+        with self._threads(options):
+            if is_collection(X):
+                return self._fit_collection(X, sample_weight, options)
+            features, encoder, data = first_batch(X, options)
+            matrix = Matrix.of(data, encoder, sample_weight)
+            if len(matrix) == 0:
                 raise NoRowsError("X has 0 rows; at least one is needed.")
             if options.missing == "mean":
-                stream.intake = stream.intake.with_means(matrix, weights)
-            stream.add(matrix, weights)
-            stream.forget_last_batch()
-            _ = stream.tree  # which refuses a stream without a usable row
-            self._adopt(stream)
-            if options.refine:
-                passes = partial(
-                    refined, options=options, scan=scan_of(lambda _: stream.blocks(matrix, weights))
+                matrix.check(encoder)
+                means = ColumnMeans(encoder.layout.feature_names)
+                encoder = replace(
+                    encoder, fill=run_in_memory(matrix, Encoder(encoder.layout), means)
                 )
-                self._refine(passes)
+            stream = Stream.new(encoder, with_scale(options, is_table=features.names is not None))
+            stream.add(matrix)
+            encoder = stream.summarised.encoder  # which refuses a stream without a usable row
+            self._adopt(stream, features)
+            if options.refine:
+                self._synchronised().refine(lambda _, job: run_in_memory(matrix, encoder, job))
             if self.compute_labels:
-                self._memo.labels = (self._result(), self._label(matrix))
+                labeller = self._synchronised().labeller
+                self._cache.last_batch.labels = labeller, labeller.predict(matrix)
         return self
 
     def partial_fit(self, X: Any = None, y: None = None, sample_weight: Any = None) -> Self:
         """Learn from one more batch. Clustering waits until a result is asked for."""
-        stream = self.__dict__.get("_stream")
-        if stream and stream.takes_tiny and sample_weight is None and stream.tiny.take(X):
+        model = self.__dict__.get("_model")
+        if model is not None and sample_weight is None and model.small_batches.take(X):
             return self
         if X is None:  # scikit-learn's way to ask for the clusters
-            if hasattr(self.n_clusters, "fit_predict") and stream is not None:
-                self._memo.parameters = None  # its own parameters may have changed
-            self._result()
+            if hasattr(self.n_clusters, "fit_predict") and model is not None:
+                self._cache.parameters = None  # its own parameters may have changed
+            _ = self._labeller
             return self
-        if stream is None:
-            options = self._options()
-            if options.refine or options.missing == "mean":
-                raise OptionError(
-                    "refine and missing='mean' need a second pass, which only fit can make."
-                )
+        options = self._options() if model is None else model.stream.options
+        if model is None and (options.refine or options.missing == "mean"):
+            raise OptionError("refine and missing='mean' need a second pass, which only fit makes.")
+        with self._threads(options):
             if is_collection(X):
-                return self._learn_partitions(X, sample_weight, options, None)
-            try:
-                stream, matrix, weights = _begin(X, sample_weight, options)
-            except NoRowsError:  # the columns are chosen by the first batch that has rows
-                return self
-        elif is_collection(X):
-            options = replace(stream.options, scheduler=self.scheduler, refine=0)
-            return self._learn_partitions(X, sample_weight, options, stream)
-        else:
-            _, matrix, weights = _read(stream.intake, X, sample_weight)
-        if matrix.shape[0]:
-            with using_affordable_threads(self.n_jobs, stream.options):
-                stream.add(matrix, weights)
-            if "_stream" not in vars(self):
-                self._adopt(stream)
+                return self._fit_collection(X, sample_weight, options, goes_on=model is not None)
+            if model is not None:
+                stream, features = model.stream, self._features
+                matrix = Matrix.of(features.conformed(X), stream.encoder, sample_weight)
+            else:
+                try:
+                    features, encoder, data = first_batch(X, options)
+                except NoRowsError:  # the columns are chosen by the first batch that has rows
+                    return self
+                matrix = Matrix.of(data, encoder, sample_weight)
+                stream = Stream.new(encoder, with_scale(options, features.names is not None))
+            if len(matrix):
+                marks = stream.add(matrix)
+                if model is None:
+                    self._adopt(stream, features)
+                self._cache.last_batch = LastBatch(matrix, stream.rows_read, marks)
         return self
 
     def fit_predict(self, X: Any, y: None = None, sample_weight: Any = None) -> Ints:
         self.fit(X, sample_weight=sample_weight)
         return self.labels_ if self.compute_labels else self.predict(X)
 
-    def predict(self, X: Any) -> Ints:
+    def predict(self, X: Any) -> Any:
         """Each row's cluster id. For a dask collection, the result is a lazy one."""
-        return self._label(X if is_collection(X) else self._fitted.intake.read(X)[1])
+        if is_collection(X):
+            return self._predict(self._labeller, X)
+        stream = self._synchronised()
+        with self._threads(stream.options):
+            matrix = Matrix.of(self._features.conformed(X), stream.encoder.unweighted)
+            return stream.labeller.predict(matrix)
 
     def transform(self, X: Any) -> Floats:
         """Each row's distance to each of `subcluster_centers_`, as in scikit-learn's Birch."""
-        stream = self._fitted
-        matrix, centers = stream.intake.read(X)[1], stream.space.projected(stream.summary.means)
-        with using_affordable_threads(self.n_jobs, stream.options):
-            parts = [
-                pairwise_distances(points, centers, stream.space)
-                for _, points in stream.checked_points(matrix)
-            ]
-        return (
-            parts[0] if len(parts) == 1 else np.concatenate([np.empty((0, len(centers))), *parts])
-        )
+        state = self._summarised
+        space, centers = state.space, state.space.projected(state.summary.means)
 
-    @available_if(lambda self: self.method == "gmm")  # type: ignore[untyped-decorator]
+        def distances(points: Rows) -> Floats:
+            return pairwise_distances(points, centers, space)
+
+        return self._by_row(X, state.encoder, len(centers), distances)
+
+    @available_if(lambda self: _is_mixture(self.method))  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Floats:
         """How likely each row is to come from each cluster, in the order of `cluster_ids_`."""
-        stream, result = self._fitted, self._result()
-        clustering, matrix = result.clusters.clustering, stream.intake.read(X)[1]
+        labeller = self._labeller
+        clustering = labeller.clustering
         if clustering.mixture is None:
             raise OptionError("predict_proba needs a number of components, as n_clusters.")
-        with using_affordable_threads(self.n_jobs, stream.options):
-            parts = [
-                clustering.probabilities(points, result.space)
-                for _, points in stream.checked_points(matrix)
-            ]
-        return np.concatenate([np.empty((0, clustering.n_clusters)), *parts])
+        probabilities = partial(clustering.probabilities, space=labeller.space)
+        return self._by_row(X, labeller.encoder, clustering.n_clusters, probabilities)
 
     def score(self, X: Any, y: None = None, sample_weight: Any = None) -> float:
         """Minus the method's cost on X, so that greater is better."""
-        stream, result, cost = self._fitted, self._result(), 0.0
-        _, matrix, weights = _read(stream.intake, X, sample_weight)
-        clustering, space = result.clusters.clustering, result.space
-        with using_affordable_threads(self.n_jobs, stream.options):
-            for start, points in stream.checked_points(matrix):
-                labels = clustering.label(points, space)
-                costs = clustering.measure(points, labels, space).costs
-                costs *= 1 if weights is None else weights[start : start + len(points)]
-                cost += float(costs[labels >= 0].sum())
-        return -cost
+        labeller = self._labeller
+        clustering, space = labeller.clustering, labeller.space
+        matrix = Matrix.of(self._features.conformed(X), labeller.encoder, sample_weight)
+
+        def cost(points: Rows, start: int) -> float:
+            labels = clustering.label(points, space)
+            costs = clustering.measure(points, labels, space).costs
+            costs *= 1 if matrix.weights is None else matrix.weights[start : start + len(points)]
+            return float(costs[labels >= 0].sum())
+
+        with self._threads(self._stream.options):
+            return -float(sum(matrix.map(labeller.encoder, cost)))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -215,41 +217,39 @@ class Birch(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, Fit
         tags.input_tags.allow_nan = self.missing != "error"
         return tags
 
-    def _learn_partitions(
-        self, data: Any, sample_weight: Any, options: Options, stream: Stream | None
-    ) -> Self:
-        """Add a dask collection to `stream`, or with none, start afresh."""
-        from streamclust.estimator.collections import Partitions
+    def _by_row(
+        self, X: Any, encoder: Encoder, width: int, function: Callable[[Rows], Floats]
+    ) -> Floats:
+        matrix = Matrix.of(self._features.conformed(X), encoder.unweighted)
+        with self._threads(self._stream.options):
+            parts = matrix.map(encoder, lambda points, _: function(points))
+        return parts[0] if len(parts) == 1 else np.concatenate([np.empty((0, width)), *parts])
 
-        if options.metric == MATCHING:
-            raise no_dask(options)
-        parts = Partitions(data, sample_weight, options, stream.intake if stream else None)
-        with using_affordable_threads(self.n_jobs, options), parts.connected():
-            intake = parts.read_columns()
-            if stream is not None:
-                stream.add_partitions(parts, data)
-                return self
-            if options.missing == "mean":
-                intake = replace(intake, fill=parts.column_means())
-            stream = Stream(intake, with_scale(options, is_table=intake.names is not None))
-            stream.add_partitions(parts, data)
-            _ = stream.tree  # which refuses a stream without a usable row
-            self._adopt(stream)
-            if options.refine:
-                self._refine(parts.refined)
+    def _fit_collection(
+        self, X: Any, sample_weight: Any, options: Options, goes_on: bool = False
+    ) -> Self:
+        from streamclust.estimator.collections import opened_collection
+
+        options = replace(options, scheduler=self.scheduler)
+        known = (self._features, self._stream.encoder) if goes_on else None
+        with opened_collection(X, sample_weight, options, known) as rows:
+            if goes_on:
+                stream = self._stream
+            else:
+                fill = rows.column_means() if options.missing == "mean" else None
+                scaled = with_scale(options, is_table=rows.features.names is not None)
+                stream = Stream.new(replace(rows.encoder, fill=fill), scaled)
+            stream.add_source(rows.executor, rows.reader(stream.encoder.for_learning))
+            if not goes_on:
+                reader = rows.reader(stream.summarised.encoder)
+                self._adopt(stream, rows.features)
+                if options.refine:
+                    self._synchronised().refine(
+                        lambda stage, job: rows.executor.run(stage, reader, job).value
+                    )
+        self._cache.last_batch = LastBatch(X, stream.rows_read)
         return self
 
 
-def _begin(data: Any, sample_weight: Any, options: Options) -> tuple[Stream, Any, Floats | None]:
-    intake, matrix, weights = _read(Intake.of(data, options), data, sample_weight)
-    if intake.width == 0:
-        raise InputError("X has no columns.")
-    return Stream(intake, with_scale(options, is_table=intake.names is not None)), matrix, weights
-
-
-def _read(intake: Intake, data: Any, sample_weight: Any) -> tuple[Intake, Any, Floats | None]:
-    intake, matrix, weights = intake.read(data, weighted=True)
-    if sample_weight is not None:
-        given = checked_weights(sample_weight, matrix.shape[0])
-        weights = given if weights is None else given * weights
-    return intake, matrix, weights
+def _is_mixture(method: Any) -> bool:
+    return isinstance(method, str) and method in METHOD_MODULES and method_named(method).is_mixture

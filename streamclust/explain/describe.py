@@ -10,15 +10,16 @@ import pyarrow as pa
 from streamclust.core.passes import Pass, Shard
 from streamclust.explain.description import Description, Example
 from streamclust.explain.moments import Moments
-from streamclust.explain.passes import LabelledBatch, run_labelled
 from streamclust.explain.tally import Tally, is_countable
 from streamclust.explain.top_rows import TopRows, kept_values
 from streamclust.explain.variables import variables_of
 from streamclust.io.labels import check_labels
 from streamclust.io.source import Source
+from streamclust.model.assign import run_labelled
 from streamclust.model.overview import weight_name
 from streamclust.model.state import State
 from streamclust.options import Options
+from streamclust.passes.label import LabelledBatch
 
 _COMMONEST = 3  # values that are listed for each cluster and kept column
 
@@ -124,7 +125,7 @@ def _description_of(state: State) -> partial[Description]:
     return partial(
         Description,
         ids=state.identified.ids.copy(),
-        columns=state.dimensions,
+        columns=state.encoder.dimensions,
         weight_name=weight_name(state),
         variables=variables_of(state),
     )

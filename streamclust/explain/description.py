@@ -11,11 +11,13 @@ from streamclust.arrays import Floats, Ints
 from streamclust.core.categories import spelled
 from streamclust.explain.tally import Common
 from streamclust.explain.variables import Variable
+from streamclust.messages.notation import Grid, number, share, showing
 
 _MOST_TRAITS = 3
 # How far a cluster's mean is from that of all other rows, in the column's standard deviations.
 _NOTABLE, _STRIKING = 0.5, 2.5
 _WORTH_NAMING = 0.4  # of the cluster's strongest trait
+_MOST_CLUSTERS = 40  # in a table
 
 
 class Example(NamedTuple):
@@ -143,16 +145,34 @@ class Description:
             "clusters": clusters,
         }
 
-    def __repr__(self) -> str:
-        from streamclust.explain.grids import cluster_grid
+    def largest(self, most: int = _MOST_CLUSTERS) -> Ints:
+        """The indices of the clusters that are shown, in the order of their ids."""
+        return np.sort(np.argsort(-self.weights, kind="stable")[:most])
 
-        return cluster_grid(self).as_text()
+    def grid(self, shown: Ints | None = None) -> Grid:
+        if shown is None:
+            shown = self.largest()
+        shares = self.shares
+        rows = []
+        for cluster in shown:
+            weight = self.weights[cluster]
+            traits = ", ".join(self.traits[cluster]) or ("near the average" if weight else "")
+            rows.append((str(self.ids[cluster]), number(weight), share(shares[cluster]), traits))
+        if self.noise_weight:
+            rows.append(("-1", number(self.noise_weight), share(1 - shares.sum()), "noise"))
+        remarks = []
+        if len(shown) < len(self.ids):
+            remarks.append(showing(f"{len(shown):,} of {len(self.ids):,} clusters"))
+        headings = ["cluster", self.weight_name, "share", "set apart by"]
+        return Grid(headings, rows, [3], "Clusters", remarks)
+
+    def __repr__(self) -> str:
+        return self.grid().as_text()
 
     def _repr_html_(self) -> str:
-        from streamclust.explain.grids import cluster_grid
         from streamclust.explain.page import fragment, table
 
-        return fragment(table(cluster_grid(self)))
+        return fragment(table(self.grid()))
 
     @cached_property
     def _n_numeric(self) -> int:

@@ -1,57 +1,28 @@
-"""Descriptions and outliers as tables of text, for the terminal and the report."""
+"""A description's profiles and examples as tables of text, for the terminal and the report."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from streamclust.arrays import Ints
-from streamclust.explain.rarity import RareValue
+from streamclust.explain.description import Description, Example, Profile
+from streamclust.explain.tally import Common
 from streamclust.messages.notation import (
     Grid,
     as_many_as_fit,
     common_form,
-    number,
-    share,
     shortened,
     showing,
+    value_text,
 )
 from streamclust.messages.wording import counted
 
-if TYPE_CHECKING:
-    from streamclust.explain.description import Description, Example, Profile
-    from streamclust.explain.outliers import Outlier, Outliers
-    from streamclust.explain.tally import Common
-
-_MOST_CLUSTERS, _MOST_COLUMNS = 40, 12
+_MOST_COLUMNS = 12
 _LONGEST_MODE = 20  # characters
 _MEANS, _MODES = "mean \u00b1 standard deviation", "commonest value and its share"
 
 
-def largest(described: "Description", most: int = _MOST_CLUSTERS) -> Ints:
-    """The indices of the clusters that are shown, in the order of their ids."""
-    return np.sort(np.argsort(-described.weights, kind="stable")[:most])
-
-
-def cluster_grid(described: "Description", shown: Ints | None = None) -> Grid:
-    if shown is None:
-        shown = largest(described)
-    shares = described.shares
-    rows = []
-    for cluster in shown:
-        weight = described.weights[cluster]
-        traits = ", ".join(described.traits[cluster]) or ("near the average" if weight else "")
-        rows.append((str(described.ids[cluster]), number(weight), share(shares[cluster]), traits))
-    if described.noise_weight:
-        rows.append(("-1", number(described.noise_weight), share(1 - shares.sum()), "noise"))
-    remarks = []
-    if len(shown) < len(described.ids):
-        remarks.append(showing(f"{len(shown):,} of {len(described.ids):,} clusters"))
-    headings = ["cluster", described.weight_name, "share", "set apart by"]
-    return Grid(headings, rows, [3], "Clusters", remarks)
-
-
-def profile_grid(described: "Description", shown: Ints, room: int) -> Grid:
+def profile_grid(described: Description, shown: Ints, room: int) -> Grid:
     """The profiles of as many of the most separating columns as fit in `room` characters."""
     ids = ["cluster", *map(str, described.ids[shown]), "separation"]
     profiles = described.profiles(_MOST_COLUMNS)
@@ -65,7 +36,7 @@ def profile_grid(described: "Description", shown: Ints, room: int) -> Grid:
     return Grid.of_columns([ids, *fitting], title=title, remarks=remarks)
 
 
-def data_grids(described: "Description", shown: Ints) -> Iterator[Grid]:
+def data_grids(described: Description, shown: Ints) -> Iterator[Grid]:
     """What only the data can tell: example rows, and the commonest values of kept columns."""
     if described.examples is not None and any(described.examples):
         yield _example_grid(described.ids, described.examples, shown)
@@ -74,7 +45,7 @@ def data_grids(described: "Description", shown: Ints) -> Iterator[Grid]:
         yield _commonest_grid(described, commonest, shown)
 
 
-def basis(described: "Description") -> str:
+def basis(described: Description) -> str:
     """Where the figures come from."""
     if described.rows_described is not None:
         return f"These figures are exact for the {counted(described.rows_described, 'row')} given."
@@ -83,36 +54,7 @@ def basis(described: "Description") -> str:
     return "These figures come from the summary. Give the data too, for exact ones and examples."
 
 
-def outlier_grid(found: "Outliers") -> Grid:
-    kept = list(dict.fromkeys(name for outlier in found.rows for name in outlier.keep))
-    rows = [
-        (
-            str(outlier.row),
-            *(_text(outlier.keep.get(name)) for name in kept),
-            str(outlier.cluster)
-            + (f" ({outlier.judged_by})" if _is_judged_elsewhere(outlier) else ""),
-            f"{outlier.score:.1f}" if outlier.score < 1e6 else f"{outlier.score:.2g}",
-            outlier.reason,
-        )
-        for outlier in found.rows
-    ]
-    remarks = ["The score is the distance from the cluster's mean, in its standard deviations."]
-    if any(isinstance(reason, RareValue) for outlier in found.rows for reason in outlier.columns):
-        remarks.append("A value 100 times rarer than the commonest counts as about 4 of them.")
-    if any(map(_is_judged_elsewhere, found.rows)):
-        remarks.append("Noise and rows of tiny clusters are judged by the cluster in brackets.")
-    headings = ["row", *kept, "cluster", "score", "reason"]
-    left = [*range(1, 1 + len(kept)), len(headings) - 1]
-    title = f"The {len(rows):,} strangest of {counted(found.counts.rows_used, 'row')}"
-    return Grid(headings, rows, left, title, remarks)
-
-
-def _is_judged_elsewhere(outlier: "Outlier") -> bool:
-    """Whether it was judged by another cluster than its own."""
-    return outlier.judged_by not in (outlier.cluster, None)
-
-
-def _profile_column(profile: "Profile", shown: Ints) -> list[str]:
+def _profile_column(profile: Profile, shown: Ints) -> list[str]:
     means = profile.means[shown]
     if profile.modes:
         modes = (shortened(profile.modes[cluster], _LONGEST_MODE) for cluster in shown)
@@ -127,13 +69,13 @@ def _profile_column(profile: "Profile", shown: Ints) -> list[str]:
     return [shortened(profile.name), *cells, f"{profile.separation:.0%}"]
 
 
-def _example_grid(ids: Ints, examples: Sequence[Sequence["Example"]], shown: Ints) -> Grid:
+def _example_grid(ids: Ints, examples: Sequence[Sequence[Example]], shown: Ints) -> Grid:
     kept = list(next(own for own in examples if own)[0].keep)
     rows = [
         (
             str(ids[cluster]),
             ", ".join(str(example.row) for example in own),
-            *(", ".join(_text(example.keep.get(name)) for example in own) for name in kept),
+            *(", ".join(value_text(example.keep.get(name)) for example in own) for name in kept),
         )
         for cluster in shown
         if (own := examples[cluster])
@@ -143,10 +85,10 @@ def _example_grid(ids: Ints, examples: Sequence[Sequence["Example"]], shown: Int
 
 
 def _commonest_grid(
-    described: "Description", commonest: Mapping[str, list[list["Common"]]], shown: Ints
+    described: Description, commonest: Mapping[str, list[list[Common]]], shown: Ints
 ) -> Grid:
-    def listed(own: list["Common"]) -> str:
-        return ", ".join(f"{_text(common.value)} ({_rough(common.share)})" for common in own)
+    def listed(own: list[Common]) -> str:
+        return ", ".join(f"{value_text(common.value)} ({_rough(common.share)})" for common in own)
 
     columns = [["cluster", *map(str, described.ids[shown])]]
     for name, by_cluster in commonest.items():
@@ -162,7 +104,3 @@ def _commonest_grid(
 
 def _rough(part: float) -> str:
     return "<1%" if part < 0.005 else f"{part:.0%}"
-
-
-def _text(value: Any) -> str:
-    return "null" if value is None else shortened(str(value))

@@ -15,9 +15,8 @@ import pyarrow as pa
 from streamclust.arrays import Floats, read_only
 from streamclust.core.categories import Value, canonical
 from streamclust.core.passes import Pass, Shard
-from streamclust.engine.scan import Counts, Portion
+from streamclust.encoding.batches import Counts, EncodedBatch
 from streamclust.explain.moments import wrapped
-from streamclust.explain.passes import LabelledBatch, run_labelled
 from streamclust.explain.rarity import RareValue, Rarity
 from streamclust.explain.shapes import shapes_of
 from streamclust.explain.top_rows import TopRows, kept_values
@@ -25,9 +24,12 @@ from streamclust.explain.variables import variables_of
 from streamclust.io.labels import check_labels
 from streamclust.io.source import Source
 from streamclust.kernels.threads import limiting_blas
-from streamclust.messages.notation import common_form
+from streamclust.messages.notation import Grid, common_form, value_text
+from streamclust.messages.wording import counted
+from streamclust.model.assign import run_labelled
 from streamclust.model.state import State
 from streamclust.options import Options
+from streamclust.passes.label import LabelledBatch
 from streamclust.selection.silhouette import row_weight
 
 _TINY_SHARE, _TINY_ROWS = 0.01, 3  # a cluster under this share of the mean one, or of so few rows
@@ -97,16 +99,43 @@ class Outliers:
             "outliers": [asdict(outlier) | {"reason": outlier.reason} for outlier in self.rows],
         }
 
-    def __repr__(self) -> str:
-        from streamclust.explain.grids import outlier_grid
+    def grid(self) -> Grid:
+        kept = list(dict.fromkeys(name for outlier in self.rows for name in outlier.keep))
+        rows = [
+            (
+                str(outlier.row),
+                *(value_text(outlier.keep.get(name)) for name in kept),
+                str(outlier.cluster)
+                + (f" ({outlier.judged_by})" if _is_judged_elsewhere(outlier) else ""),
+                f"{outlier.score:.1f}" if outlier.score < 1e6 else f"{outlier.score:.2g}",
+                outlier.reason,
+            )
+            for outlier in self.rows
+        ]
+        remarks = ["The score is the distance from the cluster's mean, in its standard deviations."]
+        if any(
+            isinstance(reason, RareValue) for outlier in self.rows for reason in outlier.columns
+        ):
+            remarks.append("A value 100 times rarer than the commonest counts as about 4 of them.")
+        if any(map(_is_judged_elsewhere, self.rows)):
+            remarks.append("Noise and rows of tiny clusters are judged by the cluster in brackets.")
+        headings = ["row", *kept, "cluster", "score", "reason"]
+        left = [*range(1, 1 + len(kept)), len(headings) - 1]
+        title = f"The {len(rows):,} strangest of {counted(self.counts.rows_used, 'row')}"
+        return Grid(headings, rows, left, title, remarks)
 
-        return outlier_grid(self).as_text()
+    def __repr__(self) -> str:
+        return self.grid().as_text()
 
     def _repr_html_(self) -> str:
-        from streamclust.explain.grids import outlier_grid
         from streamclust.explain.page import fragment, table
 
-        return fragment(table(outlier_grid(self)))
+        return fragment(table(self.grid()))
+
+
+def _is_judged_elsewhere(outlier: Outlier) -> bool:
+    """Whether it was judged by another cluster than its own."""
+    return outlier.judged_by not in (outlier.cluster, None)
 
 
 def find_outliers(
@@ -183,7 +212,7 @@ class OutlierPass(Pass[LabelledBatch, TopRows[Outlier], list[Outlier]]):
     def finish(self, state: TopRows[Outlier]) -> list[Outlier]:
         return state.by_group()[0]
 
-    def _reasons(self, batch: Portion, index: int, judge: int) -> list[Reason | RareValue]:
+    def _reasons(self, batch: EncodedBatch, index: int, judge: int) -> list[Reason | RareValue]:
         point = np.asarray(batch.usable.rows[index], np.float64)
         rare = self._rarity.reasons(point, self._categorical_values(batch, index), judge)
         found: list[tuple[float, Reason | RareValue]] = [*self._odd_numbers(point, judge), *rare]
@@ -209,7 +238,7 @@ class OutlierPass(Pass[LabelledBatch, TopRows[Outlier], list[Outlier]]):
             if not np.isnan(parts[column]):
                 yield float(parts[column]), Reason(self._names[column], value, mean, suggested)
 
-    def _categorical_values(self, batch: Portion, index: int) -> list[Value]:
+    def _categorical_values(self, batch: EncodedBatch, index: int) -> list[Value]:
         """As they were read, since a point does not tell apart the values that are pooled."""
         if (categories := self._space.categories) is None:
             return []

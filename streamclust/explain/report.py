@@ -12,7 +12,6 @@ from streamclust.explain.describe import ProfilePass
 from streamclust.explain.markup import element
 from streamclust.explain.outliers import OutlierPass, Outliers
 from streamclust.explain.page import document, fragment, pictures, remark, section, table
-from streamclust.explain.passes import run_labelled
 from streamclust.explain.pictures.gallery import Gallery
 from streamclust.explain.score_table import score_grid, verdict
 from streamclust.explain.scoring import model_scores
@@ -22,6 +21,7 @@ from streamclust.messages.message import Message, Option
 from streamclust.messages.notation import Grid, shortened, showing
 from streamclust.messages.wording import counted, listing
 from streamclust.methods.registry import method_named
+from streamclust.model.assign import run_labelled
 from streamclust.model.overview import headline
 from streamclust.model.state import State
 from streamclust.options import STORED_OPTIONS, Options
@@ -50,7 +50,7 @@ def report(
 
 def notebook_display(state: State) -> str:
     gallery = Gallery(state)
-    clusters = table(grids.cluster_grid(gallery.described), _legend(state, gallery))
+    clusters = table(gallery.described.grid(), _legend(state, gallery))
     return fragment(*_opening(state), pictures(gallery.charts("map")), clusters)
 
 
@@ -70,16 +70,16 @@ def _opening(state: State) -> Iterator[Element]:
 def _sections(state: State, gallery: Gallery, outliers: Outliers | None) -> Iterator[Element]:
     described = gallery.described
     keys = _legend(state, gallery)
-    shown = grids.largest(described, _MOST_CLUSTERS)
+    shown = described.largest(_MOST_CLUSTERS)
     yield section("Map", pictures(gallery.charts("map")))
-    listed = grids.cluster_grid(described, shown)
+    listed = described.grid(shown)
     yield section(listed.title, _folded(listed, keys), remark(grids.basis(described)))
     if described.weights.any():
         yield section("Profiles", pictures(gallery.charts("profiles")))
     for grid in grids.data_grids(described, shown):
         yield section(grid.title, _folded(grid, keys))
     if outliers is not None and outliers.rows:
-        grid = grids.outlier_grid(outliers)
+        grid = outliers.grid()
         yield section(grid.title, table(grid))
     yield _score_section(state, gallery)
     for kind in ("dendrogram", "reachability"):

@@ -6,9 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from streamclust.arrays import LARGEST_VALUE, Floats, Ints, as_rows
-from streamclust.core.space import Space, to_points
+from streamclust.core.space import Space, space_for, to_points
 from streamclust.core.summary import Summary
-from streamclust.engine.planning import space_for
 from streamclust.errors import InputError, OptionError
 from streamclust.messages.message import Message
 from streamclust.model.state import State

@@ -6,7 +6,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from streamclust.arrays import Floats, Ints
-from streamclust.engine.scan import Portion
+from streamclust.encoding.batches import EncodedBatch
 from streamclust.messages.notation import as_json_types
 
 Item = TypeVar("Item")
@@ -57,7 +57,7 @@ def ranked(groups: Ints, keys: Floats | Ints) -> tuple[Ints, Ints]:
     return order, np.arange(len(order)) - groups[order].searchsorted(groups[order])
 
 
-def kept_values(batch: Portion, row: int) -> dict[str, Any]:
+def kept_values(batch: EncodedBatch, row: int) -> dict[str, Any]:
     """The kept columns of the row with the number `row`, as JSON's types."""
     if (kept := batch.batch.kept) is None or kept.num_columns == 0:
         return {}

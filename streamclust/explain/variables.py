@@ -25,7 +25,7 @@ class Variable(NamedTuple):
 def variables_of(state: State) -> list[Variable]:
     """In the model's order, in which numbers come first."""
     categories = state.space.categories
-    numbers = state.dimensions if categories is None else categories.numbers
+    numbers = state.encoder.dimensions if categories is None else categories.numbers
     variables = [Variable(name, [dimension]) for dimension, name in enumerate(numbers)]
     if categories is not None:
         values_of: list[dict[int, Value]] = [{} for _ in categories.columns]  # by dimension

@@ -83,12 +83,14 @@ def reading_bytes(
     request = _request(fit_to_source(layout, source), rows, keep, threads)
     batch_bytes = batch_rows * (8 * layout.width + 32) + (CHUNK_BYTES if keep else 0)
     n_batches = (
-        _BATCHES_AHEAD * (request.threads > 1) + 2 + 2 * portions_ahead(source, request.threads)
+        _BATCHES_AHEAD * (request.threads > 1)
+        + 2
+        + 2 * batches_encoded_ahead(source, request.threads)
     )
     return n_batches * batch_bytes + source.buffer_bytes(request) + _WRITING_BYTES
 
 
-def portions_ahead(source: Source, threads: int) -> int:
+def batches_encoded_ahead(source: Source, threads: int) -> int:
     """With cores to spare, a further thread drops unusable rows ahead of the one that learns."""
     return int(threads >= _CORES_PER_GATHERER and all(item.any_thread for item in source.inputs))
 

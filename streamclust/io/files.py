@@ -11,7 +11,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeGuard
 
 import numpy as np
 import pyarrow as pa
@@ -246,6 +246,11 @@ class FileInput(Input):
 
     @abc.abstractmethod
     def _stored_chunks(self, request: Request) -> Generator[Chunk]: ...
+
+
+def is_file(item: Input) -> TypeGuard[FileInput]:
+    """Whether it can be opened again, here or elsewhere, unlike a pipe or an object in memory."""
+    return isinstance(item, FileInput) and item.rescannable
 
 
 def _last(digests: Iterable[Digest]) -> Digest:

@@ -85,19 +85,18 @@ def renumber_labels(path: Path, first_row: int) -> None:
 class LabelWriter:
     """A context manager. A file appears only when the block ends well.
 
-    `destination` is a path, "-" for CSV on standard output, or None to collect into `table`.
+    `destination` is a path, "-" for CSV on standard output, or None to collect into `table`. It
+    must have passed `check_labels`.
     """
 
     def __init__(
         self,
         destination: PathLike | None,
-        source: Source,
-        keep: Sequence[str] = (),
+        kept: Sequence[pa.Field] = (),
         privacy: Privacy = PUBLIC,
     ) -> None:
-        check_labels(destination, source, keep)
         self._destination = None if destination is None else os.fspath(destination)
-        self._kept = kept_fields(source, keep)
+        self._kept = kept
         self._waiting: list[pa.Table] = []
         self._waiting_bytes = 0
         self._names: list[str] = []

@@ -1,13 +1,11 @@
 """Which columns become which dimensions. A model stores this, to read new data the same way."""
 
 from dataclasses import dataclass, field
-from typing import Any, Self
 
 from streamclust.messages.message import Message
 
 MAX_WIDTH = 65_536  # dimensions in a row, and so the length of a vector
 MAX_COLUMNS = 20_000  # in a table
-_MESSAGES = ("notes", "warnings")
 
 
 @dataclass(frozen=True)
@@ -50,14 +48,3 @@ class Layout:
     def is_table(self) -> bool:
         """False for a bare array or a lone vector column, whose dimensions share one unit."""
         return self.array_width is None and (len(self.columns) > 1 or self.lengths[0] is None)
-
-    def to_json(self) -> dict[str, Any]:
-        """Messages are stored in one form, whichever interface saves the model."""
-        texts = {key: [m.text(with_flags=True) for m in getattr(self, key)] for key in _MESSAGES}
-        return vars(self) | texts
-
-    @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> Self:
-        messages = {key: list(map(Message.of, stored.get(key, ()))) for key in _MESSAGES}
-        fields: dict[str, Any] = stored | messages
-        return cls(**fields)

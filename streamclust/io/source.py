@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from streamclust.arrays import Flags
 from streamclust.errors import InputError, NoRowsError
+from streamclust.feedback import listener
 from streamclust.io.background import ordered_map
 from streamclust.io.conventions import CURRENCY, Conventions
 from streamclust.io.inputs import CHUNK_BYTES, CHUNKS_IN_FLIGHT, Chunk, Input, Request
@@ -106,6 +107,10 @@ class Source:
     def warnings(self) -> list[Message]:
         """What the scans so far have met, such as a word among numbers."""
         return [found for found in self._findings.values() if found.kind != CURRENCY]
+
+    def give_warnings(self) -> None:
+        for warning in self.warnings:
+            listener().warn(warning)
 
     def warn(self, found: Message) -> None:
         """Keep the first message of each kind and `column` field, however many files give one.

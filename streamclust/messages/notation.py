@@ -119,3 +119,7 @@ def _exponent(value: float) -> int:
 def as_json_types(values: Any) -> Any:
     """The values as JSON can hold them: dates and the like as text, NaN and infinity as None."""
     return json.loads(json.dumps(values, default=str), parse_constant=lambda _: None)
+
+
+def value_text(value: object) -> str:
+    return "null" if value is None else shortened(str(value))

@@ -1,1 +1,1 @@
-"""What a model holds, and its file."""
+"""What a model holds, the verbs that make one state of another, and its file."""

@@ -19,6 +19,7 @@ from streamclust.errors import ModelFileError
 from streamclust.io.buffers import to_arrow, to_numpy
 from streamclust.io.outputs import PathLike, atomic_output
 from streamclust.io.privacy import Privacy
+from streamclust.messages.message import Message
 from streamclust.messages.wording import printable, reason
 
 FORMAT_VERSION = 2
@@ -34,7 +35,7 @@ Arrays = dict[str, NDArray[Any]]
 def write_container(
     path: PathLike, header: Mapping[str, Any], arrays: Arrays, privacy: Privacy
 ) -> None:
-    text = json.dumps(header, allow_nan=False, default=lambda message: message.text(True)).encode()
+    text = json.dumps(header, allow_nan=False).encode()
     arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
     metadata = {_VERSION: str(FORMAT_VERSION), _HEADER: text, _CHECKSUM: _checksum(text, arrays)}
     cells = [_as_cell(array) for array in arrays.values()]
@@ -99,10 +100,11 @@ def _opened(path: PathLike) -> Iterator[tuple[int, Any]]:
 
 
 def _not_a_model(name: str) -> ModelFileError:
-    return ModelFileError(
-        f"{name} is not a streamclust model, or its start is damaged. "
-        "A model is written by `fit -m`."
+    text = (
+        "{name} is not a streamclust model, or its start is damaged. A model is written by `fit` "
+        "with {-m}."
     )
+    return ModelFileError(Message(text, name=name))
 
 
 def _as_cell(array: NDArray[Any]) -> pa.Array:

@@ -1,18 +1,23 @@
-"""Warnings about a fit that is valid, but probably not what the user wanted."""
+"""What is said of a fit that is valid, but perhaps not what the user wanted."""
 
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from streamclust.core.categories import Categories
 from streamclust.core.clustering import Clustering
 from streamclust.core.space import Space
 from streamclust.core.summary import Summary
-from streamclust.engine.categories import doubts_about_categories
-from streamclust.engine.scan import NO_DIRECTION, Counts
+from streamclust.encoding.batches import NO_DIRECTION, Counts
+from streamclust.errors import InputError, NoRowsError
+from streamclust.feedback import listener
+from streamclust.messages.message import Message
 from streamclust.messages.wording import counted, quote
+from streamclust.model.state import State
 from streamclust.tree.cftree import CFTree
 
 _MANY_SKIPPED = 0.1  # of the rows
+_MANY_UNKNOWN = 0.001  # of the rows, with a category that there was no room for
 _MANY_REMOVED = 0.25  # of the weight
 _DOMINANT = 0.9  # of the weight
 _NEAR_EMPTY = 0.01  # of the mean cluster's weight
@@ -21,8 +26,91 @@ _FLATTENED = 0.1  # of a column's squared error, if that is all that its other v
 _NAMED_COLUMNS = 6
 _DECISIVE = 0.95  # of the squared distance between the centres
 
+MISSING_NOTE = "missing-values"
+_FILLING = Message("Leave such columns out with {--exclude}, or fill them with {--missing:mean}.")
 
-def describe_missing(counts: Counts) -> str:
+
+def check_rows(state: State, name: str) -> None:
+    """Say what became of the rows of the source `name`, and refuse if none is left."""
+    counts = state.learned.counts
+    if counts.rows_read == 0:
+        raise NoRowsError(f"{name} holds no rows.")
+    if state.summary.size == 0:
+        if counts.rows_used:
+            raise InputError(f"Every row of {name} has the weight zero.")
+        text = "Every row of {name} lacks a value ({missing}). {remedy}"
+        raise InputError(Message(text, name=name, missing=_listed(counts), remedy=_FILLING))
+    for note in missing_notes(state):
+        listener().note(note)
+    warn_of_skipped_rows(counts)
+    warn_of_tree(state.learned.tree)
+
+
+def missing_notes(state: State) -> list[Message]:
+    counts = state.learned.counts
+    if not counts.missing:
+        return []
+    text = (
+        "Skipped {skipped:,} of {read:,} rows for missing values ({missing}); {--missing:mean} "
+        "fills them in."
+    )
+    if state.fill is not None:
+        text = "Filled missing values with their column's mean ({missing})."
+    fields = {"skipped": counts.rows_skipped, "read": counts.rows_read, "missing": _listed(counts)}
+    return [Message(text, kind=MISSING_NOTE, **fields)]
+
+
+def warn_of_skipped_rows(counts: Counts) -> None:
+    # A CSV file's empty rows are skipped too, but lack no value.
+    n_lacking = min(counts.rows_skipped, sum(counts.missing.values()))
+    if n_lacking > _MANY_SKIPPED * counts.rows_read:
+        listener().warn(
+            Message(
+                "{share:.0%} of the rows were skipped for missing values ({missing}).{remedy}",
+                kind="many-skipped",
+                share=n_lacking / counts.rows_read,
+                missing=_listed(counts),
+                remedy="" if NO_DIRECTION in counts.missing else Message.join(" ", ["", _FILLING]),
+            )
+        )
+
+
+def warn_of_tree(tree: CFTree) -> None:
+    if tree.categories is not None and tree.entries.size:
+        for warning in _unknown_categories(tree.entries, tree.categories):
+            listener().warn(warning)
+    asked, reached = tree.settings.threshold, tree.threshold
+    if asked is not None and reached is not None and reached > asked:
+        listener().warn(
+            Message(
+                "The threshold rose from {asked:.4g} to {reached:.4g} to keep within {budget:,} "
+                "entries{also}. Raise {--max-entries} to keep it.",
+                kind="threshold-rose",
+                asked=asked,
+                reached=reached,
+                budget=tree.settings.max_entries,
+                also=", or because the columns' scale moved" * (tree.settings.scaling != "none"),
+            )
+        )
+
+
+def warn_of_clusters(state: State, clustering: Clustering) -> None:
+    summary, options = state.summary, state.options
+    warnings = [
+        *(
+            _wild_values(summary, state.layout.numeric.feature_names)
+            if options.scale != "none"
+            else ()
+        ),
+        *(_uneven_clusters(clustering) if clustering.n_clusters > 1 else ()),
+        *_decisive_column(clustering, state.space, state.encoder.dimensions),
+        *(_many_removed(clustering, summary) if options.remove_outliers else ()),
+    ]
+    for warning in warnings:
+        listener().warn(warning)
+
+
+def _listed(counts: Counts) -> str:
     """Such as: 'a' 120, 'b' 7."""
     worst = sorted(counts.missing.items(), key=lambda pair: -pair[1])
     listed = ", ".join(f"{quote(name)} {count:,}" for name, count in worst[:_NAMED_COLUMNS])
@@ -30,36 +118,24 @@ def describe_missing(counts: Counts) -> str:
     return f"{listed} and {counted(n_unnamed, 'more column')}" if n_unnamed > 0 else listed
 
 
-def doubts_about_rows(counts: Counts) -> Iterator[str]:
-    # A CSV file's empty rows are skipped too, but lack no value.
-    n_lacking = min(counts.rows_skipped, sum(counts.missing.values()))
-    if n_lacking > _MANY_SKIPPED * counts.rows_read:
-        doubt = (
-            f"{n_lacking / counts.rows_read:.0%} of the rows were skipped for missing "
-            f"values ({describe_missing(counts)})."
-        )
-        if NO_DIRECTION not in counts.missing:
-            doubt += " Leave such columns out with --exclude, or fill them with --missing mean."
-        yield doubt
+def _unknown_categories(summary: Summary, categories: Categories) -> Iterator[Message]:
+    others = summary.means[:, len(categories.numbers) : categories.n_columns]
+    shares = np.average(others, axis=0, weights=summary.weights)
+    for name, share in zip(categories.columns, shares.tolist(), strict=True):
+        if share > _MANY_UNKNOWN:
+            yield Message(
+                "Column {column} has more values than there is room to count, so in {share:.1%} of "
+                "the rows it matches no centre. Raise {--max-categories}, or leave it out with "
+                "{--exclude}.",
+                kind="many-categories",
+                column=quote(name),
+                share=share,
+            )
 
 
-def doubts_about_tree(tree: CFTree) -> Iterator[str]:
-    if tree.categories is not None:
-        yield from doubts_about_categories(tree.entries, tree.categories)
-    asked, reached = tree.settings.threshold, tree.threshold
-    if asked is not None and reached is not None and reached > asked:
-        cause = f"to keep within {tree.settings.max_entries:,} entries"
-        if tree.settings.scaling != "none":
-            cause += ", or because the columns' scale moved"
-        yield (
-            f"The threshold rose from {asked:.4g} to {reached:.4g} {cause}. "
-            "Raise --max-entries to keep it."
-        )
-
-
-def doubts_about_scale(summary: Summary, scaling: str, names: Sequence[str]) -> Iterator[str]:
+def _wild_values(summary: Summary, names: Sequence[str]) -> Iterator[Message]:
     """A few wild values can make up a column's spread, and so squeeze all its others together."""
-    if scaling == "none" or summary.size < 3:
+    if summary.size < 3:
         return
     heaviest, total_weight = summary.weights.argmax(), summary.weights.sum()
     flattened = []
@@ -73,46 +149,60 @@ def doubts_about_scale(summary: Summary, scaling: str, names: Sequence[str]) -> 
     # If every column is squeezed, they still compare fairly.
     if 0 < len(flattened) < len(names):
         name, column, entry = flattened[0]
-        yield (
-            f"Row {summary.row_numbers[entry]:,} has {summary.exemplars[entry, column]:g} in "
-            f"{quote(name)}. Scaled by that, the column's other values hardly count. Make such "
-            "values null, or use --scale none."
+        yield Message(
+            "Row {row:,} has {value:g} in {column}. Scaled by that, the column's other values "
+            "hardly count. Make such values null, or use {--scale:none}.",
+            kind="wild-value",
+            row=int(summary.row_numbers[entry]),
+            value=float(summary.exemplars[entry, column]),
+            column=quote(name),
         )
 
 
-def doubts_about_removal(clustering: Clustering, summary: Summary) -> Iterator[str]:
-    if (share := 1 - clustering.weights.sum() / summary.weights.sum()) > _MANY_REMOVED:
-        yield (
-            f"{share:.0%} of the rows were removed as outliers, perhaps with whole clusters that "
-            "are sparser than the others. Raise --outlier-factor to keep more."
-        )
-
-
-def doubts_about_clusters(
-    clustering: Clustering, space: Space, names: Sequence[str]
-) -> Iterator[str]:
-    if clustering.n_clusters < 2:
-        return
+def _uneven_clusters(clustering: Clustering) -> Iterator[Message]:
     shares = clustering.weights / clustering.weights.sum()
     if shares.max() > _DOMINANT:
-        yield (
-            f"One cluster holds {shares.max():.1%} of the rows. Outliers or a heavy-tailed column "
-            "may have taken the others: look at their centres."
+        yield Message(
+            "One cluster holds {share:.1%} of the rows. Outliers or a heavy-tailed column may have "
+            "taken the others: look at their centres.",
+            kind="dominant-cluster",
+            share=float(shares.max()),
         )
     n_tiny = np.count_nonzero(shares < _NEAR_EMPTY * shares.mean())
     if n_tiny >= max(2, len(shares) / 10):
-        yield (
-            f"{n_tiny:,} of the {len(shares):,} clusters are nearly empty, so they probably hold "
-            "outliers. Remove those rows, or raise -k to leave more clusters for the rest."
+        yield Message(
+            "{n_tiny:,} of the {count:,} clusters are nearly empty, so they probably hold "
+            "outliers. Remove those rows, or raise {-k} to leave more clusters for the rest.",
+            kind="tiny-clusters",
+            n_tiny=n_tiny,
+            count=len(shares),
         )
-    middle = np.average(clustering.centers, axis=0, weights=shares)
-    gaps = (clustering.centers - middle) * space.scale
-    between = np.average(gaps**2, axis=0, weights=shares)  # each column's variance of the centres
-    # Two centres always differ along a line, which can be one column's by chance.
-    telling = clustering.n_clusters > 2 or len(names) > 2
-    varied = np.count_nonzero(space.scale) > 1 and not space.is_spherical
-    if telling and varied and between.max() > _DECISIVE * between.sum():
-        yield (
-            f"The column {quote(names[int(between.argmax())])} decides the clusters almost alone. "
-            "If it should not, use --exclude or --column-weights, or check --scale."
+
+
+def _decisive_column(
+    clustering: Clustering, space: Space, names: Sequence[str]
+) -> Iterator[Message]:
+    # Two centres always differ along a line, which can be one of two columns by chance.
+    can_tell = clustering.n_clusters > 2 or (clustering.n_clusters == 2 and len(names) > 2)
+    if not can_tell or np.count_nonzero(space.scale) < 2 or space.is_spherical:
+        return
+    shares = clustering.weights / clustering.weights.sum()
+    gaps = (clustering.centers - np.einsum("k,kd->d", shares, clustering.centers)) * space.scale
+    between = np.einsum("k,kd->d", shares, gaps**2)  # each column's variance of the centres
+    if between.max() > _DECISIVE * between.sum():
+        yield Message(
+            "The column {column} decides the clusters almost alone. If it should not, use "
+            "{--exclude} or {--column-weights}, or check {--scale}.",
+            kind="decisive-column",
+            column=quote(names[int(between.argmax())]),
+        )
+
+
+def _many_removed(clustering: Clustering, summary: Summary) -> Iterator[Message]:
+    if (share := 1 - clustering.weights.sum() / summary.weights.sum()) > _MANY_REMOVED:
+        yield Message(
+            "{share:.0%} of the rows were removed as outliers, perhaps with whole clusters that "
+            "are sparser than the others. Raise {--outlier-factor} to keep more.",
+            kind="many-removed",
+            share=float(share),
         )

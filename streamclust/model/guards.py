@@ -12,12 +12,11 @@ from streamclust.io.inputs import Input
 from streamclust.io.opening.sources import open_source
 from streamclust.io.outputs import PathLike, check_output, real_path
 from streamclust.io.source import Source
+from streamclust.messages.message import Message
 from streamclust.messages.wording import counted, printable
 from streamclust.model.container import is_model
 from streamclust.model.records import Record
 from streamclust.model.store import load_ledger
-
-_REMEDY = "Choose another name, or give --overwrite."
 
 
 def check_model_output(
@@ -39,15 +38,15 @@ def guard_model_output(path: PathLike, ledger: Iterable[Record] = ()) -> None:
         return
     name = printable(os.fspath(path))
     if not is_model(path):
-        raise OutputError(f"{name} is not a model, and a model would replace it. {_REMEDY}")
+        raise _protected(f"{name} is not a model, and a model would replace it.")
     try:
         lost = _ingested(load_ledger(path)) - _ingested(ledger)
     except ModelFileError as error:
-        raise OutputError(f"{error} To replace it, give --overwrite.") from None
+        raise _protected(error.message) from None
     if lost:
-        raise OutputError(
+        raise _protected(
             f"{name} holds what `ingest` has learnt from {counted(lost.total(), 'input')}, which "
-            f"would be lost. To extend it, use `ingest`. {_REMEDY}"
+            "would be lost. To extend it, use `ingest`."
         )
 
 
@@ -58,13 +57,17 @@ def guard_other_output(path: PathLike | None, source: Source | None, overwrite: 
     check_output(path, source.paths if source else [])  # which `overwrite` would not get past
     name = printable(os.fspath(path))
     if is_model(path):
-        raise OutputError(f"{name} is a model, and would be lost. {_REMEDY}")
+        raise _protected(f"{name} is a model, and would be lost.")
     is_data = format_by_name(Path(path).name) or not Path(path).suffix
     if is_data and source and any(map(_may_read_any_file, source.inputs)) and not _has_labels(path):
-        raise OutputError(
-            f"{name} holds data that streamclust did not write, and the source may be reading it. "
-            + _REMEDY
+        raise _protected(
+            f"{name} holds data that streamclust did not write, and the source may be reading it."
         )
+
+
+def _protected(cause: Message | str) -> OutputError:
+    text = "{cause} Choose another name, or give {--overwrite:True}."
+    return OutputError(Message(text, cause=cause))
 
 
 def _holds_something(path: PathLike) -> bool:

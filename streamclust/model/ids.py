@@ -1,7 +1,7 @@
 """Cluster ids that last: a cluster that goes on keeps its id, and no id is ever used twice.
 
-An old cluster's *territory* is the entries that its rule labels as its own and that lie within its
-reach. It goes on as the new cluster that holds most of that territory. A group that has appeared
+An old cluster's members are the entries that its rule labels as its own and that lie within its
+reach. It goes on as the new cluster that holds most of them. A group that has appeared
 out of everyone's reach can therefore inherit from nobody.
 """
 
@@ -19,7 +19,7 @@ from streamclust.kernels.nearest import nearest_other
 
 _REACH_IN_RADII = 2.5
 _LEAST_REACH = 0.25  # of the distance to the nearest other centre, for clusters of copies
-_LEAST_SHARE = 0.2  # of the old territory, and of the heir, that the two must have in common
+_LEAST_SHARE = 0.2  # of the old cluster, and of its successor, that the two must have in common
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,13 @@ class Identified:
     next_id: int
     squared_reaches: Floats  # (k,) straight-line
     scale: Floats  # (d,) in which the reaches were measured
+
+    def widened(self, space: Space) -> "Identified":
+        """The same clusters, in a space that may have gained categories since."""
+        if (width := len(space.scale)) == len(self.scale):
+            return self
+        scale = np.concatenate([self.scale, space.scale[len(self.scale) :]])
+        return replace(self, clustering=self.clustering.widened(width), scale=scale)
 
 
 class Changes(NamedTuple):
@@ -64,14 +71,17 @@ def _inherit(clustering: Clustering, summary: Summary, space: Space, before: Ide
     """For each new cluster, the id of the old one that it continues, or -1."""
     old, points = before.clustering, read_only(summary.means)
     space = replace(space, scale=np.where(before.scale > 0, before.scale, space.scale))
-    owners, heirs = old.label(points, space), clustering.entry_labels
+    owners, successors = old.label(points, space), clustering.entry_labels
     squared = squared_distances_to(points, old.centers, owners.clip(0), space.scale)
-    held = (squared <= before.squared_reaches[owners]) & (owners >= 0) & (heirs >= 0)
-    owners, heirs, weights = owners[held], heirs[held], summary.weights[held]
+    held = (squared <= before.squared_reaches[owners]) & (owners >= 0) & (successors >= 0)
+    owners, successors, weights = owners[held], successors[held], summary.weights[held]
 
-    owner, heir, common = overlaps(owners, heirs, weights)
+    owner, successor, common = overlaps(owners, successors, weights)
     share = common / np.bincount(owners, weights, old.n_clusters)[owner]
-    familiar = np.bincount(heirs, weights, clustering.n_clusters)[heir] / clustering.weights[heir]
+    familiar = (
+        np.bincount(successors, weights, clustering.n_clusters)[successor]
+        / clustering.weights[successor]
+    )
     related = np.flatnonzero((share >= _LEAST_SHARE) & (familiar >= _LEAST_SHARE))
 
     ids = np.full(clustering.n_clusters, -1)
@@ -79,8 +89,8 @@ def _inherit(clustering: Clustering, summary: Summary, space: Space, before: Ide
     # The pairs that keep most of the old rows under their id come first.
     kept_weights = share[related] * old.weights[owner[related]]
     for pair in related[np.argsort(-kept_weights, kind="stable")]:
-        if ids[heir[pair]] < 0 and owner[pair] not in taken:
-            ids[heir[pair]] = before.ids[owner[pair]]
+        if ids[successor[pair]] < 0 and owner[pair] not in taken:
+            ids[successor[pair]] = before.ids[owner[pair]]
             taken.add(owner[pair])
     return ids
 

@@ -4,15 +4,27 @@ Only a file's whole content decides that it has. A first block that no record sh
 has not, so a new file is hashed as it is scanned, and not in a read of its own.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
 
 from streamclust.errors import InputError
-from streamclust.io.files import Snapshot
+from streamclust.feedback import listener
+from streamclust.io.files import FileInput, Snapshot, is_file
 from streamclust.io.inputs import Input
+from streamclust.io.layout import Layout
+from streamclust.messages.message import Message
 from streamclust.model.formats.format_1_hashes import hashes_of
-from streamclust.model.records import Record, is_file
+from streamclust.model.records import Record, record_of
+from streamclust.passes.executors.base import Executor
+
+
+class Sorting(NamedTuple):
+    new: dict[Input, Record]
+    skipped: list[Input]
+    fault: InputError | None = None  # of the first input after those
 
 
 class Ledger:
@@ -21,12 +33,18 @@ class Ledger:
     `copies` has the stamps of remote objects that were found counted under another name or version.
     """
 
-    def __init__(self, records: Iterable[Record], copies: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self,
+        records: Iterable[Record],
+        copies: Mapping[str, str] | None = None,
+        unfinished: Record | None = None,
+    ) -> None:
+        """Files are hashed so that they can be compared with an `unfinished` one too."""
         self.copies = dict(copies or {})
         self._by_name: dict[str, list[Record]] = defaultdict(list)
         self._by_start: dict[str | None, list[Record]] = defaultdict(list)
         self._by_table: dict[str | None, list[Record]] = defaultdict(list)
-        self._format_1_sizes: set[int | None] = set()
+        self._format_1_sizes = {unfinished.size} if unfinished and unfinished.sample else set()
         for record in records:
             self.add(record)
 
@@ -36,38 +54,67 @@ class Ledger:
             self._by_table[record.table].append(record)
         for start in filter(None, (record.head, record.sample)):
             self._by_start[start].append(record)
-        self.expect(record)
-
-    def expect(self, record: Record) -> None:
-        """Let `hashed` give what it takes to compare with this record too."""
         if record.sample:
             self._format_1_sizes.add(record.size)
 
-    def is_unchanged(self, record: Record) -> bool:
+    def sort_out(self, executor: Executor, layout: Layout) -> Sorting:
+        """Decide for each of the source's inputs, before any is scanned."""
+        inputs = executor.source.inputs
+        for table in {item.file.table for item in filter(is_file, inputs)}:
+            if table is not None:
+                self._check_table(table)
+        records = {item: replace(record_of(item, layout), ingested=True) for item in inputs}
+        unchanged = {item for item, record in records.items() if self._is_unchanged(record)}
+        files = [item for item in filter(is_file, inputs) if item not in unchanged]
+        faults: dict[Input, InputError] = {}
+
+        def hash_all(files: list[FileInput], whole: bool) -> None:
+            starts = frozenset(self._by_start)
+            work = partial(_hashes, whole, starts, frozenset(self._format_1_sizes))
+            for item, found in zip(files, executor.map_files("Hashing", work, files), strict=True):
+                if isinstance(found, InputError):
+                    faults[item] = found
+                else:
+                    records[item] = replace(records[item], **found)
+
+        hash_all(files, whole=False)
+        heads = Counter(records[item].head for item in files if item not in faults)
+        hash_all([f for f in files if heads[records[f].head] > 1 and not records[f].content], True)
+
+        sorting = Sorting({}, [])
+        for item, record in records.items():
+            try:
+                if item in faults:
+                    raise faults[item]
+                if item in unchanged or self._is_copy(item, record):
+                    sorting.skipped.append(item)
+                else:
+                    sorting.new[item] = record
+                    self.add(replace(record, rows=1))  # as it will be, for the files after it
+            except InputError as error:
+                return sorting._replace(fault=error)
+        return sorting
+
+    def may_have_counted(self, record: Record) -> bool:
+        return any(verdict is not False for _, verdict in self._compared(record))
+
+    def _is_unchanged(self, record: Record) -> bool:
         """Whether a file is known to be counted without being opened."""
         if record.stamp is not None and self.copies.get(record.name) == _full_stamp(record):
             return True
         return any(map(record.is_unchanged_since, self._by_name.get(record.name, ())))
 
-    def hashed(self, item: Input, record: Record) -> Record:
-        """The record, with as many hashes as it takes to tell whether the input is counted."""
-        if not is_file(item):
-            return record
-        record = record.with_digest(item.hashed(whole=False))
-        size = record.size
-        is_unsized = bool(item.file.codec) or size is None
-        if record.head in self._by_start or (is_unsized and self._format_1_sizes):
-            record = record.with_digest(item.hashed())
-        with item.reporting():
-            if size is not None and size in self._format_1_sizes:
-                with item.file.open_stored() as stored:
-                    return replace(record, **hashes_of(stored, size)._asdict())
-            if is_unsized and self._format_1_sizes and item.hashed().length in self._format_1_sizes:
-                with item.file.open_stream() as (stream, _):
-                    return replace(record, **hashes_of(stream, item.hashed().length)._asdict())
-        return record
+    def _is_copy(self, item: Input, record: Record) -> bool:
+        if (known := self._original_of(record, item.name)) is None:
+            return False
+        if known.name != record.name and known.rows:
+            text = "Skipped {name}: it is a copy of {original}."
+            listener().note(Message(text, kind="copy", name=item.name, original=known.name))
+        if record.stamp is not None and is_file(item) and item.file.is_remote:
+            self.copies[record.name] = _full_stamp(record)
+        return True
 
-    def original_of(self, record: Record, shown: str) -> Record | None:
+    def _original_of(self, record: Record, shown: str) -> Record | None:
         """The record with the same rows, if any. A file that may be partly counted is refused."""
         verdicts = self._compared(record)
         for known, verdict in verdicts:
@@ -89,14 +136,7 @@ class Ledger:
                 return known
         return None
 
-    def may_have_counted(self, record: Record) -> bool:
-        return any(verdict is not False for _, verdict in self._compared(record))
-
-    def remember_copy(self, record: Record) -> None:
-        if record.stamp is not None:
-            self.copies[record.name] = _full_stamp(record)
-
-    def check_table(self, table: Snapshot) -> None:
+    def _check_table(self, table: Snapshot) -> None:
         """A table writes a file's other rows anew to change one, so they would count again."""
         counted = self._by_table.get(table.name, ())
         if any(known.rows and known.name not in table.live_files for known in counted):
@@ -108,6 +148,31 @@ class Ledger:
         for start in filter(None, (record.head, record.sample)):
             alike += self._by_start.get(start, ())
         return [(known, record.has_rows_of(known)) for known in alike]
+
+
+def _hashes(
+    whole: bool,
+    starts: frozenset[str | None],
+    format_1_sizes: frozenset[int | None],
+    item: FileInput,
+) -> dict[str, Any] | InputError:
+    """As many as it takes to compare a file with records that have these starts and sizes."""
+    try:
+        record = Record(item.name).with_digest(item.hashed(whole))
+        is_unsized = bool(item.file.codec) or item.size is None
+        if record.head in starts or (is_unsized and format_1_sizes):
+            record = record.with_digest(item.hashed())
+        found = {"head": record.head, "content": record.content}
+        with item.reporting():
+            if item.size is not None and item.size in format_1_sizes:
+                with item.file.open_stored() as stored:
+                    found |= hashes_of(stored, item.size)._asdict()
+            elif is_unsized and format_1_sizes and item.hashed().length in format_1_sizes:
+                with item.file.open_stream() as (stream, _):
+                    found |= hashes_of(stream, item.hashed().length)._asdict()
+    except InputError as error:  # it is raised once the files before it are counted
+        return error
+    return found
 
 
 def _is_earlier_version(known: Record, record: Record) -> bool:

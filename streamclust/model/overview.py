@@ -64,7 +64,7 @@ def _cost_sentence(clustering: Clustering) -> str:
 def _clusters(state: State) -> list[dict[str, Any]]:
     clustering = state.clustering
     ids, weights = state.identified.ids.tolist(), clustering.weights.tolist()
-    centers = state.space.for_users(clustering.centers).tolist()
+    centers = state.encoder.decode(clustering.centers).tolist()
     clusters = [
         {"id": id_, "weight": weight, "center": center}
         for id_, weight, center in zip(ids, weights, centers, strict=True)

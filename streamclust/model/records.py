@@ -1,19 +1,14 @@
 """What a model records of each input that it has counted."""
 
-import contextlib
-from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Self, TypeGuard
+from typing import Any, Self
 
 from streamclust.io.digests import Digest
 from streamclust.io.faults import reporting_faults
-from streamclust.io.files import FileInput
+from streamclust.io.files import FileInput, is_file
 from streamclust.io.inputs import Input
 from streamclust.io.layout import Layout
-
-Digests = list[Digest | None]  # for each input; None for a stream or an object in memory
-Wanted = Callable[[FileInput], bool]  # whether a file is hashed whole, or only its first block
 
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 _SMALL_OBJECT_BYTES = 16 << 20  # a second download of this much is hardly noticed
@@ -42,6 +37,10 @@ class Record:
         content = f"{found.total:032x}" if found.is_whole else None
         return replace(self, head=f"{found.head:032x}", content=content)
 
+    def without_format_1(self) -> Self:
+        """Without the hashes that served only to compare it with records of that format."""
+        return replace(self, sample=None, digest=None)
+
     def shares_partition_with(self, other: "Record") -> bool:
         shared = self.partitions.keys() & other.partitions.keys()
         return all(self.partitions[key] == other.partitions[key] for key in shared)
@@ -68,10 +67,6 @@ class Record:
         return None if any(ours and ours == theirs for ours, theirs in pairs) else False
 
 
-def is_file(item: Input) -> TypeGuard[FileInput]:
-    return isinstance(item, FileInput) and item.rescannable
-
-
 def record_of(item: Input, layout: Layout) -> Record:
     """What is known of an input without reading it."""
     if not is_file(item):
@@ -96,16 +91,6 @@ def partition_text(value: Any) -> str:
         return repr(float({"true": "1", "false": "0"}.get(text.lower(), text)))
     except ValueError:
         return text
-
-
-@contextlib.contextmanager
-def hashing(inputs: Sequence[Input], whole: Wanted) -> Iterator[Digests]:
-    """Hash the files that are scanned inside the block. The list is filled at its end."""
-    digests: Digests = []
-    for item in filter(is_file, inputs):
-        item.wants_digest = whole(item)
-    yield digests
-    digests += [item.hashed(item.wants_digest) if is_file(item) else None for item in inputs]
 
 
 def always(item: FileInput) -> bool:

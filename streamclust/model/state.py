@@ -1,22 +1,27 @@
-"""Everything that a model is. Jobs make new states, and never change one that they were given."""
+"""Everything that a model is. Verbs make new states, and never change one that they were given."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 from streamclust.arrays import Floats
 from streamclust.core.clustering import Clustering
-from streamclust.core.space import Space
+from streamclust.core.space import Space, space_for
 from streamclust.core.summary import Summary, entries_bytes
-from streamclust.engine.planning import space_of
-from streamclust.engine.scan import Counts
+from streamclust.encoding.batches import Counts
+from streamclust.encoding.encoder import Encoder
 from streamclust.io.layout import Layout
 from streamclust.io.privacy import PUBLIC, Privacy
 from streamclust.messages.message import Message
 from streamclust.model.ids import Identified
 from streamclust.model.records import Record
 from streamclust.options import Options
+from streamclust.passes.label import Labeller
 from streamclust.selection.choice import Choice
 from streamclust.tree.cftree import CFTree
+
+METHOD_NOTE = "cluster-size"  # the kind of note that holds until the summary is clustered again
 
 
 @dataclass(frozen=True)
@@ -46,19 +51,24 @@ class State:
     copies: dict[str, str] = field(default_factory=dict)  # as in `Ledger`
     privacy: Privacy = PUBLIC  # of the files that its rows came from; a saved model has its mode
 
+    @cached_property
+    def encoder(self) -> Encoder:
+        metric, missing = self.options.metric, self.options.missing
+        return Encoder(self.layout, metric, missing, self.fill, self.learned.tree.categories)
+
+    @cached_property
+    def labeller(self) -> Labeller:
+        assert self.clusters is not None
+        return Labeller(self.encoder, self.space, self.clusters.clustering, self.clusters.ids)
+
     @property
     def summary(self) -> Summary:
         return self.learned.tree.entries
 
     @property
     def space(self) -> Space:
-        return space_of(self.options, self.learned.tree)
-
-    @property
-    def dimensions(self) -> list[str]:
-        """The columns' names; a categorical column has one for each of its values."""
-        categories = self.learned.tree.categories
-        return self.layout.feature_names if categories is None else categories.names
+        tree = self.learned.tree
+        return space_for(self.options, tree.scale, tree.categories)
 
     @property
     def identified(self) -> Identified:
@@ -79,9 +89,19 @@ class State:
 
     @property
     def held_bytes(self) -> int:
-        return loaded_bytes(self.summary)
+        """Its entries, as much again while they are loaded, and a hierarchy's anchors."""
+        return 7 * entries_bytes(self.summary.size, self.summary.width) // 3
 
+    def with_clustering(self, **changes: Any) -> "State":
+        """With some fields of its clustering changed."""
+        clustering = replace(self.clustering, **changes)
+        return replace(self, clusters=replace(self.identified, clustering=clustering))
 
-def loaded_bytes(summary: Summary) -> int:
-    """A model's entries, as much again while they are loaded, and a hierarchy's anchors."""
-    return 7 * entries_bytes(summary.size, summary.width) // 3
+    def with_notes(self, notes: Iterable[Message], outdated: str = "") -> "State":
+        """With these notes too, and without earlier ones of the kind `outdated`."""
+        lasting = (note for note in self.notes if not outdated or note.kind != outdated)
+        return replace(self, notes=tuple(dict.fromkeys([*lasting, *notes])))
+
+    def with_messages(self, notes: Iterable[Message], warnings: Iterable[Message]) -> "State":
+        """Those of the call that has clustered it. Warnings of earlier calls no longer hold."""
+        return replace(self.with_notes(notes, outdated=METHOD_NOTE), warnings=tuple(warnings))

@@ -1,8 +1,7 @@
 """The record of how k was chosen, which a model keeps."""
 
-from collections.abc import Mapping
 from dataclasses import asdict, dataclass
-from typing import Any, Self
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -32,8 +31,3 @@ class Choice:
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
-
-    @classmethod
-    def from_dict(cls, stored: Mapping[str, Any]) -> Self:
-        rows = (Scores(**row | {"estimated": tuple(row["estimated"])}) for row in stored["scores"])
-        return cls(stored["picked"], stored["rule"], tuple(rows), stored["weight"])

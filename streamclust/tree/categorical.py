@@ -8,7 +8,7 @@ for, and `settings.column_weights` has a factor for each column of a coded row.
 import numpy as np
 
 from streamclust.arrays import Block, Floats, as_rows
-from streamclust.core.categories import Categories, Coded, canonical
+from streamclust.core.categories import Categories, Legend, canonical
 from streamclust.core.summary import Summary
 from streamclust.tree.cftree import CFTree
 from streamclust.tree.settings import TreeSettings
@@ -35,23 +35,29 @@ class CategoryTree(CFTree):
             factors[: len(self.categories.numbers)] *= self.spread.scale(self.settings.scaling)
         return factors[self.categories.owners[: self.entries.width]]
 
-    def add(self, chunk: Block) -> None:
-        assert isinstance(chunk, Coded)
-        self.categories = self.categories.having_seen(chunk.rows, chunk.legend)
-        placed = self.categories.placed(chunk.rows, chunk.legend)
-        super().add(Block(placed, chunk.weights, chunk.numbers))
+    def add(self, chunk: Block, legend: Legend = ()) -> None:
+        """The categorical columns of `chunk`, which come last, hold positions in `legend`."""
+        self.categories = self.categories.having_seen(chunk.rows, legend)
+        super().add(chunk._replace(rows=self.categories.indexed(chunk.rows, legend)))
 
-    def adopted(self, entries: Summary, theirs: Categories) -> Summary:
-        """Another tree's entries in this one's dimensions, which widen to take its values."""
+    def emptied(self) -> "CategoryTree":
+        empty = CategoryTree(self.settings, self.categories)
+        empty.fixed_scale[: len(self.fixed_scale)] = self.fixed_scale
+        return empty
+
+    def _entries_of(self, other: CFTree) -> Summary:
+        """In this tree's dimensions, which widen to take the other's values."""
+        entries, theirs = other.entries, other.categories
+        assert theirs is not None
         totals = (entries.weights @ entries.means)[theirs.n_columns :]
         kinds = self.categories.kinds
         known = [(column, canonical(value, kinds[column])) for column, value in theirs.known]
-        commonest_first = [known[place] for place in np.argsort(-totals, kind="stable")]
+        commonest_first = [known[dimension] for dimension in np.argsort(-totals, kind="stable")]
         ours = self.categories = self.categories.admitting(commonest_first)
         self._widen(ours.width)
-        places = [*range(ours.n_columns), *(ours.place_of(*value) for value in known)]
+        dimensions = [*range(ours.n_columns), *(ours.dimension_of(*value) for value in known)]
         means, exemplars = np.zeros((2, entries.size, ours.width))
-        for source, target in enumerate(places):  # values without room add up as "other"
+        for source, target in enumerate(dimensions):  # values without room add up as "other"
             means[:, target] += entries.means[:, source]
             exemplars[:, target] += entries.exemplars[:, source]
         deviations, n_numbers = np.zeros_like(means), len(ours.numbers)
@@ -62,7 +68,7 @@ class CategoryTree(CFTree):
 
     def _insert(self, block: Block, target: int) -> None:
         self._widen(int(block.rows[:, len(self.categories.numbers) :].max()) + 1)
-        points = self.categories.spread_out(block.rows, self.entries.width)
+        points = self.categories.one_hot(block.rows, self.entries.width)
         super()._insert(block._replace(rows=points), target)
 
     def _measure(self, block: Block) -> None:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from streamclust.arrays import Block, Floats, Ints, Rows
-from streamclust.core.categories import Categories
+from streamclust.core.categories import Categories, Legend
 from streamclust.core.summary import Summary, merge_in_place, row_keys
 from streamclust.errors import InputError
 from streamclust.tree.blocks import BlockBuffer
@@ -59,7 +59,7 @@ class CFTree:
         """Keep the present scale from now on. A column that has been constant stays free."""
         self.fixed_scale = self.scale
 
-    def add(self, chunk: Block) -> None:
+    def add(self, chunk: Block, legend: Legend = ()) -> None:
         """Learn from some rows. Those that do not fill a block wait for more, or for `flush`."""
         self._refuse_if_broken()
         self._is_broken = True  # and it stays so, if Ctrl-C or an error strikes halfway
@@ -84,10 +84,20 @@ class CFTree:
         duplicate.flush()
         return duplicate
 
-    def absorb(self, entries: Summary, spread: Spread) -> None:
-        """Take in what another tree has learnt. Both must be flushed."""
-        if len(spread.weights):
-            self.spread = self.spread.joined(spread)
+    def emptied(self) -> "CFTree":
+        """A new tree with this one's settings and fixed scale."""
+        empty = CFTree(self.settings)
+        empty.fixed_scale = self.fixed_scale
+        return empty
+
+    def absorb(self, other: "CFTree", first_row: int) -> None:
+        """Take in another tree, whose rows now count from `first_row`. Both must be flushed."""
+        entries = self._entries_of(other)
+        entries = entries._replace(row_numbers=entries.row_numbers + first_row)
+        if self.threshold is not None:
+            self.threshold = max(self.threshold, other.threshold or 0)
+        if len(other.spread.weights):
+            self.spread = self.spread.joined(other.spread)
         for target, source in zip(self._extend(entries.size), entries, strict=True):
             target[:] = source
         self._rebalance([], self.settings.max_entries)
@@ -108,6 +118,9 @@ class CFTree:
         self.levels = []
         if parents:
             self._index([np.array(level) for level in parents])
+
+    def __deepcopy__(self, _: object) -> "CFTree":
+        return copy.copy(self)  # which shares no array that either will write to
 
     def __getstate__(self) -> dict[str, Any]:
         self._refuse_if_broken()
@@ -148,6 +161,9 @@ class CFTree:
             assert np.allclose(sums, level.means, atol=1e-9 * np.abs(means).max())
             weights, means = level.weights, level.means
         assert len(weights) <= 1
+
+    def _entries_of(self, other: "CFTree") -> Summary:
+        return other.entries
 
     def _refuse_if_broken(self) -> None:
         if self._is_broken:

@@ -61,7 +61,7 @@ def test_heavy_libraries_are_loaded_only_when_needed():
 def test_a_fit_in_a_pipe_loads_only_what_it_uses(flags):
     process = start(f"fit small.parquet -k 4 -m model {flags}", at_exit("*sys.modules"))
     loaded = set(finish(process)[1].split())
-    assert not {"rich.console", "streamclust.explain", "streamclust.jobs.ingest"} & loaded
+    assert not {"rich.console", "streamclust.explain", "streamclust.model.ingest"} & loaded
     assert not flags or not {"rich", "streamclust.cli.tables"} & loaded
 
 

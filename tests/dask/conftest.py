@@ -4,7 +4,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 from streamclust.io import shards
-from streamclust.jobs.sharded import graph
+from streamclust.passes.executors.dask import graph
 
 
 @pytest.fixture(scope="session")

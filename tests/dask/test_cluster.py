@@ -1,5 +1,6 @@
 """What only real workers show: identical results, deaths, limits, and faults of the set-up."""
 
+import importlib
 import os
 import socket
 import sys
@@ -91,6 +92,8 @@ def test_a_worker_with_another_version_is_named(client, path, monkeypatch):
 
 def test_a_worker_without_the_package_is_explained(client, path):
     def hide():
+        importlib.import_module("streamclust.api")  # which waits for any import that is under way
+        importlib.import_module("streamclust.passes.executors.dask.executor")
         names = [name for name in sys.modules if name.startswith("streamclust")]
         sys.hidden_modules = {name: sys.modules.pop(name) for name in names}
         sys.modules["streamclust"] = None

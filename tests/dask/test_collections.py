@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import streamclust
-from streamclust import InputError, OptionError
+from streamclust import InputError
 from tests.support import blobs, identical
 
 ROWS = blobs(12_000)[0]
@@ -65,10 +65,7 @@ def test_a_medoid_s_kept_values_are_fetched_from_its_partition():
     assert model.state.medoid_values == {row: {"name": f"n{row}"} for row in model.medoid_rows}
 
 
-def test_what_cannot_be_done_is_refused(tmp_path):
-    with pytest.raises(OptionError, match="needs --method kmeans"):
-        streamclust.fit(collection("frame", tmp_path / "log"), 4, method="pam", refine=1)
-    assert not (tmp_path / "log").exists()
+def test_what_cannot_be_done_is_refused():
     array, frame = collection("array"), collection("frame")
     for data, message in [
         (array[array[:, 0] > 1e9], "holds no rows"),

@@ -15,8 +15,8 @@ from streamclust import InputError, OutputError, StreamclustWarning
 from streamclust.feedback import Listener, listening
 from streamclust.io import shards
 from streamclust.io.opening.sources import open_source
-from streamclust.jobs.sharded.passes import Passes
 from streamclust.options import Options
+from streamclust.passes.executors.dask.executor import DaskExecutor
 from tests.support import blobs, identical, squared_error, write
 
 SHARDED = {"scheduler": "synchronous"}
@@ -29,7 +29,7 @@ def fit(source, n_clusters=4, **options):
 
 def n_shards(source):
     options = Options(**SHARDED)
-    return len(Passes(open_source(source, options), options).shards)
+    return len(DaskExecutor(open_source(source, options), options)._shards)
 
 
 @pytest.fixture

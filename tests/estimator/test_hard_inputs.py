@@ -65,7 +65,7 @@ def test_sorted_rows_are_as_good_as_shuffled(n_rows):
 
 @sizes
 @pytest.mark.parametrize("method", METHOD_MODULES)
-@pytest.mark.filterwarnings("ignore:The top of the hierarchy")
+@pytest.mark.filterwarnings("ignore:The top of the hierarchy|.*nearly empty|.*almost alone")
 def test_scatter_does_not_outweigh_two_tight_groups(n_rows, method):
     rng = np.random.default_rng(0)
     groups = rng.integers(2, size=n_rows)
@@ -90,6 +90,7 @@ def test_far_rows_get_a_cluster_when_that_lowers_the_cost():
 
 @sizes
 @pytest.mark.parametrize("n_distinct", [1, 3])
+@pytest.mark.filterwarnings("ignore:.*almost alone")
 def test_fewer_distinct_rows_than_clusters(n_rows, n_distinct):
     groups = np.arange(n_rows) % n_distinct
     with pytest.warns(StreamclustWarning, match=f"only {n_distinct} distinct row"):

@@ -90,11 +90,6 @@ def test_a_refused_first_ingest_is_finished_by_recluster(tmp_path):
     assert finished.ingest(data).last_ingest.added == []
 
 
-@pytest.mark.parametrize("command", ["describe", "outliers", "report"])
-def test_commands_that_read_here_offer_no_scheduler(command):
-    assert "--scheduler" not in run(command, "--help")
-
-
 def test_new_rows_of_a_wide_cluster_are_no_more_often_noise_than_its_own():
     def sample(seed):
         rng = np.random.default_rng(seed)

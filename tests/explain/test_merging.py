@@ -13,9 +13,9 @@ import streamclust
 from streamclust.core.passes import Together
 from streamclust.explain.describe import ProfilePass
 from streamclust.explain.outliers import OutlierPass
-from streamclust.explain.passes import run_labelled
 from streamclust.explain.tally import Tally
 from streamclust.io.opening.sources import open_source
+from streamclust.model.assign import run_labelled
 from tests.support import as_table, blobs
 
 KEEP = ["kind", "name"]

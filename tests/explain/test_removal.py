@@ -90,6 +90,7 @@ def test_another_estimator_s_noise_is_no_cluster():
     assert (birch.labels_[3000:] == -1).all()
 
 
+@pytest.mark.filterwarnings("ignore:One cluster holds")
 def test_copies_of_a_row_are_dense_and_do_not_make_the_rest_sparse():
     rows = np.concatenate([blobs(1000)[0], np.full((9000, 2), 30.0)])
     labels = Birch(5, remove_outliers=True, outlier_factor=4).fit_predict(rows)

@@ -94,7 +94,7 @@ def test_categories_are_shown_by_name_and_as_text(tmp_path, method):
     axes = model.plot(axes=["kind", VALUE]).axes[0]
     ticks = np.array([tick.get_text() for tick in axes.get_xticklabels()])
     drawn = ticks[np.array(axes.collections[0].get_offsets())[:, 0].round().astype(int)]
-    shares = model.summary.means[:, model.state.dimensions.index("kind=<script>")]
+    shares = model.summary.means[:, model.state.encoder.dimensions.index("kind=<script>")]
     assert (drawn == "<script>").sum() == (shares == 1).sum()
     for kind in ("map", "profiles"):
         model.plot(kind).canvas.draw()

@@ -16,6 +16,7 @@ from streamclust.errors import InputError, OutputError
 from streamclust.feedback import logged
 from streamclust.io.batches import read_batches
 from streamclust.io.choosing.numeric import choose_columns
+from streamclust.io.kept import kept_fields
 from streamclust.io.labels import LabelWriter, check_labels
 from streamclust.io.opening.sources import open_source
 from streamclust.io.outputs import atomic_output, check_output
@@ -32,7 +33,8 @@ READERS = {
 
 def label(data, destination, keep=()):
     source = open_source(data)
-    with LabelWriter(destination, source, keep) as writer:
+    check_labels(destination, source, keep)
+    with LabelWriter(destination, kept_fields(source, keep)) as writer:
         for batch in read_batches(source, choose_columns(source), batch_rows=64, keep=keep):
             cluster = np.arange(batch.first_row, batch.first_row + len(batch.rows), dtype=np.int32)
             writer.write(batch, {"cluster": cluster % 3, "distance": batch.rows[:, 0]})

@@ -25,6 +25,8 @@ from tests.support import blobs, grow, same_partition, write
 
 methods = pytest.mark.parametrize("method", ["dbscan", "optics", "hdbscan"])
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*clusters are nearly empty")
+
 
 def shapes(n_rows, width=2, seed=0):
     """Two moons, two blobs and a tenth of noise."""

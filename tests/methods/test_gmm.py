@@ -168,6 +168,7 @@ def test_hard_inputs(covariance, n_rows, scale):
 
 @shapes
 @pytest.mark.parametrize("n_distinct", [1, 3])
+@pytest.mark.filterwarnings("ignore:.*almost alone")
 def test_fewer_distinct_rows_than_components(covariance, n_distinct):
     groups = np.arange(300) % n_distinct
     with pytest.warns(StreamclustWarning, match=f"only {n_distinct} distinct row"):

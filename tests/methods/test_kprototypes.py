@@ -62,7 +62,7 @@ def check_assignment(model, table, spreads=None, weight=1.0):
 
 def shares(model):
     weights, means = model.summary[:2]
-    return {n: t for n, t in zip(model.state.dimensions, weights @ means, strict=True) if t}
+    return {n: t for n, t in zip(model.state.encoder.dimensions, weights @ means, strict=True) if t}
 
 
 @settings(derandomize=True, max_examples=40, deadline=None)
@@ -209,10 +209,10 @@ def test_a_broken_ingest_resumes_to_the_same_model(tmp_path, monkeypatch):
     options = {"max_entries": 100, "checkpoint_every": 0, **MIXED}
     whole, add = streamclust.ingest(tmp_path / "whole", path, 4, **options), CategoryTree.add
 
-    def interrupted(tree, block):
+    def interrupted(tree, block, legend):
         if block.numbers[0] > 25_000:
             raise KeyboardInterrupt
-        add(tree, block)
+        add(tree, block, legend)
 
     with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):  # noqa: PT012
         patched.setattr(CategoryTree, "add", interrupted)
@@ -271,8 +271,6 @@ def test_refusals_of_a_model():
     for model, method in ((mixed, "kmeans"), (mixed, "kmodes"), (numeric, "kprototypes")):
         with pytest.raises(OptionError, match="it the data again"):
             model.recluster(method=method)
-    with pytest.raises(OptionError, match="dask"):
-        mixed.assign(table, scheduler="threads")
     with pytest.raises(InputError, match="categories in"):
         streamclust.merge([mixed, numeric])
     with pytest.raises(InputError, match='method="kmodes"'):

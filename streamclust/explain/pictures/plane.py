@@ -99,7 +99,7 @@ def _principal_plane(state: State) -> Plane:
         label = f"component {axis + 1}, {variances[-1 - axis] / (total or 1):z.0%} of the variance"
         if len(variables_of(state)) <= _MOST_NAMED_COLUMNS:
             room = _LONGEST_LABEL - len(label)
-            label += f" ({_main_dimensions(directions[:, axis], state.dimensions, room)})"
+            label += f" ({_main_dimensions(directions[:, axis], state.encoder.dimensions, room)})"
         return Coordinate(label, entries[:, axis])
 
     return Plane(coordinate(0), coordinate(1))

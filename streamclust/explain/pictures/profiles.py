@@ -4,7 +4,6 @@ import numpy as np
 
 from streamclust.arrays import Ints
 from streamclust.explain.description import Description, Profile
-from streamclust.explain.grids import largest
 from streamclust.explain.pictures.chart import (
     COOL,
     LETTER,
@@ -26,7 +25,7 @@ _CELL_CORNERS = np.array([-0.49, -0.47, 0.49, 0.47])  # from its middle, leaving
 
 
 def profile_chart(described: Description) -> Chart:
-    shown = largest(described, _MOST_ROWS)
+    shown = described.largest(_MOST_ROWS)
     shown = shown[described.weights[shown] > 0]
     profiles = described.profiles(_MOST_COLUMNS)
     texts = [_cell_texts(profile, shown) for profile in profiles]

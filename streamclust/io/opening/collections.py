@@ -17,6 +17,8 @@ _HEAD_ROWS = 8192  # all that is looked at to choose columns
 
 
 def is_collection(data: Any) -> bool:
+    if type(data) is np.ndarray:  # this is asked of every small batch
+        return False
     return is_instance(data, "dask.array", "Array") or any(
         is_instance(data, "dask.dataframe", kind) for kind in ("DataFrame", "Series")
     )

@@ -1,12 +1,13 @@
 """Turn whatever the user passes as data into a `Source`, and decide whether dask reads it."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from streamclust.io.files import FileInput
+from streamclust.io.files import is_file
 from streamclust.io.inputs import Input
 from streamclust.io.lakehouse.tables import is_table
 from streamclust.io.opening.collections import CollectionInput, is_collection
@@ -32,7 +33,7 @@ def open_source(data: Any, options: FormatOptions | None = None) -> Source:
         if scheduler is not None or (
             isinstance(options, RunOptions) and scheduling.active_client()
         ):
-            source.is_sharded = all(map(_can_be_opened_elsewhere, source.inputs))
+            source.is_sharded = all(map(is_file, source.inputs))
     if scheduler is not None and not source.is_sharded:
         source.notes.append(
             Message(
@@ -49,8 +50,8 @@ def open_source(data: Any, options: FormatOptions | None = None) -> Source:
 def _open_here(data: Any, options: FormatOptions) -> Source:
     if is_table(data):
         return find_table_files(data, options)
-    items = data if isinstance(data, list | tuple) and data else [data]
-    if all(isinstance(item, str | os.PathLike) for item in items):
+    items = _items(data)
+    if are_names(data):
         return find_files(map(os.fspath, items), options)
     if all(isinstance(item, Input) for item in items):
         return Source(items)
@@ -58,5 +59,10 @@ def _open_here(data: Any, options: FormatOptions) -> Source:
     return Source([open_object(data)], paths=[Path(mapped_file)] if mapped_file else [])
 
 
-def _can_be_opened_elsewhere(item: Input) -> bool:
-    return isinstance(item, FileInput) and item.rescannable
+def are_names(data: Any) -> bool:
+    """Whether it is one path or URL, or a list of them."""
+    return all(isinstance(item, str | os.PathLike) for item in _items(data))
+
+
+def _items(data: Any) -> Sequence[Any]:
+    return data if isinstance(data, list | tuple) and data else [data]

@@ -14,6 +14,7 @@ from streamclust.core.passes import Pass, Shard
 from streamclust.core.space import Space
 from streamclust.core.summary import Summary
 from streamclust.kernels.gaussians import Gaussians, to_probabilities
+from streamclust.kernels.threads import limiting_blas
 from streamclust.methods.centroids import kmeans
 from streamclust.methods.method import Method, Scan, until_converged
 from streamclust.methods.mixtures.components import Components, Family
@@ -27,6 +28,7 @@ _FINE = 1e-5  # the least gain per row and step
 _MOST_EVIDENCE = 64
 
 
+@limiting_blas()
 def cluster(summary: Summary, space: Space, options: Options) -> Clustering:
     best = best_start(summary, space, options).run(_FINE)
     return _describe(without_blends(best, summary), summary)
@@ -39,6 +41,7 @@ def bytes_needed(n_entries: int, width: int, options: Options) -> int:
     return 8 * own + kmeans.bytes_needed(n_entries, width, replace(options, n_clusters=count))
 
 
+@limiting_blas()
 def em_step(clustering: Clustering, summary: Summary, space: Space, scan: Scan) -> Clustering:
     """One exact EM step over the real rows."""
     old, floors = clustering.mixture, clustering.variance_floors
@@ -82,6 +85,7 @@ class Expectation(Pass[Block, Statistics, Statistics]):
         empty = Components(np.zeros(len(means)), means, np.zeros_like(whiteners))
         return Statistics(empty, np.zeros(len(means)), 0.0)
 
+    @limiting_blas()
     def update(self, state: Statistics, batch: Block) -> Statistics:
         (sums, weights, cost), mixture = state, self.mixture
         for part in mixture.strips(len(batch.rows), len(weights)):

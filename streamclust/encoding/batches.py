@@ -1,0 +1,41 @@
+"""A batch of rows as points, and the count of what became of the rows."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from streamclust.arrays import Block, select
+from streamclust.io.batches import Batch
+
+NO_DIRECTION = "(all zeros)"  # counted among the missing, under the cosine metric
+
+
+@dataclass(frozen=True, slots=True)
+class Counts:
+    rows_read: int = 0
+    rows_skipped: int = 0
+    missing: dict[str, int] = field(default_factory=dict)  # by column: rows that lack a value
+
+    @property
+    def rows_used(self) -> int:
+        return self.rows_read - self.rows_skipped
+
+    def __add__(self, later: "Counts") -> "Counts":
+        missing = self.missing
+        if later.missing:
+            missing = dict(Counter(missing) + Counter(later.missing))
+        rows_read = self.rows_read + later.rows_read
+        return Counts(rows_read, self.rows_skipped + later.rows_skipped, missing)
+
+
+class EncodedBatch(NamedTuple):
+    batch: Batch  # every row, as it was read; its `usable` marks those below
+    usable: Block  # the rows that have all their values, as points; a weight may be zero
+    counts: Counts
+    first_number: int  # what `usable.numbers` calls the batch's first row
+
+    @property
+    def block(self) -> Block:
+        """The points that have influence."""
+        block = self.usable
+        return block if self.batch.weights is None else select(block, block.weights > 0)

@@ -1,0 +1,36 @@
+"""The last batch that a `Birch` has learnt, whose `labels_` may yet be asked for."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from streamclust.arrays import Floats, Ints
+from streamclust.encoding.matrix import Matrix
+from streamclust.passes.label import Labeller
+
+_COPIED_BYTES = 1 << 20
+
+
+class LastBatch:
+    """A large batch is borrowed, and its fingerprints show whether its owner has changed it."""
+
+    def __init__(self, data: Any, rows_read: int, marks: list[Floats] | None = None) -> None:
+        """`data` is a `Matrix`, a dask collection, or None if it is not to be kept."""
+        self.rows_read = rows_read  # by the model, with this batch
+        self.labels: tuple[Labeller, Ints] | None = None  # and what gave them
+        self._is_copy = isinstance(data, Matrix) and 8 * math.prod(data.rows.shape) <= _COPIED_BYTES
+        self._data = data.copy() if self._is_copy else data
+        self._marks = None if self._is_copy else marks
+
+    @property
+    def data(self) -> Any:
+        """None if it has changed, or was left out of a pickle."""
+        if self._marks and self._data is not None:
+            marks = np.concatenate(self._data.fingerprints())
+            if not np.array_equal(marks, np.concatenate(self._marks), equal_nan=True):
+                return None
+        return self._data
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) if self._is_copy else {**vars(self), "_data": None, "_marks": None}

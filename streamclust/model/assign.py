@@ -1,0 +1,145 @@
+"""Assign: label every row of a source, and run other passes on those labels in the same scan."""
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from streamclust.arrays import Floats
+from streamclust.core.passes import Mapped, Pass, Result, Together
+from streamclust.encoding.batches import Counts
+from streamclust.errors import NoRowsError
+from streamclust.io.files import File, FileInput
+from streamclust.io.kept import kept_fields
+from streamclust.io.labels import goes_to_folder, renumber_labels, renumbered
+from streamclust.io.outputs import PathLike, atomic_folder
+from streamclust.io.privacy import privacy_of
+from streamclust.io.source import Source
+from streamclust.messages.notation import as_json_types
+from streamclust.model.diagnosis import warn_of_skipped_rows
+from streamclust.model.state import State
+from streamclust.options import Options
+from streamclust.options.table import FormatOptions
+from streamclust.passes.executors import executor_for
+from streamclust.passes.executors.base import Executor, Scanned
+from streamclust.passes.executors.local import LocalExecutor
+from streamclust.passes.label import Fetch, LabelledBatch, Measure
+from streamclust.passes.planning import plan_reading
+from streamclust.passes.write import Part, Write
+
+LabelPass = Pass[LabelledBatch, Any, Any]
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """What a labelling pass found. All of it is exact."""
+
+    counts: Counts
+    weights: Floats  # (k,) of each cluster, in the order of the model's ids
+    noise_weight: float  # of the rows that were labelled -1
+    cost: float
+    table: pa.Table | None  # the labels, where they were given no destination
+
+
+def run_labelled(
+    state: State,
+    source: Source,
+    options: Options,
+    stage: str,
+    job: Pass[LabelledBatch, Any, Result],
+) -> tuple[Result, Counts]:
+    with executor_for(source, options) as executor:
+        result, counts, _ = _scan(state, executor, options, stage, job)
+    return result, counts
+
+
+def _scan(
+    state: State, executor: Executor, options: Options, stage: str, job: LabelPass
+) -> Scanned:
+    """Read a source as the model read its own. Weights are not needed, but are used if there."""
+    source, labeller = executor.source, state.labeller
+    fill = state.fill if options.missing == "mean" else None
+    encoder = replace(state.encoder, missing=options.missing, fill=fill)
+    if state.layout.weight is not None and state.layout.weight not in source.schema.names:
+        encoder = encoder.unweighted
+    reader = plan_reading(executor, encoder, options, job.keep, state.held_bytes)
+    scanned = executor.run(stage, reader, Mapped(labeller.label, job))
+    if not scanned.counts.rows_read:
+        raise NoRowsError(f"{source.name} holds no rows.")
+    warn_of_skipped_rows(scanned.counts)
+    return scanned
+
+
+def assign(
+    state: State, executor: Executor, labels: PathLike | None, keep: Sequence[str], options: Options
+) -> Assignment:
+    return _assign(state, executor, labels, keep, options)[0]
+
+
+def with_own_rows_labelled(
+    state: State, executor: Executor, labels: PathLike | None, keep: Sequence[str]
+) -> State:
+    """Write the labels of a fit, if any, and find the `keep` columns of its medoids.
+
+    The labelling scan measures the clusters too, and its figures replace the summary's estimates.
+    """
+    medoids = state.clustering.medoid_rows if keep else None
+    numbers = [] if medoids is None else medoids.tolist()
+    if labels is None:
+        rows = executor.fetch_rows(numbers, keep) if numbers else []
+    else:
+        found, [values] = _assign(
+            state, executor, labels, keep, state.options, Fetch(numbers, keep)
+        )
+        rows = [values[number] for number in numbers]
+        if state.options.half_life is None:  # the scan lets nothing fade
+            exact = {"weights": found.weights, "cost": found.cost, "cost_is_estimate": False}
+            state = state.with_clustering(**exact)
+    return replace(state, medoid_values=dict(zip(numbers, as_json_types(rows), strict=True)))
+
+
+def _assign(
+    state: State,
+    executor: Executor,
+    labels: PathLike | None,
+    keep: Sequence[str],
+    options: Options,
+    *others: LabelPass,
+) -> tuple[Assignment, list[Any]]:
+    source = executor.source
+    privacy = state.privacy | privacy_of(source.paths)
+    write = Write(state.identified.ids, kept_fields(source, keep), privacy)
+    with contextlib.ExitStack() as stack:
+        if labels is not None and goes_to_folder(labels, source):
+            write.drafts, finished = stack.enter_context(atomic_folder(labels, privacy))
+            executor.number_rows()
+        elif labels is not None:  # one file, so this machine reads all rows
+            write.destination, executor = labels, LocalExecutor(source)
+        job = Together(Measure(state.clustering.n_clusters), write, *others)
+        (sums, parts, *results), counts, _ = _scan(state, executor, options, "Labelling", job)
+        if write.drafts is not None:
+            _renumber(parts, executor)
+            finished += [part.labels for part in parts]
+    table = None
+    if labels is None:
+        table = pa.concat_tables(renumbered(part.labels, part.first_row) for part in parts)
+    return Assignment(counts, sums.weights[1:], float(sums.weights[0]), sums.cost, table), results
+
+
+def _renumber(parts: Sequence[Part], executor: Executor) -> None:
+    from streamclust.io.formats.parquet import ParquetInput
+
+    files = []
+    for path, first_row, first_written in parts:
+        if first_row != first_written:
+            # Its size is left open: a task that is run again may find the part renumbered already.
+            files.append(ParquetInput(File(str(path), path.name, size=None), FormatOptions()))
+            files[-1].first_row = first_row
+    executor.map_files("Numbering", _renumber_file, files)
+
+
+def _renumber_file(item: FileInput) -> None:
+    renumber_labels(Path(item.file.path), item.first_row)

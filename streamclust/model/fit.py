@@ -1,0 +1,112 @@
+"""Fit: one scan into a tree, then a method on its summary."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from streamclust.arrays import Floats
+from streamclust.core.passes import Pass
+from streamclust.encoding.batches import EncodedBatch
+from streamclust.encoding.encoder import Encoder
+from streamclust.encoding.reader import Reader
+from streamclust.errors import InputError, OptionError
+from streamclust.feedback import listener
+from streamclust.io.choosing.numeric import SurveyAll, choose_columns
+from streamclust.io.files import FileInput
+from streamclust.io.privacy import privacy_of
+from streamclust.io.source import Source
+from streamclust.messages.message import Message, Option
+from streamclust.methods.registry import method_named
+from streamclust.model.cluster import with_clusters
+from streamclust.model.diagnosis import check_rows
+from streamclust.model.records import record_of
+from streamclust.model.state import Learned, State
+from streamclust.model.trees import new_tree, scale_notes, with_scale
+from streamclust.options import Options
+from streamclust.passes.executors.base import Executor
+from streamclust.passes.learn import Learn
+from streamclust.passes.means import ColumnMeans
+from streamclust.passes.planning import Plan, learning_bytes, plan_learning
+
+
+def fit_source(
+    executor: Executor,
+    options: Options,
+    keep: Sequence[str],
+    hashes_whole: Callable[[FileInput], bool],
+    to_save: bool,
+) -> State:
+    """The options must be `checked`. Memory is planned for labels with the `keep` columns too."""
+    source = executor.source
+    state, plan = begin(executor, options, keep)
+    records = [record_of(item, state.layout) for item in source.inputs]  # before they can change
+    empty, reader = state.learned.tree, Reader(state.encoder.for_learning, plan.pace, hashes_whole)
+    scanned = executor.run("Scanning", reader, Learn(empty), learning_bytes(empty.settings))
+    ledger = tuple(
+        replace(record.with_digest(scanned.digest_of(item)), rows=n_rows)
+        for item, record, n_rows in zip(source.inputs, records, source.rows_by_input, strict=True)
+    )
+    scanned.value.fix_scale()
+    state = replace(state, learned=Learned(scanned.value, scanned.counts, ledger))
+    check_rows(state, source.name)
+
+    def scan(stage: str, job: Pass[EncodedBatch, Any, Any]) -> Any:
+        return executor.run(stage, Reader(state.encoder, plan.pace), job, state.held_bytes).value
+
+    try:
+        return with_clusters(state, plan.method_bytes, scan=scan)
+    except OptionError as error:
+        if to_save:  # or else the user would try `recluster` on a model that is not this one
+            raise OptionError(Message.join(" ", [error.message, "Nothing was saved."])) from None
+        raise
+
+
+def begin(
+    executor: Executor, options: Options, keep: Sequence[str] = (), trees: int = 1
+) -> tuple[State, Plan]:
+    """Choose columns, scale and sizes, say so, and return a state that has learnt nothing."""
+    source = executor.source
+    if options.missing == "mean":
+        require_rescannable(source, Option("missing", "mean"))
+    encoder = choose_encoder(source, options, executor.survey)
+    layout = encoder.layout
+    scaling = scale_notes(options, layout.is_table) if layout.numeric.columns else []
+    for note in (*layout.notes, *scaling):
+        listener().note(note)
+    for warning in layout.warnings:
+        listener().warn(warning)
+    options = with_scale(options, layout.is_table)
+    plan = plan_learning(source, encoder, options, executor.has_workers, keep, trees)
+    tree = new_tree(options, encoder, plan.max_entries)
+    fill = column_means(executor, Reader(encoder, plan.pace)) if options.missing == "mean" else None
+    return State(options, layout, fill, Learned(tree), privacy=privacy_of(source.paths)), plan
+
+
+def choose_encoder(source: Source, options: Options, survey: SurveyAll | None = None) -> Encoder:
+    """Of the columns that the method can cluster."""
+    if (kind := method_named(options.method).columns) == "numbers":
+        return Encoder(choose_columns(source, options, survey), options.metric, options.missing)
+    from streamclust.io.choosing.categorical import choose_categories
+
+    layout, categories = choose_categories(source, options, with_numbers=kind == "mixed")
+    return Encoder(layout, options.metric, options.missing, categories=categories)
+
+
+def column_means(executor: Executor, reader: Reader) -> Floats:
+    layout = reader.encoder.layout
+    as_stored = replace(reader, encoder=Encoder(layout))
+    means: Floats = executor.run("Averaging", as_stored, ColumnMeans(layout.feature_names)).value
+    return means
+
+
+def require_rescannable(source: Source, option: Option) -> None:
+    """Refuse an option that needs a second scan of a stream, before the stream is consumed."""
+    if not source.rescannable:
+        raise InputError(
+            Message(
+                "{option} needs a second scan, but {name} can be read only once. Save the data to "
+                "a file first, or leave out {option}.",
+                option=option,
+                name=source.name,
+            )
+        )

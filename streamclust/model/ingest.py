@@ -1,0 +1,205 @@
+"""Ingest: extend a model by the inputs that it has not counted, and cluster it again.
+
+The tree is flushed after each input and nowhere else, and a checkpoint holds its waiting rows too.
+So the result is the same wherever a run was broken off.
+"""
+
+import contextlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from streamclust.core.passes import Together
+from streamclust.core.summary import entries_bytes
+from streamclust.encoding.reader import Reader
+from streamclust.errors import InputError, OptionError
+from streamclust.feedback import Log, listener
+from streamclust.io.inputs import Input
+from streamclust.io.privacy import privacy_of
+from streamclust.io.source import Source
+from streamclust.messages.message import Message
+from streamclust.messages.wording import counted, quote
+from streamclust.model.checkpoints import Checkpoints, may_be_refused
+from streamclust.model.cluster import with_clusters
+from streamclust.model.diagnosis import MISSING_NOTE, check_rows, missing_notes
+from streamclust.model.fit import begin
+from streamclust.model.ids import Changes
+from streamclust.model.ledger import Ledger
+from streamclust.model.records import Record, always
+from streamclust.model.state import METHOD_NOTE, Learned, State
+from streamclust.model.stored_options import agreeing_options
+from streamclust.options import Options
+from streamclust.passes.executors.base import Executor, Progress, Scanned
+from streamclust.passes.executors.local import LocalExecutor
+from streamclust.passes.learn import Learn
+from streamclust.passes.novelty import FindNovel, Novelty
+from streamclust.passes.planning import learning_bytes, plan_learning, spare_bytes
+
+_TREES_HELD = 3  # the one from before the run, the one after the last input, and the growing one
+_SCALE_DRIFT = 3.0  # the factor by which a column's spread may move before it is mentioned
+
+
+@dataclass(frozen=True)
+class IngestReport:
+    added: list[str]  # the inputs that were counted now
+    skipped: list[str]  # those that had been counted before
+    ids: Changes
+    novelty: Novelty | None  # None for a new model
+
+    def to_dict(self) -> dict[str, Any]:
+        novelty = self.novelty and {"share": self.novelty.share, **asdict(self.novelty)}
+        return {
+            "added": self.added,
+            "skipped": self.skipped,
+            "ids": self.ids._asdict(),
+            "novelty": novelty,
+        }
+
+
+def new_state(executor: Executor, options: Options, keep: Sequence[str]) -> State:
+    """A model that has learnt nothing yet, with the columns of the source."""
+    try:
+        return begin(executor, options, keep, _TREES_HELD)[0]
+    except InputError:
+        if len(executor.source.inputs) == 1:
+            raise
+    # A bad later file stops the ingest in its turn, after those before it have been counted.
+    of_first = LocalExecutor(Source([executor.source.first_nonempty]))
+    return begin(of_first, options, keep, _TREES_HELD)[0]
+
+
+def ingest_source(
+    before: State,
+    executor: Executor,
+    keywords: Mapping[str, Any],
+    log: Log,
+    commit: Callable[[State], None],
+) -> tuple[State, IngestReport]:
+    """`commit` is handed each checkpoint, and the result if it is new."""
+    source, options = executor.source, agreeing_options(before, keywords)
+    unfinished = before.partial.ledger[-1] if before.partial else None
+    ledger = Ledger(before.learned.ledger, before.copies, unfinished)
+    new, skipped, fault = ledger.sort_out(executor, before.layout)
+    privacy = before.privacy | privacy_of(source.paths)
+    state = replace(before, options=options, privacy=privacy, copies=ledger.copies)
+
+    ingestion = _Ingestion(state, executor, new)
+    with Checkpoints(before, options.checkpoint_every, commit) as checkpoints:
+        ingestion.run(checkpoints)
+        if fault is not None:
+            raise fault
+    if skipped:
+        text = "Skipped {files} that the model has counted."
+        listener().note(Message(text, kind="counted-files", files=counted(len(skipped), "file")))
+
+    state = ingestion.state
+    if state.ingesting:
+        check_rows(state, source.name)
+        # An ingest's other notes tell of that one run.
+        state = _clustered(state, checkpoints)
+        state = state.with_messages((n for n in log.notes if n.kind == METHOD_NOTE), log.warnings)
+    if state.clusters is not before.clusters or state.copies != before.copies:
+        commit(state)
+    ids = Changes.between(before.clusters, state.identified)
+    names = [item.name for item in skipped]
+    return state, IngestReport(ingestion.added, names, ids, ingestion.novelty())
+
+
+class _Ingestion:
+    """The scan of the new inputs. `state` is the model after the last whole one."""
+
+    def __init__(self, state: State, executor: Executor, new: Mapping[Input, Record]) -> None:
+        self.state, self.added = state, list[str]()
+        self._executor, self._new = executor, new
+        self._find_novel = (
+            FindNovel(state.summary, state.labeller) if new and state.clusters else None
+        )
+        self._novel: list[Any] = [self._find_novel.start()] if self._find_novel else []
+
+    def run(self, checkpoints: Checkpoints) -> None:
+        for item, scanned, is_whole in self._scan():
+            record, earlier = self._new[item], self.state.learned
+            # Only its stamp can show that a file is the one that a checkpoint was in.
+            if not is_whole and not (record.stamp and checkpoints.is_due):
+                continue
+            tree, *novel = scanned.value
+            n_rows = scanned.counts.rows_read - earlier.counts.rows_read
+            record = replace(record.with_digest(scanned.digest_of(item)), rows=n_rows)
+            learned = Learned(tree, scanned.counts, (*earlier.ledger, record.without_format_1()))
+            if is_whole:
+                state = replace(self.state, learned=learned, ingesting=True, partial=None)
+                self.state, self._novel = (
+                    state.with_notes(missing_notes(state), MISSING_NOTE),
+                    novel,
+                )
+                self.added.append(item.name)
+                checkpoints.after_input(self.state)
+            else:
+                checkpoints.save(replace(self.state, ingesting=True, partial=learned))
+
+    def novelty(self) -> Novelty | None:
+        if self._find_novel is None or not self.added:
+            return None
+        return self._find_novel.report(self._novel[0], self.state.learned.tree.running_scale)
+
+    def _scan(self) -> Iterator[Progress]:
+        state, tree = self.state, self.state.learned.tree
+        options = replace(state.options, max_entries=tree.settings.max_entries)
+
+        def reader_for(source: Source) -> Reader:
+            on_worker = self._executor.has_workers
+            plan = plan_learning(source, state.encoder, options, on_worker, trees=_TREES_HELD)
+            return Reader(state.encoder.for_learning, plan.pace, always)
+
+        def as_scanned(learned: Learned) -> Scanned:
+            return Scanned([learned.tree, *self._novel], learned.counts)
+
+        checkpoint = None
+        for item, record in self._new.items() if state.partial else ():
+            if state.partial and state.partial.ledger[-1].has_rows_of(record):
+                checkpoint = Progress(item, as_scanned(state.partial), is_whole=False)
+        job = Together(Learn(tree), *filter(None, [self._find_novel]))
+        held_bytes = learning_bytes(tree.settings) + state.held_bytes
+        earlier = as_scanned(state.learned)
+        steps = self._executor.extend(
+            "Ingesting", reader_for, job, [*self._new], earlier, held_bytes, checkpoint
+        )
+        with contextlib.closing(steps):
+            yield from steps
+
+
+def _clustered(state: State, checkpoints: Checkpoints) -> State:
+    state.learned.tree.fix_scale()
+    _warn_of_drift(state)
+    state = replace(state, options=replace(state.options, refine=0))
+    held = _TREES_HELD * entries_bytes(state.summary.size, state.summary.width)
+    try:
+        spare = spare_bytes(state.options, held)
+        return with_clusters(state, spare, state.clusters, warm_start=True)
+    except OptionError as error:
+        if may_be_refused(state):
+            left = checkpoints.leave_usable(state)
+            raise OptionError(Message.join(" ", [error.message, left])) from None
+        raise
+
+
+def _warn_of_drift(state: State) -> None:
+    tree = state.learned.tree
+    varied = np.flatnonzero(tree.fixed_scale)
+    if varied.size == 0:
+        return
+    ratios = tree.fixed_scale[varied] / tree.running_scale[varied]
+    worst = int(np.abs(np.log(ratios)).argmax())
+    if not 1 / _SCALE_DRIFT < ratios[worst] < _SCALE_DRIFT:
+        listener().warn(
+            Message(
+                "The spread of {column} is now {ratio:.3g} times what the model scales it by. The "
+                "scale stays, so that clusters keep their meaning; `recluster` with "
+                "{--rescale:True} renews it.",
+                kind="scale-drift",
+                column=quote(state.layout.feature_names[varied[worst]]),
+                ratio=float(ratios[worst]),
+            )
+        )

@@ -1,0 +1,51 @@
+"""Inspect: the columns that a fit by the given method would use."""
+
+from dataclasses import replace
+
+from streamclust.io.choosing.inspection import Inspection, inspect_source
+from streamclust.io.choosing.roles import role_of
+from streamclust.io.source import Source
+from streamclust.messages.message import Message
+from streamclust.methods.checks import settled_metric
+from streamclust.methods.registry import method_named
+from streamclust.model.fit import choose_encoder
+from streamclust.model.trees import scale_notes
+from streamclust.options import Options
+
+
+def inspect_for_fit(source: Source, options: Options) -> Inspection:
+    options = settled_metric(options)
+    if method_named(options.method).columns != "numbers":
+        return _with_categories(source, options)
+    found = inspect_source(source, options)
+    return replace(found, notes=[*found.notes, *map(str, scale_notes(options, found.is_table))])
+
+
+def _with_categories(source: Source, options: Options) -> Inspection:
+    layout = choose_encoder(source, options).layout
+    found = inspect_source(source, replace(options, columns=None))
+
+    def why_not(name: str) -> Message | str:
+        if name in layout.columns:
+            return ""
+        if name == options.weight:
+            return "the row weights"
+        if name in options.exclude:
+            return Message("named in {--exclude}")
+        if options.columns is not None:
+            return Message("not named in {--columns}")
+        return role_of(source.schema.field(name)) or "see the notes"
+
+    columns = [
+        replace(column, used=column.name in layout.columns, reason=str(why_not(column.name)))
+        for column in found.columns
+    ]
+    scaling = scale_notes(options, layout.is_table) if layout.numeric.columns else []
+    return replace(
+        found,
+        columns=columns,
+        width=layout.width,
+        is_table=layout.is_table,
+        notes=list(map(str, [*layout.notes, *scaling])),
+        warnings=list(map(str, layout.warnings + source.warnings)),
+    )

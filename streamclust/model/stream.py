@@ -1,0 +1,185 @@
+"""A model that learns from batches in memory, and is clustered only when a result is asked for.
+
+Asking never changes the growing tree, so it is the same however the rows are cut into batches.
+"""
+
+import copy
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from streamclust.arrays import Block, Floats, Rows, as_rows
+from streamclust.core.categories import Legend
+from streamclust.core.summary import entries_bytes
+from streamclust.encoding.batches import Counts
+from streamclust.encoding.encoder import Encoder
+from streamclust.encoding.matrix import Matrix
+from streamclust.encoding.reader import Reader
+from streamclust.encoding.small_batches import SmallBatches
+from streamclust.errors import InputError
+from streamclust.feedback import logged
+from streamclust.methods.registry import method_named
+from streamclust.model.cluster import Scan, with_clusters
+from streamclust.model.diagnosis import MISSING_NOTE, check_rows
+from streamclust.model.records import Record
+from streamclust.model.state import Learned, State
+from streamclust.model.trees import new_tree
+from streamclust.model.updating import Latest
+from streamclust.options import Options
+from streamclust.passes.executors.base import Executor
+from streamclust.passes.label import Labeller
+from streamclust.passes.learn import Learn
+from streamclust.passes.planning import learning_bytes, plan_in_memory, spare_bytes
+from streamclust.selection.choosing import with_k_chosen
+
+_RECENT_BYTES, _RECENT_BLOCKS = 8 << 20, 256  # past these, a full run is cheaper than an update
+_TREES_HELD = 3  # the one that it began with, the growing one, and the copy that answers
+_NAME = "Batches in memory"
+
+
+class Stream:
+    def __init__(self, start: State, method_bytes: int) -> None:
+        """It goes on from `start`, which is left as it is."""
+        self.options = start.options
+        self.encoder = start.encoder
+        self.small_batches = SmallBatches(self.encoder)
+        self._start, self._method_bytes = start, method_bytes
+        self._tree, self._counts = copy.copy(start.learned.tree), start.learned.counts
+        self._cluster: Callable[[State], State] | None = None
+        self._summarised: State | None = None
+        self._latest = Latest.of(start) if start.clusters else None
+        self._moved: tuple[Latest, State] | None = None  # a whole model of moved centres
+        self._is_stale = False  # whether the options have changed since `_latest`
+        self._recent: list[Block] | None = None  # the points since then, while they are few
+
+    @classmethod
+    def new(cls, encoder: Encoder, options: Options) -> "Stream":
+        plan = plan_in_memory(encoder, options)
+        tree = new_tree(options, encoder, plan.max_entries)
+        return cls(State(options, encoder.layout, encoder.fill, Learned(tree)), plan.method_bytes)
+
+    @classmethod
+    def after(cls, start: State) -> "Stream":
+        tree_bytes = entries_bytes(start.learned.tree.settings.max_entries, start.summary.width)
+        return cls(start, spare_bytes(start.options, _TREES_HELD * tree_bytes))
+
+    @property
+    def rows_read(self) -> int:
+        return self._counts.rows_read + self.small_batches.count
+
+    def add(self, matrix: Matrix) -> list[Floats]:
+        """Returns its fingerprints. All of it is checked first, so an error changes nothing."""
+        marks = matrix.check(self.encoder)
+        self._add_small_batches()
+        is_complete = not any(np.isnan(own).any() for own in marks)
+        for batch in matrix.batches(self.encoder.for_learning, self.rows_read, is_complete):
+            self._add(batch.block, batch.batch.legend)
+            self._counts += batch.counts
+        return marks
+
+    def add_source(self, executor: Executor, reader: Reader) -> None:
+        """Learn from a scan. An error changes nothing."""
+        learn = Learn(self._tree)
+        scanned = executor.run("Scanning", reader, learn, learning_bytes(self._tree.settings))
+        self._add_small_batches()
+        self._tree = learn.merge(self._tree.flushed(), scanned.value, self.rows_read)
+        self._counts += scanned.counts
+        self._recent = None
+
+    def set_method(self, options: Options, cluster: Callable[[State], State] | None) -> None:
+        """From now on, cluster by these options, or else by the caller's own function."""
+        self.options, self._cluster, self._is_stale = options, cluster, True
+
+    def refine(self, scan: Scan) -> None:
+        """Cluster now, with passes over all rows so far."""
+        self._run_in_full(scan)
+
+    @property
+    def summarised(self) -> State:
+        """The model with all rows so far, but without clusters."""
+        if self._summarised is None or self._summarised.learned.counts.rows_read != self.rows_read:
+            self._add_small_batches()
+            self._summarised = None  # before the next copy of the tree is made
+            earlier = self._start.learned
+            record = Record(_NAME, self.rows_read - earlier.counts.rows_read)
+            ledger = (*earlier.ledger, record) if record.rows else earlier.ledger
+            learned = Learned(self._tree.flushed(), self._counts, ledger)
+            self._summarised = replace(self._start, learned=learned, clusters=None)
+        if self._summarised.summary.size == 0:
+            raise InputError(
+                "No row has been usable so far: each has a weight of zero, or lacks a value."
+            )
+        return self._summarised
+
+    @property
+    def labeller(self) -> Labeller:
+        """It may cost far less than `state`, for which the waiting rows must join the tree."""
+        return self._up_to_date().labeller
+
+    @property
+    def state(self) -> State:
+        latest = self._up_to_date()
+        if latest.has_moved and (self._moved is None or self._moved[0] is not latest):
+            self._moved = latest, latest.as_state(self.summarised)
+        return self._moved[1] if latest.has_moved and self._moved else latest.run
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_summarised": None, "_moved": None}
+
+    def newest_small_batch(self) -> Rows | None:
+        self._add_small_batches()
+        return self.small_batches.newest
+
+    def _add_small_batches(self) -> None:
+        if self.small_batches.count:
+            first, rows = self._counts.rows_read, self.small_batches.drain()
+            self._counts += Counts(len(rows))
+            self._add(Block(rows, np.ones(len(rows)), np.arange(first, first + len(rows))), ())
+
+    def _add(self, block: Block, legend: Legend) -> None:
+        self._tree.add(block, legend)
+        if self._recent is not None:
+            held = block.rows.nbytes + sum(earlier.rows.nbytes for earlier in self._recent)
+            if held > _RECENT_BYTES or len(self._recent) >= _RECENT_BLOCKS:
+                self._recent = None
+            else:
+                self._recent.append(block._replace(rows=as_rows(block.rows.copy())))
+
+    def _up_to_date(self) -> Latest:
+        latest = self._latest
+        if latest is not None and not self._is_stale:
+            if latest.rows_read == self.rows_read:
+                return latest
+            self._add_small_batches()
+            if self._recent and (updated := latest.updated(self._recent, self.rows_read)):
+                self._latest, self._recent = updated, []
+                return updated
+        return self._run_in_full()
+
+    def _run_in_full(self, scan: Scan | None = None) -> Latest:
+        state = replace(self.summarised, options=self.options)
+        state.learned.tree.fix_scale()  # in that copy alone, for whoever saves it
+        with logged() as log:
+            check_rows(state, _NAME)
+            state = self._cluster(state) if self._cluster else self._by_method(state, scan)
+        state = state.with_notes((), outdated=MISSING_NOTE).with_messages(log.notes, log.warnings)
+        options = self.options
+        can_update = method_named(options.method).has_mean_centers and not options.remove_outliers
+        self._recent = [] if can_update and options.n_clusters else None
+        self._latest, self._is_stale = Latest.of(state), False
+        return self._latest
+
+    def _by_method(self, state: State, scan: Scan | None) -> State:
+        """k is chosen anew at each run, and ids last even if it changes."""
+        options, choice = with_k_chosen(
+            state.summary, state.space, state.options, self._method_bytes
+        )
+        state = replace(
+            state, options=options, choice=choice or (None if self._is_stale else state.choice)
+        )
+        before = self._latest.clusters if self._latest else None
+        if before and self._is_stale and len(before.ids) != options.n_clusters:
+            before = None
+        return with_clusters(state, self._method_bytes, before, not self._is_stale, scan)

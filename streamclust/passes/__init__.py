@@ -1,0 +1,1 @@
+"""The jobs over rows, each a `core.passes.Pass`, and the executors that run them."""

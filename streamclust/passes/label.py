@@ -1,0 +1,110 @@
+"""Labelling: give each row its cluster. Passes that need labels share them, through `Mapped`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamclust.arrays import Floats, Ints
+from streamclust.core.clustering import Clustering, Measures
+from streamclust.core.passes import Pass, Shard
+from streamclust.core.space import Space
+from streamclust.encoding.batches import EncodedBatch
+from streamclust.encoding.encoder import Encoder
+from streamclust.encoding.matrix import Matrix
+from streamclust.errors import InputError
+
+
+class LabelledBatch(NamedTuple):
+    batch: EncodedBatch
+    labels: Ints  # of its usable rows: a position among the clusters, or -1 for noise
+    measures: Measures
+
+
+@dataclass(frozen=True)
+class Labeller:
+    """All of a model that labelling needs."""
+
+    encoder: Encoder
+    space: Space
+    clustering: Clustering
+    ids: Ints
+
+    def label(self, batch: EncodedBatch) -> LabelledBatch:
+        points, _, numbers = batch.usable
+        labels = self.clustering.label(points, self.space)
+        measures = self.clustering.measure(points, labels, self.space)
+        if not np.isfinite(measures.distances.sum()):
+            position = numbers[np.argmax(~np.isfinite(measures.distances))] - batch.first_number
+            raise InputError(
+                f"Row {batch.batch.first_row + position:,} is so far from the model's data that "
+                "its distance overflows. Check its units."
+            )
+        return LabelledBatch(batch, labels, measures)
+
+    def predict(self, matrix: Matrix) -> Ints:
+        """Each row's cluster id; -1 for noise, and for a row that is skipped."""
+        parts = matrix.map(
+            self.encoder, lambda points, _: self.clustering.label(points, self.space), is_lazy=True
+        )
+        labels = parts[0] if len(parts) == 1 else np.concatenate([np.empty(0, np.int64), *parts])
+        return self.as_ids(labels)
+
+    def as_ids(self, labels: Ints) -> Ints:
+        are_positions = (self.ids[0], self.ids[-1]) == (0, len(self.ids) - 1)
+        return labels if are_positions else np.append(self.ids, -1)[labels]
+
+
+class Sums(NamedTuple):
+    weights: Floats  # (1 + k,) the noise's, then each cluster's
+    cost: float
+
+
+class Measure(Pass[LabelledBatch, Sums, Sums]):
+    """The exact weights and cost of the clusters."""
+
+    def __init__(self, n_clusters: int) -> None:
+        self._n_clusters = n_clusters
+
+    def start(self, shard: Shard) -> Sums:
+        return Sums(np.zeros(1 + self._n_clusters), 0.0)
+
+    def update(self, state: Sums, batch: LabelledBatch) -> Sums:
+        row_weights = batch.batch.usable.weights
+        weights = np.bincount(batch.labels + 1, row_weights, 1 + self._n_clusters)
+        cost = float((row_weights * batch.measures.costs).sum())
+        return Sums(state.weights + weights, state.cost + cost)
+
+    def merge(self, first: Sums, later: Sums, n_rows: int) -> Sums:
+        return Sums(first.weights + later.weights, first.cost + later.cost)
+
+    def finish(self, state: Sums) -> Sums:
+        return state
+
+
+Values = dict[int, dict[str, Any]]  # the kept columns, by row number
+
+
+class Fetch(Pass[LabelledBatch, Values, Values]):
+    """The `keep` columns of a few rows, in a source whose shards know their first rows."""
+
+    def __init__(self, numbers: Sequence[int], keep: Sequence[str]) -> None:
+        self._numbers, self.keep = np.sort(np.array(numbers, np.int64)), keep
+
+    def start(self, shard: Shard) -> Values:
+        return {}
+
+    def update(self, state: Values, batch: LabelledBatch) -> Values:
+        read = batch.batch.batch
+        first, stop = self._numbers.searchsorted([read.first_row, read.first_row + len(read.rows)])
+        for number in self._numbers[first:stop].tolist():
+            assert read.kept is not None
+            [state[number]] = read.kept.slice(number - read.first_row, 1).to_pylist()
+        return state
+
+    def merge(self, first: Values, later: Values, n_rows: int) -> Values:
+        return first | later
+
+    def finish(self, state: Values) -> Values:
+        return state
