@@ -19,6 +19,7 @@ from streamclust.kernels.minkowski import minkowski_distances_to, nearest_by_min
 from streamclust.kernels.nearest import nearest_centers
 from streamclust.kernels.threads import run_split
 from streamclust.kernels.vectors import CHUNK, chunk_of, fma, load, store, total
+from streamclust.messages.message import Message
 from streamclust.options import Options
 
 EARTH_RADIUS_KM = 6371.0088  # the mean radius
@@ -95,8 +96,13 @@ def to_points(metric: str, rows: Rows, first_row: int = 0) -> Rows:
         row, column = np.argwhere(outside)[0]
         kind = ("latitude", "longitude")[column]
         raise InputError(
-            f"Row {first_row + row} has the {kind} {rows[row, column]:g}. "
-            "The haversine metric takes latitude first and longitude second, in degrees."
+            Message(
+                "Row {row} has the {what} {value:g}. "
+                "The haversine metric takes latitude first and longitude second, in degrees.",
+                row=first_row + row,
+                what=kind,
+                value=rows[row, column],
+            )
         )
     with np.errstate(invalid="ignore"):  # an infinity becomes NaN, and both are missing values
         latitude, longitude = np.radians(rows, dtype=np.float64).T

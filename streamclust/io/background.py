@@ -13,6 +13,7 @@ from streamclust.kernels.threads import holding_a_core
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+REQUESTS_AT_ONCE = 16  # small ones to a remote store, where each has a delay
 _END: Any = object()
 
 

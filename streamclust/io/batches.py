@@ -26,7 +26,7 @@ from streamclust.messages.message import Message, Option
 
 LABEL_GROUP_BYTES = 4 << 20  # labels are written this much at a time, as one row group
 _WRITING_BYTES = 6 * LABEL_GROUP_BYTES  # groups that wait or are being encoded, with their copies
-_BATCHES_AHEAD = 2
+_BATCHES_AHEAD = 2  # so that one slow chunk does not stall the consumer
 _CORES_PER_GATHERER = 4  # one thread keeps up with this many that decode and learn
 
 

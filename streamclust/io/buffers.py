@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from streamclust.arrays import Flags
 
-_MOST_SPARE = 4
+_MOST_SPARE = 4  # as many as a scan has under way
 
 
 class Recycler:

@@ -1,68 +1,52 @@
-"""What the files of one source must agree on: a decimal mark, and each column's currency."""
+"""What the files of one source must agree on: a decimal mark, and each column's currency.
 
-import contextlib
-import threading
+Readers report both to `Source.warn` as messages, so that a dask worker's reach the client too.
+"""
+
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from streamclust.errors import InputError
 from streamclust.messages.message import Message
-from streamclust.messages.wording import quote
 
-CURRENCY = "currency"
-
-# So many files are searched for a decimal mark. To open them all would slow a source of many.
+KINDS = CURRENCY, SHOWN_MARK, ASSUMED_MARK = "currency", "shown-mark", "assumed-mark"
+NAME_THE_MARK = "Name the decimal mark with {--decimal:.} or {--decimal:,}"
+_MIXED_MARKS = "{first}, but {second}. " + NAME_THE_MARK
+_MIXED_CURRENCIES = (
+    "Column {column!r} mixes currencies: {first}, and {second}. Convert them to one, or leave it "
+    "out with {--exclude}."
+)
+# So many files are compared with each other. To open them all would slow a source of many.
 SAMPLED_FILES = 8
 
 
-class Notation(NamedTuple):
-    delimiter: str
-    decimal: str  # empty if the file does not show it
-
-
 def currency_found(column: str, symbol: str, file: str) -> Message:
-    """For `Source.warn`, which refuses a second currency in a column."""
-    return Message("{symbol} in {file}", kind=CURRENCY, column=column, symbol=symbol, file=file)
+    return Message("{value} in {file}", kind=CURRENCY, column=column, value=symbol, file=file)
+
+
+def mark_found(mark: str, file: str, is_assumed: bool) -> Message:
+    kind, verb = (ASSUMED_MARK, "is read with") if is_assumed else (SHOWN_MARK, "has")
+    text = f"{file} {verb} a decimal {'comma' if mark == ',' else 'point'}"
+    return Message("{text}", kind=kind, column=None, value=mark, text=text)
 
 
 class Conventions:
     """Shared by the inputs of a source, so that each reads the same alone or on a worker."""
 
     def __init__(self, csv_files: Sequence[Any] = ()) -> None:
-        step = max(1.0, (len(csv_files) - 1) / (SAMPLED_FILES - 1))
-        indices = range(min(len(csv_files), SAMPLED_FILES))
-        self.samples_every_file = len(csv_files) <= SAMPLED_FILES
-        self._unread = [csv_files[round(index * step)] for index in indices]
-        self._notations: set[Notation] = set()
-        self._currencies: dict[str, Message] = {}
-        self._lock = threading.Lock()
+        last, count = len(csv_files) - 1, min(len(csv_files), SAMPLED_FILES)
+        self.sample = [csv_files[index * last // max(1, count - 1)] for index in range(count)]
+        self._seen: dict[str | None, dict[tuple[str, str], Message]] = {}  # by column
 
-    def notations(self) -> set[Notation]:
-        """Those of the sampled files that show a decimal mark."""
-        with self._lock:
-            while self._unread:
-                with contextlib.suppress(InputError):  # the scan reports it, in the file's turn
-                    if (found := self._unread.pop().notation()).decimal:
-                        self._notations.add(found)
-        return self._notations
-
-    def check_currency(self, found: Message) -> None:
-        column = found.fields["column"]
-        first = self._currencies.setdefault(column, found)
-        if first.fields["symbol"] != found.fields["symbol"]:
-            raise InputError(
-                Message(
-                    "Column {column} mixes currencies: {first}, and {second}. Convert them to one, "
-                    "or leave it out with {--exclude}.",
-                    column=quote(column),
-                    first=first,
-                    second=found,
-                )
-            )
+    def check(self, found: Message) -> None:
+        """Refuse a second value, unless each file shows its own decimal mark."""
+        column, value = found.fields["column"], found.fields["value"]
+        seen = self._seen.setdefault(column, {})
+        for (kind, other_value), other in seen.items():
+            if other_value != value and not kind == found.kind == SHOWN_MARK:
+                template = _MIXED_CURRENCIES if kind == CURRENCY else _MIXED_MARKS
+                raise InputError(Message(template, column=column, first=other, second=found))
+        seen.setdefault((found.kind, value), found)
 
     def __getstate__(self) -> dict[str, Any]:
-        """A worker gets what the sample showed, and not its files."""
-        return {"samples_every_file": self.samples_every_file, "_notations": self.notations()}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(vars(Conventions()) | state)
+        return {"sample": [item.portable() for item in self.sample], "_seen": {}}

@@ -18,7 +18,7 @@ import xxhash
 from streamclust.io.background import ordered_map
 
 BLOCK_BYTES = 1 << 18  # so that a block is hashed from the processor's own cache
-_BLOCKS_PER_REQUEST, _REQUESTS_AT_ONCE = 16, 4  # to a remote store, where each read has a delay
+_BLOCKS_PER_REQUEST, _LARGE_REQUESTS = 16, 4  # at once, since each remote read has a delay
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,5 +112,5 @@ def _requested(stored: pa.NativeFile, blocks: range) -> Generator[memoryview]:
         return memoryview(stored.read_at(count * BLOCK_BYTES, first * BLOCK_BYTES))
 
     firsts = blocks[::_BLOCKS_PER_REQUEST]
-    for run in ordered_map(request, firsts, _REQUESTS_AT_ONCE, _REQUESTS_AT_ONCE):
+    for run in ordered_map(request, firsts, _LARGE_REQUESTS, _LARGE_REQUESTS):
         yield from (run[start : start + BLOCK_BYTES] for start in range(0, len(run), BLOCK_BYTES))

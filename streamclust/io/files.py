@@ -2,6 +2,7 @@
 
 import abc
 import contextlib
+import copy
 import functools
 import io
 import itertools
@@ -9,7 +10,7 @@ import lzma
 import sys
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self, TypeGuard
 
@@ -28,6 +29,7 @@ from streamclust.io.digests import (
 )
 from streamclust.io.faults import reporting_faults
 from streamclust.io.inputs import Chunk, Input, Request
+from streamclust.options import option_names
 from streamclust.options.table import FormatOptions
 
 CODECS = {
@@ -41,6 +43,7 @@ CODECS = {
 }
 _PACKED_INSIDE = (b"PAR1", b"ARROW1")
 STANDARD_INPUT = "-"
+_FORMAT_OPTIONS = option_names(FormatOptions)
 _serials = itertools.count()
 
 
@@ -201,6 +204,15 @@ class FileInput(Input):
         """Up to `count` consecutive parts of about equal size, if the format allows that."""
         return [self]
 
+    def portable(self) -> Self:
+        """A copy for another process: with a full path, and no options but those of its format."""
+        item, file = copy.copy(self), self.file
+        item.options = _format_options(*(getattr(self.options, name) for name in _FORMAT_OPTIONS))
+        path = file.path if file.is_remote else str(Path(file.path).absolute())
+        table = file.table and Snapshot(file.table.name, frozenset())  # its list can be long
+        item.file = replace(file, path=path, table=table, on_digest=None)
+        return item
+
     @property
     def may_end_inside_a_row(self) -> bool:
         """Whether this is a part that cannot be relied on until `ends_between_rows` says so."""
@@ -251,6 +263,12 @@ class FileInput(Input):
 def is_file(item: Input) -> TypeGuard[FileInput]:
     """Whether it can be opened again, here or elsewhere, unlike a pipe or an object in memory."""
     return isinstance(item, FileInput) and item.rescannable
+
+
+@functools.lru_cache
+def _format_options(*values: Any) -> FormatOptions:
+    """One object for many files, so that it is checked and pickled once."""
+    return FormatOptions(**dict(zip(_FORMAT_OPTIONS, values, strict=True)))
 
 
 def _last(digests: Iterable[Digest]) -> Digest:

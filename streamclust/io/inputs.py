@@ -18,7 +18,9 @@ Item = TypeVar("Item")
 
 # A chunk holds about this much once decoded, however wide its rows are.
 CHUNK_BYTES = 4 << 20
-CHUNKS_IN_FLIGHT = 3
+CHUNKS_IN_FLIGHT = 3  # one is being decoded, one waits, and one is in use
+SAMPLE_ROWS = 8192  # columns are chosen by so many first rows
+NO_CONVENTIONS = Conventions()
 _POOL_WASTE = 2.5  # resident bytes for each that Arrow's allocator has handed out
 
 
@@ -42,7 +44,7 @@ class Chunk(NamedTuple):
     data: Any  # an Arrow record batch, or a bare (n, d) NumPy array
     done: float | None = None  # the share of the input read so far
     blank: Flags | None = None  # rows of a CSV file that are no data: empty, units or totals
-    warnings: tuple[Message, ...] = ()
+    findings: tuple[Message, ...] = ()  # for `Source.warn`
     passed_over: int = 0  # skippable rows before this chunk
     currencies: tuple[tuple[str, str], ...] = ()  # column and symbol, of text parsed as numbers
 
@@ -56,12 +58,8 @@ class Input(abc.ABC):
     rescannable = True
     any_thread = True  # False for users' iterators, and for reads that may block for ever
     first_row = 0  # of a part, within its file; messages count from there
-    conventions: Conventions | None = None  # those of the first source that it was part of
-
-    @property
-    def bad_numbers(self) -> str | None:
-        """The value of --bad-numbers, in the formats that heed it."""
-        return None
+    conventions = NO_CONVENTIONS  # or those of the first source that it was part of
+    bad_numbers: str | None = None  # the value of that option, in the formats that heed it
 
     @property
     def n_rows(self) -> int | None:

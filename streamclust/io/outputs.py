@@ -4,7 +4,6 @@ import contextlib
 import glob
 import os
 import re
-import secrets
 import shutil
 import stat
 from collections.abc import Iterable, Iterator
@@ -114,7 +113,7 @@ def real_path(path: PathLike) -> Path:
 
 def _beside(target: Path) -> Path:
     """A name that is free, and that readers of the folder pass over."""
-    return target.with_name(f".{target.name[:40]}.{secrets.token_hex(4)}.tmp")
+    return target.with_name(f".{target.name[:40]}.{os.urandom(4).hex()}.tmp")
 
 
 def _put_in_place(new: Path, target: Path) -> None:

@@ -1,9 +1,6 @@
 """Cut a source into runs of rows that can be read apart. Only sizes decide where."""
 
 import contextlib
-import copy
-import dataclasses
-import functools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -12,21 +9,17 @@ from pathlib import Path
 from typing import Any
 
 from streamclust.errors import InputError
-from streamclust.io.background import ordered_map
+from streamclust.io.background import REQUESTS_AT_ONCE, ordered_map
 from streamclust.io.digests import blocks_of
-from streamclust.io.files import FileInput, Snapshot
+from streamclust.io.files import FileInput
 from streamclust.io.inputs import Input
 from streamclust.io.opening.objects import open_object
 from streamclust.io.source import Source
 from streamclust.messages.message import Message
 from streamclust.messages.wording import printable
-from streamclust.options import option_names
-from streamclust.options.table import FormatOptions
 
-_ONE_SHARD_BYTES = 8 * 10**6
+_ONE_SHARD_BYTES = 8 * 10**6  # a source up to this size is not worth cutting
 MOST_BYTES = 10**9  # in a shard: a second or two of work, which is all that a lost worker costs
-_LOOKS_AT_ONCE = 16  # files whose metadata is being fetched
-_FORMAT_OPTIONS = option_names(FormatOptions)
 
 
 @dataclass(slots=True)
@@ -44,7 +37,10 @@ class Shard:
 
     @contextlib.contextmanager
     def opened(self, *rows: Any) -> Iterator[Source]:
-        """A source, on the machine that is to read it. `rows` is the partition, computed."""
+        """A source, on the machine that is to read it. `rows` is the partition, computed.
+
+        Readers name a row by its file. An error from elsewhere has it in the field `row`.
+        """
         inputs: list[Input] = [*self.parts, *map(open_object, rows)]
         if self.partition is not None:
             inputs[0].name = f"Partition {self.partition:,}"
@@ -52,7 +48,7 @@ class Shard:
         try:
             yield source
         except InputError as error:
-            if self.first_row is None and not any(item.name in str(error) for item in inputs):
+            if self.first_row is None and "row" in error.message.fields:
                 where = f"row {inputs[0].first_row:,} of {inputs[0].name}"
                 template = "{error} Rows are counted from {where}."
                 raise InputError(Message(template, error=error.message, where=where)) from None
@@ -85,7 +81,7 @@ def split_files(files: Sequence[FileInput], size: int | None = None) -> list[lis
     """
 
     def split(item: FileInput) -> list[FileInput]:
-        item = portable(item)
+        item = item.portable()
         own_size = size or shard_bytes(item.size or 0)
         count = round((item.size or 0) / own_size)
         try:
@@ -96,17 +92,12 @@ def split_files(files: Sequence[FileInput], size: int | None = None) -> list[lis
             _share_out_blocks(parts, len(blocks_of(item.size or 0)))
         return parts
 
-    return list(ordered_map(split, files, _LOOKS_AT_ONCE, _LOOKS_AT_ONCE))
+    return list(ordered_map(split, files, REQUESTS_AT_ONCE, REQUESTS_AT_ONCE))
 
 
 def portable(item: FileInput) -> FileInput:
     """The input for another process: with a full path, and no options but those of its format."""
-    item = copy.copy(item)
-    item.options = _format_options(*(getattr(item.options, name) for name in _FORMAT_OPTIONS))
-    path = item.file.path if item.file.is_remote else str(Path(item.file.path).absolute())
-    table = item.file.table and Snapshot(item.file.table.name, frozenset())  # its list can be long
-    item.file = dataclasses.replace(item.file, path=path, table=table)
-    return item
+    return item.portable()
 
 
 def pack(parts_by_input: Sequence[Sequence[FileInput]], size: int) -> list[Shard]:
@@ -129,9 +120,3 @@ def _share_out_blocks(parts: Sequence[FileInput], n_blocks: int) -> None:
     ends = [0, *accumulate(part.size or 0 for part in parts)]
     for part, (start, stop) in zip(parts, pairwise(ends), strict=True):
         part.blocks = range(n_blocks * start // ends[-1], n_blocks * stop // ends[-1])
-
-
-@functools.lru_cache
-def _format_options(*values: Any) -> FormatOptions:
-    """One object for many files, so that it is checked and pickled once."""
-    return FormatOptions(**dict(zip(_FORMAT_OPTIONS, values, strict=True)))

@@ -14,8 +14,15 @@ from streamclust.arrays import Flags
 from streamclust.errors import InputError, NoRowsError
 from streamclust.feedback import listener
 from streamclust.io.background import ordered_map
-from streamclust.io.conventions import CURRENCY, Conventions
-from streamclust.io.inputs import CHUNK_BYTES, CHUNKS_IN_FLIGHT, Chunk, Input, Request
+from streamclust.io.conventions import KINDS, Conventions
+from streamclust.io.inputs import (
+    CHUNK_BYTES,
+    CHUNKS_IN_FLIGHT,
+    NO_CONVENTIONS,
+    Chunk,
+    Input,
+    Request,
+)
 from streamclust.io.layout import MAX_COLUMNS
 from streamclust.io.schemas import is_bare
 from streamclust.machine import scheduling
@@ -24,7 +31,7 @@ from streamclust.messages.wording import counted, quote
 
 # Files below this size are opened and decoded several at a time, each by one thread.
 _SMALL_FILE_BYTES = 2 << 20
-_MOST_FILES_AHEAD = 8
+_MOST_FILES_AHEAD = 8  # bounds the memory on a machine of many cores
 _POOL_STEP_BYTES = 32 << 20  # Arrow's allocator grows by this much
 
 
@@ -61,10 +68,14 @@ class Source:
         first_row: int = 0,
     ) -> None:
         self.inputs = list(inputs)
-        known = next((item.conventions for item in self.inputs if item.conventions), None)
-        self.conventions = known or Conventions([i for i in self.inputs if i.format == "csv"])
+        known = next(
+            (i.conventions for i in self.inputs if i.conventions is not NO_CONVENTIONS), None
+        )
+        csv_files = [item for item in self.inputs if item.format == "csv" and item.rescannable]
+        self.conventions = known or Conventions(csv_files)
         for item in self.inputs:
-            item.conventions = item.conventions or self.conventions
+            if item.conventions is NO_CONVENTIONS:
+                item.conventions = self.conventions
         self.paths = list(paths)  # local files, and the folders and patterns that named them
         self.notes = list(notes)
         self.first_row = first_row  # the number of its first row, if it is a shard of another
@@ -106,20 +117,21 @@ class Source:
     @property
     def warnings(self) -> list[Message]:
         """What the scans so far have met, such as a word among numbers."""
-        return [found for found in self._findings.values() if found.kind != CURRENCY]
+        return [found for found in self._findings.values() if found.kind not in KINDS]
 
     def give_warnings(self) -> None:
         for warning in self.warnings:
             listener().warn(warning)
 
     def warn(self, found: Message) -> None:
-        """Keep the first message of each kind and `column` field, however many files give one.
+        """Keep the first message of each kind, column and value, however many files give one.
 
-        A column's currency is reported here too. It is no warning, but a second one is an error.
+        Currencies and decimal marks come here too. They are no warnings, but must not conflict.
         """
-        if found.kind == CURRENCY:
-            self.conventions.check_currency(found)
-        self._findings.setdefault((found.kind, found.fields.get("column")), found)
+        if found.kind in KINDS:
+            self.conventions.check(found)
+        key = found.kind, found.fields.get("column"), found.fields.get("value")
+        self._findings.setdefault(key, found)
 
     @property
     def has_rows(self) -> bool:
@@ -159,8 +171,8 @@ class Source:
                 row, done = 0, 0.0
                 with contextlib.closing(rest):
                     for chunk in chain(head, rest):
-                        for warning in chunk.warnings:
-                            self.warn(warning)
+                        for finding in chunk.findings:
+                            self.warn(finding)
                         if len(chunk.data):
                             span = self._span(bytes_before, item, done, chunk.done)
                             row += chunk.passed_over

@@ -32,8 +32,6 @@ class Spelled(NamedTuple):
 
 
 def read_spelled(cells: pa.Array, mark: str) -> Spelled:
-    import pyarrow.compute as pc
-
     cells = without_views(plain(cells))
     nowhere = np.zeros(len(cells), bool)
     for kind in [pa.bool_()] if mark == "," else [pa.float64(), pa.bool_()]:
@@ -42,7 +40,7 @@ def read_spelled(cells: pa.Array, mark: str) -> Spelled:
             return Spelled(to_numpy(cells.cast(kind).cast(pa.float64())), nowhere, nowhere)
 
     def matches(pattern: str) -> Flags:
-        return to_flags(pc.match_substring_regex(cells, f"^[{_SPACES}]*(?:{pattern})[{_SPACES}]*$"))
+        return matching(cells, f"^[{_SPACES}]*(?:{pattern})[{_SPACES}]*$")
 
     is_number = matches(f"{number_pattern(mark)}|{_INFINITY}")
     numbers = np.full(len(cells), np.nan)
@@ -56,8 +54,14 @@ def read_spelled(cells: pa.Array, mark: str) -> Spelled:
     numbers[matches("(?i:true)")] = 1
     numbers[matches("(?i:false)")] = 0
     other &= np.isnan(numbers) & ~matches(f"(?i:{'|'.join(map(re.escape, BLANKS))}|[-+]nan)")
-    has_digit = to_flags(pc.match_substring_regex(cells, r"\p{Nd}"))
+    has_digit = matching(cells, r"\p{Nd}")
     return Spelled(numbers, other & ~has_digit, other & has_digit, currencies)
+
+
+def matching(cells: pa.Array, pattern: str) -> Flags:
+    import pyarrow.compute as pc
+
+    return to_flags(pc.match_substring_regex(cells, pattern))
 
 
 def looks_like_number(cell: str) -> bool:
@@ -83,11 +87,8 @@ def _values(cells: pa.Array, mark: str) -> Floats:
     digits = pc.replace_substring_regex(cells, trimmings, "")
     digits = pc.replace_substring(pc.replace_substring(digits, ",", "."), "\u2212", "-")
     digits = pc.replace_substring_regex(digits, "^-?$", "0")
-    is_debit = to_flags(pc.match_substring_regex(cells, rf"\(|-[{_SPACES}]*$"))
-    is_percent = to_flags(pc.match_substring(cells, "%"))
-    sizes = to_numpy(digits.cast(pa.float64())) / np.where(is_percent, 100, 1)
-    values: Floats = np.where(is_debit, -sizes, sizes)
-    return values
+    sizes = to_numpy(digits.cast(pa.float64())) / np.where(matching(cells, "%"), 100, 1)
+    return np.asarray(np.where(matching(cells, rf"\(|-[{_SPACES}]*$"), -sizes, sizes))
 
 
 def number_pattern(mark: str) -> str:

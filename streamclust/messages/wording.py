@@ -1,7 +1,7 @@
 """How users' names and values appear in a message: short, on one line, with no control codes."""
 
+import ast
 import os
-import shlex
 from collections.abc import Sequence
 
 from streamclust.messages.message import Option
@@ -11,13 +11,15 @@ _LONGEST_QUOTE = 60
 
 
 class ShellOption(Option):
-    """An option whose value may be in a shell's quotes, as in `--delimiter ';'`."""
+    """An option whose value may be quoted by `repr`, as in `--delimiter ';'`."""
 
     __slots__ = ()
 
     @property
     def as_keyword(self) -> str:
-        return Option(self.keyword, *shlex.split(self.value)).as_keyword
+        is_quoted = self.value.startswith(("'", '"'))
+        value = ast.literal_eval(self.value) if is_quoted else self.value
+        return Option(self.keyword, value).as_keyword
 
 
 def quote(text: str) -> str:

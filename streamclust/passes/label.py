@@ -14,6 +14,7 @@ from streamclust.encoding.batches import EncodedBatch
 from streamclust.encoding.encoder import Encoder
 from streamclust.encoding.matrix import Matrix
 from streamclust.errors import InputError
+from streamclust.messages.message import Message
 
 
 class LabelledBatch(NamedTuple):
@@ -38,8 +39,11 @@ class Labeller:
         if not np.isfinite(measures.distances.sum()):
             position = numbers[np.argmax(~np.isfinite(measures.distances))] - batch.first_number
             raise InputError(
-                f"Row {batch.batch.first_row + position:,} is so far from the model's data that "
-                "its distance overflows. Check its units."
+                Message(
+                    "Row {row:,} is so far from the model's data that its distance overflows. "
+                    "Check its units.",
+                    row=batch.batch.first_row + position,
+                )
             )
         return LabelledBatch(batch, labels, measures)
 

@@ -1,5 +1,5 @@
 import datetime
-import json
+import tracemalloc
 from decimal import Decimal
 
 import numpy as np
@@ -11,10 +11,11 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from streamclust.errors import InputError, OptionError
+from streamclust.io.choosing.categorical import choose_categories
 from streamclust.io.choosing.inspection import inspect_source
 from streamclust.io.frames import to_rows
-from streamclust.io.layout import Layout
 from streamclust.io.opening.sources import open_source
+from streamclust.options import Options
 
 SMALL = [pa.int8(), pa.uint8(), pa.int16(), pa.uint16(), pa.float16(), pa.float32(), pa.bool_()]
 LARGE = [pa.int32(), pa.uint32(), pa.int64(), pa.uint64(), pa.float64(), pa.decimal256(40, 2)]
@@ -133,7 +134,6 @@ def test_far_groups_and_plain_counts_raise_no_warning(scan):
 
 def test_a_stored_layout_meets_new_sources(scan):
     layout = scan({"a": [1], "b": [2]}).layout
-    layout = Layout.from_json(json.loads(json.dumps(layout.to_json())))
     assert scan({"b": [4], "c": [0], "a": [3]}, layout=layout).rows.tolist() == [[3, 4]]
     assert scan(np.array([[3, 4]]), layout=layout).rows.tolist() == [[3, 4]]
     with pytest.raises(InputError, match="found dates or times; expected numbers"):
@@ -201,3 +201,18 @@ def test_to_rows_of_text_vectors_and_unnamed_columns():
     rows, names = to_rows(pa.table({"v": [[1.0, 2.0]]}), None)
     assert (rows.tolist(), names) == ([[1, 2]], ["v[0]", "v[1]"])
     assert to_rows(pd.DataFrame(np.eye(2)), ["a", "b"])[1] is None
+
+
+def test_long_texts_are_counted_without_being_held(save):
+    texts = [f"{row}" + "x" * 30_000 for row in [*range(2000), 7, 7, 9]]
+    path = save("t.parquet", {"doc": texts}, row_group_size=100)
+    source, options = (
+        open_source(path),
+        Options(method="kmodes", categorical="doc", max_categories=2),
+    )
+    tracemalloc.start()
+    _, categories = choose_categories(source, options, with_numbers=False)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < sum(map(len, texts)) / 3
+    assert categories.known == ((0, texts[7]), (0, texts[9]))

@@ -6,6 +6,7 @@ import pytest
 import streamclust
 from streamclust.errors import InputError
 from streamclust.io import conventions, shards
+from streamclust.io.files import File
 
 pytestmark = pytest.mark.filterwarnings("ignore::streamclust.StreamclustWarning")
 
@@ -47,12 +48,34 @@ def test_files_that_each_show_their_mark_keep_it(means, save):
         means([*paths, save("3.tsv", THOUSANDS)])
 
 
-@pytest.mark.parametrize("usual", [THOUSANDS, POINTS])
-def test_a_file_beyond_the_sample_cannot_change_the_mark(means, save, usual):
-    texts = [f"{usual}{place}\t1\n" for place in range(3 * conventions.SAMPLED_FILES)]
+def test_a_file_beyond_the_sample_cannot_change_the_mark(means, save):
+    texts = [f"{THOUSANDS}{place}\t1\n" for place in range(3 * conventions.SAMPLED_FILES)]
     texts[1] = COMMAS
-    with pytest.raises(InputError, match=r"/1\.tsv has the decimal mark ','"):
+    with pytest.raises(InputError, match=r"/1\.tsv has a decimal comma"):
         means([save(f"{place}.tsv", text) for place, text in enumerate(texts)])
+
+
+@pytest.mark.parametrize("scheduler", [None, "threads"])
+@pytest.mark.parametrize(
+    ("text", "looks_at_others"),
+    [
+        (WHOLE, False),
+        (COMMAS, False),
+        (WHOLE.replace("\n", "\tat 9:00:00.125\n"), False),
+        (THOUSANDS, True),
+    ],
+    ids=["whole", "commas", "timestamps", "ambiguous"],
+)
+def test_an_ingest_opens_counted_files_only_for_an_ambiguous_number(
+    save, tmp_path, monkeypatch, scheduler, text, looks_at_others
+):
+    for day in range(2 * conventions.SAMPLED_FILES):
+        save(f"days/{day}.tsv", f"{COMMAS}{day}\t1\n")
+    streamclust.ingest(model := tmp_path / "model", tmp_path / "days", 1)
+    new, opened, open_stored = save("days/new.tsv", text), set(), File.open_stored
+    monkeypatch.setattr(File, "open_stored", lambda f: opened.add(f.path) or open_stored(f))
+    streamclust.ingest(model, tmp_path / "days", scheduler=scheduler)
+    assert (opened != {str(new)}) == looks_at_others
 
 
 def test_the_last_of_many_files_is_sampled(scan, save):

@@ -18,7 +18,9 @@ from streamclust.io.batches import read_batches
 from streamclust.io.choosing.numeric import choose_columns
 from streamclust.io.lookup import fetch_rows
 from streamclust.io.opening.sources import open_source
+from streamclust.io.shards import Shard, split_files
 from streamclust.io.source import Source
+from streamclust.messages.message import Message
 
 FORMATS = ["parquet", "arrow", "arrows", "csv", "tsv", "csv.gz", "csv.zst", "csv.bz2", "jsonl"]
 X = np.random.default_rng(0).integers(0, 100, (500, 3)).astype(float)
@@ -299,3 +301,20 @@ def test_a_stream_of_tiny_and_large_batches_in_one_buffer_keeps_every_row(scan):
             yield buffer
 
     assert (scan(batches()).rows == rows).all()
+
+
+def test_a_row_number_within_a_shard_is_explained(save):
+    shard = Shard(open_source(save("t.csv", "a\n1\n")).inputs, positions=[0])
+    with pytest.raises(InputError, match=r"counted from row 0 of .*t\.csv"), shard.opened():
+        raise InputError(Message("Row {row} is bad.", row=0))
+    with pytest.raises(InputError, match=r"^No row is meant\.$"), shard.opened():
+        raise InputError("No row is meant.")
+
+
+def test_parts_and_pickles_of_a_file_keep_its_serial(save):
+    path = save("t.csv", "a\n" + "1\n" * 500)
+    first, second = split_files(open_source([path, path]).inputs, 300)
+    serials = [{pickle.loads(pickle.dumps(p)).file.serial for p in own} for own in (first, second)]
+    assert len(first) > 1
+    assert [len(own) for own in serials] == [1, 1]
+    assert serials[0] != serials[1]

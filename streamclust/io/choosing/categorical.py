@@ -2,17 +2,18 @@
 
 import contextlib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
+import xxhash
 
 from streamclust.core.categories import CODES, FLAGS, TEXTS, Categories, Value, canonical
 from streamclust.errors import InputError
 from streamclust.io.buffers import to_arrow
 from streamclust.io.categories import encoded
-from streamclust.io.choosing.numeric import choose
+from streamclust.io.choosing.numeric import STRAY_SHARE, choose
 from streamclust.io.choosing.roles import Skipped, by_reason, check_names, role_of, skipping_notes
 from streamclust.io.choosing.survey import Tally, first_chunks, sample_rows, survey
 from streamclust.io.extract import kept_columns
@@ -24,12 +25,14 @@ from streamclust.messages.message import Message
 from streamclust.messages.wording import listing, quote
 from streamclust.options import Options
 
-_MOST_WIDTH = 16_384
+_MOST_WIDTH = 16_384  # dimensions, one for each category. Every entry of the tree holds them all.
 # Room for values that the first rows lack: for some in each column, and for two whole columns.
 _LATE_PER_COLUMN, _LATE_COLUMNS = 4, 2
-_STRAY_WORDS = 0.1  # for each number in a column of a text file; with more, it is text
+_LONG_TEXT = 100  # letters. A longer text is counted by its hash, which takes less memory.
 _UNREPEATED = "few values repeat"
 _FRACTIONS = Message("fractions, which {--method:kprototypes} takes")
+
+Counts = dict[str, Counter[Value | bytes]]  # by column; bytes are the hash of a long text
 
 
 def choose_categories(
@@ -89,7 +92,7 @@ def choose_categories(
         n_categorical=len(kinds),
         notes=notes,
     )
-    return layout, _first_categories(layout, kinds, counts, options.max_categories)
+    return layout, _first_categories(source, layout, kinds, counts, options.max_categories)
 
 
 def _candidates(source: Source, options: Options, with_numbers: bool) -> tuple[list[str], Skipped]:
@@ -120,7 +123,7 @@ def _is_typed_text(column: pa.Field) -> bool:
 def _kind(column: pa.Field, tally: Tally, is_forced: bool, takes_codes: bool) -> str | None:
     """What kind of categories a column holds. None leaves it to be taken as numbers."""
     holds = kind_of(column.type)
-    has_words = tally.other > _STRAY_WORDS * tally.usable
+    has_words = tally.other > STRAY_SHARE * tally.usable
     if pa.types.is_boolean(plain_type(column.type)):
         return FLAGS
     if _is_typed_text(column) or (holds == TEXT and (has_words or tally.padded)):
@@ -145,11 +148,39 @@ def _spelled_flags(source: Source, tallies: dict[str, Tally]) -> set[str]:
     return {name for name, own in counts.items() if own.keys() & {True, False}}
 
 
-def _count_values(source: Source, kinds: dict[str, str]) -> dict[str, Counter[Value]]:
-    counts = {name: Counter[Value]() for name in kinds}
-    if not kinds:
-        return counts
-    names = list(kinds)
+def _count_values(source: Source, kinds: dict[str, str]) -> Counts:
+    counts: Counts = {name: Counter() for name in kinds}
+    for name, value, count in _first_values(source, kinds):
+        counts[name][_key(value)] += count
+    return counts
+
+
+def _commonest(
+    source: Source, kinds: dict[str, str], counts: Counts, most: int
+) -> list[tuple[int, Value]]:
+    """The values to keep of each column that has too many. Long texts are read again."""
+    keys = {
+        (name, key): column
+        for column, name in enumerate(kinds)
+        if len(counts[name]) > most
+        for key, _ in counts[name].most_common(most)
+    }
+    hashed = {name: kinds[name] for name, key in keys if isinstance(key, bytes)}
+    texts = {_key(v): v for name, v, _ in _first_values(source, hashed) if (name, _key(v)) in keys}
+    return [
+        (column, texts[key] if isinstance(key, bytes) else key) for (_, key), column in keys.items()
+    ]
+
+
+def _key(value: Value) -> Value | bytes:
+    is_long = isinstance(value, str) and len(value) > _LONG_TEXT
+    return xxhash.xxh3_128_digest(str(value).encode()) if is_long else value
+
+
+def _first_values(source: Source, kinds: dict[str, str]) -> Iterator[tuple[str, Value, int]]:
+    """For each chunk of the first rows: a column, one of its values, and how many rows have it."""
+    if not (names := list(kinds)):
+        return
     with contextlib.closing(first_chunks(source, names, sample_rows(source))) as chunks:
         for chunk in chunks:
             cells = kept_columns(chunk, names)
@@ -158,8 +189,7 @@ def _count_values(source: Source, kinds: dict[str, str]) -> dict[str, Counter[Va
             for name, kind in kinds.items():
                 codes, values = encoded([cells.column(name)], name)
                 for value, count in zip(values, np.bincount(codes).tolist(), strict=False):
-                    counts[name][canonical(value, kind)] += count
-    return counts
+                    yield name, canonical(value, kind), count
 
 
 def _numeric_layout(
@@ -183,7 +213,7 @@ def _numeric_layout(
 
 
 def _first_categories(
-    layout: Layout, kinds: dict[str, str], counts: dict[str, Counter[Value]], most: int
+    source: Source, layout: Layout, kinds: dict[str, str], counts: Counts, most: int
 ) -> Categories:
     """A column that has too many values already keeps its commonest. Others take them in turn."""
     n_seen = sum(min(most, len(counts[name])) for name in kinds)
@@ -200,11 +230,6 @@ def _first_categories(
             )
         )
     room = min(layout.width + min(n_seen + n_late, most * len(kinds)), _MOST_WIDTH)
-    known = [
-        (column, value)
-        for column, name in enumerate(kinds)
-        if len(counts[name]) > most
-        for value, _ in counts[name].most_common(most)
-    ]
+    known = _commonest(source, kinds, counts, most)
     numbers = tuple(layout.numeric.feature_names)
     return Categories(numbers, tuple(kinds), tuple(kinds.values()), most, room, tuple(known))

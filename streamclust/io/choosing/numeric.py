@@ -24,6 +24,7 @@ from streamclust.io.choosing.roles import (
 )
 from streamclust.io.choosing.survey import FEWEST_SAMPLE_ROWS, Tally, sample_rows, survey
 from streamclust.io.choosing.suspects import suspect_columns
+from streamclust.io.conventions import SAMPLED_FILES
 from streamclust.io.faults import wrong_encoding
 from streamclust.io.layout import MAX_WIDTH, Layout
 from streamclust.io.schemas import is_bare, is_untyped
@@ -34,8 +35,7 @@ from streamclust.messages.message import Message
 from streamclust.messages.wording import ShellOption, counted, listing, quote
 from streamclust.options.table import ColumnOptions
 
-_COMPARED_FILES = 8  # a look at every file's columns would slow a source of many
-_STRAY_SHARE = 0.1  # more words than this make a column text
+STRAY_SHARE = 0.1  # more words than this make a column text
 
 _SPELLED_LIST = re.compile(r'\[\s*"?-?[0-9]')  # as pandas writes a vector to CSV
 _UNDECODED_AMOUNT = re.compile("(?=.*\ufffd)(?=.*[0-9])[-\ufffd0-9., ]+")  # such as £5 in cp1252
@@ -208,7 +208,7 @@ def _fault(tally: Tally, asked_for: bool) -> str | None:
         return _CURRENCIES
     if asked_for:
         return text if tally.other > 1 and not tally.usable else None
-    strays_allowed = min(tally.usable, max(1.0, _STRAY_SHARE * (tally.usable + tally.other)))
+    strays_allowed = min(tally.usable, max(1.0, STRAY_SHARE * (tally.usable + tally.other)))
     if tally.other > strays_allowed:
         return text
     if tally.padded:
@@ -244,7 +244,7 @@ def _late_columns_warnings(source: Source) -> list[Message]:
     if not source.rescannable:
         return []
     known = set(source.schema.names)
-    step = len(source.inputs) // _COMPARED_FILES + 1
+    step = len(source.inputs) // SAMPLED_FILES + 1
     for item in reversed(source.inputs[:0:-step]):
         with contextlib.suppress(InputError):  # the scan reports it, when the file's turn has come
             later, schema = Source([item]), item.schema()

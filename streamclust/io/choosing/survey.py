@@ -8,12 +8,12 @@ import numpy as np
 import pyarrow as pa
 
 from streamclust.arrays import Floats
-from streamclust.io.buffers import to_flags, to_numpy
+from streamclust.io.buffers import to_numpy
 from streamclust.io.extract import values_of
-from streamclust.io.inputs import Request
+from streamclust.io.inputs import SAMPLE_ROWS, Request
 from streamclust.io.schemas import decimal_mark, is_untyped
 from streamclust.io.source import Source, SourceChunk
-from streamclust.io.spelling import cell_text, read_spelled
+from streamclust.io.spelling import cell_text, matching, read_spelled
 from streamclust.io.values import (
     NUMBER,
     TEXT,
@@ -26,7 +26,6 @@ from streamclust.io.values import (
 )
 from streamclust.kernels.threads import thread_count
 
-_SAMPLE_ROWS = 8192
 _SAMPLE_VALUES = 1 << 19  # fewer rows of a wide table
 FEWEST_SAMPLE_ROWS = 256  # and all that is looked at of a list column
 
@@ -92,7 +91,7 @@ def survey(
 
 def sample_rows(source: Source) -> int:
     """The number of first rows by which columns are chosen."""
-    return min(_SAMPLE_ROWS, max(FEWEST_SAMPLE_ROWS, _SAMPLE_VALUES // len(source.schema)))
+    return min(SAMPLE_ROWS, max(FEWEST_SAMPLE_ROWS, _SAMPLE_VALUES // len(source.schema)))
 
 
 def first_chunks(source: Source, names: Sequence[str], n_rows: int) -> Generator[SourceChunk]:
@@ -136,8 +135,6 @@ def _count(
 
 
 def _count_text(tally: Tally, chunk: SourceChunk, cells: pa.Array, mark: str) -> Floats:
-    import pyarrow.compute as pc
-
     spelled = read_spelled(cells, mark)
     other = spelled.words | spelled.garbled
     tally.other += int(other.sum())
@@ -145,5 +142,5 @@ def _count_text(tally: Tally, chunk: SourceChunk, cells: pa.Array, mark: str) ->
         tally.example = cell_text(cells, int(other.argmax()))
         tally.example_location = chunk.location(int(other.argmax()))
     tally.currencies |= set(spelled.currencies)
-    tally.padded |= bool(to_flags(pc.match_substring_regex(cells, "^0[0-9]{2,}$")).any())
+    tally.padded |= bool(matching(cells, "^0[0-9]{2,}$").any())
     return spelled.numbers

@@ -7,12 +7,15 @@ from streamclust.io.choosing.roles import name_words
 from streamclust.messages.message import Message
 from streamclust.messages.wording import listing, quote
 
-_FEWEST_ROWS = 50
+_FEWEST_ROWS = 50  # in fewer, columns agree by chance
 _MOST_COLUMNS = 128  # among more, no pair or single column weighs much
-_DUPLICATE_CORRELATION = 0.998
-_DUPLICATE_RANK_CORRELATION = 0.99
-_MOST_PAIRS, _SHOWN_PAIRS = 100, 4
-_FEWEST_CODES = 30
+_DUPLICATE_CORRELATION = 0.998  # the same quantity in other units, or rounded
+_DUPLICATE_RANK_CORRELATION = 0.99  # lower, since rounding makes ties
+_MOST_PAIRS, _SHOWN_PAIRS = 100, 4  # to rank, which takes sorting; and to name
+_FEWEST_CODES = 30  # pairs of rows with equal values, and with neighbouring ones, for a steady mean
+# Of the mean difference between random rows: rows are alike below one share, unrelated above the
+# other. A column whose own such difference is small, in standard deviations, is nearly constant.
+_ALIKE, _UNRELATED, _NEARLY_CONSTANT = 0.4, 0.5, 0.5
 _CODE_WORK = 1 << 20  # values compared in the search for codes: some 20 ms
 _CODE_WORDS = {"code", "zip", "zipcode", "postcode", "fips", "phone", "key", "sk", "sku", "no"}
 
@@ -114,6 +117,6 @@ def _behaves_like_a_code(values: Floats, rows: Rows, index: int) -> bool:
     steps = np.abs(np.diff(rows[order], axis=0))
     within, between = same @ steps / same.sum(), ~same @ steps / (~same).sum()
     at_random = np.abs(np.diff(rows, axis=0)).mean(axis=0)
-    others = (at_random > 0.5) & (np.arange(len(at_random)) != index)  # not nearly constant
-    is_determined = within < 0.4 * np.minimum(at_random, between)
-    return bool(is_determined[others].any() and (between > 0.5 * at_random)[others].all())
+    others = (at_random > _NEARLY_CONSTANT) & (np.arange(len(at_random)) != index)
+    is_determined = within < _ALIKE * np.minimum(at_random, between)
+    return bool(is_determined[others].any() and (between > _UNRELATED * at_random)[others].all())

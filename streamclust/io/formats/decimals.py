@@ -3,70 +3,55 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from itertools import islice
 
 import pyarrow as pa
 
-from streamclust.io.buffers import to_flags
-from streamclust.io.spelling import BLANKS, cell_text, number_pattern
+from streamclust.io.conventions import NAME_THE_MARK
+from streamclust.io.spelling import cell_text, matching, number_pattern
 from streamclust.io.values import CellError
 from streamclust.messages.message import Message
 from streamclust.messages.wording import quote
 
-NAME_THE_MARK = Message("Name the decimal mark with {--decimal:.} or {--decimal:,}")
+_VOTES = 100  # a few stray cells cannot outvote so many
+_AMBIGUOUS = r"^[^\w.,]*[1-9][0-9]{{0,2}}[{}][0-9]{{3}}[^\w.,]*$".format
+is_ambiguous = re.compile(_AMBIGUOUS(".,")).match
 
-_ENOUGH_CLUES = 100  # a few stray cells cannot outvote these
-_TWO_WAYS = r"^[^\w.,]*[1-9][0-9]{{0,2}}[{}][0-9]{{3}}[^\w.,]*$".format
 
-
-def ambiguous_number(cell: str) -> Message:
-    template = "{cell} may hold a decimal mark or a thousands separator. {advice}"
-    return Message(template, cell=quote(cell), advice=NAME_THE_MARK)
+def ambiguous_number(row: int, cell: str) -> CellError:
+    template = "{cell} may hold a decimal mark or a thousands separator. " + NAME_THE_MARK
+    return CellError(row, Message(template, cell=quote(cell)))
 
 
 def find_mark(cells: Iterable[str]) -> str:
     """The mark that most cells need, or "" if none needs one."""
     point, comma = (re.compile(number_pattern(mark)).fullmatch for mark in ".,")
     marked = (cell for cell in cells if "." in cell or "," in cell)
-    clues = ("." if point(c) else "," for c in marked if bool(point(c)) != bool(comma(c)))
-    votes = Counter(islice(clues, _ENOUGH_CLUES))
+    needed = ("." if point(c) else "," for c in marked if bool(point(c)) != bool(comma(c)))
+    votes = Counter(islice(needed, _VOTES))
     return max(votes, key=votes.__getitem__, default="")
 
 
 def mark_in(table: pa.Table, names: Iterable[str]) -> str:
     """As `find_mark`, for those of the columns that are still text."""
-    import pyarrow.compute as pc
-
-    clues = []
-    for cells in _marked_columns(table, names):
-        is_ambiguous = pc.match_substring_regex(cells, _TWO_WAYS(".,"))
-        clear = cells.filter(pc.and_not(pc.match_substring_regex(cells, "[0-9][.,]"), is_ambiguous))
-        clues += clear[:_ENOUGH_CLUES].view(pa.binary()).to_pylist()
-    return find_mark(cell.decode(errors="replace").strip() for cell in clues)
+    clear: list[str] = []
+    for cells in _columns_with(table, names, ".,"):
+        rows = (matching(cells, "[0-9][.,]") & ~matching(cells, _AMBIGUOUS(".,"))).nonzero()[0]
+        clear += (cell_text(cells, row).strip() for row in rows[:_VOTES])
+    return find_mark(clear)
 
 
-def refuse_ambiguous(table: pa.Table, names: Iterable[str], marks: str) -> None:
-    """Refuse a number with one of `marks` that reads both ways."""
-    import pyarrow.compute as pc
-
-    for cells in _marked_columns(table, names):
-        if (found := to_flags(pc.match_substring_regex(cells, _TWO_WAYS(marks)))).any():
-            row = int(found.argmax())
-            raise CellError(row, ambiguous_number(cell_text(cells, row)))
+def find_ambiguous(table: pa.Table, names: Iterable[str], marks: str) -> CellError | None:
+    """The error for the first number with one of `marks` that reads both ways."""
+    for cells in _columns_with(table, names, marks):
+        for row in matching(cells, _AMBIGUOUS(marks)).nonzero()[0]:
+            return ambiguous_number(int(row), cell_text(cells, int(row)))
+    return None
 
 
-def ambiguous_columns(columns: list[list[str]]) -> list[str]:
-    """A cell of each column that reads like 49.735 throughout. Beside decimal commas, it may come
-    from a program that writes points, unless a cell such as 1.234,5 shows otherwise."""
-    is_ambiguous = re.compile(_TWO_WAYS(".,")).match
-    uniform = (cells for cells in columns if all(c in BLANKS or is_ambiguous(c) for c in cells))
-    found = [cell for cells in uniform for cell in islice(filter(is_ambiguous, cells), 1)]
-    return [] if found and any("." in c and "," in c for c in chain(*columns)) else found
-
-
-def _marked_columns(table: pa.Table, names: Iterable[str]) -> Iterator[pa.Array]:
-    for name in (name for name in names if table[name].type == pa.string()):
-        cells = table[name].combine_chunks()
-        text = bytes(cells.buffers()[2] or b"")
-        if b"." in text or b"," in text:
-            yield cells
+def _columns_with(table: pa.Table, names: Iterable[str], marks: str) -> Iterator[pa.Array]:
+    for name in filter(set(names).__contains__, table.column_names):
+        if table[name].type == pa.string():
+            cells = table[name].combine_chunks()
+            if any(map(bytes(cells.buffers()[2] or b"").__contains__, marks.encode())):
+                yield cells

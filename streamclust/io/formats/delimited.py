@@ -1,13 +1,13 @@
 """CSV and TSV. Every column is text until a scan asks for it as numbers.
 
-A number such as 1.234 reads two ways. The decimal mark is settled before any is read: by the file's
-first rows, or else by the other files of its source. Later rows that disagree are an error.
+A number such as 1.234 reads two ways. Unless a file's first lines show its decimal mark, that is
+settled when the first number needs it: by the file's first block, else by other files of its
+source, else by default. Rows or files that contradict an assumed mark are an error.
 """
 
 import contextlib
 import copy
 import functools
-import re
 from collections import deque
 from collections.abc import Callable
 
@@ -15,16 +15,11 @@ import numpy as np
 import pyarrow as pa
 
 from streamclust.errors import InputError
-from streamclust.io.conventions import Conventions, Notation
-from streamclust.io.formats.decimals import (
-    NAME_THE_MARK,
-    ambiguous_number,
-    mark_in,
-    refuse_ambiguous,
-)
+from streamclust.io.conventions import mark_found
+from streamclust.io.formats.decimals import ambiguous_number, find_ambiguous, mark_in
 from streamclust.io.formats.dialect import Dialect, find_dialect
 from streamclust.io.formats.parsing import parse_block
-from streamclust.io.formats.quotes import check_quotes, last_row
+from streamclust.io.formats.rows import UNCLOSED, check_quotes, split_rows
 from streamclust.io.formats.text import Block, TextInput, with_numbers_read
 from streamclust.io.formats.totals import ends_with_a_label, ends_with_totals
 from streamclust.io.inputs import Chunk, Request
@@ -32,11 +27,15 @@ from streamclust.io.schemas import untyped_field
 from streamclust.io.values import CellError
 from streamclust.messages.message import Message
 
-_HEAD_BYTES = 1 << 16
-_HEAD_LINES = 30
+_HEAD_BYTES, _HEAD_LINES = 1 << 16, 30  # the dialect is found from at least so much
 _FILLER_BYTES = 2 << 20  # of empty rows, that may follow a row of totals
-_THREE_DECIMALS = re.compile(rb"\.[0-9]{3}(?![0-9])")
-_LEFT_OUT = Message("so it is not clustered. {--filler-rows:keep} reads it like the others.")
+_LEFT_OUT = "so it is not clustered. {--filler-rows:keep} reads it like the others."
+_WARNINGS = {
+    "units-row": "Row 0 of {file} holds units, " + _LEFT_OUT,
+    "totals-row": "The last row of {file} holds totals, " + _LEFT_OUT,
+    "row-named-total": "The last row of {file} is named like a sum, but its numbers are no sums, "
+    "so it is clustered.",
+}
 
 
 class CsvInput(TextInput):
@@ -44,58 +43,49 @@ class CsvInput(TextInput):
     _has_totals: bool | None = None  # until a last row is named so
 
     @functools.cached_property
-    def _own_dialect(self) -> Dialect:
+    def _dialect(self) -> Dialect:
+        """As the first lines show it, until `_settled` replaces it."""
         head, is_whole = self.head(_HEAD_BYTES, _HEAD_LINES + (self.options.skip_rows or 0))
-        dialect = find_dialect(head, is_whole, self.name, self.options)
-        if dialect.has_quotes and b'"' in (top := head[: dialect.first_row_offset]):
-            stated = top.splitlines(keepends=True)[self.options.skip_rows or 0 :]
-            try:
-                check_quotes(memoryview(b"".join(stated)), dialect)
-            except CellError as error:
-                raise error.at(f"{self.name}, at its header") from None
+        try:
+            dialect = find_dialect(head, is_whole, self.name, self.options)
+            lines = head[: dialect.first_row_offset].splitlines(keepends=True)
+            if b'"' in (top := b"".join(lines[self.options.skip_rows or 0 :])):
+                check_quotes(top, split_rows(top, dialect), dialect)
+        except CellError as error:
+            raise error.at(self.name) from None
         return dialect
 
-    def notation(self) -> Notation:
-        """With the decimal mark that the file's first lines show, or else its first block."""
-        with self.reporting(), contextlib.closing(self._blocks(peek=True)) as blocks:
-            own = self._own_dialect
-            mark, block = own.decimal, None if own.decimal else next(blocks, None)
-            if block and own.numeric and self._may_show_a_mark(block):
-                with contextlib.suppress(CellError):  # the scan reports it, with its row
-                    mark = mark_in(parse_block(block, own, own.numeric)[0], own.numeric)
-        return Notation(own.delimiter, mark)
+    @functools.cached_property
+    def _shown_mark(self) -> str:
+        """That of the file's first lines, or else of its first block."""
+        # A scan reports any error, with its row, when the file's turn has come.
+        with contextlib.suppress(InputError, CellError), self.reporting():
+            if (own := self._dialect).decimal or not own.numeric:
+                return own.decimal
+            with contextlib.closing(self._blocks(peek=True)) as blocks:
+                if (block := next(blocks, None)) and self._may_show_a_mark(block):
+                    return mark_in(parse_block(block, own, own.numeric)[0], own.numeric)
+        return ""
 
     @functools.cached_property
-    def _settled(self) -> tuple[Dialect, bool]:
-        """The dialect with the source's decimal mark, and whether a point is assumed without."""
-        own, shared = self._own_dialect, self.conventions or Conventions([self])
-        is_known = self.options.decimal or (own.decimal and shared.samples_every_file)
-        shown = {Notation(own.delimiter, own.decimal)} if is_known else shared.notations()
-        alike = {found.decimal for found in shown if found.delimiter == own.delimiter}
-        assumes_point = own.delimiter != ";" and all(found.decimal == "." for found in shown)
-        if own.decimal and own.decimal not in (alike or ("." if assumes_point else ".,")):
-            raise InputError(
-                Message(
-                    "{file} has the decimal mark {mark!r}, but other files of its source are read "
-                    "with the other one. Give {--decimal} if all have it, or read them apart.",
-                    file=self.name,
-                    mark=own.decimal,
-                )
-            )
-        mark = own.decimal or (alike.pop() if len(alike) == 1 else "")
-        for cell in own.ambiguous:
-            if mark not in cell and not assumes_point:
-                raise CellError(0, ambiguous_number(cell)).at(self.name)
-        return own._replace(decimal=mark), assumes_point
+    def _settled(self) -> Dialect:
+        if self._shown_mark:
+            return self._dialect._replace(decimal=self._shown_mark, unclear="")
+        own = self._dialect._replace(is_assumed=True)
+        others = [item for item in self.conventions.sample if item._shown_mark]
+        marks = {item._shown_mark for item in others if item._dialect.delimiter == own.delimiter}
+        if len(marks) == 1:
+            return own._replace(decimal=marks.pop(), unclear="")
+        return own if marks or own.delimiter == ";" else own._replace(decimal=".", unclear=",")
 
     def _may_show_a_mark(self, block: Block) -> bool:
-        """One that is not assumed anyway. Between commas, a decimal comma needs quotes."""
-        clues = {",": b'"', ";": b".,"}.get(self._own_dialect.delimiter, b",")
-        return any(block.holds(bytes([clue])) for clue in clues)
+        """One that is not the default anyway. Between commas, a decimal comma needs quotes."""
+        signs = {",": b'"', ";": b".,"}.get(self._dialect.delimiter, b",")
+        return any(map(block.holds, signs))
 
     def dialect(self) -> dict[str, str]:
         with self.reporting():
-            found = self._settled[0]
+            found = self._settled
         return {
             "delimiter": "tab" if found.delimiter == "\t" else repr(found.delimiter),
             "decimal": repr(found.decimal or "."),
@@ -114,83 +104,75 @@ class CsvInput(TextInput):
                 last = deque(self._blocks(peek=False), maxlen=1)
             except InputError:  # a quote that seems to go on for ever
                 return False
-        dialect = self._own_dialect
-        return not (last and dialect.has_quotes and last_row(last[0].data, dialect)[1])
+        return not (last and UNCLOSED in split_rows(last[0].data, self._dialect)["quotes"])
 
     def _stored_schema(self) -> pa.Schema:
-        return pa.schema(map(untyped_field, self._own_dialect.names))
+        return pa.schema(map(untyped_field, self._dialect.names))
 
     def _first_row_offset(self) -> int:
-        return self._own_dialect.first_row_offset
+        return self._dialect.first_row_offset
 
     def _end_of_rows(self, data: bytes) -> int:
         """The last row that holds anything stays behind, so that the last block has it."""
-        dialect = self._own_dialect
-        filler = f"{dialect.delimiter} \t\r\n".encode()
-        tail = data[-_HEAD_BYTES:]
-        if not tail.rstrip(filler):
-            tail = data[-_FILLER_BYTES:]
+        filler = f"{self._dialect.delimiter} \t\r\n".encode()
+        tail = data[-_HEAD_BYTES:] if data[-_HEAD_BYTES:].rstrip(filler) else data[-_FILLER_BYTES:]
         stop = len(data) - len(tail) + len(tail.rstrip(filler))
-        if dialect.has_quotes and data.find(b'"', 0, stop) >= 0:
-            return last_row(memoryview(data)[:stop], dialect)[0]
+        if data.find(b'"', 0, stop) >= 0:
+            return int(split_rows(memoryview(data)[:stop], self._dialect)["start"][-1])
         line_feed = data.rfind(b"\n", 0, stop)
         return max(line_feed, data.rfind(b"\r", line_feed + 1, stop)) + 1
 
     def _parser(self, request: Request) -> Callable[[Block], Chunk]:
-        known, wanted = self._settled[0].names, set(request.names)
-        names = [name for name in known if name in wanted] or known[:1]
-        parse = functools.partial(self._parse, request, names)
-        if self.options.filler_rows == "keep":
-            return lambda block: parse(block)._replace(blank=None)
-        return lambda block: self._with_filler_marked(parse(block), block)
+        dialect, wanted = self._dialect, set(request.names)
+        # Later, a pipe's first block is gone, and any other would be parsed twice.
+        if not self.rescannable or wanted & dialect.ambiguous.keys():
+            self._dialect = self._settled
+        names = [name for name in dialect.names if name in wanted] or dialect.names[:1]
+        return lambda block: self._with_filler_marked(self._parse(request, names, block), block)
 
     def _parse(self, request: Request, names: list[str], block: Block) -> Chunk:
-        dialect, assumes_point = self._settled
+        dialect, shown = self._dialect, ""
         if not names:
             return Chunk(pa.record_batch([]), block.done)
-        mark, numbers = dialect.decimal, {*request.numbers}
         # Until a mark is known, every column of numbers is watched for one.
-        watched = () if mark or not self._may_show_a_mark(block) else dialect.numeric
-        numbers = numbers.union(watched) - {*request.verbatim} - dialect.spelled
-        if not (mark or assumes_point) and block.holds(b".") and _THREE_DECIMALS.search(block.data):
-            numbers = set()
+        watched = dialect.numeric if dialect.unclear and self._may_show_a_mark(block) else ()
+        numbers = {*request.numbers, *watched} - {*request.verbatim} - dialect.spelled
         table, blank = parse_block(block, dialect, [*dict.fromkeys([*names, *watched])], numbers)
-        needed = request.names if request.peek else request.numbers
-        if not mark and not (mark := mark_in(table, watched)):
-            refuse_ambiguous(table, {*names} & {*needed}, "," if assumes_point else ".,")
-        if mark == "," and not dialect.decimal and assumes_point:
-            problem = "this or a later row has a decimal comma, which the first rows do not show"
-            raise CellError(0, Message.join(". ", [problem, NAME_THE_MARK]))
-        table = table.select(names)
-        fields = [untyped_field(f.name, mark) if f.type == pa.string() else f for f in table.schema]
-        chunk = with_numbers_read(table, fields, request)
-        return chunk._replace(done=block.done, blank=blank if blank.any() else None)
+        if dialect.unclear:
+            needed = set(request.names if request.peek else request.numbers)
+            shown = mark_in(table, watched if dialect.decimal else dialect.numeric)
+            if shown or find_ambiguous(table, needed, dialect.unclear):
+                dialect = self._dialect = self._settled
+                if not shown and (error := find_ambiguous(table, needed, dialect.unclear)):
+                    raise error
+        if dialect.decimal == "," or dialect.delimiter == ";":
+            for cell in (c for c in dialect.ambiguous.values() if dialect.decimal not in c):
+                raise ambiguous_number(0, cell).at(self.name)
+        marks = ((dialect.decimal, dialect.is_assumed), (shown, False))
+        found = tuple(mark_found(mark, self.name, is_assumed) for mark, is_assumed in marks if mark)
+        chunk = with_numbers_read(table.select(names), request, dialect.decimal or shown)
+        return chunk._replace(done=block.done, blank=blank, findings=found)
 
     def _with_filler_marked(self, chunk: Chunk, block: Block) -> Chunk:
         """A row of units or of totals keeps its number, as an empty row does."""
-        dialect, warnings = self._own_dialect, []
-        blank = np.zeros(len(chunk.data), bool) if chunk.blank is None else chunk.blank
+        dialect, kinds = self._dialect, []
+        if (blank := chunk.blank) is None or self.options.filler_rows == "keep":
+            return chunk._replace(blank=None)
         if block.is_first and dialect.has_units:
             blank[0] = True
-            template = "Row 0 of {file} holds units, {so}"
-            warnings.append(Message(template, kind="units-row", file=self.name, so=_LEFT_OUT))
+            kinds.append("units-row")
         is_labelled = block.is_last and ends_with_a_label(block, dialect.delimiter)
         if is_labelled and dialect.numeric and not blank.all():
             row = int(np.flatnonzero(~blank)[-1])
-            blank[row] = is_sum = self._ends_with_totals(block, row)
-            kind, template = "totals-row", "The last row of {file} holds totals, {so}"
-            if not is_sum:
-                kind = "row-named-total"
-                template = (
-                    "The last row of {file} is named like a sum, but its numbers are no sums, so "
-                    "it is clustered."
-                )
-            warnings.append(Message(template, kind=kind, file=self.name, so=_LEFT_OUT))
-        return chunk._replace(blank=blank if blank.any() else None, warnings=tuple(warnings))
+            blank[row] = self._ends_with_totals(block, row)
+            kinds.append("totals-row" if blank[row] else "row-named-total")
+        warnings = (Message(_WARNINGS[kind], kind=kind, file=self.name) for kind in kinds)
+        findings = (*chunk.findings, *warnings)
+        return chunk._replace(blank=blank if blank.any() else None, findings=findings)
 
     def _ends_with_totals(self, last: Block, row: int) -> bool:
         """A file of several blocks is read once more for its sums, which few files need."""
-        names, whole = self._own_dialect.numeric, copy.copy(self)
+        names, whole = self._dialect.numeric, copy.copy(self)
         whole._span = None
         if self._has_totals is None and (last.is_first or self.rescannable):
             blocks = [last] if last.is_first else whole._blocks(peek=False)

@@ -8,23 +8,23 @@ import csv
 import re
 import sys
 from collections import Counter
-from itertools import chain, compress, count
+from collections.abc import Mapping
+from itertools import chain, islice
 from typing import NamedTuple
 
-from streamclust.errors import InputError
 from streamclust.io.faults import wrong_encoding
-from streamclust.io.formats.decimals import ambiguous_columns, find_mark
-from streamclust.io.formats.header import Row, find_header, holds_units
+from streamclust.io.formats.decimals import find_mark, is_ambiguous
+from streamclust.io.formats.header import TOP_ROWS, Row, find_header, holds_units
 from streamclust.io.formats.text import MAX_LINE_BYTES
 from streamclust.io.schemas import distinct_names, numbered_names
 from streamclust.io.spelling import BLANKS, looks_like_number
+from streamclust.io.values import CellError
 from streamclust.messages.message import Message
 from streamclust.messages.wording import ShellOption, counted, quote
 from streamclust.options.table import FormatOptions
 
 _DELIMITERS = "\t;|,"  # the first wins a tie, and a comma may be a decimal mark
-_SAMPLE_LINES = 200
-_TYPED_ROWS = 20  # these show which columns hold numbers
+_SAMPLE_LINES = 200  # enough to outnumber the titles, and quick to split in Python
 
 
 class Dialect(NamedTuple):
@@ -34,12 +34,13 @@ class Dialect(NamedTuple):
     names: list[str]
     has_header: bool = False
     has_units: bool = False  # in the first row
-    decimal: str = ""  # empty if the first rows do not show it
-    ambiguous: tuple[str, ...] = ()  # from `ambiguous_columns`
+    decimal: str = ""  # empty while it is unknown
+    is_assumed: bool = False  # whether that mark comes from other files, or is the default
+    unclear: str = ""  # the separators with which a number such as 1.234 cannot be read
+    ambiguous: Mapping[str, str] = {}  # from `_ambiguous_columns`
     numeric: tuple[str, ...] = ()  # the columns that start with numbers or blanks
     spelled: frozenset[str] = frozenset()  # columns that Arrow cannot parse as numbers
-    has_quotes: bool = True
-    trusts_quotes: bool = False  # even round lines that look like rows
+    quote: str | None = None  # as the option; "double" trusts quotes even round lines like rows
     is_aligned: bool = False  # runs of spaces part the fields
 
 
@@ -70,40 +71,32 @@ def find_dialect(head: bytes, is_whole: bool, name: str, options: FormatOptions)
     if not rows:
         return Dialect(delimiter, skipped, sum(map(len, raw_lines)), [])
 
-    header = find_header(full, numeric, name, options)
+    header = find_header(full, numeric, options)
     if header is None and full[0] is not rows[0]:
-        raise InputError(
-            Message(
-                "{file}: line {line} has {fields} and most lines have {usual:,}. Say how it is "
-                "laid out with {--delimiter}, {--decimal}, {--skip-rows}, {--header} and "
-                "{--quote}.",
-                file=name,
-                line=rows[0].first_line + 1,
-                fields=counted(len(rows[0].cells), "field"),
-                usual=len(full[0].cells),
-            )
+        template = (
+            "line {line} has {fields} and most lines have {usual:,}. Say how it is laid out with "
+            "{--delimiter}, {--decimal}, {--skip-rows}, {--header} and {--quote}."
         )
+        line, fields = rows[0].first_line + 1, counted(len(rows[0].cells), "field")
+        raise CellError(0, Message(template, line=line, fields=fields, usual=len(full[0].cells)))
     names = _names(header.cells, name) if header else numbered_names(len(full[0].cells))
     start = header.next_line if header else skipped
     data = [row for row in full if row.first_line >= start]
     has_units = bool(header and data and data[0].first_line == start)
     has_units = has_units and holds_units(data[0], numeric)
-    columns = [[row.cells[index] for row in data[has_units:]] for index in range(len(names))]
+    columns = {n: [row.cells[i] for row in data[has_units:]] for i, n in enumerate(names)}
     if len(names) == 1 and not options.delimiter:
-        for cell in (c for c in columns[0] if sum(map(looks_like_number, c.split(" "))) > 1):
-            raise InputError(
-                Message(
-                    "{file}: {cell} may be several columns. If so, give {--delimiter:space}; if it "
-                    "is one value, give {other}",
-                    file=name,
-                    cell=quote(cell),
-                    other=ShellOption("delimiter", "';'"),
-                )
+        for cell in (c for c in columns[names[0]] if sum(map(looks_like_number, c.split(" "))) > 1):
+            template = (
+                "{cell} may be several columns. If so, give {--delimiter:space}; if it is one "
+                "value, give {other}"
             )
-    numbers = [columns[index] for index in numeric]
-    decimal = options.decimal or find_mark(chain.from_iterable(numbers))
+            other = ShellOption("delimiter", "';'")
+            raise CellError(0, Message(template, cell=quote(cell), other=other))
+    numbers = {names[index]: columns[names[index]] for index in numeric}
+    decimal = options.decimal or find_mark(chain(*numbers.values()))
     is_plain = re.compile(f"[-+]?[0-9{decimal or '.'}]+(?:[eE][-+]?[0-9]+)?").fullmatch
-    plain = [all(c in BLANKS or is_plain(c) for c in cells[:_TYPED_ROWS]) for cells in columns]
+    plain = {n for n in names if all(c in BLANKS or is_plain(c) for c in columns[n][:TOP_ROWS])}
     always_quotes = len(data) > 2 and all('"' in lines[row.first_line] for row in data)
     return Dialect(
         delimiter=delimiter,
@@ -113,11 +106,11 @@ def find_dialect(head: bytes, is_whole: bool, name: str, options: FormatOptions)
         has_header=header is not None,
         has_units=has_units,
         decimal=decimal,
-        ambiguous=() if options.decimal else tuple(ambiguous_columns(numbers)),
-        numeric=tuple(names[index] for index in sorted({*numeric, *compress(count(), plain)})),
-        spelled=frozenset(column for column, ok in zip(names, plain, strict=True) if not ok),
-        has_quotes=options.quote != "none",
-        trusts_quotes=options.quote == "double" or always_quotes,
+        unclear="" if decimal else ".,",
+        ambiguous={} if options.decimal else _ambiguous_columns(numbers),
+        numeric=tuple(column for column in names if column in numbers or column in plain),
+        spelled=frozenset(names) - plain,
+        quote=options.quote or ("double" if always_quotes else None),
         is_aligned=is_aligned,
     )
 
@@ -142,9 +135,17 @@ def _split(
     widths = Counter(len(row.cells) for row in typical)
     width = max(widths, key=widths.__getitem__, default=0)
     full = [row for row in rows if len(row.cells) == width]
-    last = (full[1:] or full)[-_TYPED_ROWS:]
+    last = (full[1:] or full)[-TOP_ROWS:]
     numeric = [index for index in range(width) if _holds_numbers(last, index)]
     return _Table(rows, full, numeric, delimiter, is_aligned)
+
+
+def _ambiguous_columns(columns: dict[str, list[str]]) -> dict[str, str]:
+    """Each that reads like 49.735 throughout, with such a cell. Beside decimal commas, it may come
+    from a program that writes points, unless a cell such as 1.234,5 shows otherwise."""
+    uniform = (n for n in columns if all(c in BLANKS or is_ambiguous(c) for c in columns[n]))
+    found = {n: cell for n in uniform for cell in islice(filter(is_ambiguous, columns[n]), 1)}
+    return {} if found and any("." in c and "," in c for c in chain(*columns.values())) else found
 
 
 def _holds_numbers(rows: list[Row], index: int) -> bool:

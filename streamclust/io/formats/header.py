@@ -4,13 +4,14 @@ import re
 from itertools import pairwise, takewhile
 from typing import NamedTuple
 
-from streamclust.errors import InputError
 from streamclust.io.spelling import BLANKS, looks_like_number
+from streamclust.io.values import CellError
 from streamclust.messages.message import Message
 from streamclust.messages.wording import quote
 from streamclust.options.table import ColumnOptions, FormatOptions
 
-_TOP_ROWS = 20
+TOP_ROWS = 20  # enough to show what a column holds; the header is among the first so many
+_MOSTLY, _FEWEST_ROWS = 0.8, 5  # so many fractions, in so many rows, make whole numbers stand out
 _FRACTION = re.compile("[0-9][.,][0-9]")
 _YEAR = re.compile("19[0-9]{2}|20[0-9]{2}|2100")
 
@@ -32,9 +33,7 @@ class Row(NamedTuple):
         return 2 * sum(map(bool, self.cells)) > len(self.cells)
 
 
-def find_header(
-    rows: list[Row], numeric: list[int], name: str, options: FormatOptions
-) -> Row | None:
+def find_header(rows: list[Row], numeric: list[int], options: FormatOptions) -> Row | None:
     """`numeric` has the indices of the columns of numbers. An ambiguous case is refused."""
     if options.header == "no":
         return None
@@ -42,16 +41,16 @@ def find_header(
     def is_above_data(row: Row) -> bool:
         return bool(row.words(numeric)) or len(row.numbers(numeric)) + row.is_filled < 2
 
-    top = list(takewhile(is_above_data, rows[: _TOP_ROWS if options.skip_rows is None else 1]))
+    top = list(takewhile(is_above_data, rows[: TOP_ROWS if options.skip_rows is None else 1]))
     wordy = [row for row in top if row.words(numeric) or not numeric]
     header = max(wordy, key=lambda row: (row.is_filled, len(row.words(numeric))), default=rows[0])
     below = rows[rows.index(header) + 1 :]
 
-    def ambiguous(other: str, advice: str, row: Row = header) -> InputError:
+    def ambiguous(other: str, advice: str, row: Row = header) -> CellError:
         options = Message(advice, header=header.first_line, row=row.first_line)
-        line = f"{name}: line {header.first_line + 1}, {quote(', '.join(header.cells))}"
+        line = f"line {header.first_line + 1}, {quote(', '.join(header.cells))}"
         template = "{line}, may be names or {other}. Say which with {options}."
-        return InputError(Message(template, line=line, other=other, options=options))
+        return CellError(0, Message(template, line=line, other=other, options=options))
 
     # One row of words right under the header is its units. Any other may be the true header.
     for row in wordy:
@@ -95,13 +94,13 @@ def _holds_names(row: Row, below: list[Row], numeric: list[int]) -> bool | None:
     if len(set(numbers)) < max(2, len(numbers)):
         return False
     named = [index for index in numeric if row.cells[index]]
-    values = [other.numbers(named) for other in below[:_TOP_ROWS]]
+    values = [other.numbers(named) for other in below[:TOP_ROWS]]
     cells = [cell for own in values for cell in own]
     fractions = sum(bool(_FRACTION.search(cell)) for cell in cells)
-    stands_out = are_whole and fractions > 0.8 * len(cells)
+    stands_out = are_whole and fractions > _MOSTLY * len(cells)
     if are_labels and (stands_out or (are_years and fractions)):
         return None if any(map(_YEAR.fullmatch, cells)) else True
-    is_odd = are_labels or _is_series(numbers) or (stands_out and len(below) >= 5)
+    is_odd = are_labels or _is_series(numbers) or (stands_out and len(below) >= _FEWEST_ROWS)
     counts = numbers == [str(index) for index in range(len(row.cells))]
     return None if counts or (is_odd and not all(map(_is_series, values))) else False
 

@@ -21,7 +21,7 @@ from streamclust.machine.allocator import release_unused
 from streamclust.machine.limits import MemoryLimits
 from streamclust.options.table import FormatOptions
 
-_LARGE_BATCH_BYTES = 8 * CHUNK_BYTES
+_LARGE_BATCH_BYTES = 8 * CHUNK_BYTES  # a smaller batch fits in the slack of any plan
 
 
 class _Stored(NamedTuple):

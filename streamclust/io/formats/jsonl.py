@@ -101,7 +101,7 @@ class JsonLinesInput(TextInput):
         if unseen and n_rows:
             template = "No line of {file} has a value for {keys}."
             warning = Message(template, kind="absent-keys", file=self.name, keys=listing(unseen))
-            yield Chunk(pa.record_batch([]), warnings=(warning,))
+            yield Chunk(pa.record_batch([]), findings=(warning,))
 
     def _end_of_rows(self, data: bytes) -> int:
         return data.rfind(b"\n") + 1 or data.rfind(b"\r") + 1
@@ -131,9 +131,9 @@ class JsonLinesInput(TextInput):
             found = _infer_fields(records)
             fields = [found.get(field.name, field) for field in fields]
             lines = (_respelled(record, fields) for record in records)
-            table = _read(memoryview("\n".join(lines).encode()), fields)
-        chunk = with_numbers_read(table, fields, request)
-        return chunk._replace(done=block.done, warnings=self._new_keys(block.data))
+            table = _read("\n".join(lines).encode(), fields)
+        chunk = with_numbers_read(table, request)
+        return chunk._replace(done=block.done, findings=self._new_keys(block.data))
 
     def _records(self, lines: Iterable[bytes]) -> list[dict[str, Any]]:
         records: list[dict[str, Any]] = []
@@ -154,7 +154,7 @@ class JsonLinesInput(TextInput):
         return records
 
 
-def _read(data: memoryview, fields: list[pa.Field]) -> pa.Table:
+def _read(data: bytes | memoryview, fields: list[pa.Field]) -> pa.Table:
     if not data or not fields:
         return pa.Table.from_batches([], pa.schema(fields))
     return arrow_json.read_json(

@@ -6,7 +6,6 @@ import pyarrow as pa
 from pyarrow import parquet
 
 from streamclust.io.files import File
-from streamclust.io.formats.thrift import count_column_chunks
 from streamclust.machine.allocator import release_unused
 from streamclust.machine.limits import MemoryLimits
 
@@ -69,6 +68,8 @@ def _parsed_bytes(stored: pa.NativeFile) -> int:
     length = int.from_bytes(trailer[:4], "little")
     if trailer[4:] != _MAGIC or not _SMALL_BYTES < length < size - 8:
         return 0
+    from streamclust.io.formats.thrift import count_column_chunks
+
     n_chunks = count_column_chunks(stored.read_at(min(length, _SCHEMA_BYTES), size - 8 - length))
     n_chunks = min(n_chunks, length)  # a garbled count is for pyarrow to refuse
     return _PARSED_BYTES * n_chunks + length + max(0, length - _STORED_BYTES * n_chunks)

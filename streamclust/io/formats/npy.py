@@ -16,7 +16,7 @@ from streamclust.io.opening.objects import check_array
 from streamclust.io.schemas import array_schema
 from streamclust.options.table import FormatOptions
 
-_PIPED_BYTES = 1 << 20
+_PIPED_BYTES = 1 << 20  # read at a time from a pipe, which may be slow to fill
 
 
 class _Header(NamedTuple):

@@ -12,7 +12,6 @@ from typing import Any, NamedTuple, TypeVar
 import pyarrow as pa
 
 from streamclust.io.files import File
-from streamclust.io.formats.thrift import Page, pages
 from streamclust.io.inputs import CHUNK_BYTES, Request
 from streamclust.io.schemas import distinct_names
 from streamclust.io.values import stored_children
@@ -164,9 +163,11 @@ class Selection:
             row_bytes += max(means + [p.unpacked_bytes / p.n_values for p in found if p.n_values])
         return TextSize(row_bytes, page_bytes)
 
-    def _pages(self, leaf: Any, most: int | None) -> list[Page]:
+    def _pages(self, leaf: Any, most: int | None) -> list[Any]:
         if leaf.total_uncompressed_size * _TEXT_ROWS <= CHUNK_BYTES:  # too small to matter
             return []
+        from streamclust.io.formats.thrift import pages
+
         with self._file.open_seekable() as stored:
             return list(islice(pages(stored, leaf), most))
 

@@ -8,9 +8,10 @@ import abc
 import codecs
 import contextlib
 import copy
+import io
+import itertools
 import json
 from collections.abc import Callable, Generator, Iterator
-from itertools import pairwise
 from typing import NamedTuple, Self, cast
 
 import pyarrow as pa
@@ -21,17 +22,20 @@ from streamclust.io.buffers import to_arrow
 from streamclust.io.faults import wrong_encoding
 from streamclust.io.files import File, FileInput
 from streamclust.io.inputs import Chunk, Replay, Request
-from streamclust.io.schemas import decimal_mark, is_untyped
+from streamclust.io.schemas import untyped_field
 from streamclust.io.spelling import read_spelled
 from streamclust.io.values import CellError
 from streamclust.messages.message import Message
 from streamclust.options.table import FormatOptions
 
-BLOCK_BYTES = 2 << 20
-MAX_LINE_BYTES = 16 << 20
-_MOST_BLOCKS_AHEAD = 16
-_SEARCH_BYTES = 1 << 16
+BLOCK_BYTES = 2 << 20  # so long that the Python around its parsing takes little of the time
+MAX_LINE_BYTES = 16 << 20  # or a quote that is never closed would gather the whole file
+_MOST_BLOCKS_AHEAD = 16  # bounds the memory on a machine of many cores
 _PARSING_BYTES = 8 * BLOCK_BYTES  # the text, Arrow's copy, its offsets, and the columns
+_TOO_LONG = (
+    "{file} has a row longer than the limit of {limit} MB. Look for a quote that is never closed "
+    "({--quote:none}), or name the right format with {--format}."
+)
 _NOT_TEXT = {
     b"PK\x03\x04": "a zip archive or a workbook. Unpack it, or save the sheet as CSV",
     b"\xd0\xcf\x11\xe0": "a workbook. Save the sheet as CSV",
@@ -62,9 +66,9 @@ class Block(NamedTuple):
     is_first: bool  # in the file
     is_last: bool
 
-    def holds(self, letter: bytes) -> bool:
-        text = cast(bytes, self.data.obj)  # the block is its start, and a view has no quick search
-        return text.find(letter, 0, len(self.data)) >= 0
+    def holds(self, letter: int) -> bool:
+        """A view has no quick search, but it is the start of the bytes that it is of."""
+        return cast(bytes, self.data.obj).find(letter, 0, len(self.data)) >= 0
 
 
 class TextInput(FileInput):
@@ -73,10 +77,7 @@ class TextInput(FileInput):
     def __init__(self, file: File, options: FormatOptions) -> None:
         super().__init__(file, options)
         self._piped = Replay(self._decoded(BLOCK_BYTES), self.name) if file.is_pipe else None
-
-    @property
-    def bad_numbers(self) -> str:
-        return self.options.bad_numbers
+        self.bad_numbers = options.bad_numbers
 
     def buffer_bytes(self, request: Request) -> int:
         return (_blocks_ahead(request) + 1) * _PARSING_BYTES
@@ -90,7 +91,8 @@ class TextInput(FileInput):
                 return [self]
         self.schema()  # so that each part takes along what the start of the file tells
         parts = []
-        for first, stop in pairwise(self.size * index // count for index in range(count + 1)):
+        for index in range(count):
+            first, stop = self.size * index // count, self.size * (index + 1) // count
             part = copy.copy(self)
             part._span = range(first, stop)
             part.size = stop - first
@@ -109,8 +111,6 @@ class TextInput(FileInput):
             for text in texts:
                 head += text.data
                 lines += max(text.data.count(b"\n"), text.data.count(b"\r"))
-                if len(head) > MAX_LINE_BYTES and not lines:
-                    raise self._line_too_long()
                 if text.is_last or lines >= least_lines or len(head) > MAX_LINE_BYTES:
                     return bytes(head), text.is_last
         return bytes(head), True
@@ -131,72 +131,46 @@ class TextInput(FileInput):
     def _blocks(self, peek: bool) -> Generator[Block]:
         is_first = self._span is None or self._span.start == 0
         to_skip = self._first_row_offset() if is_first else 0
-        left = b""
+        data = b""
         with contextlib.closing(self._texts(BLOCK_BYTES, peek)) as texts:
             for text in texts:
-                data = left + text.data[to_skip:]
+                data += text.data[to_skip:]
                 to_skip = max(0, to_skip - len(text.data))
                 end = len(data) if text.is_last else self._end_of_rows(data)
                 if len(data) - end > MAX_LINE_BYTES:
-                    raise self._line_too_long()
+                    raise InputError(Message(_TOO_LONG, file=self.name, limit=MAX_LINE_BYTES >> 20))
                 if end:
-                    is_last = text.is_last and self._ends_the_file
-                    yield Block(memoryview(data)[:end], text.done, is_first, is_last)
+                    rows, data = memoryview(data)[:end], data[end:]
+                    yield Block(rows, text.done, is_first, text.is_last and self._ends_the_file)
                     is_first = False
-                left = data[end:]
 
     def _texts(self, step: int, peek: bool) -> Generator[Text]:
-        if self._span is not None:
-            yield from self._spanned(self._span, step)
-        elif self._piped is not None:
-            yield from self._piped.read(peek)
-        else:
-            yield from self._decoded(step)
-
-    def _spanned(self, span: range, step: int) -> Iterator[Text]:
-        with self.file.open_stored() as stored:
-            first, stop = _line_start(stored, span.start), _line_start(stored, span.stop)
-            for start in range(first, stop, step):
-                end = min(start + step, stop)
-                data = stored.read_at(end - start, start)
-                data = data if start else data.removeprefix(codecs.BOM_UTF8)
-                yield Text(data, (end - first) / (stop - first), end == stop)
+        yield from self._decoded(step) if self._piped is None else self._piped.read(peek)
 
     def _encoding(self, start: bytes) -> str:
         return self.options.encoding or json.detect_encoding(start)  # by byte-order mark
 
     def _decoded(self, step: int) -> Iterator[Text]:
         with self.file.open_stream() as (stream, stored):
+            if (span := self._span) is not None:
+                first, stop = _line_start(stored, span.start), _line_start(stored, span.stop)
+                stream = stored.get_stream(first, stop - first)
             data = stream.read(step)
-            for signature, problem in _NOT_TEXT.items():
-                if data.startswith(signature):
-                    raise InputError(
-                        Message("{file} is {what}.", file=self.name, what=Message(problem))
-                    )
+            for what in (what for start, what in _NOT_TEXT.items() if data.startswith(start)):
+                raise InputError(Message("{file} is {what}.", file=self.name, what=Message(what)))
             encoding = self._encoding(data)
             decoder = None if "utf-8" in encoding else codecs.getincrementaldecoder(encoding)()
             data = data.removeprefix(codecs.BOM_UTF8)
-            is_last = False
-            while not is_last:
-                done = self.file.share_read(stored)
+            for n_read in itertools.count(step, step):
+                done = min(1.0, n_read / len(span)) if span else self.file.share_read(stored)
                 following = stream.read(step)
-                is_last = not following
                 try:
-                    data = decoder.decode(data, is_last).encode() if decoder else data
+                    text = decoder.decode(data, not following).encode() if decoder else data
                 except UnicodeError:
                     raise wrong_encoding(self.name, encoding) from None
-                yield Text(data, done, is_last)
-                data = following
-
-    def _line_too_long(self) -> InputError:
-        return InputError(
-            Message(
-                "{file} has a row longer than the limit of {limit} MB. Look for a quote that is "
-                "never closed ({--quote:none}), or name the right format with {--format}.",
-                file=self.name,
-                limit=MAX_LINE_BYTES >> 20,
-            )
-        )
+                yield Text(text, done, is_last=not following)
+                if not (data := following):
+                    return
 
     def _first_row_offset(self) -> int:
         return 0
@@ -210,31 +184,28 @@ class TextInput(FileInput):
         """A function for any thread to call."""
 
 
-def with_numbers_read(table: pa.Table, fields: list[pa.Field], request: Request) -> Chunk:
+def with_numbers_read(table: pa.Table, request: Request, mark: str = "") -> Chunk:
     """Parse the text that is wanted as numbers here, on a worker, unless it needs a message."""
     as_numbers = set(request.numbers) - set(request.verbatim)
-    columns, final_fields, currencies = [], [], []
-    for field, chunks in zip(fields, table.columns, strict=True):
+    columns, fields, currencies = [], [], []
+    for name, chunks in zip(table.column_names, table.columns, strict=True):
         column = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
-        if is_untyped(field) and field.name in as_numbers and column.null_count < len(column):
-            numbers, words, garbled, symbols = read_spelled(column, decimal_mark(field))
+        if column.type == pa.string() and name in as_numbers and column.null_count < len(column):
+            numbers, words, garbled, symbols = read_spelled(column, mark)
             if not (words.any() or garbled.any()):
-                column, field = to_arrow(numbers), pa.field(field.name, pa.float64())
-                currencies += [(field.name, symbol) for symbol in symbols]
+                column = to_arrow(numbers)
+                currencies += [(name, symbol) for symbol in symbols]
         columns.append(column)
-        final_fields.append(field)
-    batch = pa.RecordBatch.from_arrays(columns, schema=pa.schema(final_fields))
+        is_text = column.type == pa.string()
+        fields.append(untyped_field(name, mark) if is_text else pa.field(name, column.type))
+    batch = pa.RecordBatch.from_arrays(columns, schema=pa.schema(fields))
     return Chunk(batch, currencies=tuple(currencies))
 
 
 def _line_start(stored: pa.NativeFile, offset: int) -> int:
     """Where the first line at or after `offset` starts, or else the end of the file."""
-    if offset == 0:
-        return 0
-    for start in range(offset - 1, stored.size(), _SEARCH_BYTES):
-        if (found := stored.read_at(_SEARCH_BYTES, start).find(b"\n")) >= 0:
-            return int(start + found + 1)
-    return int(stored.size())
+    rest = io.BufferedReader(stored.get_stream(max(0, offset - 1), stored.size()))
+    return offset and offset - 1 + len(rest.readline())
 
 
 def _blocks_ahead(request: Request) -> int:

@@ -17,9 +17,9 @@ from streamclust.io.background import ordered_map
 from streamclust.io.formats.selection import Selection, shares
 
 _PAGE_BYTES = 1 << 20  # as the common writers cut them
-_WINDOW_BYTES = 96 << 20
+_WINDOW_BYTES = 96 << 20  # of decoded rows. A smaller window has more decoded again.
 _MOST_WINDOWS = 8  # in a row group, which bounds the decoding that is done again
-_SLAB_BYTES = 8 << 20
+_SLAB_BYTES = 8 << 20  # of the neighbouring columns, a slab, that one thread decodes at a time
 _WINDOW_WASTE = 1.25  # resident bytes for each decoded one
 
 

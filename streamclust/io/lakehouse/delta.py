@@ -11,7 +11,8 @@ import pyarrow as pa
 from streamclust.errors import InputError
 from streamclust.io.buffers import to_flags
 from streamclust.io.lakehouse import columns
-from streamclust.io.lakehouse.location import DELTA, Contents, Location
+from streamclust.io.lakehouse.location import Contents, Location
+from streamclust.io.lakehouse.markers import DELTA
 from streamclust.io.lakehouse.reader import as_bits
 from streamclust.io.opening.urls import ARROW_SCHEMES, local_if_possible, public_name, scheme_of
 from streamclust.messages.wording import listing

@@ -8,15 +8,13 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
-from streamclust.io.background import ordered_map
-from streamclust.io.lakehouse.location import DELTA, HUDI, ICEBERG, Location
+from streamclust.io.background import REQUESTS_AT_ONCE, ordered_map
+from streamclust.io.lakehouse.location import Location
+from streamclust.io.lakehouse.markers import MARKERS
 from streamclust.io.opening.remote import Listing, name_in
 from streamclust.io.opening.urls import ARROW_SCHEMES, scheme_of
 
-# In this order, since a table may be given the metadata of a later format as a mere copy.
-_MARKERS = {".hoodie": HUDI, "_delta_log": DELTA, "metadata": ICEBERG}
 _ICEBERG_METADATA = re.compile(r"(v?[0-9]+|[0-9a-f]{5,}-[^.]+)(\.gz)?\.metadata\.json(\.gz)?")
-_LOOKS_AT_ONCE = 16  # into an object store
 
 
 def is_iceberg_metadata(name: str) -> bool:
@@ -41,18 +39,18 @@ class Detector:
             for path in listing.everything:
                 folder, name = posixpath.split(path)
                 root, marker = posixpath.split(folder)
-                if marker in _MARKERS and (marker != "metadata" or is_iceberg_metadata(name)):
+                if marker in MARKERS and (marker != "metadata" or is_iceberg_metadata(name)):
                     seen[root].add(marker)
             for folder in filter(lambda folder: is_within(folder, listing.folder), unknown):
                 self._formats[folder] = _format_of(seen[folder])
         asked = [
-            (folder, marker) for folder in unknown - self._formats.keys() for marker in _MARKERS
+            (folder, marker) for folder in unknown - self._formats.keys() for marker in MARKERS
         ]
-        ahead = _LOOKS_AT_ONCE if scheme_of(self._url) in ARROW_SCHEMES else 0  # fsspec: in turn
-        answers = ordered_map(lambda pair: self._has(*pair), asked, _LOOKS_AT_ONCE, ahead)
+        ahead = REQUESTS_AT_ONCE if scheme_of(self._url) in ARROW_SCHEMES else 0  # fsspec: in turn
+        answers = ordered_map(lambda pair: self._has(*pair), asked, REQUESTS_AT_ONCE, ahead)
         found = {pair for pair, is_there in zip(asked, answers, strict=True) if is_there}
         for folder, _ in asked:
-            self._formats[folder] = _format_of({m for m in _MARKERS if (folder, m) in found})
+            self._formats[folder] = _format_of({m for m in MARKERS if (folder, m) in found})
 
     def real_path(self, path: str) -> str:
         """With links resolved, as `os.path.realpath` would, but at one look for each name."""
@@ -70,7 +68,7 @@ class Detector:
         """The nearest at or above a folder, which is given by its real path."""
         if folder not in self._tables:
             if folder not in self._formats:
-                self._formats[folder] = _format_of({m for m in _MARKERS if self._has(folder, m)})
+                self._formats[folder] = _format_of({m for m in MARKERS if self._has(folder, m)})
             if found := self._formats[folder]:
                 self._tables[folder] = self.location(found, folder)
             else:
@@ -119,4 +117,4 @@ def is_within(path: str, folder: str | None) -> bool:
 
 
 def _format_of(markers: set[str]) -> str | None:
-    return next((found for marker, found in _MARKERS.items() if marker in markers), None)
+    return next((found for marker, found in MARKERS.items() if marker in markers), None)

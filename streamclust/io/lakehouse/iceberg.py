@@ -24,7 +24,8 @@ from pyiceberg.transforms import IdentityTransform
 from streamclust.errors import InputError
 from streamclust.io.lakehouse import columns
 from streamclust.io.lakehouse.detection import is_iceberg_metadata
-from streamclust.io.lakehouse.location import ICEBERG, Contents, Location
+from streamclust.io.lakehouse.location import Contents, Location
+from streamclust.io.lakehouse.markers import ICEBERG
 from streamclust.io.lakehouse.reader import as_bits
 from streamclust.io.opening.urls import is_url, public_name, scheme_of
 from streamclust.messages.wording import listing

@@ -12,7 +12,6 @@ from streamclust.io.files import File
 from streamclust.io.opening.urls import is_url, public_name, scheme_of, version_of
 from streamclust.messages.wording import printable
 
-DELTA, ICEBERG, HUDI = "Delta Lake", "Iceberg", "Hudi"
 _BUCKET_SCHEMES = ("s3", "s3a", "s3n", "gs", "gcs")
 
 

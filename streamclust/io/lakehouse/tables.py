@@ -15,8 +15,8 @@ from streamclust.errors import InputError, NoRowsError, StreamclustError
 from streamclust.io.files import File, FileInput, Snapshot
 from streamclust.io.formats.readers import format_by_name
 from streamclust.io.lakehouse.detection import Detector, is_iceberg_metadata, is_within
-from streamclust.io.lakehouse.location import DELTA, HUDI, ICEBERG, Location
-from streamclust.io.opening.objects import is_instance
+from streamclust.io.lakehouse.location import Location
+from streamclust.io.lakehouse.markers import DELTA, HUDI, ICEBERG, format_of_object
 from streamclust.io.opening.remote import Listing
 from streamclust.io.opening.urls import is_url
 from streamclust.messages.message import Message
@@ -25,10 +25,6 @@ from streamclust.options.table import FormatOptions
 
 # The name of each format's module and extra, and of its library.
 _EXTRAS = {DELTA: ("delta", "deltalake"), ICEBERG: ("iceberg", "pyiceberg")}
-
-
-def is_table(data: Any) -> bool:
-    return _format_of(data) is not None
 
 
 class Tables:
@@ -43,7 +39,7 @@ class Tables:
 
     def of_object(self, table: Any) -> list[FileInput]:
         """The live files of a `DeltaTable` or of pyiceberg's `Table`."""
-        name, _ = _EXTRAS[_format_of(table) or ""]
+        name, _ = _EXTRAS[format_of_object(table) or ""]
         with _reporting("the table"):
             location = importlib.import_module(f"{__package__}.{name}").locate(table)
         return self._all_of(location, table)
@@ -139,12 +135,6 @@ class Tables:
         if is_local:
             self.paths += map(Path, [location.root, *live])
         return live
-
-
-def _format_of(data: Any) -> str | None:
-    if is_instance(data, "deltalake", "DeltaTable"):
-        return DELTA
-    return ICEBERG if is_instance(data, "pyiceberg.table", "Table") else None
 
 
 def _may_be_of_a_table(file: File) -> bool:

@@ -9,11 +9,9 @@ import numpy as np
 import pyarrow as pa
 
 from streamclust.errors import InputError, NoRowsError
-from streamclust.io.inputs import Chunk, Input, Request
+from streamclust.io.inputs import SAMPLE_ROWS, Chunk, Input, Request
 from streamclust.io.opening.objects import check_array, is_instance, open_object
 from streamclust.machine.scheduling import opened
-
-_HEAD_ROWS = 8192  # all that is looked at to choose columns
 
 
 def is_collection(data: Any) -> bool:
@@ -85,7 +83,7 @@ class CollectionInput(Input):
     @functools.cached_property
     def _head(self) -> list[Any]:
         """A data frame's first rows. Only values tell what a column of objects holds."""
-        head, wanted = [], _HEAD_ROWS
+        head, wanted = [], SAMPLE_ROWS
         with opened(self._scheduler) as scheduler:
             for index, lazy in enumerate(self._lazy):
                 part = (

@@ -7,13 +7,13 @@ import stat
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from streamclust.errors import InputError
 from streamclust.io.faults import reporting_faults
 from streamclust.io.files import STANDARD_INPUT, File, FileInput
-from streamclust.io.formats.readers import format_in_folder, open_file
-from streamclust.io.lakehouse.tables import Tables
+from streamclust.io.formats.readers import format_by_name, format_in_folder, open_file
+from streamclust.io.lakehouse.markers import has_marker_above
 from streamclust.io.opening.partitions import add_partitions
 from streamclust.io.opening.remote import Listing, fixed_start, list_url
 from streamclust.io.opening.urls import is_url, links, local_if_possible, public_name
@@ -21,6 +21,9 @@ from streamclust.io.source import Source
 from streamclust.messages.message import Message
 from streamclust.messages.wording import listing, printable
 from streamclust.options.table import FormatOptions
+
+if TYPE_CHECKING:
+    from streamclust.io.lakehouse.tables import Tables
 
 _HIDING = (".", "_")
 
@@ -30,7 +33,7 @@ def find_files(names: Iterable[str], options: FormatOptions) -> Source:
     paths: list[Path] = []
     notes: list[Message] = []
     folders: list[str] = []  # that were searched, or that hold a named file
-    tables = Tables(options)
+    tables: Tables | None = None
     for name in map(local_if_possible, names):
         is_remote = is_url(name)
         shown = public_name(name) if is_remote else printable(name)
@@ -38,7 +41,11 @@ def find_files(names: Iterable[str], options: FormatOptions) -> Source:
             listed = list_url(name) if is_remote else _list_local(name)
             if (folder := listed.folder) is not None:
                 listed = listed._replace(files=_visible(shown, folder, listed.files))
-            live, files = tables.separate(name, shown, listed)
+            live: list[FileInput] = []
+            files = listed.files
+            if is_remote or folder is not None or _may_lie_in_a_table(files[0]):
+                tables = tables or _new_tables(options)
+                live, files = tables.separate(name, shown, listed)
         if live:
             _refuse_mixture(shown, files)
             found += _in_order(live)
@@ -58,12 +65,14 @@ def find_files(names: Iterable[str], options: FormatOptions) -> Source:
         notes.append(Message(template, kind="repeated-files", files=listing(twice)))
     add_partitions([item for item in found if isinstance(item, File)], folders)
     inputs = [open_file(item, options) if isinstance(item, File) else item for item in found]
-    return Source(inputs, paths + tables.paths, tables.notes + notes)
+    if tables is not None:
+        paths, notes = paths + tables.paths, tables.notes + notes
+    return Source(inputs, paths, notes)
 
 
 def find_table_files(table: Any, options: FormatOptions) -> Source:
     """For a table that is open in its own library."""
-    tables = Tables(options)
+    tables = _new_tables(options)
     return Source(_in_order(tables.of_object(table)), tables.paths, tables.notes)
 
 
@@ -71,6 +80,17 @@ def is_hidden(relative_path: str) -> bool:
     """Writers mark unfinished files, checksums and `_SUCCESS` by a leading dot or underscore."""
     *folders, name = relative_path.split("/")
     return name.startswith(_HIDING) or any(map(_is_hidden_folder, folders))
+
+
+def _may_lie_in_a_table(local: File) -> bool:
+    """A file with no known extension may be Iceberg's metadata."""
+    return format_by_name(local.name) is None or has_marker_above(local.path)
+
+
+def _new_tables(options: FormatOptions) -> "Tables":
+    from streamclust.io.lakehouse.tables import Tables
+
+    return Tables(options)
 
 
 def _is_hidden_folder(name: str) -> bool:

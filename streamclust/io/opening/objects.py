@@ -15,7 +15,7 @@ from streamclust.io.layout import MAX_WIDTH
 from streamclust.io.schemas import array_schema, distinct_names, index_field, table_schema
 from streamclust.messages.wording import counted, quote, reason
 
-_ROWS_THAT_SHOW_A_TYPE = 1000
+_ROWS_THAT_SHOW_A_TYPE = 1000  # of a column of objects, since converting them all is slow
 _TINY_VALUES, _MOST_JOINED = 2048, 256  # in a batch; and batches
 
 

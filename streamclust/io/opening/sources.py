@@ -9,7 +9,7 @@ import numpy as np
 
 from streamclust.io.files import is_file
 from streamclust.io.inputs import Input
-from streamclust.io.lakehouse.tables import is_table
+from streamclust.io.lakehouse.markers import format_of_object
 from streamclust.io.opening.collections import CollectionInput, is_collection
 from streamclust.io.opening.finding import find_files, find_table_files
 from streamclust.io.opening.objects import open_object
@@ -48,7 +48,7 @@ def open_source(data: Any, options: FormatOptions | None = None) -> Source:
 
 
 def _open_here(data: Any, options: FormatOptions) -> Source:
-    if is_table(data):
+    if format_of_object(data):
         return find_table_files(data, options)
     items = _items(data)
     if are_names(data):

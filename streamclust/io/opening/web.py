@@ -17,6 +17,7 @@ from urllib.parse import unquote_to_bytes, urlsplit
 import fsspec
 import urllib3
 
+from streamclust.io.background import REQUESTS_AT_ONCE
 from streamclust.io.files import CODECS
 from streamclust.io.formats.readers import format_by_name
 from streamclust.io.opening.urls import public_name, version_of
@@ -37,8 +38,7 @@ RETRY = urllib3.Retry(
 )
 # Ranges double between these sizes while reading goes straight on, to make up for their delay.
 FIRST_RANGE_BYTES, MOST_RANGE_BYTES = 64 << 10, 8 << 20
-_TIMEOUT = urllib3.Timeout(connect=30, read=300)
-_CONNECTIONS = 16  # kept open to each host
+_TIMEOUT = urllib3.Timeout(connect=30, read=300)  # seconds; a server may build its file first
 _CHANGED = "it changed while it was being read"
 
 
@@ -211,7 +211,7 @@ class _Stream(io.RawIOBase):
 def _pool() -> urllib3.PoolManager:
     for name in ("connection", "connectionpool", "poolmanager", "util.retry"):
         logging.getLogger(f"urllib3.{name}").addFilter(_redact_record)  # they log each query
-    return urllib3.PoolManager(maxsize=_CONNECTIONS, timeout=_TIMEOUT)
+    return urllib3.PoolManager(maxsize=REQUESTS_AT_ONCE, timeout=_TIMEOUT)
 
 
 def _redact_record(record: logging.LogRecord) -> bool:
