@@ -42,7 +42,7 @@ def read_only(array: NDArray[Any]) -> NDArray[Any]:
 def select(block: Block, chosen: Flags) -> Block:
     if chosen.all():
         return block
-    places = np.flatnonzero(chosen)
+    indices = np.flatnonzero(chosen)
     return Block(
-        as_rows(block.rows.take(places, axis=0)), block.weights[places], block.numbers[places]
+        as_rows(block.rows.take(indices, axis=0)), block.weights[indices], block.numbers[indices]
     )

@@ -44,10 +44,10 @@ class StyledScreen(Screen):
 
     def table(self, grid: Grid) -> None:
         table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-        for place, heading in enumerate(grid.headings):
+        for index, heading in enumerate(grid.headings):
             table.add_column(
                 Text(printable(heading)),
-                justify="left" if place in grid.left else "right",
+                justify="left" if index in grid.left else "right",
                 overflow="fold",
             )
         for row in grid.rows:

@@ -80,11 +80,11 @@ class Terminal(Listener):
 
     def _print(self, parts: Parts) -> None:
         screen = self._results
-        for place, part in enumerate(parts):
+        for index, part in enumerate(parts):
             if isinstance(part, str):
                 screen.line(part)
                 continue
-            if place > 0:
+            if index > 0:
                 screen.line("")
             if part.title:
                 screen.line(part.title, "bold")

@@ -84,3 +84,13 @@ def test_partitions_that_trade_rows_between_scans_are_refused(tmp_path):
     with pytest.raises(InputError, match="changed between scans"):
         streamclust.fit(rows, 2, labels=tmp_path / "labels", scheduler="synchronous")
     assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("method", ["kmedians", "pam", "clara", "clarans", "gmm"])
+def test_every_refinement_runs_partition_by_partition(method):
+    options = {"method": method, "max_entries": 32, "scheduler": "synchronous"}
+    array = da.from_array(ROWS, chunks=(2000, 2))
+    rough, refined = (streamclust.fit(array, 4, refine=count, **options) for count in (0, 3))
+    assert refined.assign(ROWS).cost < rough.assign(ROWS).cost
+    if refined.medoid_rows is not None:
+        assert (ROWS[refined.medoid_rows] == refined.centers).all()

@@ -26,10 +26,10 @@ def hashes_of(stream: Any, size: int) -> Hashes:
     reader, end = io.BufferedReader(stream), b""  # a download's own reads can fall short
     for start in range(0, size, every):
         stop = min(start + every, size)
-        for place in range(start, stop, _READ_BYTES):
-            data = reader.read(min(_READ_BYTES, stop - place))
+        for offset in range(start, stop, _READ_BYTES):
+            data = reader.read(min(_READ_BYTES, stop - offset))
             whole.update(data)
-            if place == start:
+            if offset == start:
                 sample.update(data[:_SAMPLE_BYTES])
             end = (end + data[-_SAMPLE_BYTES:])[-_SAMPLE_BYTES:]
     reader.detach()
