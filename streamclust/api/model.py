@@ -18,8 +18,6 @@ from streamclust.api.calls import (
 from streamclust.arrays import LARGEST_VALUE, Floats, Ints
 from streamclust.core.summary import Summary
 from streamclust.core.threads import using_affordable_threads
-from streamclust.encoding.matrix import Matrix, is_in_memory
-from streamclust.encoding.small_batches import SmallBatches
 from streamclust.errors import InputError
 from streamclust.feedback import logged
 from streamclust.io.buffers import to_numpy
@@ -36,20 +34,20 @@ from streamclust.model.records import Record
 from streamclust.model.state import State
 from streamclust.model.store import save_state
 from streamclust.model.stored_options import labelling_options, with_text_options
-from streamclust.model.stream import Stream
 from streamclust.options import INGEST_OPTIONS, RECLUSTER_OPTIONS, Options
 from streamclust.passes.executors import executor_for
 from streamclust.selection.choice import Choice
 
 if TYPE_CHECKING:
     from streamclust.model.ingest import IngestReport
+    from streamclust.model.stream import Stream
 
 
 class Model(Answers):
     """A summary of some data, and its clusters. Arrays list the clusters in the order of `ids`."""
 
     def __init__(
-        self, held: State | Stream, scans: int = 0, ingest: "IngestReport | None" = None
+        self, held: "State | Stream", scans: int = 0, ingest: "IngestReport | None" = None
     ) -> None:
         self.scans = scans  # passes over the data by the call that last changed the model
         self.last_ingest: IngestReport | None = None
@@ -64,19 +62,23 @@ class Model(Answers):
 
         `data` is any source. A table matches by name, and an array by position.
         """
+        from streamclust.encoding.matrix import Matrix, is_in_memory
+
         if not is_in_memory(data):
             labels = self.assign(data).table
             assert labels is not None
             return np.array(to_numpy(labels["cluster"].fill_null(-1).combine_chunks()), np.int64)
         held = self._held
         with using_affordable_threads(held.options.n_jobs, held.options):
-            labeller = (held if isinstance(held, Stream) else self.state).labeller
+            labeller = (self.state if isinstance(held, State) else held).labeller
             return labeller.predict(Matrix.of(data, labeller.encoder.unweighted))
 
     def partial_fit(self, batch: Any, sample_weight: Any = None) -> "Model":
         """Learn, in place, from an array or table. Clustering waits until a result is asked for."""
-        if sample_weight is None and self.small_batches.take(batch):
+        if sample_weight is None and self.small_batches and self.small_batches.take(batch):
             return self
+        from streamclust.encoding.matrix import Matrix, is_in_memory
+
         if not is_in_memory(batch):
             raise InputError("partial_fit takes an array or a table. Give other sources to ingest.")
         stream = self.stream
@@ -170,9 +172,11 @@ class Model(Answers):
         return self._as_far_as_it_got
 
     @property
-    def stream(self) -> Stream:
+    def stream(self) -> "Stream":
         """What `partial_fit` adds to."""
         if isinstance(stream := self._held, State):
+            from streamclust.model.stream import Stream
+
             self._hold(stream := Stream.after(finished(stream, "The model")))
         return stream
 
@@ -257,11 +261,11 @@ class Model(Answers):
             f"{self.state.learned.counts.rows_used:,} rows x {len(self.columns):,} columns>"
         )
 
-    def _hold(self, held: State | Stream) -> None:
+    def _hold(self, held: "State | Stream") -> None:
         self._held = held
         self._as_far_as_it_got = None
         # The quick way in for a batch of a few rows.
-        self.small_batches = held.small_batches if isinstance(held, Stream) else SmallBatches(None)
+        self.small_batches = None if isinstance(held, State) else held.small_batches
 
     def _record_ingest(self, report: "IngestReport") -> None:
         self.last_ingest = report

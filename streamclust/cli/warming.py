@@ -106,6 +106,8 @@ def _trial_run(settings: str, dtype: str) -> None:
     with tempfile.TemporaryDirectory() as folder:
         labels = Path(folder, "labels.arrow")
         streamclust.fit(table, max_entries=300, labels=labels, **options).ingest(table)
+        (text := Path(folder, "quoted.csv")).write_text('a,b\n1,"x, y"\n2,"z"\n,\n')
+        streamclust.fit(text, 1)
 
 
 if __name__ == "__main__":

@@ -14,9 +14,9 @@ _TYPES = frozenset(map(np.dtype, [np.float64, np.float32, np.int64]))
 
 
 class SmallBatches:
-    def __init__(self, encoder: Encoder | None) -> None:
+    def __init__(self, encoder: Encoder) -> None:
         """It has no room, unless an array's rows are the encoder's points as they stand."""
-        width = encoder.array_width if encoder and encoder.keeps_rows else None
+        width = encoder.array_width if encoder.keeps_rows else None
         self._rows = np.empty((_MOST_VALUES // width, width) if width else (0, 0))
         self._newest_start = self.count = 0
         self.newest: Rows | None = None  # a copy of the last batch that has been drained

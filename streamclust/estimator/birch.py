@@ -133,7 +133,7 @@ class Birch(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, Fit
     def partial_fit(self, X: Any = None, y: None = None, sample_weight: Any = None) -> Self:
         """Learn from one more batch. Clustering waits until a result is asked for."""
         model = self.__dict__.get("_model")
-        if model is not None and sample_weight is None and model.small_batches.take(X):
+        if model and sample_weight is None and (small := model.small_batches) and small.take(X):
             return self
         if X is None:  # scikit-learn's way to ask for the clusters
             if hasattr(self.n_clusters, "fit_predict") and model is not None:

@@ -12,6 +12,7 @@ from streamclust.core.passes import Mapped, Pass
 from streamclust.core.space import SPHERICAL_METRICS
 from streamclust.encoding.batches import EncodedBatch
 from streamclust.errors import OptionError
+from streamclust.kernels.threads import thread_count, using_threads
 from streamclust.methods.checks import changed_options, check_served, check_starts, checked, lacks_k
 from streamclust.methods.means import describe_means
 from streamclust.methods.phase_two import cluster_summary
@@ -23,7 +24,6 @@ from streamclust.options import option_names
 from streamclust.options.candidates import Candidates
 from streamclust.options.engine import MethodOptions, RunOptions
 from streamclust.passes.planning import require_memory, spare_bytes
-from streamclust.selection.choosing import with_k_chosen
 
 Scan = Callable[[str, Pass[EncodedBatch, Any, Any]], Any]  # runs a pass over the model's own rows
 
@@ -48,11 +48,10 @@ def with_clusters(
         return replace(state, clusters=clusters, ingesting=False, partial=None)
 
     before = before and before.widened(space)
-    options, choice = with_k_chosen(summary, space, state.options, method_bytes)
-    if choice is not None:
-        # From here on the model has this k, as if it had been asked for.
-        state = replace(state, options=options, choice=choice)
-        before = before if before and len(before.ids) == choice.picked else None
+    if isinstance(state.options.n_clusters, Candidates):
+        state = with_k_chosen(state, method_bytes)
+        before = before if before and len(before.ids) == state.options.n_clusters else None
+    options = state.options
     start = before.clustering if before and warm_start else None
     clustering = cluster_summary(summary, space, options, method_bytes, start)
     if scan is not None:
@@ -64,6 +63,17 @@ def with_clusters(
     warn_of_clusters(state, clustering)
     clusters = identify(clustering, summary, space, before)
     return replace(state, clusters=clusters, ingesting=False, partial=None)
+
+
+def with_k_chosen(state: State, method_bytes: int) -> State:
+    """With one number of clusters, as if that had been asked for, and the scores of the others."""
+    if not isinstance(state.options.n_clusters, Candidates):
+        return state
+    from streamclust.selection.choosing import choose_k
+
+    with using_threads(thread_count()):  # which memory may limit
+        choice = choose_k(state.summary, state.space, state.options, method_bytes)
+    return replace(state, options=replace(state.options, n_clusters=choice.picked), choice=choice)
 
 
 def recluster(

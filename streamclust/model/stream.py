@@ -21,7 +21,7 @@ from streamclust.encoding.small_batches import SmallBatches
 from streamclust.errors import InputError
 from streamclust.feedback import logged
 from streamclust.methods.registry import method_named
-from streamclust.model.cluster import Scan, with_clusters
+from streamclust.model.cluster import Scan, with_clusters, with_k_chosen
 from streamclust.model.diagnosis import MISSING_NOTE, check_rows
 from streamclust.model.records import Record
 from streamclust.model.state import Learned, State
@@ -32,7 +32,6 @@ from streamclust.passes.executors.base import Executor
 from streamclust.passes.label import Labeller
 from streamclust.passes.learn import Learn
 from streamclust.passes.planning import learning_bytes, plan_in_memory, spare_bytes
-from streamclust.selection.choosing import with_k_chosen
 
 _RECENT_BYTES, _RECENT_BLOCKS = 8 << 20, 256  # past these, a full run is cheaper than an update
 _TREES_HELD = 3  # the one that it began with, the growing one, and the copy that answers
@@ -173,13 +172,10 @@ class Stream:
 
     def _by_method(self, state: State, scan: Scan | None) -> State:
         """k is chosen anew at each run, and ids last even if it changes."""
-        options, choice = with_k_chosen(
-            state.summary, state.space, state.options, self._method_bytes
-        )
-        state = replace(
-            state, options=options, choice=choice or (None if self._is_stale else state.choice)
+        state = with_k_chosen(
+            replace(state, choice=None) if self._is_stale else state, self._method_bytes
         )
         before = self._latest.clusters if self._latest else None
-        if before and self._is_stale and len(before.ids) != options.n_clusters:
+        if before and self._is_stale and len(before.ids) != state.options.n_clusters:
             before = None
         return with_clusters(state, self._method_bytes, before, not self._is_stale, scan)

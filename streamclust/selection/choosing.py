@@ -18,7 +18,6 @@ from streamclust.core.space import Space
 from streamclust.core.summary import Summary
 from streamclust.core.threads import PLANNED_THREADS
 from streamclust.feedback import listener, listening
-from streamclust.kernels.threads import thread_count, using_threads
 from streamclust.methods.memory import make_room, method_bytes
 from streamclust.methods.phase_two import SilentListener, within_memory
 from streamclust.methods.registry import method_named
@@ -39,17 +38,6 @@ _SMALL_CLUSTER, _CLEAR = 50, 0.5  # rows; and the silhouette that such clusters 
 # With fewer entries or rows in a cluster, the scores would reward chance.
 _ENTRIES_PER_CLUSTER, _ROWS_PER_CLUSTER = 3, 10
 _FEW_VALUES = 32  # distinct rows, each of which may be a cluster
-
-
-def with_k_chosen(
-    summary: Summary, space: Space, options: Options, spare_bytes: int
-) -> tuple[Options, Choice | None]:
-    """The options with a plain number of clusters, and how it was picked if there were several."""
-    if not isinstance(options.n_clusters, Candidates):
-        return options, None
-    with using_threads(thread_count()):  # which memory may limit
-        choice = choose_k(summary, space, options, spare_bytes)
-    return replace(options, n_clusters=choice.picked), choice
 
 
 def choose_k(summary: Summary, space: Space, options: Options, spare_bytes: int) -> Choice:
