@@ -1,5 +1,9 @@
 """The command line: a thin client of the library. Commands import it only when they run."""
 
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
 import click
 
 from streamclust import __version__
@@ -12,9 +16,32 @@ from streamclust.cli.merge import merge
 from streamclust.cli.outliers import outliers
 from streamclust.cli.recluster import recluster
 from streamclust.cli.report import report
+from streamclust.messages.redaction import redact_quoted
+
+
+class _Commands(click.Group):
+    """click's own errors quote the arguments, which may be URLs with secrets."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with _redacting():
+            return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with _redacting():
+            return super().invoke(ctx)
+
+
+@contextlib.contextmanager
+def _redacting() -> Iterator[None]:
+    try:
+        yield
+    except click.ClickException as error:
+        error.message = redact_quoted(error.message)
+        raise
 
 
 @click.group(
+    cls=_Commands,
     commands=[inspect, fit, ingest, merge, recluster, assign, describe, outliers, report],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )

@@ -76,7 +76,8 @@ def _holds_something(path: PathLike) -> bool:
 
 
 def _ingested(ledger: Iterable[Record]) -> Counter[tuple[object, ...]]:
-    return Counter((record.name, record.rows, record.head) for record in ledger if record.ingested)
+    """A record of format 1 may gain a `head`, but keeps its `sample`."""
+    return Counter((r.name, r.rows, r.sample or r.head) for r in ledger if r.ingested)
 
 
 def _may_read_any_file(item: Input) -> bool:

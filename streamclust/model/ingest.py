@@ -83,7 +83,8 @@ def ingest_source(
     ledger = Ledger(before.learned.ledger, before.copies, unfinished)
     new, skipped, fault = ledger.sort_out(executor, before.layout)
     privacy = before.privacy | privacy_of(source.paths)
-    state = replace(before, options=options, privacy=privacy, copies=ledger.copies)
+    learned = replace(before.learned, ledger=ledger.records)
+    state = replace(before, options=options, learned=learned, privacy=privacy, copies=ledger.copies)
 
     ingestion = _Ingestion(state, executor, new)
     with Checkpoints(before, options.checkpoint_every, commit) as checkpoints:
@@ -100,7 +101,8 @@ def ingest_source(
         # An ingest's other notes tell of that one run.
         state = _clustered(state, checkpoints)
         state = state.with_messages((n for n in log.notes if n.kind == METHOD_NOTE), log.warnings)
-    if state.clusters is not before.clusters or state.copies != before.copies:
+    knows_more = (ledger.records, ledger.copies) != (before.learned.ledger, before.copies)
+    if state.clusters is not before.clusters or knows_more:
         commit(state)
     ids = Changes.between(before.clusters, state.identified)
     names = [item.name for item in skipped]

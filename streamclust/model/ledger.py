@@ -5,7 +5,7 @@ has not, so a new file is hashed as it is scanned, and not in a read of its own.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -17,6 +17,7 @@ from streamclust.io.inputs import Input
 from streamclust.io.layout import Layout
 from streamclust.messages.message import Message
 from streamclust.model.formats.format_1_hashes import hashes_of
+from streamclust.model.growth import Prefixes
 from streamclust.model.records import Record, record_of
 from streamclust.passes.executors.base import Executor
 
@@ -41,11 +42,12 @@ class Ledger:
     ) -> None:
         """Files are hashed so that they can be compared with an `unfinished` one too."""
         self.copies = dict(copies or {})
+        self.records = tuple(records)  # those that it began with, which may gain hashes
         self._by_name: dict[str, list[Record]] = defaultdict(list)
         self._by_start: dict[str | None, list[Record]] = defaultdict(list)
         self._by_table: dict[str | None, list[Record]] = defaultdict(list)
         self._format_1_sizes = {unfinished.size} if unfinished and unfinished.sample else set()
-        for record in records:
+        for record in self.records:
             self.add(record)
 
     def add(self, record: Record) -> None:
@@ -67,15 +69,19 @@ class Ledger:
         unchanged = {item for item, record in records.items() if self._is_unchanged(record)}
         files = [item for item in filter(is_file, inputs) if item not in unchanged]
         faults: dict[Input, InputError] = {}
+        if files:
+            self._rehash()
+        prefixes, begins_with = Prefixes(self.records), dict[Input, frozenset[str]]()
 
         def hash_all(files: list[FileInput], whole: bool) -> None:
             starts = frozenset(self._by_start)
-            work = partial(_hashes, whole, starts, frozenset(self._format_1_sizes))
+            work = partial(_hashes, whole, starts, frozenset(self._format_1_sizes), prefixes)
             for item, found in zip(files, executor.map_files("Hashing", work, files), strict=True):
                 if isinstance(found, InputError):
                     faults[item] = found
                 else:
-                    records[item] = replace(records[item], **found)
+                    hashes, begins_with[item] = found
+                    records[item] = replace(records[item], **hashes)
 
         hash_all(files, whole=False)
         heads = Counter(records[item].head for item in files if item not in faults)
@@ -89,6 +95,7 @@ class Ledger:
                 if item in unchanged or self._is_copy(item, record):
                     sorting.skipped.append(item)
                 else:
+                    self._check_growth(record, begins_with.get(item, ()), item.name)
                     sorting.new[item] = record
                     self.add(replace(record, rows=1))  # as it will be, for the files after it
             except InputError as error:
@@ -97,6 +104,25 @@ class Ledger:
 
     def may_have_counted(self, record: Record) -> bool:
         return any(verdict is not False for _, verdict in self._compared(record))
+
+    def _rehash(self) -> None:
+        """Format 1 hashed a packed file as it was stored, which matches no other packing."""
+        listener().advance("Hashing")
+        earlier, self.records = self.records, tuple(map(Record.rehashed, self.records))
+        for old, new in zip(earlier, self.records, strict=True):
+            if new is not old:
+                self._by_name[old.name].remove(old)
+                self._by_start[old.sample].remove(old)
+                self.add(new)
+
+    def _check_growth(self, record: Record, begins_with: Collection[str], shown: str) -> None:
+        for known in self.records if begins_with else ():
+            if known.content in begins_with and known.shares_partition_with(record):
+                raise InputError(
+                    f"{shown} has changed since it was counted as {known.name}: it has grown, so "
+                    "its first rows would count twice. Put only the new rows in a file, or build "
+                    "a new model from all the files."
+                )
 
     def _is_unchanged(self, record: Record) -> bool:
         """Whether a file is known to be counted without being opened."""
@@ -154,9 +180,11 @@ def _hashes(
     whole: bool,
     starts: frozenset[str | None],
     format_1_sizes: frozenset[int | None],
+    prefixes: Prefixes,
     item: FileInput,
-) -> dict[str, Any] | InputError:
-    """As many as it takes to compare a file with records that have these starts and sizes."""
+) -> tuple[dict[str, Any], frozenset[str]] | InputError:
+    """As many as it takes to compare a file with records that have these starts and sizes, and
+    the `prefixes` that it has."""
     try:
         record = Record(item.name).with_digest(item.hashed(whole))
         is_unsized = bool(item.file.codec) or item.size is None
@@ -170,9 +198,9 @@ def _hashes(
             elif is_unsized and format_1_sizes and item.hashed().length in format_1_sizes:
                 with item.file.open_stream() as (stream, _):
                     found |= hashes_of(stream, item.hashed().length)._asdict()
+        return found, prefixes.of(item, record.head, record.content)
     except InputError as error:  # it is raised once the files before it are counted
         return error
-    return found
 
 
 def _is_earlier_version(known: Record, record: Record) -> bool:

@@ -1,12 +1,14 @@
 """What a model records of each input that it has counted."""
 
+import contextlib
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
-from streamclust.io.digests import Digest
+from streamclust.errors import InputError
+from streamclust.io.digests import Digest, hash_stream
 from streamclust.io.faults import reporting_faults
-from streamclust.io.files import FileInput, is_file
+from streamclust.io.files import File, FileInput, is_file
 from streamclust.io.inputs import Input
 from streamclust.io.layout import Layout
 
@@ -24,6 +26,7 @@ class Record:
     stamp: str | None = None  # a local file's times, or a remote object's version
     head: str | None = None  # a hash of its first block, after unpacking
     content: str | None = None  # a hash of all of it, after unpacking
+    length: int | None = None  # of what `content` is a hash of
     partitions: dict[str, str] = field(default_factory=dict)  # those values that the model uses
     table: str | None = None  # the lakehouse table that it is part of
     deletes: str | None = None  # a hash of which of its rows that table had deleted
@@ -34,8 +37,18 @@ class Record:
     def with_digest(self, found: Digest | None) -> Self:
         if found is None:
             return self
-        content = f"{found.total:032x}" if found.is_whole else None
-        return replace(self, head=f"{found.head:032x}", content=content)
+        content, length = (f"{found.total:032x}", found.length) if found.is_whole else (None, None)
+        return replace(self, head=f"{found.head:032x}", content=content, length=length)
+
+    def rehashed(self) -> Self:
+        """A record of format 1 gains today's hashes, if its file is still there unchanged."""
+        if self.head or not (self.sample and self.stamp):
+            return self
+        with contextlib.suppress(InputError), reporting_faults(self.name):
+            if _size_and_stamp(Path(self.name)) == (self.size, self.stamp):
+                with File(self.name, self.name, self.size).open_stream() as (stream, _):
+                    return self.with_digest(hash_stream(stream, whole=True))
+        return self
 
     def without_format_1(self) -> Self:
         """Without the hashes that served only to compare it with records of that format."""
@@ -76,12 +89,16 @@ def record_of(item: Input, layout: Layout) -> Record:
     if not file.is_remote:
         with reporting_faults(item.name):
             path = Path(file.path).resolve()
-            status = path.stat()
-        name, size, stamp = str(path), status.st_size, f"{status.st_mtime_ns}/{status.st_ctime_ns}"
+            name, (size, stamp) = str(path), _size_and_stamp(path)
     used = [key for key in file.partitions if key in layout.columns or key == layout.weight]
     partitions = {key: partition_text(file.partitions[key][0].as_py()) for key in used}
     table = file.table.name if file.table else None
     return Record(name, 0, size, stamp, partitions=partitions, table=table, deletes=file.deletes)
+
+
+def _size_and_stamp(path: Path) -> tuple[int, str]:
+    status = path.stat()
+    return status.st_size, f"{status.st_mtime_ns}/{status.st_ctime_ns}"
 
 
 def partition_text(value: Any) -> str:

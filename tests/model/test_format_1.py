@@ -15,6 +15,7 @@ import pytest
 import streamclust
 from streamclust.feedback import logged
 from streamclust.io.opening.sources import open_source
+from streamclust.model.formats.format_1 import upgraded
 from streamclust.model.formats.format_1_hashes import hashes_of
 from tests.support import as_table, blobs, same_partition
 
@@ -58,6 +59,24 @@ def test_every_stored_field_is_loaded(tmp_path, kind):
     new_header, new_arrays = stored(tmp_path / "again")
     assert holds(new_header, old_header)
     assert new_arrays.select(old_arrays.column_names) == old_arrays
+
+
+@pytest.mark.parametrize("cell", ["hush", "it's hush", "'hush' \\ \"hush\"", "http://h/?a='hush"])
+@pytest.mark.parametrize(
+    "warning",
+    [
+        "Column 'pin' was skipped, since values like {!r} are not numbers. Correct them.",
+        "Values that are not numbers, such as {!r} in column 'pin', count as missing.",
+        "t.csv, row 3, column 'pin': {!r} is not a number. Words in this column count as missing.",
+        "Ignored the last row of pin.csv, which holds totals: {!r}. --filler-rows keep reads it.",
+    ],
+)
+def test_a_cell_in_its_warnings_is_not_passed_on(warning, cell):
+    header = stored(fixture(""))[0]
+    header["warnings"] = header["layout"]["warnings"] = [warning.format(cell)]
+    header = upgraded(header)
+    current = json.dumps([header["messages"]["warnings"], header["layout"]["warnings"]])
+    assert ("hush" in current, current.count("pin")) == (False, 2)
 
 
 def test_the_fields_mean_what_they_did():

@@ -185,3 +185,10 @@ def test_a_list_that_is_given_twice_adds_up():
     model = streamclust.load("model")
     assert (model.columns, model.options.column_weights) == (["d", "e"], {"d": 2, "e": 3})
     assert pq.read_schema("labels.parquet").names[1:3] == ["a", "b"]
+
+
+@pytest.mark.parametrize("line", ["{}", "describe a b {}", "fit data.csv -k 2 --seed {}"])
+def test_a_slip_on_the_command_line_shows_no_secret(line):
+    url = "http://me:hush@127.0.0.1:1/a.csv?sig=hush"
+    result = CliRunner().invoke(main, line.format(url).split(), catch_exceptions=False)
+    assert (result.exit_code, "hush" in result.output) == (2, False)

@@ -159,6 +159,23 @@ def test_a_remote_object_is_not_opened_while_its_version_stands(tmp_path, monkey
         streamclust.ingest(tmp_path / "model", source("3", "1"))
 
 
+@SCHEDULERS
+@pytest.mark.parametrize("n_rows", [500, 20_000])  # less than a block, and several
+def test_a_copy_that_has_grown_is_refused(tmp_path, n_rows, scheduler):
+    path, stored = save(tmp_path / "day.csv", blobs(n_rows)[0]), tmp_path / "model"
+    streamclust.ingest(stored, path, 4, max_entries=64)
+    before, latest = stored.read_bytes(), path.rename(tmp_path / "latest.csv")
+    streamclust.ingest(stored, latest)
+    latest.write_bytes(grown := latest.read_bytes() + b"1,2\n")
+    (packed := tmp_path / "other.csv.gz").write_bytes(gzip.compress(grown, 1))
+    for copy in (latest, packed):
+        with pytest.raises(InputError, match=r"has changed since it was counted as .*day\.csv"):
+            streamclust.ingest(stored, copy, scheduler=scheduler)
+    assert stored.read_bytes() == before
+    save(latest, blobs(n_rows + 1, seed=1)[0])
+    assert rows_read(streamclust.ingest(stored, latest, scheduler=scheduler)) == 2 * n_rows + 1
+
+
 def as_format_1(model, path, hashed_whole):
     data = path.read_bytes()
     sample, digest = hashes_of(io.BytesIO(data), len(data))
@@ -179,6 +196,26 @@ def test_a_ledger_of_format_1_knows_its_files(tmp_path, scheduler):
     assert rows_read(whole.ingest([path, packed], scheduler=scheduler)) == 500
     with pytest.raises(InputError, match="no hash of all"):
         sampled.ingest(path, scheduler=scheduler)
+
+
+def test_a_packed_file_of_format_1_gains_hashes_when_another_is_compared(tmp_path):
+    plain, stored = save(tmp_path / "day.csv", blobs(500)[0]), tmp_path / "model"
+    (packed := tmp_path / "day.csv.gz").write_bytes(gzip.compress(plain.read_bytes()))
+    as_format_1(streamclust.fit(packed, 4), packed, hashed_whole=True).save(stored)
+    before = stored.read_bytes()
+    streamclust.ingest(stored, packed)
+    assert stored.read_bytes() == before
+    assert rows_read(streamclust.ingest(stored, plain)) == 500
+    packed.unlink()
+    (repacked := tmp_path / "day.csv.xz").write_bytes(lzma.compress(plain.read_bytes()))
+    assert rows_read(streamclust.ingest(stored, [plain, repacked])) == 500
+
+
+def test_a_file_of_format_1_that_has_changed_gains_no_hashes(tmp_path):
+    path = save(tmp_path / "day.csv", blobs(500)[0])
+    model = as_format_1(streamclust.fit(path, 4), path, hashed_whole=True)
+    new = shutil.copy(save(path, blobs(400, seed=1)[0]), tmp_path / "new.csv")
+    assert rows_read(model.ingest(new)) == 900
 
 
 @pytest.mark.parametrize("suffix", ["gzip", "gz", "snappy", "zstd", "br"])

@@ -56,7 +56,14 @@ _KINDS = {
     r"Taking a dense group for a cluster": "cluster-size",
     r"Skipped [0-9,]+ of [0-9,]+ rows for missing|Filled missing values with": "missing-values",
 }
-_QUOTED_CELL = re.compile(r"(was skipped, since) values like (['\"]).*\2 (are not numbers)")
+# Each way in which a warning quoted a cell or a row, and what takes its place.
+_QUOTE = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
+_QUOTED_CELLS = {
+    rf"(?<=was skipped, since )values like {_QUOTE}(?= are not numbers)": "some values",
+    rf"(?<=^Values that are not numbers), such as {_QUOTE} in(?= column)": ", in",
+    rf"(?<=: ){_QUOTE}(?= is not a number\. Words)": "a word",
+    rf"(?<=which holds totals): {_QUOTE}": "",
+}
 
 
 def upgraded(header: Header) -> Header:
@@ -74,8 +81,10 @@ def upgraded(header: Header) -> Header:
 
 
 def _safe(text: str) -> str:
-    """This format could hold a URL's password, or a cell of a column that was skipped."""
-    return _QUOTED_CELL.sub(r"\1 some values \3", redact(text))
+    """This format could hold a URL's password, or cells of columns that were not clustered."""
+    for quoted, instead in _QUOTED_CELLS.items():
+        text = re.sub(quoted, instead, text)
+    return redact(text)
 
 
 def _message(text: str) -> Header:
@@ -88,7 +97,7 @@ def _ledger(records: list[Header], used: set[str]) -> list[Header]:
     return [
         {
             **record,
-            **dict.fromkeys(["head", "content", "table", "deletes"]),
+            **dict.fromkeys(["head", "content", "length", "table", "deletes"]),
             "name": redact(record["name"]),
             "partitions": _partitions(record["name"], used),
             "ingested": bool(record["digest"]) or (index > 0 and record["size"] is None),

@@ -46,7 +46,10 @@ from streamclust.tree.cftree import CFTree
 from streamclust.tree.settings import TreeSettings
 from streamclust.tree.spread import Spread
 
-RECORD = (*format_1.RECORD, "head", "content", "partitions", "table", "deletes", "ingested")
+RECORD = (
+    *format_1.RECORD,
+    *("head", "content", "length", "partitions", "table", "deletes", "ingested"),
+)
 
 _ATTRIBUTES = {"stretch": "column_weights"}  # today's name of a stored field, if it has another
 _SAID = ("notes", "warnings")
