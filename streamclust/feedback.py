@@ -12,11 +12,11 @@ from streamclust.messages.message import Message
 class Listener:
     """By default a warning becomes a Python warning, and the rest passes in silence."""
 
-    def note(self, message: Message | str) -> None:
+    def note(self, message: Message) -> None:
         """A choice was made."""
 
-    def warn(self, message: Message | str) -> None:
-        warnings.warn(StreamclustWarning(Message.of(message)), stacklevel=2)
+    def warn(self, message: Message) -> None:
+        warnings.warn(StreamclustWarning(message), stacklevel=2)
 
     def advance(self, stage: str, rows: int | None = None, share: float | None = None) -> None:
         """A stage has begun, or has covered `rows`, which are `share` of all."""
@@ -33,13 +33,13 @@ class Log(Listener):
         self.warnings: list[Message] = []
         self._onward = onward
 
-    def note(self, message: Message | str) -> None:
-        if (message := Message.of(message)) not in self.notes:
+    def note(self, message: Message) -> None:
+        if message not in self.notes:
             self.notes.append(message)
             self._onward.note(message)
 
-    def warn(self, message: Message | str) -> None:
-        if (message := Message.of(message)) not in self.warnings:
+    def warn(self, message: Message) -> None:
+        if message not in self.warnings:
             self.warnings.append(message)
             self._onward.warn(message)
 

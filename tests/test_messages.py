@@ -9,11 +9,11 @@ from streamclust.messages.message import Message, Option, naming_flags
 @pytest.mark.parametrize(
     ("template", "flags", "keywords"),
     [
-        ("Raise {--max-entries}.", "Raise --max-entries.", "Raise max_entries."),
+        ("Raise {--max-entries}.", "Raise --max-entries.", "Raise `max_entries`."),
         ("{--missing:skip}", "--missing skip", 'missing="skip"'),
         ("{-k:{count}} of {count:,}", "-k 2000 of 2,000", "n_clusters=2000 of 2,000"),
         ("{--overwrite:True}", "--overwrite", "overwrite=True"),
-        ("{--seed}, {-o}, {-n}", "--seed, -o, -n", "random_state, labels, n"),
+        ("{--seed}, {-o}, {-n}", "--seed, -o, -n", "`random_state`, `labels`, `n`"),
         ("{--decimal:,}", "--decimal ,", 'decimal=","'),
     ],
 )

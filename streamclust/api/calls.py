@@ -15,7 +15,6 @@ from streamclust.model.state import State
 from streamclust.options import Options
 from streamclust.options.declare import names, parsed
 
-SIZE_NOTE = "Taking a dense group for a cluster"  # a stored note has lost its kind
 Names = str | Sequence[str] | None
 ClusterCount = int | str | Iterable[int] | None  # 8, "2..12", range(2, 13) or "auto"
 

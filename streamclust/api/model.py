@@ -1,5 +1,6 @@
 """A fitted model, and the verbs that use or change it."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from streamclust.api.calls import (
 from streamclust.arrays import LARGEST_VALUE, Floats, Ints
 from streamclust.core.summary import Summary
 from streamclust.core.threads import using_affordable_threads
+from streamclust.encoding.matrix import Matrix, is_in_memory
 from streamclust.errors import InputError
 from streamclust.feedback import logged
 from streamclust.io.buffers import to_numpy
@@ -46,14 +48,13 @@ if TYPE_CHECKING:
 class Model(Answers):
     """A summary of some data, and its clusters. Arrays list the clusters in the order of `ids`."""
 
-    def __init__(
-        self, held: "State | Stream", scans: int = 0, ingest: "IngestReport | None" = None
-    ) -> None:
+    def __init__(self, stored: State, scans: int = 0, ingest: "IngestReport | None" = None) -> None:
         self.scans = scans  # passes over the data by the call that last changed the model
         self.last_ingest: IngestReport | None = None
         self.id_changes: Changes | None = None  # by `ingest`, or by `recluster` at the same k
-        self._as_far_as_it_got: State | None
-        self._hold(held)
+        self._stream: Stream | None  # once `partial_fit` has been called, it supersedes `_stored`
+        self._checkpoint_clustered: State | None
+        self._hold(stored)
         if ingest is not None:
             self._record_ingest(ingest)
 
@@ -62,28 +63,27 @@ class Model(Answers):
 
         `data` is any source. A table matches by name, and an array by position.
         """
-        from streamclust.encoding.matrix import Matrix, is_in_memory
-
-        if not is_in_memory(data):
-            labels = self.assign(data).table
-            assert labels is not None
-            return np.array(to_numpy(labels["cluster"].fill_null(-1).combine_chunks()), np.int64)
-        held = self._held
-        with using_affordable_threads(held.options.n_jobs, held.options):
-            labeller = (self.state if isinstance(held, State) else held).labeller
-            return labeller.predict(Matrix.of(data, labeller.encoder.unweighted))
+        if is_in_memory(data):
+            answering = self._stream or self.state
+            with using_affordable_threads(answering.options.n_jobs, answering.options):
+                return answering.labeller.predict(data)
+        unweighted = replace(self.state, layout=self.state.encoder.unweighted.layout)
+        labels = Model(unweighted).assign(data).table
+        assert labels is not None
+        return np.array(to_numpy(labels["cluster"].fill_null(-1).combine_chunks()), np.int64)
 
     def partial_fit(self, batch: Any, sample_weight: Any = None) -> "Model":
         """Learn, in place, from an array or table. Clustering waits until a result is asked for."""
-        if sample_weight is None and self.small_batches and self.small_batches.take(batch):
+        stream = self._stream
+        if stream and sample_weight is None and stream.small_batches.take(batch):
             return self
-        from streamclust.encoding.matrix import Matrix, is_in_memory
+        from streamclust.model.stream import Stream
 
         if not is_in_memory(batch):
             raise InputError("partial_fit takes an array or a table. Give other sources to ingest.")
-        stream = self.stream
-        with using_affordable_threads(stream.options.n_jobs, stream.options):
-            stream.add(Matrix.of(batch, stream.encoder, sample_weight))
+        stream = stream or Stream.after(finished(self._stored, "The model"))
+        stream.add(Matrix.of(batch, stream.encoder, sample_weight))
+        self._stream, self.last_ingest, self.id_changes, self.scans = stream, None, None, 0
         return self
 
     def assign(
@@ -155,30 +155,18 @@ class Model(Answers):
     @property
     def stored(self) -> State:
         """What `save` writes, which may be the checkpoint of an unfinished ingest."""
-        if isinstance(self._held, State):
-            return self._held
-        with using_affordable_threads(self._held.options.n_jobs, self._held.options):
-            return self._held.state
+        return self._stream.state if self._stream else self._stored
 
     @property
     def state(self) -> State:
         """What answers questions. An unfinished ingest is clustered as far as it got."""
         if not (stored := self.stored).ingesting:
             return stored
-        if self._as_far_as_it_got is None:
+        if self._checkpoint_clustered is None:
             with logged() as log:
                 usable = as_far_as_it_got(stored)
-            self._as_far_as_it_got = usable.with_messages(log.notes, log.warnings)
-        return self._as_far_as_it_got
-
-    @property
-    def stream(self) -> "Stream":
-        """What `partial_fit` adds to."""
-        if isinstance(stream := self._held, State):
-            from streamclust.model.stream import Stream
-
-            self._hold(stream := Stream.after(finished(stream, "The model")))
-        return stream
+            self._checkpoint_clustered = usable.with_messages(log.notes, log.warnings)
+        return self._checkpoint_clustered
 
     @property
     def ledger(self) -> list[Record]:
@@ -261,11 +249,14 @@ class Model(Answers):
             f"{self.state.learned.counts.rows_used:,} rows x {len(self.columns):,} columns>"
         )
 
-    def _hold(self, held: "State | Stream") -> None:
-        self._held = held
-        self._as_far_as_it_got = None
-        # The quick way in for a batch of a few rows.
-        self.small_batches = None if isinstance(held, State) else held.small_batches
+    def __copy__(self) -> "Model":
+        """It shares no stream that either could add to."""
+        twin = Model(self.stored, self.scans)
+        twin.last_ingest, twin.id_changes = self.last_ingest, self.id_changes
+        return twin
+
+    def _hold(self, stored: State) -> None:
+        self._stored, self._stream, self._checkpoint_clustered = stored, None, None
 
     def _record_ingest(self, report: "IngestReport") -> None:
         self.last_ingest = report

@@ -36,7 +36,7 @@ def _redacting() -> Iterator[None]:
     try:
         yield
     except click.ClickException as error:
-        error.message = redact_quoted(error.message)
+        error.message = redact_quoted(error.message)  # type: ignore[misc]
         raise
 
 

@@ -8,6 +8,7 @@ import streamclust
 from streamclust.cli.command import command
 from streamclust.cli.parameters import model_argument, model_option, overwrite_option
 from streamclust.cli.terminal import Terminal
+from streamclust.messages.message import Message
 from streamclust.options import RECLUSTER_OPTIONS
 
 
@@ -27,7 +28,7 @@ def recluster(
     with writing_model(output, made_from=[model]):
         changed = streamclust.load(model).recluster(**options)
         if output is None:
-            terminal.note("The result is not saved; -m MODEL saves it.")
+            terminal.note(Message("The result is not saved; {-m:MODEL} saves it.", kind="unsaved"))
         else:
             changed.save(output, overwrite=overwrite)
     terminal.show_model(changed)

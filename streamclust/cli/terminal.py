@@ -28,11 +28,11 @@ class Terminal(Listener):
     def width(self) -> int:
         return self._results.width
 
-    def note(self, message: Message | str) -> None:
+    def note(self, message: Message) -> None:
         if not self._quiet:
             self._aside.line(str(message), "dim")
 
-    def warn(self, message: Message | str) -> None:
+    def warn(self, message: Message) -> None:
         self._aside.line(f"Warning: {message}", "yellow")
 
     def fail(self, text: str) -> None:
@@ -41,7 +41,8 @@ class Terminal(Listener):
     def compiling(self) -> None:
         if not self._has_compiled:
             self._has_compiled = True
-            self.note("Compiling for this processor. That takes some seconds, and happens once.")
+            text = "Compiling for this processor. That takes some seconds, and happens once."
+            self.note(Message(text, kind="compiling"))
 
     def advance(self, stage: str, rows: int | None = None, share: float | None = None) -> None:
         if not self._quiet:

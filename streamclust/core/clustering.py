@@ -51,7 +51,7 @@ class Clustering:
     covariance: str | None = None  # the components' shape
     variance_floors: Floats | None = None  # (d,) added to every component's variances
     bic: float | None = None  # the Bayesian information criterion; lower is better
-    warnings: tuple[Message | str, ...] = ()  # a model file keeps their text
+    warnings: tuple[Message, ...] = ()  # a model file keeps their text
 
     @property
     def n_clusters(self) -> int:

@@ -11,19 +11,19 @@ from contextlib import ExitStack
 from typing import Any, Generic, NamedTuple, TypeVar
 
 Item = TypeVar("Item")
-State = TypeVar("State")
+Partial = TypeVar("Partial")
 Result = TypeVar("Result")
 Inner = TypeVar("Inner")
 
 
-class Shard(NamedTuple):
+class ShardContext(NamedTuple):
     """What a pass may need of the rows that it is about to see."""
 
     source: Any  # an `io.Source`; None for rows that are in memory
     resources: ExitStack  # closed when the shard ends, whether well or not
 
 
-class Pass(abc.ABC, Generic[Item, State, Result]):
+class Pass(abc.ABC, Generic[Item, Partial, Result]):
     """A pass holds what it was given, and never changes. It and its states can be pickled.
 
     The rows of each shard are numbered from 0, since the lengths of the shards before it may not
@@ -33,21 +33,28 @@ class Pass(abc.ABC, Generic[Item, State, Result]):
     keep: Sequence[str] = ()  # further columns that batches must carry
 
     @abc.abstractmethod
-    def start(self, shard: Shard) -> State: ...
+    def start(self, shard: ShardContext) -> Partial: ...
 
     @abc.abstractmethod
-    def update(self, state: State, batch: Item) -> State: ...
+    def update(self, state: Partial, batch: Item) -> Partial: ...
 
-    def close(self, state: State) -> State:
+    def close(self, state: Partial) -> Partial:
         """The shard has no more rows."""
         return state
 
     @abc.abstractmethod
-    def merge(self, first: State, later: State, n_rows: int) -> State:
+    def merge(self, first: Partial, later: Partial, n_rows: int) -> Partial:
         """`first` covers `n_rows` rows, by which the row numbers in `later` must rise."""
 
     @abc.abstractmethod
-    def finish(self, state: State) -> Result: ...
+    def finish(self, state: Partial) -> Result: ...
+
+
+class Aggregation(Pass[Item, Partial, Partial]):
+    """A pass whose result is its last state."""
+
+    def finish(self, state: Partial) -> Partial:
+        return state
 
 
 class Together(Pass[Item, list[Any], list[Any]]):
@@ -57,7 +64,7 @@ class Together(Pass[Item, list[Any], list[Any]]):
         self._passes = passes
         self.keep = list(dict.fromkeys(name for each in passes for name in each.keep))
 
-    def start(self, shard: Shard) -> list[Any]:
+    def start(self, shard: ShardContext) -> list[Any]:
         return [each.start(shard) for each in self._passes]
 
     def update(self, state: list[Any], batch: Item) -> list[Any]:
@@ -74,23 +81,25 @@ class Together(Pass[Item, list[Any], list[Any]]):
         return [each.finish(own) for each, own in zip(self._passes, state, strict=True)]
 
 
-class Mapped(Pass[Item, State, Result], Generic[Item, Inner, State, Result]):
+class Mapped(Pass[Item, Partial, Result], Generic[Item, Inner, Partial, Result]):
     """A pass that sees each batch as `convert` makes it."""
 
-    def __init__(self, convert: Callable[[Item], Inner], inner: Pass[Inner, State, Result]) -> None:
+    def __init__(
+        self, convert: Callable[[Item], Inner], inner: Pass[Inner, Partial, Result]
+    ) -> None:
         self._convert, self._inner, self.keep = convert, inner, inner.keep
 
-    def start(self, shard: Shard) -> State:
+    def start(self, shard: ShardContext) -> Partial:
         return self._inner.start(shard)
 
-    def update(self, state: State, batch: Item) -> State:
+    def update(self, state: Partial, batch: Item) -> Partial:
         return self._inner.update(state, self._convert(batch))
 
-    def close(self, state: State) -> State:
+    def close(self, state: Partial) -> Partial:
         return self._inner.close(state)
 
-    def merge(self, first: State, later: State, n_rows: int) -> State:
+    def merge(self, first: Partial, later: Partial, n_rows: int) -> Partial:
         return self._inner.merge(first, later, n_rows)
 
-    def finish(self, state: State) -> Result:
+    def finish(self, state: Partial) -> Result:
         return self._inner.finish(state)

@@ -29,7 +29,7 @@ class Counts:
 
 
 class EncodedBatch(NamedTuple):
-    batch: Batch  # every row, as it was read; its `usable` marks those below
+    raw: Batch  # every row, as it was read
     usable: Block  # the rows that have all their values, as points; a weight may be zero
     counts: Counts
     first_number: int  # what `usable.numbers` calls the batch's first row
@@ -38,4 +38,4 @@ class EncodedBatch(NamedTuple):
     def block(self) -> Block:
         """The points that have influence."""
         block = self.usable
-        return block if self.batch.weights is None else select(block, block.weights > 0)
+        return block if self.raw.weights is None else select(block, block.weights > 0)

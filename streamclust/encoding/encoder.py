@@ -97,7 +97,7 @@ class Encoder:
             batch, block, Counts(n_rows, n_rows - len(block.rows), missing), first_number
         )
 
-    def in_full(self, learnt: EncodedBatch) -> Iterator[Block]:
+    def expanded(self, learnt: EncodedBatch) -> Iterator[Block]:
         """The points of a batch that `for_learning` has encoded, a few at a time."""
         block = learnt.block
         if self.categories is None:
@@ -106,7 +106,7 @@ class Encoder:
         step = max(1, _INDICATORS_AT_ONCE // self.categories.width)
         for start in range(0, len(block.rows), step):
             part = slice(start, start + step)
-            points = self.categories.points(block.rows[part], learnt.batch.legend)
+            points = self.categories.points(block.rows[part], learnt.raw.legend)
             yield Block(points, block.weights[part], block.numbers[part])
 
     def decode(self, centers: Floats) -> NDArray[Any]:

@@ -15,7 +15,7 @@ from streamclust.io.batches import Batch, read_batches
 from streamclust.io.categories import read_coded_batches
 from streamclust.io.layout import Layout
 from streamclust.io.opening.objects import is_instance
-from streamclust.io.opening.sources import open_source
+from streamclust.io.opening.sources import are_names, open_source
 from streamclust.kernels.screening import all_in_range, find_missing, fingerprint
 from streamclust.messages.message import Message
 from streamclust.messages.wording import quote
@@ -51,19 +51,19 @@ class Matrix:
 
     def check(self, encoder: Encoder) -> list[Floats]:
         """Refuse a bad value anywhere. Returns the fingerprint of each slice."""
-        marks = []
+        fingerprints = []
         for start, rows in self._slices(self.step):
-            marks.append(fingerprint(rows))
-            if np.isnan(marks[-1]).any() or encoder.metric == "cosine":
+            fingerprints.append(fingerprint(rows))
+            if np.isnan(fingerprints[-1]).any() or encoder.metric == "cosine":
                 refuse_bad_values(encoder, rows, start)
             if encoder.metric == "haversine":
                 encoder.points(rows, self.legend, start)
-        return marks
+        return fingerprints
 
     def batches(
         self, encoder: Encoder, first_number: int = 0, is_complete: bool = False
     ) -> Iterator[EncodedBatch]:
-        """Of rows that have been checked. If they are known to be complete, that saves a look."""
+        """Encode rows that have passed `check`. If it found them complete, that saves a look."""
         for start, rows in self._slices(self.step):
             usable, missing = None, _NONE_MISSING
             if not is_complete or encoder.fill is not None:
@@ -75,22 +75,22 @@ class Matrix:
             yield encoder.encode(batch, first_number + start)
 
     def map(
-        self, encoder: Encoder, function: Callable[[Rows, int], Any], is_lazy: bool = False
+        self, encoder: Encoder, function: Callable[[Rows, int], Any], returns_labels: bool = False
     ) -> list[Any]:
         """`function(points, first_row)` for each slice. A row that is skipped stays, as NaN.
 
-        If `is_lazy`, the function returns labels, and only a label of -1 makes us look for a bad
+        If the function `returns_labels`, only a label of -1 makes us look for a bad
         value. The search for the nearest centre then doubles as the check.
         """
-        is_ready = is_lazy and encoder.keeps_rows and _is_ready(self.rows)
+        is_ready = returns_labels and encoder.keeps_rows and _is_ready(self.rows)
         results = []
         for start, rows in self._slices(max(1, len(self)) if is_ready else self.step):
             rows = rows if encoder.fill is None else _filled(rows, encoder.fill)
             points = encoder.points(rows, self.legend, start)
-            if not is_lazy and np.isnan(fingerprint(points)).any():
+            if not returns_labels and np.isnan(fingerprint(points)).any():
                 refuse_bad_values(encoder, rows, start)
             results.append(function(points, start))
-            if is_lazy and results[-1].min() < 0:
+            if returns_labels and results[-1].min() < 0:
                 refuse_bad_values(encoder, rows, start)
         return results
 
@@ -110,6 +110,8 @@ def is_in_memory(data: Any) -> bool:
     """Whether it is an array or a table, and not a source that may be larger than memory."""
     if type(data) is np.ndarray:
         return True
+    if isinstance(data, list | tuple):
+        return not are_names(data)
     is_lazy = hasattr(type(data), "__dask_graph__") or is_instance(
         data, "duckdb", "DuckDBPyRelation"
     )

@@ -1,6 +1,7 @@
 """`Birch`: a `Model` in the form of a scikit-learn estimator."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
@@ -14,8 +15,9 @@ from streamclust.encoding.encoder import Encoder
 from streamclust.encoding.matrix import Matrix
 from streamclust.errors import NoRowsError, OptionError
 from streamclust.estimator.fitted import DEFAULT_CLUSTERS, Fitted
-from streamclust.estimator.inputs import first_batch
+from streamclust.estimator.inputs import TrainingRows
 from streamclust.estimator.last_batch import LastBatch
+from streamclust.estimator.training import opened_rows
 from streamclust.io.opening.collections import is_collection
 from streamclust.methods.pairwise import pairwise_distances
 from streamclust.methods.registry import method_named
@@ -23,7 +25,6 @@ from streamclust.model.stream import Stream
 from streamclust.model.trees import with_scale
 from streamclust.options import Options
 from streamclust.options.method_table import METHOD_MODULES
-from streamclust.passes.executors.local import run_in_memory
 from streamclust.passes.means import ColumnMeans
 
 _DEFAULT = Options()
@@ -55,7 +56,7 @@ class Birch(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, Fit
     threshold_ : no entry's radius (or diameter) is greater.
     medoid_indices_ : the medoids' row numbers, counted over all batches.
     linkage_matrix_ : a hierarchy in SciPy's form.
-    model_ : the `Model` behind the estimator, which can be saved, described and reported on.
+    model_ : a `Model` of what it has learnt so far, which can be saved, described and reported on.
     k_choice_ : the k that was picked, the rule, and the scores of each k that was tried.
     """
 
@@ -106,61 +107,41 @@ class Birch(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, Fit
     def fit(self, X: Any, y: None = None, sample_weight: Any = None) -> Self:
         """Learn from X alone, and cluster it."""
         options = self._options()
-        with self._threads(options):
-            if is_collection(X):
-                return self._fit_collection(X, sample_weight, options)
-            features, encoder, data = first_batch(X, options)
-            matrix = Matrix.of(data, encoder, sample_weight)
-            if len(matrix) == 0:
+        with opened_rows(X, sample_weight, options) as rows:
+            if rows.is_empty:
                 raise NoRowsError("X has 0 rows; at least one is needed.")
-            if options.missing == "mean":
-                matrix.check(encoder)
-                means = ColumnMeans(encoder.layout.feature_names)
-                encoder = replace(
-                    encoder, fill=run_in_memory(matrix, Encoder(encoder.layout), means)
-                )
-            stream = Stream.new(encoder, with_scale(options, is_table=features.names is not None))
-            stream.add(matrix)
+            stream = self._begin(rows, options)
+            rows.add_to(stream)
             encoder = stream.summarised.encoder  # which refuses a stream without a usable row
-            self._adopt(stream, features)
+            self._adopt(stream, rows.features)
             if options.refine:
-                self._synchronised().refine(lambda _, job: run_in_memory(matrix, encoder, job))
-            if self.compute_labels:
-                labeller = self._synchronised().labeller
-                self._cache.last_batch.labels = labeller, labeller.predict(matrix)
+                self._with_current_method().refine(partial(rows.scan, encoder))
+        last = self._cache.last_batch = LastBatch(X if is_collection(X) else None, stream.rows_read)
+        if self.compute_labels and not is_collection(X):
+            last.labels = self._labeller, self._predict(self._labeller, rows.data)
         return self
 
     def partial_fit(self, X: Any = None, y: None = None, sample_weight: Any = None) -> Self:
         """Learn from one more batch. Clustering waits until a result is asked for."""
-        model = self.__dict__.get("_model")
-        if model and sample_weight is None and (small := model.small_batches) and small.take(X):
+        stream = self.__dict__.get("_stream")
+        if stream is not None and sample_weight is None and stream.small_batches.take(X):
             return self
         if X is None:  # scikit-learn's way to ask for the clusters
-            if hasattr(self.n_clusters, "fit_predict") and model is not None:
+            if hasattr(self.n_clusters, "fit_predict") and stream is not None:
                 self._cache.parameters = None  # its own parameters may have changed
             _ = self._labeller
-            return self
-        options = self._options() if model is None else model.stream.options
-        if model is None and (options.refine or options.missing == "mean"):
-            raise OptionError("refine and missing='mean' need a second pass, which only fit makes.")
-        with self._threads(options):
-            if is_collection(X):
-                return self._fit_collection(X, sample_weight, options, goes_on=model is not None)
-            if model is not None:
-                stream, features = model.stream, self._features
-                matrix = Matrix.of(features.conformed(X), stream.encoder, sample_weight)
-            else:
-                try:
-                    features, encoder, data = first_batch(X, options)
-                except NoRowsError:  # the columns are chosen by the first batch that has rows
-                    return self
-                matrix = Matrix.of(data, encoder, sample_weight)
-                stream = Stream.new(encoder, with_scale(options, features.names is not None))
+        elif stream is None:
+            self._partial_fit_first(X, sample_weight)
+        elif is_collection(X):
+            options = replace(self._fitted.options, scheduler=self.scheduler)
+            known = self._features, stream.encoder
+            with opened_rows(X, sample_weight, options, known) as rows:
+                self._cache.last_batch = rows.add_to(stream)
+        else:
+            matrix = Matrix.of(self._features.conformed(X), stream.encoder, sample_weight)
             if len(matrix):
-                marks = stream.add(matrix)
-                if model is None:
-                    self._adopt(stream, features)
-                self._cache.last_batch = LastBatch(matrix, stream.rows_read, marks)
+                fingerprints = self._fitted.add(matrix)
+                self._cache.last_batch = LastBatch(matrix, stream.rows_read, fingerprints)
         return self
 
     def fit_predict(self, X: Any, y: None = None, sample_weight: Any = None) -> Ints:
@@ -169,16 +150,12 @@ class Birch(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, Fit
 
     def predict(self, X: Any) -> Any:
         """Each row's cluster id. For a dask collection, the result is a lazy one."""
-        if is_collection(X):
-            return self._predict(self._labeller, X)
-        stream = self._synchronised()
-        with self._threads(stream.options):
-            matrix = Matrix.of(self._features.conformed(X), stream.encoder.unweighted)
-            return stream.labeller.predict(matrix)
+        labeller = self._labeller
+        return self._predict(labeller, X if is_collection(X) else self._features.conformed(X))
 
     def transform(self, X: Any) -> Floats:
         """Each row's distance to each of `subcluster_centers_`, as in scikit-learn's Birch."""
-        state = self._summarised
+        state = self._fitted.summarised
         space, centers = state.space, state.space.projected(state.summary.means)
 
         def distances(points: Rows) -> Floats:
@@ -208,7 +185,7 @@ class Birch(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, Fit
             costs *= 1 if matrix.weights is None else matrix.weights[start : start + len(points)]
             return float(costs[labels >= 0].sum())
 
-        with self._threads(self._stream.options):
+        with self._stream.working():
             return -float(sum(matrix.map(labeller.encoder, cost)))
 
     def __sklearn_tags__(self) -> Any:
@@ -221,34 +198,27 @@ class Birch(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, Fit
         self, X: Any, encoder: Encoder, width: int, function: Callable[[Rows], Floats]
     ) -> Floats:
         matrix = Matrix.of(self._features.conformed(X), encoder.unweighted)
-        with self._threads(self._stream.options):
+        with self._stream.working():
             parts = matrix.map(encoder, lambda points, _: function(points))
         return parts[0] if len(parts) == 1 else np.concatenate([np.empty((0, width)), *parts])
 
-    def _fit_collection(
-        self, X: Any, sample_weight: Any, options: Options, goes_on: bool = False
-    ) -> Self:
-        from streamclust.estimator.collections import opened_collection
-
-        options = replace(options, scheduler=self.scheduler)
-        known = (self._features, self._stream.encoder) if goes_on else None
-        with opened_collection(X, sample_weight, options, known) as rows:
-            if goes_on:
-                stream = self._stream
-            else:
-                fill = rows.column_means() if options.missing == "mean" else None
-                scaled = with_scale(options, is_table=rows.features.names is not None)
-                stream = Stream.new(replace(rows.encoder, fill=fill), scaled)
-            stream.add_source(rows.executor, rows.reader(stream.encoder.for_learning))
-            if not goes_on:
-                reader = rows.reader(stream.summarised.encoder)
+    def _partial_fit_first(self, X: Any, sample_weight: Any) -> None:
+        options = self._options()
+        if options.refine or options.missing == "mean":
+            raise OptionError("refine and missing='mean' need a second pass, which only fit makes.")
+        # The columns are chosen by the first batch that has rows.
+        with suppress(NoRowsError), opened_rows(X, sample_weight, options) as rows:
+            if not rows.is_empty:
+                last_batch = rows.add_to(stream := self._begin(rows, options))
                 self._adopt(stream, rows.features)
-                if options.refine:
-                    self._synchronised().refine(
-                        lambda stage, job: rows.executor.run(stage, reader, job).value
-                    )
-        self._cache.last_batch = LastBatch(X, stream.rows_read)
-        return self
+                self._cache.last_batch = last_batch
+
+    def _begin(self, rows: TrainingRows, options: Options) -> Stream:
+        encoder = rows.encoder
+        if options.missing == "mean":
+            means = ColumnMeans(encoder.layout.feature_names)
+            encoder = replace(encoder, fill=rows.scan(Encoder(encoder.layout), "Averaging", means))
+        return Stream.new(encoder, with_scale(options, is_table=rows.features.names is not None))
 
 
 def _is_mixture(method: Any) -> bool:

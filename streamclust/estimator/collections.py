@@ -11,10 +11,10 @@ import numpy as np
 
 from streamclust.arrays import Floats
 from streamclust.encoding.encoder import Encoder
-from streamclust.encoding.matrix import Matrix
 from streamclust.encoding.reader import MOST_BATCH_ROWS, Pace, Reader
 from streamclust.errors import InputError, OptionError
-from streamclust.estimator.inputs import Features, first_batch
+from streamclust.estimator.inputs import Features, TrainingRows, first_batch
+from streamclust.estimator.last_batch import LastBatch
 from streamclust.io.choosing.numeric import choose_columns
 from streamclust.io.layout import Layout
 from streamclust.io.opening.collections import CollectionInput, in_whole_rows
@@ -22,37 +22,42 @@ from streamclust.io.opening.objects import is_instance
 from streamclust.io.opening.sources import open_source
 from streamclust.io.schemas import numbered_names
 from streamclust.kernels.threads import using_threads
-from streamclust.model.fit import column_means
+from streamclust.model.stream import Stream
 from streamclust.options import Options
 from streamclust.passes.executors import executor_for
-from streamclust.passes.executors.base import Executor
+from streamclust.passes.executors.base import Executor, Job
 from streamclust.passes.label import Labeller
 
 _WEIGHT = "sample_weight"
 _BATCH_VALUES = 1 << 20
 
 
-@dataclass(frozen=True)
-class Collection:
+@dataclass
+class _Collection:
     executor: Executor
     features: Features
-    encoder: Encoder  # for a model of these rows
+    encoder: Encoder
+    data: Any
     layout: Layout  # by which the partitions are read, with any `sample_weight` as a column
+    is_empty: bool = False  # as far as is known without a scan
 
-    def reader(self, encoder: Encoder) -> Reader:
+    def scan(self, encoder: Encoder, stage: str, job: Job[Any]) -> Any:
+        return self.executor.run(stage, self._reader(encoder), job).value
+
+    def add_to(self, stream: Stream) -> LastBatch:
+        stream.add_source(self.executor, self._reader(stream.encoder.for_learning))
+        return LastBatch(self.data, stream.rows_read)
+
+    def _reader(self, encoder: Encoder) -> Reader:
         width = encoder.categories.width if encoder.categories else self.layout.width
         batch_rows = max(1, min(MOST_BATCH_ROWS, _BATCH_VALUES // width))
         return Reader(replace(encoder, layout=self.layout), Pace(batch_rows))
-
-    def column_means(self) -> Floats:
-        return column_means(self.executor, self.reader(self.encoder))
 
 
 @contextlib.contextmanager
 def opened_collection(
     data: Any, sample_weight: Any, options: Options, known: tuple[Features, Encoder] | None
-) -> Iterator[Collection]:
-    """Its columns must be the `known` ones of earlier batches, if there were any."""
+) -> Iterator[TrainingRows]:
     is_weighted = sample_weight is not None
     if is_weighted and options.weight is not None:
         raise OptionError("With a dask collection, give either weight or sample_weight.")
@@ -72,7 +77,7 @@ def opened_collection(
             layout = replace(layout, weight=f"x{width}", array_width=width + 1)
         elif is_weighted:
             layout = replace(layout, weight=_WEIGHT)
-        yield Collection(executor, features, encoder, layout)
+        yield _Collection(executor, features, encoder, data, layout)
 
 
 def lazy_labels(labeller: Labeller, features: Features, data: Any) -> Any:
@@ -141,9 +146,8 @@ def _beside(rows: Any, weights: Any) -> Floats:
 def _predict(labeller: Labeller, features: Features, partition: Any) -> Any:
     if partition.shape[0] == 0:
         return np.empty(0, np.int64)
-    matrix = Matrix.of(features.conformed(partition), labeller.encoder.unweighted)
     with using_threads(1):  # as dask has counted
-        return labeller.predict(matrix)
+        return labeller.predict(features.conformed(partition))
 
 
 def _as_array(partition: Any, predict: Any) -> Any:

@@ -1,7 +1,6 @@
-"""The fitted attributes of `Birch`, each read from its `Model` when it is asked for."""
+"""The fitted attributes of `Birch`, each worked out when it is asked for."""
 
 import numbers
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import partial
 from operator import attrgetter
@@ -15,14 +14,13 @@ from sklearn.utils.validation import check_is_fitted, check_random_state
 from streamclust.api.model import Model
 from streamclust.arrays import Floats, Ints, read_only
 from streamclust.core.summary import Summary
-from streamclust.core.threads import using_affordable_threads
 from streamclust.encoding.matrix import Matrix
 from streamclust.estimator.foreign import with_clusters_of
 from streamclust.estimator.inputs import Features
 from streamclust.estimator.last_batch import LastBatch
+from streamclust.io.opening.collections import is_collection
 from streamclust.methods.checks import check_served, checked, lacks_k
 from streamclust.methods.registry import method_named
-from streamclust.model.state import State
 from streamclust.model.stream import Stream
 from streamclust.options import STORED_OPTIONS, Options, option_names
 from streamclust.options.engine import MethodOptions, RunOptions
@@ -47,19 +45,19 @@ class _Cache:
 class Fitted(BaseEstimator):  # type: ignore[misc]
     @property
     def model_(self) -> Model:
-        self._synchronised()
-        return self._model
+        return Model(self._with_current_method().state)
 
     @property
     def labels_(self) -> Ints:
-        stream = self._stream
+        stream = self._fitted
         if not self.compute_labels:
             raise AttributeError("labels_ needs compute_labels=True.")
         labeller, last = self._labeller, self._cache.last_batch
         if last.rows_read != stream.rows_read:
             rows = stream.newest_small_batch()
-            matrix = None if rows is None else Matrix.of(rows, stream.encoder)
-            last = self._cache.last_batch = LastBatch(matrix, stream.rows_read)
+            last = self._cache.last_batch = LastBatch(
+                Matrix.of(rows, stream.encoder), stream.rows_read
+            )
         is_current = last.labels is not None and last.labels[0] is labeller
         if not is_current and (data := last.data) is not None:
             last.labels = labeller, self._predict(labeller, data)
@@ -89,41 +87,41 @@ class Fitted(BaseEstimator):  # type: ignore[misc]
 
     @property
     def k_choice_(self) -> Choice:
-        if (choice := self._state.choice) is None:
+        if (choice := self._with_current_method().state.choice) is None:
             raise AttributeError("k_choice_ needs n_clusters='auto', or a range.")
         return choice
 
     @property
     def summary_(self) -> Summary:
-        return Summary._make(map(read_only, self._summarised.summary))
+        return Summary._make(map(read_only, self._fitted.summarised.summary))
 
     @property
     def subcluster_centers_(self) -> NDArray[Any]:
-        return self._summarised.encoder.decode(self._summarised.summary.means)
+        return self._fitted.summarised.encoder.decode(self._fitted.summarised.summary.means)
 
     @property
     def subcluster_weights_(self) -> Floats:
-        return self._summarised.summary.weights.copy()
+        return self._fitted.summarised.summary.weights.copy()
 
     @property
     def subcluster_labels_(self) -> Ints:
-        state = self._state
+        state = self._with_current_method().state
         return state.labeller.as_ids(state.clustering.entry_labels).copy()
 
     @property
     def threshold_(self) -> float:
-        tree = self._summarised.learned.tree
+        tree = self._fitted.summarised.learned.tree
         return float(tree.extents().max()) if tree.threshold is None else tree.threshold
 
     @property
     def _n_features_out(self) -> int:
-        return self._summarised.summary.size
+        return self._fitted.summarised.summary.size
 
     def __sklearn_is_fitted__(self) -> bool:
-        return "_model" in vars(self)
+        return "_stream" in vars(self)
 
     def _adopt(self, stream: Stream, features: Features) -> None:
-        self._model, self._features = Model(stream), features
+        self._stream, self._features = stream, features
         self._cache = _Cache(LastBatch(None, stream.rows_read))
         self.n_features_in_ = features.width
         self.__dict__.pop("feature_names_in_", None)
@@ -131,41 +129,27 @@ class Fitted(BaseEstimator):  # type: ignore[misc]
             self.feature_names_in_ = np.array(features.names, object)
 
     @property
-    def _stream(self) -> Stream:
-        if "_model" not in vars(self):
+    def _fitted(self) -> Stream:
+        if "_stream" not in vars(self):
             check_is_fitted(self)
-        return self._model.stream
-
-    @property
-    def _summarised(self) -> State:
         stream = self._stream
-        with self._threads(stream.options):
-            return stream.summarised
-
-    @property
-    def _state(self) -> State:
-        stream = self._synchronised()
-        with self._threads(stream.options):
-            return stream.state
+        if stream.options.n_jobs != self.n_jobs:
+            stream.options = replace(stream.options, n_jobs=self.n_jobs)
+        return stream
 
     @property
     def _labeller(self) -> Labeller:
-        stream = self._synchronised()
-        with self._threads(stream.options):
-            return stream.labeller
+        return self._with_current_method().labeller
 
-    def _synchronised(self) -> Stream:
+    def _with_current_method(self) -> Stream:
         """The stream, once it has been told of any change to the method's parameters."""
-        stream, known, parameters = self._stream, self._cache.parameters, _method_parameters(self)
+        stream, known, parameters = self._fitted, self._cache.parameters, _method_parameters(self)
         if known is None or not all(map(_is_same, known, parameters)):
             is_foreign = hasattr(self.n_clusters, "fit_predict")
             cluster = partial(with_clusters_of, self.n_clusters) if is_foreign else None
             stream.set_method(self._options(stream), cluster)
             self._cache.parameters = parameters
         return stream
-
-    def _threads(self, options: Options) -> AbstractContextManager[None]:
-        return using_affordable_threads(self.n_jobs, options)
 
     def _options(self, stream: Stream | None = None) -> Options:
         """The parameters as options. Of a `stream`'s own, only those of the method are replaced."""
@@ -180,16 +164,16 @@ class Fitted(BaseEstimator):  # type: ignore[misc]
             options = replace(options, n_clusters=None)
         if stream is not None:
             check_served(options.method, stream.encoder.categories)
-            own = options.values_of([*_METHOD_OPTIONS, "refine", "scheduler", "n_jobs"])
+            own = options.values_of([*_METHOD_OPTIONS, "refine", "scheduler"])
             options = replace(stream.options, **own)
         if lacks_k(options):
             return replace(checked(replace(options, n_clusters=1)), n_clusters=None)
         return checked(options)
 
     def _predict(self, labeller: Labeller, data: Any) -> Any:
-        """`data` is a `Matrix`, or a dask collection, for which the result is a lazy one."""
-        if isinstance(data, Matrix):
-            with self._threads(self._stream.options):
+        """For a dask collection, the result is a lazy one."""
+        if not is_collection(data):
+            with self._stream.working():
                 return labeller.predict(data)
         from streamclust.estimator.collections import lazy_labels
 

@@ -1,7 +1,7 @@
 """Whatever scikit-learn allows as X, in a form that a `Model` takes."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -10,15 +10,19 @@ from sklearn.utils import check_array
 
 from streamclust.encoding.encoder import Encoder
 from streamclust.errors import InputError
+from streamclust.estimator.last_batch import LastBatch
 from streamclust.feedback import listener
 from streamclust.io.choosing.numeric import choose_columns
 from streamclust.io.frames import to_rows
 from streamclust.io.layout import Layout
 from streamclust.io.opening.sources import open_source
 from streamclust.io.schemas import is_pandas_index, numbered_names
+from streamclust.io.source import Source
 from streamclust.methods.registry import method_named
 from streamclust.model.fit import choose_encoder
+from streamclust.model.stream import Stream
 from streamclust.options import Options
+from streamclust.passes.executors.base import Job
 
 
 @dataclass(frozen=True)
@@ -27,7 +31,7 @@ class Features:
 
     width: int
     names: list[str] | None  # if it had any
-    is_chosen: bool = False  # whether the encoder picks among a batch's columns
+    is_chosen: bool = False  # whether options have chosen them, so that a batch may have more
     has_categories: bool = False
     array_width: int | None = None  # of an array with categories, before the encoder has picked
 
@@ -38,6 +42,19 @@ class Features:
         if rows.shape[1] != self.width:
             raise _wrong_width(rows.shape[1], self.width)
         return rows
+
+
+class TrainingRows(Protocol):
+    """An X that is learnt from: in memory, or a dask collection."""
+
+    features: Features
+    encoder: Encoder  # for a new model of these rows
+    data: Any
+    is_empty: bool
+
+    def scan(self, encoder: Encoder, stage: str, job: Job[Any]) -> Any: ...
+
+    def add_to(self, stream: Stream) -> LastBatch: ...
 
 
 def first_batch(X: Any, options: Options) -> tuple[Features, Encoder, Any]:
@@ -53,9 +70,7 @@ def first_batch(X: Any, options: Options) -> tuple[Features, Encoder, Any]:
 
     data = _as_table(X, None) if has_categories else X
     source = open_source(data)
-    if uses_all:
-        every = tuple(field.name for field in source.schema if not is_pandas_index(field))
-        options = replace(options, columns=every)
+    options = replace(options, columns=_every_column(source)) if uses_all else options
     encoder = choose_encoder(source, options)
     layout = encoder.layout
     for warning in layout.warnings:
@@ -72,8 +87,11 @@ def _layout_of(X: Any, width: int, names: list[str] | None) -> Layout:
     if not any(name.endswith("]") for name in names):
         return Layout(names, [None] * width)
     source = open_source(X)  # which tells the columns of vectors from their names
-    every = tuple(field.name for field in source.schema if not is_pandas_index(field))
-    return choose_columns(source, Options(columns=every))
+    return choose_columns(source, Options(columns=_every_column(source)))
+
+
+def _every_column(source: Source) -> tuple[str, ...]:
+    return tuple(field.name for field in source.schema if not is_pandas_index(field))
 
 
 def _is_table(X: Any) -> bool:

@@ -15,22 +15,22 @@ _COPIED_BYTES = 1 << 20
 class LastBatch:
     """A large batch is borrowed, and its fingerprints show whether its owner has changed it."""
 
-    def __init__(self, data: Any, rows_read: int, marks: list[Floats] | None = None) -> None:
+    def __init__(self, data: Any, rows_read: int, fingerprints: list[Floats] | None = None) -> None:
         """`data` is a `Matrix`, a dask collection, or None if it is not to be kept."""
         self.rows_read = rows_read  # by the model, with this batch
         self.labels: tuple[Labeller, Ints] | None = None  # and what gave them
         self._is_copy = isinstance(data, Matrix) and 8 * math.prod(data.rows.shape) <= _COPIED_BYTES
         self._data = data.copy() if self._is_copy else data
-        self._marks = None if self._is_copy else marks
+        self._fingerprints = None if self._is_copy else fingerprints
 
     @property
     def data(self) -> Any:
         """None if it has changed, or was left out of a pickle."""
-        if self._marks and self._data is not None:
-            marks = np.concatenate(self._data.fingerprints())
-            if not np.array_equal(marks, np.concatenate(self._marks), equal_nan=True):
+        if self._fingerprints and self._data is not None:
+            fingerprints = np.concatenate(self._data.fingerprints())
+            if not np.array_equal(fingerprints, np.concatenate(self._fingerprints), equal_nan=True):
                 return None
         return self._data
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) if self._is_copy else {**vars(self), "_data": None, "_marks": None}
+        return vars(self) if self._is_copy else {**vars(self), "_data": None, "_fingerprints": None}

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from streamclust.core.passes import Pass, Shard
+from streamclust.core.passes import Pass, ShardContext
 from streamclust.explain.description import Description, Example
 from streamclust.explain.moments import Moments
 from streamclust.explain.tally import Tally, is_countable
@@ -67,7 +67,7 @@ class ProfilePass(Pass[LabelledBatch, _Profiles, Description]):
         self._n_examples = n_examples
         self._description = _description_of(state)
 
-    def start(self, shard: Shard) -> _Profiles:
+    def start(self, shard: ShardContext) -> _Profiles:
         n_clusters = len(self._centers)
         return _Profiles(
             Moments(self._centers, self._space),
@@ -90,9 +90,9 @@ class ProfilePass(Pass[LabelledBatch, _Profiles, Description]):
         state.moments.add_rows(points, weights, labels)
         state.examples.offer(labels, measures.distances, example)
         for name, tally in state.tallies.items():
-            assert batch.batch.kept is not None
+            assert batch.raw.kept is not None
             indices = numbers[clustered] - batch.first_number
-            tally.add(batch.batch.kept.column(name), indices, labels[clustered])
+            tally.add(batch.raw.kept.column(name), indices, labels[clustered])
         return state
 
     def merge(self, first: _Profiles, later: _Profiles, n_rows: int) -> _Profiles:

@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from streamclust.arrays import Floats, read_only
 from streamclust.core.categories import Value, canonical
-from streamclust.core.passes import Pass, Shard
+from streamclust.core.passes import Pass, ShardContext
 from streamclust.encoding.batches import Counts, EncodedBatch
 from streamclust.explain.moments import wrapped
 from streamclust.explain.rarity import RareValue, Rarity
@@ -174,7 +174,7 @@ class OutlierPass(Pass[LabelledBatch, TopRows[Outlier], list[Outlier]]):
         judge_rows = np.bincount(judged, rows).astype(np.float64)
         self._rarity = Rarity(variables, self._shapes.means, judge_rows, self._space.scale)
 
-    def start(self, shard: Shard) -> TopRows[Outlier]:
+    def start(self, shard: ShardContext) -> TopRows[Outlier]:
         return TopRows(1, self._count)
 
     def update(self, state: TopRows[Outlier], labelled: LabelledBatch, /) -> TopRows[Outlier]:
@@ -242,9 +242,9 @@ class OutlierPass(Pass[LabelledBatch, TopRows[Outlier], list[Outlier]]):
         """As they were read, since a point does not tell apart the values that are pooled."""
         if (categories := self._space.categories) is None:
             return []
-        row = batch.batch.rows[batch.usable.numbers[index] - batch.first_number]
+        row = batch.raw.rows[batch.usable.numbers[index] - batch.first_number]
         codes = row[len(categories.numbers) :].astype(int)
-        columns = zip(batch.batch.legend, codes, categories.kinds, strict=True)
+        columns = zip(batch.raw.legend, codes, categories.kinds, strict=True)
         return [canonical(values[code], kind) for values, code, kind in columns]
 
 

@@ -59,7 +59,7 @@ def ranked(groups: Ints, keys: Floats | Ints) -> tuple[Ints, Ints]:
 
 def kept_values(batch: EncodedBatch, row: int) -> dict[str, Any]:
     """The kept columns of the row with the number `row`, as JSON's types."""
-    if (kept := batch.batch.kept) is None or kept.num_columns == 0:
+    if (kept := batch.raw.kept) is None or kept.num_columns == 0:
         return {}
     values = kept.slice(row - batch.first_number, 1).to_pylist()[0]
     plain: dict[str, Any] = as_json_types(values)

@@ -1,6 +1,8 @@
 """Outputs appear whole or not at all, and never in place of an input."""
 
+import atexit
 import contextlib
+import functools
 import glob
 import os
 import re
@@ -56,6 +58,8 @@ def atomic_output(path: PathLike, privacy: Privacy = PUBLIC) -> Iterator[Path]:
     """Yield a temporary path, which replaces `path` if the block ends well and goes if not."""
     target = real_path(path)
     temporary = _beside(target)
+    # Ctrl-C can strike after this has yielded, and before the caller's block has begun.
+    atexit.register(remove := functools.partial(temporary.unlink, missing_ok=True))
     with reporting_output(_shown(path)):
         try:
             old_mode = stat.S_IMODE(target.stat().st_mode) if target.is_file() else None
@@ -66,7 +70,8 @@ def atomic_output(path: PathLike, privacy: Privacy = PUBLIC) -> Iterator[Path]:
             _sync(temporary, os.O_RDWR)
             _put_in_place(temporary, target)
         finally:
-            temporary.unlink(missing_ok=True)
+            remove()
+            atexit.unregister(remove)
 
 
 @contextlib.contextmanager

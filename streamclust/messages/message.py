@@ -51,7 +51,7 @@ class Option(NamedTuple):
     def as_keyword(self) -> str:
         is_literal = _LITERAL.fullmatch(self.value)
         value = self.value if is_literal else json.dumps(self.value, ensure_ascii=False)
-        return f"{self.keyword}={value}" if self.value else self.keyword
+        return f"{self.keyword}={value}" if self.value else f"`{self.keyword}`"
 
 
 Part = str | Option

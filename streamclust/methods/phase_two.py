@@ -26,7 +26,7 @@ from streamclust.tree.condense import condense
 class SilentListener(Listener):
     """For a trial run. The real one gives the warnings that still hold."""
 
-    def warn(self, message: Message | str) -> None:
+    def warn(self, message: Message) -> None:
         pass
 
 

@@ -24,6 +24,7 @@ _NEAR_EMPTY = 0.01  # of the mean cluster's weight
 _WILD = 100.0  # times a column's mean squared deviation
 _FLATTENED = 0.1  # of a column's squared error, if that is all that its other values make up
 _NAMED_COLUMNS = 6
+_SCALE_DRIFT = 3.0  # the factor by which a column's spread may move before it is mentioned
 _DECISIVE = 0.95  # of the squared distance between the centres
 
 MISSING_NOTE = "missing-values"
@@ -90,6 +91,27 @@ def warn_of_tree(tree: CFTree) -> None:
                 reached=reached,
                 budget=tree.settings.max_entries,
                 also=", or because the columns' scale moved" * (tree.settings.scaling != "none"),
+            )
+        )
+
+
+def warn_of_drift(state: State) -> None:
+    """Of a column whose spread has moved far from the scale that the model keeps."""
+    tree = state.learned.tree
+    varied = np.flatnonzero(tree.fixed_scale)
+    if varied.size == 0:
+        return
+    ratios = tree.fixed_scale[varied] / tree.running_scale[varied]
+    worst = int(np.abs(np.log(ratios)).argmax())
+    if not 1 / _SCALE_DRIFT < ratios[worst] < _SCALE_DRIFT:
+        listener().warn(
+            Message(
+                "The spread of {column} is now {ratio:.3g} times what the model scales it by. The "
+                "scale stays, so that clusters keep their meaning; `recluster` with "
+                "{--rescale:True} renews it.",
+                kind="scale-drift",
+                column=quote(state.layout.feature_names[varied[worst]]),
+                ratio=float(ratios[worst]),
             )
         )
 

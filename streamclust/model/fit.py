@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from streamclust.arrays import Floats
 from streamclust.core.passes import Pass
 from streamclust.encoding.batches import EncodedBatch
 from streamclust.encoding.encoder import Encoder
@@ -78,25 +77,21 @@ def begin(
     options = with_scale(options, layout.is_table)
     plan = plan_learning(source, encoder, options, executor.has_workers, keep, trees)
     tree = new_tree(options, encoder, plan.max_entries)
-    fill = column_means(executor, Reader(encoder, plan.pace)) if options.missing == "mean" else None
+    fill = None
+    if options.missing == "mean":
+        as_stored, means = Reader(Encoder(layout), plan.pace), ColumnMeans(layout.feature_names)
+        fill = executor.run("Averaging", as_stored, means).value
     return State(options, layout, fill, Learned(tree), privacy=privacy_of(source.paths)), plan
 
 
 def choose_encoder(source: Source, options: Options, survey: SurveyAll | None = None) -> Encoder:
-    """Of the columns that the method can cluster."""
+    """An encoder for those columns of the source that the method can cluster."""
     if (kind := method_named(options.method).columns) == "numbers":
         return Encoder(choose_columns(source, options, survey), options.metric, options.missing)
     from streamclust.io.choosing.categorical import choose_categories
 
     layout, categories = choose_categories(source, options, with_numbers=kind == "mixed")
     return Encoder(layout, options.metric, options.missing, categories=categories)
-
-
-def column_means(executor: Executor, reader: Reader) -> Floats:
-    layout = reader.encoder.layout
-    as_stored = replace(reader, encoder=Encoder(layout))
-    means: Floats = executor.run("Averaging", as_stored, ColumnMeans(layout.feature_names)).value
-    return means
 
 
 def require_rescannable(source: Source, option: Option) -> None:

@@ -9,8 +9,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from streamclust.core.passes import Together
 from streamclust.core.summary import entries_bytes
 from streamclust.encoding.reader import Reader
@@ -20,10 +18,10 @@ from streamclust.io.inputs import Input
 from streamclust.io.privacy import privacy_of
 from streamclust.io.source import Source
 from streamclust.messages.message import Message
-from streamclust.messages.wording import counted, quote
+from streamclust.messages.wording import counted
 from streamclust.model.checkpoints import Checkpoints, may_be_refused
 from streamclust.model.cluster import with_clusters
-from streamclust.model.diagnosis import MISSING_NOTE, check_rows, missing_notes
+from streamclust.model.diagnosis import MISSING_NOTE, check_rows, missing_notes, warn_of_drift
 from streamclust.model.fit import begin
 from streamclust.model.ids import Changes
 from streamclust.model.ledger import Ledger
@@ -38,7 +36,6 @@ from streamclust.passes.novelty import FindNovel, Novelty
 from streamclust.passes.planning import learning_bytes, plan_learning, spare_bytes
 
 _TREES_HELD = 3  # the one from before the run, the one after the last input, and the growing one
-_SCALE_DRIFT = 3.0  # the factor by which a column's spread may move before it is mentioned
 
 
 @dataclass(frozen=True)
@@ -174,7 +171,7 @@ class _Ingestion:
 
 def _clustered(state: State, checkpoints: Checkpoints) -> State:
     state.learned.tree.fix_scale()
-    _warn_of_drift(state)
+    warn_of_drift(state)
     state = replace(state, options=replace(state.options, refine=0))
     held = _TREES_HELD * entries_bytes(state.summary.size, state.summary.width)
     try:
@@ -185,23 +182,3 @@ def _clustered(state: State, checkpoints: Checkpoints) -> State:
             left = checkpoints.leave_usable(state)
             raise OptionError(Message.join(" ", [error.message, left])) from None
         raise
-
-
-def _warn_of_drift(state: State) -> None:
-    tree = state.learned.tree
-    varied = np.flatnonzero(tree.fixed_scale)
-    if varied.size == 0:
-        return
-    ratios = tree.fixed_scale[varied] / tree.running_scale[varied]
-    worst = int(np.abs(np.log(ratios)).argmax())
-    if not 1 / _SCALE_DRIFT < ratios[worst] < _SCALE_DRIFT:
-        listener().warn(
-            Message(
-                "The spread of {column} is now {ratio:.3g} times what the model scales it by. The "
-                "scale stays, so that clusters keep their meaning; `recluster` with "
-                "{--rescale:True} renews it.",
-                kind="scale-drift",
-                column=quote(state.layout.feature_names[varied[worst]]),
-                ratio=float(ratios[worst]),
-            )
-        )

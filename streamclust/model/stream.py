@@ -4,7 +4,9 @@ Asking never changes the growing tree, so it is the same however the rows are cu
 """
 
 import copy
+import threading
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any
 
@@ -13,20 +15,22 @@ import numpy as np
 from streamclust.arrays import Block, Floats, Rows, as_rows
 from streamclust.core.categories import Legend
 from streamclust.core.summary import entries_bytes
+from streamclust.core.threads import using_affordable_threads
 from streamclust.encoding.batches import Counts
 from streamclust.encoding.encoder import Encoder
 from streamclust.encoding.matrix import Matrix
 from streamclust.encoding.reader import Reader
 from streamclust.encoding.small_batches import SmallBatches
 from streamclust.errors import InputError
-from streamclust.feedback import logged
+from streamclust.feedback import Log, listener, listening, logged
+from streamclust.messages.message import Message
 from streamclust.methods.registry import method_named
 from streamclust.model.cluster import Scan, with_clusters, with_k_chosen
-from streamclust.model.diagnosis import MISSING_NOTE, check_rows
+from streamclust.model.diagnosis import MISSING_NOTE, check_rows, warn_of_drift
 from streamclust.model.records import Record
 from streamclust.model.state import Learned, State
 from streamclust.model.trees import new_tree
-from streamclust.model.updating import Latest
+from streamclust.model.updating import LatestClusters
 from streamclust.options import Options
 from streamclust.passes.executors.base import Executor
 from streamclust.passes.label import Labeller
@@ -36,6 +40,19 @@ from streamclust.passes.planning import learning_bytes, plan_in_memory, spare_by
 _RECENT_BYTES, _RECENT_BLOCKS = 8 << 20, 256  # past these, a full run is cheaper than an update
 _TREES_HELD = 3  # the one that it began with, the growing one, and the copy that answers
 _NAME = "Batches in memory"
+
+
+class _OncePerKind(Log):
+    """Each full run would give the same warnings again, with other figures."""
+
+    def __init__(self, kinds: set[str]) -> None:
+        super().__init__(listener())
+        self._earlier, self._kinds = frozenset(kinds), kinds
+
+    def warn(self, message: Message) -> None:
+        if message.kind not in self._earlier:
+            super().warn(message)
+            self._kinds.add(message.kind)
 
 
 class Stream:
@@ -48,14 +65,17 @@ class Stream:
         self._tree, self._counts = copy.copy(start.learned.tree), start.learned.counts
         self._cluster: Callable[[State], State] | None = None
         self._summarised: State | None = None
-        self._latest = Latest.of(start) if start.clusters else None
-        self._moved: tuple[Latest, State] | None = None  # a whole model of moved centres
+        self._latest = LatestClusters.of(start) if start.clusters else None
+        self._moved: tuple[LatestClusters, State] | None = None  # a whole model of moved centres
         self._is_stale = False  # whether the options have changed since `_latest`
         self._recent: list[Block] | None = None  # the points since then, while they are few
+        self._warned: set[str] = set()  # the kinds of warning that have been given
+        self._lock = threading.RLock()  # asking changes this object, and threads may ask at once
 
     @classmethod
     def new(cls, encoder: Encoder, options: Options) -> "Stream":
-        plan = plan_in_memory(encoder, options)
+        with using_affordable_threads(options.n_jobs, options):
+            plan = plan_in_memory(encoder, options)
         tree = new_tree(options, encoder, plan.max_entries)
         return cls(State(options, encoder.layout, encoder.fill, Learned(tree)), plan.method_bytes)
 
@@ -68,15 +88,20 @@ class Stream:
     def rows_read(self) -> int:
         return self._counts.rows_read + self.small_batches.count
 
+    def working(self) -> AbstractContextManager[None]:
+        """Keep to the options' threads."""
+        return using_affordable_threads(self.options.n_jobs, self.options)
+
     def add(self, matrix: Matrix) -> list[Floats]:
         """Returns its fingerprints. All of it is checked first, so an error changes nothing."""
-        marks = matrix.check(self.encoder)
-        self._add_small_batches()
-        is_complete = not any(np.isnan(own).any() for own in marks)
-        for batch in matrix.batches(self.encoder.for_learning, self.rows_read, is_complete):
-            self._add(batch.block, batch.batch.legend)
-            self._counts += batch.counts
-        return marks
+        with self.working():
+            fingerprints = matrix.check(self.encoder)
+            self._add_small_batches()
+            is_complete = not any(np.isnan(own).any() for own in fingerprints)
+            for batch in matrix.batches(self.encoder.for_learning, self.rows_read, is_complete):
+                self._add(batch.block, batch.raw.legend)
+                self._counts += batch.counts
+        return fingerprints
 
     def add_source(self, executor: Executor, reader: Reader) -> None:
         """Learn from a scan. An error changes nothing."""
@@ -89,28 +114,30 @@ class Stream:
 
     def set_method(self, options: Options, cluster: Callable[[State], State] | None) -> None:
         """From now on, cluster by these options, or else by the caller's own function."""
-        self.options, self._cluster, self._is_stale = options, cluster, True
+        self.options, self._cluster, self._is_stale, self._warned = options, cluster, True, set()
 
     def refine(self, scan: Scan) -> None:
         """Cluster now, with passes over all rows so far."""
-        self._run_in_full(scan)
+        with self.working():
+            self._run_in_full(scan)
 
     @property
     def summarised(self) -> State:
         """The model with all rows so far, but without clusters."""
-        if self._summarised is None or self._summarised.learned.counts.rows_read != self.rows_read:
+        with self._lock, self.working():
             self._add_small_batches()
-            self._summarised = None  # before the next copy of the tree is made
-            earlier = self._start.learned
-            record = Record(_NAME, self.rows_read - earlier.counts.rows_read)
-            ledger = (*earlier.ledger, record) if record.rows else earlier.ledger
-            learned = Learned(self._tree.flushed(), self._counts, ledger)
-            self._summarised = replace(self._start, learned=learned, clusters=None)
-        if self._summarised.summary.size == 0:
-            raise InputError(
-                "No row has been usable so far: each has a weight of zero, or lacks a value."
-            )
-        return self._summarised
+            if self._summarised is None or self._summarised.learned.counts is not self._counts:
+                self._summarised = None  # before the next copy of the tree is made
+                earlier = self._start.learned
+                record = Record(_NAME, self.rows_read - earlier.counts.rows_read)
+                ledger = (*earlier.ledger, record) if record.rows else earlier.ledger
+                learned = Learned(self._tree.flushed(), self._counts, ledger)
+                self._summarised = replace(self._start, learned=learned, clusters=None)
+            if self._summarised.summary.size == 0:
+                raise InputError(
+                    "No row has been usable so far: each has a weight of zero, or lacks a value."
+                )
+            return self._summarised
 
     @property
     def labeller(self) -> Labeller:
@@ -119,17 +146,23 @@ class Stream:
 
     @property
     def state(self) -> State:
-        latest = self._up_to_date()
-        if latest.has_moved and (self._moved is None or self._moved[0] is not latest):
-            self._moved = latest, latest.as_state(self.summarised)
-        return self._moved[1] if latest.has_moved and self._moved else latest.run
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_summarised": None, "_moved": None}
+        with self._lock, self.working():
+            if not (latest := self._up_to_date()).has_moved:
+                return latest.run
+            if self._moved is None or self._moved[0] is not latest:
+                self._moved = latest, latest.as_state(self.summarised)
+            return self._moved[1]
 
     def newest_small_batch(self) -> Rows | None:
-        self._add_small_batches()
-        return self.small_batches.newest
+        with self._lock, self.working():
+            self._add_small_batches()
+            return self.small_batches.newest
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_summarised": None, "_moved": None, "_lock": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _lock=threading.RLock())
 
     def _add_small_batches(self) -> None:
         if self.small_batches.count:
@@ -146,28 +179,34 @@ class Stream:
             else:
                 self._recent.append(block._replace(rows=as_rows(block.rows.copy())))
 
-    def _up_to_date(self) -> Latest:
-        latest = self._latest
-        if latest is not None and not self._is_stale:
-            if latest.rows_read == self.rows_read:
+    def _up_to_date(self) -> LatestClusters:
+        with self._lock:
+            latest = None if self._is_stale else self._latest
+            if latest is not None and latest.rows_read == self.rows_read:
                 return latest
-            self._add_small_batches()
-            if self._recent and (updated := latest.updated(self._recent, self.rows_read)):
-                self._latest, self._recent = updated, []
-                return updated
-        return self._run_in_full()
+            with self.working():
+                self._add_small_batches()
+                if (
+                    latest
+                    and self._recent
+                    and (moved := latest.updated(self._recent, self.rows_read))
+                ):
+                    self._latest, self._recent = moved, []
+                    return moved
+                return self._run_in_full()
 
-    def _run_in_full(self, scan: Scan | None = None) -> Latest:
+    def _run_in_full(self, scan: Scan | None = None) -> LatestClusters:
         state = replace(self.summarised, options=self.options)
         state.learned.tree.fix_scale()  # in that copy alone, for whoever saves it
-        with logged() as log:
+        with listening(_OncePerKind(self._warned)), logged() as log:
             check_rows(state, _NAME)
+            warn_of_drift(state)
             state = self._cluster(state) if self._cluster else self._by_method(state, scan)
         state = state.with_notes((), outdated=MISSING_NOTE).with_messages(log.notes, log.warnings)
         options = self.options
         can_update = method_named(options.method).has_mean_centers and not options.remove_outliers
         self._recent = [] if can_update and options.n_clusters else None
-        self._latest, self._is_stale = Latest.of(state), False
+        self._latest, self._is_stale = LatestClusters.of(state), False
         return self._latest
 
     def _by_method(self, state: State, scan: Scan | None) -> State:

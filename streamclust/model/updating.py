@@ -27,7 +27,7 @@ _MOST_EXCESS = 0.1  # also when the squared error out of reach is this share of 
 
 
 @dataclass(frozen=True)
-class Latest:
+class LatestClusters:
     """The last full run, and its clusters as they have moved since."""
 
     run: State
@@ -37,10 +37,10 @@ class Latest:
     excess_left: float | None = None  # worked out when the first rows follow
 
     @classmethod
-    def of(cls, run: State) -> "Latest":
+    def of(cls, run: State) -> "LatestClusters":
         return cls(run, run.identified, run.labeller, run.learned.counts.rows_read)
 
-    def updated(self, recent: Sequence[Block], rows_read: int) -> "Latest | None":
+    def updated(self, recent: Sequence[Block], rows_read: int) -> "LatestClusters | None":
         """With the centres moved by the rows since; None if a full run is due."""
         old, space = self.clusters.clustering, self.labeller.space
         options, at_run = self.run.options, self.run.learned.counts.rows_read
@@ -66,7 +66,7 @@ class Latest:
         moved = replace(old, centers=centers, weights=totals)
         labeller = Labeller(self.labeller.encoder, space, moved, self.clusters.ids)
         clusters = replace(self.clusters, clustering=moved)
-        return Latest(self.run, clusters, labeller, rows_read, allowed - excess)
+        return LatestClusters(self.run, clusters, labeller, rows_read, allowed - excess)
 
     @property
     def has_moved(self) -> bool:

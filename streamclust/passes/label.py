@@ -8,7 +8,7 @@ import numpy as np
 
 from streamclust.arrays import Floats, Ints
 from streamclust.core.clustering import Clustering, Measures
-from streamclust.core.passes import Pass, Shard
+from streamclust.core.passes import Aggregation, ShardContext
 from streamclust.core.space import Space
 from streamclust.encoding.batches import EncodedBatch
 from streamclust.encoding.encoder import Encoder
@@ -18,7 +18,7 @@ from streamclust.messages.message import Message
 
 
 class LabelledBatch(NamedTuple):
-    batch: EncodedBatch
+    encoded: EncodedBatch
     labels: Ints  # of its usable rows: a position among the clusters, or -1 for noise
     measures: Measures
 
@@ -42,15 +42,18 @@ class Labeller:
                 Message(
                     "Row {row:,} is so far from the model's data that its distance overflows. "
                     "Check its units.",
-                    row=batch.batch.first_row + position,
+                    row=batch.raw.first_row + position,
                 )
             )
         return LabelledBatch(batch, labels, measures)
 
-    def predict(self, matrix: Matrix) -> Ints:
-        """Each row's cluster id; -1 for noise, and for a row that is skipped."""
+    def predict(self, data: Any) -> Ints:
+        """The cluster id of each row in memory; -1 for noise, and for a row that is skipped."""
+        matrix = data if isinstance(data, Matrix) else Matrix.of(data, self.encoder.unweighted)
         parts = matrix.map(
-            self.encoder, lambda points, _: self.clustering.label(points, self.space), is_lazy=True
+            self.encoder,
+            lambda points, _: self.clustering.label(points, self.space),
+            returns_labels=True,
         )
         labels = parts[0] if len(parts) == 1 else np.concatenate([np.empty(0, np.int64), *parts])
         return self.as_ids(labels)
@@ -65,17 +68,17 @@ class Sums(NamedTuple):
     cost: float
 
 
-class Measure(Pass[LabelledBatch, Sums, Sums]):
+class Measure(Aggregation[LabelledBatch, Sums]):
     """The exact weights and cost of the clusters."""
 
     def __init__(self, n_clusters: int) -> None:
         self._n_clusters = n_clusters
 
-    def start(self, shard: Shard) -> Sums:
+    def start(self, shard: ShardContext) -> Sums:
         return Sums(np.zeros(1 + self._n_clusters), 0.0)
 
     def update(self, state: Sums, batch: LabelledBatch) -> Sums:
-        row_weights = batch.batch.usable.weights
+        row_weights = batch.encoded.usable.weights
         weights = np.bincount(batch.labels + 1, row_weights, 1 + self._n_clusters)
         cost = float((row_weights * batch.measures.costs).sum())
         return Sums(state.weights + weights, state.cost + cost)
@@ -83,24 +86,21 @@ class Measure(Pass[LabelledBatch, Sums, Sums]):
     def merge(self, first: Sums, later: Sums, n_rows: int) -> Sums:
         return Sums(first.weights + later.weights, first.cost + later.cost)
 
-    def finish(self, state: Sums) -> Sums:
-        return state
-
 
 Values = dict[int, dict[str, Any]]  # the kept columns, by row number
 
 
-class Fetch(Pass[LabelledBatch, Values, Values]):
+class Fetch(Aggregation[LabelledBatch, Values]):
     """The `keep` columns of a few rows, in a source whose shards know their first rows."""
 
     def __init__(self, numbers: Sequence[int], keep: Sequence[str]) -> None:
         self._numbers, self.keep = np.sort(np.array(numbers, np.int64)), keep
 
-    def start(self, shard: Shard) -> Values:
+    def start(self, shard: ShardContext) -> Values:
         return {}
 
     def update(self, state: Values, batch: LabelledBatch) -> Values:
-        read = batch.batch.batch
+        read = batch.encoded.raw
         first, stop = self._numbers.searchsorted([read.first_row, read.first_row + len(read.rows)])
         for number in self._numbers[first:stop].tolist():
             assert read.kept is not None
@@ -109,6 +109,3 @@ class Fetch(Pass[LabelledBatch, Values, Values]):
 
     def merge(self, first: Values, later: Values, n_rows: int) -> Values:
         return first | later
-
-    def finish(self, state: Values) -> Values:
-        return state

@@ -4,22 +4,22 @@ Each shard routes its rows by its own scale. A merge joins the columns' spreads 
 numbers, so both are exact in the end.
 """
 
-from streamclust.core.passes import Pass, Shard
+from streamclust.core.passes import Aggregation, ShardContext
 from streamclust.encoding.batches import EncodedBatch
 from streamclust.tree.cftree import CFTree
 
 
-class Learn(Pass[EncodedBatch, CFTree, CFTree]):
-    """Into trees with the settings, scale and categories of `pattern`."""
+class Learn(Aggregation[EncodedBatch, CFTree]):
+    """Each shard grows a new tree, with the settings, scale and categories of `pattern`."""
 
     def __init__(self, pattern: CFTree) -> None:
         self._empty = pattern.emptied()
 
-    def start(self, shard: Shard | None = None) -> CFTree:
+    def start(self, shard: ShardContext | None = None) -> CFTree:
         return self._empty.emptied()
 
     def update(self, state: CFTree, batch: EncodedBatch) -> CFTree:
-        state.add(batch.block, batch.batch.legend)
+        state.add(batch.block, batch.raw.legend)
         return state
 
     def close(self, state: CFTree) -> CFTree:
@@ -33,6 +33,3 @@ class Learn(Pass[EncodedBatch, CFTree, CFTree]):
             first.absorb(later, n_rows)
             first.buffer.rows_passed += later.buffer.rows_passed
         return first
-
-    def finish(self, state: CFTree) -> CFTree:
-        return state

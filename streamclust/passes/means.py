@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamclust.arrays import Floats
-from streamclust.core.passes import Pass, Shard
+from streamclust.core.passes import Pass, ShardContext
 from streamclust.encoding.batches import EncodedBatch
 from streamclust.errors import InputError
 from streamclust.messages.message import Message
@@ -24,11 +24,11 @@ class ColumnMeans(Pass[EncodedBatch, _Means, Floats]):
     def __init__(self, names: Sequence[str]) -> None:
         self._names = names
 
-    def start(self, shard: Shard) -> _Means:
+    def start(self, shard: ShardContext) -> _Means:
         return _Means(*np.zeros((2, len(self._names))))
 
     def update(self, state: _Means, batch: EncodedBatch) -> _Means:
-        rows, row_weights = batch.batch.rows, batch.batch.weights
+        rows, row_weights = batch.raw.rows, batch.raw.weights
         present = np.isfinite(rows)
         # Sums start from a real value, so that a constant column is filled with just that.
         firsts = rows[present.argmax(axis=0), np.arange(rows.shape[1])]

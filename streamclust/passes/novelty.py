@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from streamclust.arrays import Block, Flags, Floats, Ints, read_only, select
-from streamclust.core.passes import Pass, Shard
+from streamclust.core.passes import Aggregation, ShardContext
 from streamclust.core.space import Space
 from streamclust.core.summary import Summary
 from streamclust.encoding.batches import EncodedBatch
@@ -66,7 +66,7 @@ class _Found:
     rows_far: int = 0
 
 
-class FindNovel(Pass[EncodedBatch, _Found, _Found]):
+class FindNovel(Aggregation[EncodedBatch, _Found]):
     """Scores rows against a model as it was before them. It shares the scan that learns them."""
 
     def __init__(self, summary: Summary, labeller: Labeller) -> None:
@@ -94,11 +94,11 @@ class FindNovel(Pass[EncodedBatch, _Found, _Found]):
             CFTree(TreeSettings(summary.width, _EVENT_ENTRIES, column_weights=weights))
         )
 
-    def start(self, shard: Shard | None = None) -> _Found:
+    def start(self, shard: ShardContext | None = None) -> _Found:
         return _Found(self._learn.start(shard))
 
     def update(self, state: _Found, batch: EncodedBatch) -> _Found:
-        for block in self._encoder.in_full(batch):
+        for block in self._encoder.expanded(batch):
             far = select(block, self._is_far(block))
             state.far.add(far)
             state.rows_scored += len(block.rows)
@@ -108,9 +108,6 @@ class FindNovel(Pass[EncodedBatch, _Found, _Found]):
     def merge(self, first: _Found, later: _Found, n_rows: int) -> _Found:
         far = self._learn.merge(first.far.flushed(), later.far.flushed(), n_rows)
         return _Found(far, first.rows_scored + later.rows_scored, first.rows_far + later.rows_far)
-
-    def finish(self, state: _Found) -> _Found:
-        return state
 
     def report(self, found: _Found, scale: Floats) -> Novelty:
         """`scale` is that of all rows, old and new, by which columns compare most fairly."""

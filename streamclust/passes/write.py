@@ -15,7 +15,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from streamclust.arrays import Ints
-from streamclust.core.passes import Pass, Shard
+from streamclust.core.passes import Pass, ShardContext
 from streamclust.errors import OutputError
 from streamclust.io.labels import LabelWriter
 from streamclust.io.outputs import PathLike
@@ -52,7 +52,7 @@ class Write(Pass[LabelledBatch, _Written, list[Part]]):
     def __post_init__(self) -> None:
         self.keep = [column.name for column in self.kept]
 
-    def start(self, shard: Shard) -> _Written:
+    def start(self, shard: ShardContext) -> _Written:
         path = self.destination
         if self.drafts is not None:
             if not self.drafts.is_dir():
@@ -67,7 +67,7 @@ class Write(Pass[LabelledBatch, _Written, list[Part]]):
 
     def update(self, state: _Written, batch: LabelledBatch) -> _Written:
         assert state.writer is not None
-        state.writer.write(batch.batch.batch, self._columns(batch))
+        state.writer.write(batch.encoded.raw, self._columns(batch))
         state.has_rows = True
         return state
 
@@ -85,7 +85,7 @@ class Write(Pass[LabelledBatch, _Written, list[Part]]):
 
     def _columns(self, batch: LabelledBatch) -> dict[str, NDArray[Any]]:
         """The usable rows' results, each at its row's position among all rows."""
-        labels, measures, usable = batch.labels, batch.measures, batch.batch.batch.usable
+        labels, measures, usable = batch.labels, batch.measures, batch.encoded.raw.usable
         columns: dict[str, NDArray[Any]] = {
             "cluster": np.append(self.ids, -1).astype(np.int32).take(labels),
             "distance": measures.distances,

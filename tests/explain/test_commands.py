@@ -124,7 +124,7 @@ def test_column_names_are_checked_in_every_verb(model, tmp_path):
         partial(loaded.outliers, FLIGHTS),
         partial(loaded.report, tmp_path / "r.html", FLIGHTS),
     ):
-        with pytest.raises(streamclust.OptionError, match=r"keep .* expected column names"):
+        with pytest.raises(streamclust.OptionError, match=r"`keep` .* expected column names"):
             verb(keep=[0])
     assert len(loaded.outliers(FLIGHTS, 1, keep=None).rows) == 1
 

@@ -100,7 +100,7 @@ def test_ambiguous_first_rows(scan, save, top, flag, options, names, n_rows):
         scan(path := save("t.csv", f"{top}\n{BODY}"))
     found = scan(path, **options)
     assert (found.names, len(found.rows)) == (names, n_rows)
-    assert ("(bad_numbers)" in found.said) == ("bad_numbers" in options)
+    assert ("(`bad_numbers`)" in found.said) == ("bad_numbers" in options)
 
 
 def test_group_names_above_the_header(scan, save):
@@ -132,7 +132,7 @@ def test_compressed_data_under_a_plain_name(scan, save, pack, extension):
 def test_json_keys_that_come_late(scan, save):
     records = [{"x": i} | ({"y": 1.5} if i >= 3000 else {}) for i in range(5000)]
     path = save("t.jsonl", "\n".join(map(json.dumps, records)))
-    assert "'y'. Name them in columns" in scan(path).said
+    assert "'y'. Name them in `columns`" in scan(path).said
     options = Options(columns=["x", "y"])
     source = open_source(path, options)
     (batch,) = read_batches(source, choose_columns(source, options), batch_rows=8192)
@@ -158,7 +158,7 @@ def test_bad_numbers_in_a_column_that_may_be_kept_too(scan, save, name, keep):
         scan(path, keep=keep)
     found = scan(path, keep=keep, bad_numbers="missing")
     assert found.usable.tolist() == [True] * 30 + [False]
-    assert found.said.count("(bad_numbers)") == 1
+    assert found.said.count("(`bad_numbers`)") == 1
     assert found.kept == ({"x": cells} if keep else None)
 
 
@@ -178,12 +178,12 @@ def test_numbers_that_only_later_files_have_are_told_of_once(scan, save, tmp_pat
 def test_one_warning_about_a_block_does_not_hide_another(scan, save):
     path = save("t.csv", f"x,y,z\n{BODY}1,<0.5,2\nTotal,92.5,54.5\n")
     said = scan(path, bad_numbers="missing").said
-    assert ("holds totals" in said, "(bad_numbers)" in said) == (True, True)
+    assert ("holds totals" in said, "(`bad_numbers`)" in said) == (True, True)
     records = [
         {"x": "12 kg" if i == 9 else i} | ({"y": 1} if i > 2500 else {}) for i in range(5000)
     ]
     said = scan(save("t.jsonl", "\n".join(map(json.dumps, records))), bad_numbers="missing").said
-    assert ("'y'. Name them" in said, "(bad_numbers)" in said) == (True, True)
+    assert ("'y'. Name them" in said, "(`bad_numbers`)" in said) == (True, True)
 
 
 @pytest.mark.parametrize("top", ["Report,,\n,,\n", "Report,,\nBy Kari,,\n"])

@@ -72,7 +72,7 @@ def test_what_is_skipped_by_default_and_why(scan):
     found = scan(table)
     assert found.names == ["paid", "grid", "y"]
     assert all(repr(name) in found.said for name in table if name not in found.names)
-    assert "Choose with columns" in found.said
+    assert "Choose with `columns`" in found.said
     assert scan(table, columns="rare,id,text").names == ["rare", "id", "text"]
     assert scan(table, exclude="grid", weight="y").names == ["paid"]
 

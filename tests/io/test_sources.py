@@ -195,7 +195,7 @@ def test_folder_skips_markers_and_empty_files_and_counts_naturally(scan, save, t
 def test_folder_of_two_formats_needs_a_choice(scan, save):
     save("d/t.csv", {"a": [1]})
     folder = save("d/t.parquet", {"a": [2]}).parent
-    with pytest.raises(InputError, match="Choose with format"):
+    with pytest.raises(InputError, match="Choose with `format`"):
         scan(folder)
     assert scan(folder, format="csv").rows.tolist() == [[1]]
 

@@ -99,7 +99,7 @@ def test_an_ambiguous_file_names_the_flag_that_settles_it(scan, save, text, flag
 
 @pytest.mark.parametrize("option", [{"delimiter": "ab"}, {"encoding": "rot13"}, {"header": 2}])
 def test_bad_format_options(scan, option):
-    with pytest.raises(OptionError, match=f"{next(iter(option))} is"):
+    with pytest.raises(OptionError, match=f"`{next(iter(option))}` is"):
         scan("t.csv", **option)
 
 

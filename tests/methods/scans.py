@@ -4,7 +4,7 @@ import functools
 import pickle
 from contextlib import ExitStack
 
-from streamclust.core.passes import Shard
+from streamclust.core.passes import ShardContext
 
 
 def scan_of(*shards, lengths=None):
@@ -12,7 +12,7 @@ def scan_of(*shards, lengths=None):
 
     def state_of(job, blocks):
         job = pickle.loads(pickle.dumps(job, pickle.HIGHEST_PROTOCOL))
-        state = functools.reduce(job.update, blocks, job.start(Shard(None, ExitStack())))
+        state = functools.reduce(job.update, blocks, job.start(ShardContext(None, ExitStack())))
         return pickle.loads(pickle.dumps(job.close(state), pickle.HIGHEST_PROTOCOL))
 
     def scan(job):

@@ -25,7 +25,7 @@ from tests.support import blobs, grow, same_partition, write
 
 methods = pytest.mark.parametrize("method", ["dbscan", "optics", "hdbscan"])
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*clusters are nearly empty")
+pytestmark = pytest.mark.filterwarnings("ignore:.*nearly empty|.*almost alone")
 
 
 def shapes(n_rows, width=2, seed=0):
@@ -185,7 +185,7 @@ def test_a_coarse_summary_is_refused_and_the_budget_named_will_do(width, eps, op
     rows, method = shapes(12_000, width), options.get("method", "dbscan")
     with pytest.raises(OptionError, match="too coarse") as raised:
         Birch(**{"method": method, **options}, eps=eps, max_entries=300).fit(rows)
-    assert ("no threshold" in str(raised.value)) == ("threshold" in options)
+    assert ("no `threshold`" in str(raised.value)) == ("threshold" in options)
     budget = int(re.search(r"max_entries=(\d+)", str(raised.value))[1])
     found = Birch(method=method, eps=eps, max_entries=budget).fit_predict(rows)
     assert agreement(found, DBSCAN(eps).fit_predict(rows)) > 0.95
@@ -224,15 +224,15 @@ def test_a_gap_near_eps_is_never_missed_quietly(gap, recwarn):
 @pytest.mark.parametrize(
     ("options", "advice"),
     [
-        ({"method": "dbscan"}, "needs eps"),
+        ({"method": "dbscan"}, "needs `eps`"),
         ({"method": "dbscan", "eps": 0}, "more than 0"),
-        ({"method": "dbscan", "eps": 1e-6}, "Found no cluster.*Raise eps"),
+        ({"method": "dbscan", "eps": 1e-6}, "Found no cluster.*Raise `eps`"),
         ({"method": "dbscan", "eps": 1, "min_samples": 1e9}, "Found no cluster"),
         ({"method": "hdbscan", "n_clusters": 4}, "finds the number"),
-        ({"method": "hdbscan", "eps": 1}, "no use for eps"),
+        ({"method": "hdbscan", "eps": 1}, "no use for `eps`"),
         ({"method": "hdbscan", "min_samples": 501}, "weigh only 500"),
-        ({"method": "hdbscan", "min_cluster_size": 300}, "Lower min_cluster_size"),
-        ({"method": "optics", "min_cluster_size": 501}, "Lower min_cluster_size"),
+        ({"method": "hdbscan", "min_cluster_size": 300}, "Lower `min_cluster_size`"),
+        ({"method": "optics", "min_cluster_size": 501}, "Lower `min_cluster_size`"),
     ],
 )
 def test_errors_say_what_to_change(options, advice):

@@ -30,7 +30,7 @@ def test_one_file_and_one_line_add_a_method(monkeypatch):
     monkeypatch.setitem(METHOD_MODULES, "farthest", "tests.methods.example_method")
     model = streamclust.fit(rows, "auto", method="farthest")
     assert same_partition(model.assign(rows).table["cluster"].to_numpy(), groups)
-    with pytest.raises(OptionError, match="farthest has no use for refine"):
+    with pytest.raises(OptionError, match="farthest has no use for `refine`"):
         streamclust.fit(rows, 3, method="farthest", refine=1)
 
 

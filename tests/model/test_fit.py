@@ -161,7 +161,7 @@ def test_a_second_scan_of_a_stream_is_refused_before_it_is_consumed(wish):
         ({"metric": "cosine", "scale": "zscore"}, "angles"),
         ({"metric": "haversine", "columns": "a"}, "two columns"),
         ({"linkage": "single"}, 'needs method="agglomerative"'),
-        ({"method": "diana", "refine": 1}, "no use for refine"),
+        ({"method": "diana", "refine": 1}, "no use for `refine`"),
         ({"init": "1,2;3,4"}, "gives 2 centres"),
         ({"column_weights": "z=2"}, "not clustered"),
         ({"memory": "lots"}, "such as 512MB"),

@@ -1,6 +1,8 @@
 """`Model.predict`, `Model.partial_fit`, and the `Model` behind a `Birch`."""
 
+import copy
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -96,3 +98,31 @@ def test_birch_warns_where_fit_does():
     assert kinds == [["many-skipped", "wild-value"]] * 2
     assert birch.model_.warnings == model.warnings
     assert birch.model_.to_dict()["missing"] == {"x0": 600, "x1": 600}
+
+
+def test_a_stream_gives_each_kind_of_warning_once():
+    rows, birch = ROWS.copy(), Birch(4, method="gmm", missing="skip")
+    rows[::3, 0] = np.nan
+    with pytest.warns(StreamclustWarning) as caught:
+        labels = [birch.partial_fit(part).labels_ for part in np.split(rows, 5)]
+    assert [warning.message.message.kind for warning in caught] == ["many-skipped"]
+    assert np.mean(np.concatenate(labels) == -1) == 1 / 3
+    assert "1,000" in birch.model_.warnings[0]
+
+
+def test_a_birch_and_its_model_and_a_copy_of_that_learn_apart():
+    birch = Birch(4).fit(ROWS)
+    model = birch.model_.partial_fit(ROWS[:5])
+    twin = copy.copy(model).partial_fit(ROWS[:2])
+    birch.partial_fit(ROWS[:1])
+    totals = [own.summary.weights.sum() for own in (birch.model_, model, twin)]
+    assert totals == [3001, 3005, 3007]
+
+
+def test_threads_that_ask_at_once_all_see_every_row():
+    birch = Birch(4)
+    with ThreadPoolExecutor(4) as pool:
+        for done, part in enumerate(np.split(ROWS, 60), 1):
+            birch.partial_fit(part)
+            asked = [pool.submit(lambda: birch.model_.summary.weights.sum()) for _ in range(4)]
+            assert {future.result() for future in asked} == {50 * done}

@@ -11,7 +11,7 @@ import numpy as np
 
 from streamclust.arrays import Block, Floats, read_only
 from streamclust.core.clustering import Clustering
-from streamclust.core.passes import Pass, Shard
+from streamclust.core.passes import Aggregation, ShardContext
 from streamclust.core.space import Space
 from streamclust.core.summary import Summary
 from streamclust.kernels.groups import group_by, pool
@@ -107,12 +107,12 @@ class Pooled(NamedTuple):
 
 
 @dataclass(frozen=True)
-class PoolNearest(Pass[Block, Pooled, Pooled]):
+class PoolNearest(Aggregation[Block, Pooled]):
     centers: Floats
     cost_power: int
     space: Space
 
-    def start(self, shard: Shard) -> Pooled:
+    def start(self, shard: ShardContext) -> Pooled:
         return Pooled(np.zeros(len(self.centers)), np.zeros_like(self.centers), 0.0)
 
     def update(self, state: Pooled, batch: Block) -> Pooled:
@@ -124,9 +124,6 @@ class PoolNearest(Pass[Block, Pooled, Pooled]):
 
     def merge(self, first: Pooled, later: Pooled, n_rows: int) -> Pooled:
         return first.joined(later)
-
-    def finish(self, state: Pooled) -> Pooled:
-        return state
 
 
 def describe_nearest(summary: Summary, space: Space, centers: Floats) -> Clustering:

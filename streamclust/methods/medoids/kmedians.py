@@ -11,7 +11,7 @@ import numpy as np
 
 from streamclust.arrays import Block, Flags, Floats, Ints, read_only
 from streamclust.core.clustering import Clustering
-from streamclust.core.passes import Pass, Shard
+from streamclust.core.passes import Aggregation, ShardContext
 from streamclust.core.space import Space
 from streamclust.core.summary import Summary
 from streamclust.methods.centroids.seeding import (
@@ -97,13 +97,13 @@ def median_step(clustering: Clustering, summary: Summary, space: Space, scan: Sc
 
 
 @dataclass(frozen=True)
-class FillHistograms(Pass[Block, Histograms, Histograms]):
+class FillHistograms(Aggregation[Block, Histograms]):
     """Each row counts for the nearest of the binning's origins."""
 
     binning: Binning
     space: Space
 
-    def start(self, shard: Shard) -> Histograms:
+    def start(self, shard: ShardContext) -> Histograms:
         return Histograms(self.binning)
 
     def update(self, state: Histograms, batch: Block) -> Histograms:
@@ -113,9 +113,6 @@ class FillHistograms(Pass[Block, Histograms, Histograms]):
     def merge(self, first: Histograms, later: Histograms, n_rows: int) -> Histograms:
         first.merge(later)
         return first
-
-    def finish(self, state: Histograms) -> Histograms:
-        return state
 
 
 def _iterate(sites: Sites, medians: Medians, centers: Floats) -> tuple[Floats, float]:

@@ -14,7 +14,7 @@ import numpy as np
 
 from streamclust.arrays import Block, Floats, Ints, read_only
 from streamclust.core.clustering import Clustering
-from streamclust.core.passes import Pass, Shard, Together
+from streamclust.core.passes import Pass, ShardContext, Together
 from streamclust.core.space import Space
 from streamclust.core.summary import Summary
 from streamclust.methods.medoids.bounds import Bounds
@@ -117,7 +117,7 @@ class _ImproveMedoids(Pass[Block, _Sums, _Improved]):
             None if space.p == 2 else Binning.around(self.medians, summary, space, labels)
         )
 
-    def start(self, shard: Shard) -> _Sums:
+    def start(self, shard: ShardContext) -> _Sums:
         return _Sums(
             np.zeros(len(self.medians)),
             Nearby.empty(_n_kept(*self.medians.shape), *self.medoids),

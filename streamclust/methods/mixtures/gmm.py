@@ -10,7 +10,7 @@ import numpy as np
 
 from streamclust.arrays import Block, Floats, Ints
 from streamclust.core.clustering import Clustering
-from streamclust.core.passes import Pass, Shard
+from streamclust.core.passes import Aggregation, ShardContext
 from streamclust.core.space import Space
 from streamclust.core.summary import Summary
 from streamclust.kernels.gaussians import Gaussians, to_probabilities
@@ -75,12 +75,12 @@ class Statistics(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Expectation(Pass[Block, Statistics, Statistics]):
+class Expectation(Aggregation[Block, Statistics]):
     """The E step."""
 
     mixture: Gaussians
 
-    def start(self, shard: Shard) -> Statistics:
+    def start(self, shard: ShardContext) -> Statistics:
         means, whiteners, _ = self.mixture
         empty = Components(np.zeros(len(means)), means, np.zeros_like(whiteners))
         return Statistics(empty, np.zeros(len(means)), 0.0)
@@ -100,9 +100,6 @@ class Expectation(Pass[Block, Statistics, Statistics]):
     def merge(self, first: Statistics, later: Statistics, n_rows: int) -> Statistics:
         sums = first.components.joined(later.components)
         return Statistics(sums, first.weights + later.weights, first.cost + later.cost)
-
-    def finish(self, state: Statistics) -> Statistics:
-        return state
 
 
 def strict_bic(clustering: Clustering, summary: Summary) -> float:

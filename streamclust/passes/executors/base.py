@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import Callable, Generator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-from streamclust.core.passes import Pass, Shard
+from streamclust.core.passes import Pass, ShardContext
 from streamclust.encoding.batches import Counts, EncodedBatch
 from streamclust.encoding.reader import Reader
 from streamclust.io.choosing.survey import Tally
@@ -97,7 +97,7 @@ def scan_shard(
     for item in files:
         item.wants_digest = bool(reader.hashes_whole and reader.hashes_whole(item))
     with contextlib.ExitStack() as resources:
-        state, counts, _ = earlier or Scanned(job.start(Shard(shard, resources)))
+        state, counts, _ = earlier or Scanned(job.start(ShardContext(shard, resources)))
         batches = reader.batches(shard, job.keep, start, counts.rows_read - start)
         for batch in resources.enter_context(contextlib.closing(batches)):
             state, counts = job.update(state, batch), counts + batch.counts

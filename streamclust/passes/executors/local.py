@@ -5,7 +5,7 @@ import copy
 from collections.abc import Callable, Generator, Sequence
 from typing import Any
 
-from streamclust.core.passes import Shard
+from streamclust.core.passes import ShardContext
 from streamclust.encoding.encoder import Encoder
 from streamclust.encoding.matrix import Matrix
 from streamclust.encoding.reader import Reader
@@ -26,7 +26,7 @@ class LocalExecutor(Executor):
         with contextlib.closing(scan_shard(reader, job, self.source)) as steps:
             for scanned, encoded in steps:
                 if encoded is not None:
-                    listener().advance(stage, scanned.counts.rows_read, encoded.batch.progress)
+                    listener().advance(stage, scanned.counts.rows_read, encoded.raw.progress)
         self.source.give_warnings()
         return scanned._replace(value=job.finish(scanned.value))
 
@@ -56,7 +56,7 @@ class LocalExecutor(Executor):
                 for earlier, encoded in steps:
                     yield Progress(item, earlier, is_whole=encoded is None)
                     if encoded is not None:
-                        share = encoded.batch.progress
+                        share = encoded.raw.progress
                         if share is not None and all_bytes:
                             share = (bytes_done + share * size) / all_bytes
                         listener().advance(stage, earlier.counts.rows_read - first_row, share)
@@ -79,7 +79,7 @@ class LocalExecutor(Executor):
 def run_in_memory(matrix: Matrix, encoder: Encoder, job: Job[Result]) -> Result:
     """As `run`, for rows that need no reader."""
     with contextlib.ExitStack() as resources:
-        state = job.start(Shard(None, resources))
+        state = job.start(ShardContext(None, resources))
         for batch in matrix.batches(encoder):
             state = job.update(state, batch)
     return job.finish(job.close(state))

@@ -38,7 +38,7 @@ class Report(NamedTuple):
 
 
 class _Silent(Listener):
-    def warn(self, message: Message | str) -> None:
+    def warn(self, message: Message) -> None:
         """The client says it, once for all shards."""
 
 
