@@ -16,6 +16,7 @@ from typing import Any, Self, TypeGuard
 
 import numpy as np
 import pyarrow as pa
+import xxhash
 
 from streamclust.errors import InputError
 from streamclust.io.buffers import to_arrow
@@ -49,10 +50,20 @@ _serials = itertools.count()
 
 @dataclass(frozen=True, eq=False)
 class Snapshot:
-    """A lakehouse table as it is now."""
+    """One version of a lakehouse table. A model stores it."""
 
-    name: str  # its full path, or its URL without secrets; the same for every version
-    live_files: frozenset[str]  # of the whole table; named likewise, with links resolved
+    id: str  # from its metadata; the same for every version, and wherever it is moved
+    name: str  # its full path, or its URL without secrets
+    live_files: frozenset[str] = frozenset()  # the `key` of each file of the whole table
+
+    def member(self, name: str) -> str:
+        """A file's path within the table, or its full name if it lies outside."""
+        return name.removeprefix(f"{self.name}/")
+
+    @staticmethod
+    def key(member: str, deletes: str | None) -> str:
+        """A hash, since a path may hold the values of partitions that a model does not use."""
+        return xxhash.xxh3_64_hexdigest(ascii((member, deletes)).encode())
 
 
 @dataclass(slots=True, eq=False)
@@ -209,7 +220,7 @@ class FileInput(Input):
         item, file = copy.copy(self), self.file
         item.options = _format_options(*(getattr(self.options, name) for name in _FORMAT_OPTIONS))
         path = file.path if file.is_remote else str(Path(file.path).absolute())
-        table = file.table and Snapshot(file.table.name, frozenset())  # its list can be long
+        table = file.table and replace(file.table, live_files=frozenset())  # which can be many
         item.file = replace(file, path=path, table=table, on_digest=None)
         return item
 

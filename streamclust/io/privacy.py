@@ -19,13 +19,16 @@ class Restriction(NamedTuple):
 
 Privacy = frozenset[Restriction]
 PUBLIC: Privacy = frozenset()
+UNSEEN = Path("<unseen>")  # among a source's paths, it stands for files that cannot be named
 
 
 def privacy_of(paths: Iterable[Path]) -> Privacy:
-    """Of those that are files, and of the folders above them."""
+    """Of those that are files, and of the folders above them. Unseen ones count as private."""
     found: set[Restriction | None] = set()
     folders: set[Path] = set()
     for path in paths:
+        if path is UNSEEN:
+            found.add(Restriction(None, None))
         with contextlib.suppress(OSError):  # such as a pattern
             if stat.S_ISREG((status := path.stat()).st_mode):
                 found.add(_restriction(path, status, stat.S_IRGRP, stat.S_IROTH))

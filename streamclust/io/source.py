@@ -130,7 +130,7 @@ class Source:
         """
         if found.kind in KINDS:
             self.conventions.check(found)
-        key = found.kind, found.fields.get("column"), found.fields.get("value")
+        key = found.kind, *map(found.fields.get, ("column", "delimiter", "value"))
         self._findings.setdefault(key, found)
 
     @property

@@ -18,13 +18,16 @@ _USER = re.compile(
 _USER_WITHOUT_SCHEME = re.compile(r"(?<![^\s'\"(=])[A-Za-z][^\s/:'\"]*:[^\s/:]\S*@(?=\w)")
 _QUERY = re.compile(r"(?<=[^\s'\"])[?#][\w%&=]\S*?(?=::[\w+.-]+:/|[.,:;)\]'\"]*(?:\s|$))")
 _ENCODED_URL = re.compile(r"%3A(?:%2F|/){2}[^\s'\"]*", re.IGNORECASE)
+# Without its scheme, a URL shows by a query's first key after a path, or by a login before one.
+_BARE_QUERY = re.compile(r"(/[^\s/?'\"]*)\?[\w%.-]+=\S*?(?=[.,:;)\]'\"]*(?:\s|$))")
+_BARE_USER = re.compile(rf"{_USER_WITHOUT_SCHEME.pattern}(?=[\w.:-]+/)")
 
 
 def redact(text: str) -> str:
     """A name or message with no secret of any URL in it. Text without a URL stays as it is."""
     url = re.search(f"{_SCHEME}|{_ENCODED_URL.pattern}", text, re.IGNORECASE)
     if url is None:
-        return text
+        return _BARE_USER.sub("", _BARE_QUERY.sub(r"\1", text))
     start = max(0, url.start() - 2)
     return text[:start] + _without_secrets(text[start:])
 

@@ -61,6 +61,7 @@ def _scan(
 ) -> Scanned:
     """Read a source as the model read its own. Weights are not needed, but are used if there."""
     source, labeller = executor.source, state.labeller
+    source.conventions.follow(state.learned.conventions)
     fill = state.fill if options.missing == "mean" else None
     encoder = replace(state.encoder, missing=options.missing, fill=fill)
     if state.layout.weight is not None and state.layout.weight not in source.schema.names:

@@ -19,6 +19,7 @@ from streamclust.methods.registry import method_named
 from streamclust.model.cluster import with_clusters
 from streamclust.model.diagnosis import check_rows
 from streamclust.model.records import record_of
+from streamclust.model.snapshots import snapshots_of
 from streamclust.model.state import Learned, State
 from streamclust.model.trees import new_tree, scale_notes, with_scale
 from streamclust.options import Options
@@ -46,7 +47,8 @@ def fit_source(
         for item, record, n_rows in zip(source.inputs, records, source.rows_by_input, strict=True)
     )
     scanned.value.fix_scale()
-    state = replace(state, learned=Learned(scanned.value, scanned.counts, ledger))
+    learned = Learned(scanned.value, scanned.counts, ledger, source.conventions.found)
+    state = replace(state, learned=learned, tables=snapshots_of(source))
     check_rows(state, source.name)
 
     def scan(stage: str, job: Pass[EncodedBatch, Any, Any]) -> Any:

@@ -26,6 +26,7 @@ from streamclust.model.fit import begin
 from streamclust.model.ids import Changes
 from streamclust.model.ledger import Ledger
 from streamclust.model.records import Record, always
+from streamclust.model.snapshots import adopted, holding_all, snapshots_of
 from streamclust.model.state import METHOD_NOTE, Learned, State
 from streamclust.model.stored_options import agreeing_options
 from streamclust.options import Options
@@ -77,11 +78,16 @@ def ingest_source(
     """`commit` is handed each checkpoint, and the result if it is new."""
     source, options = executor.source, agreeing_options(before, keywords)
     unfinished = before.partial.ledger[-1] if before.partial else None
-    ledger = Ledger(before.learned.ledger, before.copies, unfinished)
+    source.conventions.follow(before.learned.conventions)
+    tables = holding_all(before.learned.ledger, snapshots_of(source))
+    records = adopted(before.learned.ledger, tables)
+    tables += tuple(t for t in before.tables if all(t.id != own.id for own in tables))
+    ledger = Ledger(records, before.copies, unfinished)
     new, skipped, fault = ledger.sort_out(executor, before.layout)
     privacy = before.privacy | privacy_of(source.paths)
     learned = replace(before.learned, ledger=ledger.records)
-    state = replace(before, options=options, learned=learned, privacy=privacy, copies=ledger.copies)
+    state = replace(before, options=options, learned=learned, privacy=privacy)
+    state = replace(state, copies=ledger.copies, tables=tables)
 
     ingestion = _Ingestion(state, executor, new)
     with Checkpoints(before, options.checkpoint_every, commit) as checkpoints:
@@ -98,7 +104,7 @@ def ingest_source(
         # An ingest's other notes tell of that one run.
         state = _clustered(state, checkpoints)
         state = state.with_messages((n for n in log.notes if n.kind == METHOD_NOTE), log.warnings)
-    knows_more = (ledger.records, ledger.copies) != (before.learned.ledger, before.copies)
+    knows_more = (ledger.records, ledger.copies) != (records, before.copies)
     if state.clusters is not before.clusters or knows_more:
         commit(state)
     ids = Changes.between(before.clusters, state.identified)
@@ -126,7 +132,8 @@ class _Ingestion:
             tree, *novel = scanned.value
             n_rows = scanned.counts.rows_read - earlier.counts.rows_read
             record = replace(record.with_digest(scanned.digest_of(item)), rows=n_rows)
-            learned = Learned(tree, scanned.counts, (*earlier.ledger, record.without_format_1()))
+            ledger = (*earlier.ledger, record.without_format_1())
+            learned = Learned(tree, scanned.counts, ledger, self._executor.source.conventions.found)
             if is_whole:
                 state = replace(self.state, learned=learned, ingesting=True, partial=None)
                 self.state, self._novel = (
@@ -158,6 +165,7 @@ class _Ingestion:
         checkpoint = None
         for item, record in self._new.items() if state.partial else ():
             if state.partial and state.partial.ledger[-1].has_rows_of(record):
+                self._executor.source.conventions.follow(state.partial.conventions)
                 checkpoint = Progress(item, as_scanned(state.partial), is_whole=False)
         job = Together(Learn(tree), *filter(None, [self._find_novel]))
         held_bytes = learning_bytes(tree.settings) + state.held_bytes

@@ -12,13 +12,14 @@ from typing import Any, NamedTuple
 
 from streamclust.errors import InputError
 from streamclust.feedback import listener
-from streamclust.io.files import FileInput, Snapshot, is_file
+from streamclust.io.files import FileInput, is_file
 from streamclust.io.inputs import Input
 from streamclust.io.layout import Layout
 from streamclust.messages.message import Message
 from streamclust.model.formats.format_1_hashes import hashes_of
 from streamclust.model.growth import Prefixes
 from streamclust.model.records import Record, record_of
+from streamclust.model.snapshots import lost_rows
 from streamclust.passes.executors.base import Executor
 
 
@@ -43,17 +44,16 @@ class Ledger:
         """Files are hashed so that they can be compared with an `unfinished` one too."""
         self.copies = dict(copies or {})
         self.records = tuple(records)  # those that it began with, which may gain hashes
-        self._by_name: dict[str, list[Record]] = defaultdict(list)
+        self._by_alias: dict[object, list[Record]] = defaultdict(list)
         self._by_start: dict[str | None, list[Record]] = defaultdict(list)
-        self._by_table: dict[str | None, list[Record]] = defaultdict(list)
         self._format_1_sizes = {unfinished.size} if unfinished and unfinished.sample else set()
         for record in self.records:
             self.add(record)
 
     def add(self, record: Record) -> None:
         if record.stamp or record.head or record.sample:
-            self._by_name[record.name].append(record)
-            self._by_table[record.table].append(record)
+            for alias in record.aliases:
+                self._by_alias[alias].append(record)
         for start in filter(None, (record.head, record.sample)):
             self._by_start[start].append(record)
         if record.sample:
@@ -62,9 +62,6 @@ class Ledger:
     def sort_out(self, executor: Executor, layout: Layout) -> Sorting:
         """Decide for each of the source's inputs, before any is scanned."""
         inputs = executor.source.inputs
-        for table in {item.file.table for item in filter(is_file, inputs)}:
-            if table is not None:
-                self._check_table(table)
         records = {item: replace(record_of(item, layout), ingested=True) for item in inputs}
         unchanged = {item for item, record in records.items() if self._is_unchanged(record)}
         files = [item for item in filter(is_file, inputs) if item not in unchanged]
@@ -111,7 +108,8 @@ class Ledger:
         earlier, self.records = self.records, tuple(map(Record.rehashed, self.records))
         for old, new in zip(earlier, self.records, strict=True):
             if new is not old:
-                self._by_name[old.name].remove(old)
+                for alias in old.aliases:
+                    self._by_alias[alias].remove(old)
                 self._by_start[old.sample].remove(old)
                 self.add(new)
 
@@ -128,7 +126,7 @@ class Ledger:
         """Whether a file is known to be counted without being opened."""
         if record.stamp is not None and self.copies.get(record.name) == _full_stamp(record):
             return True
-        return any(map(record.is_unchanged_since, self._by_name.get(record.name, ())))
+        return any(map(record.is_unchanged_since, self._named_like(record)))
 
     def _is_copy(self, item: Input, record: Record) -> bool:
         if (known := self._original_of(record, item.name)) is None:
@@ -157,20 +155,17 @@ class Ledger:
                     "of that file. Leave it out if it does, or else build a new model."
                 )
             if verdict and known.deletes != record.deletes:
-                raise _lost_rows(shown)
+                raise lost_rows(shown)
             if verdict:
                 return known
         return None
 
-    def _check_table(self, table: Snapshot) -> None:
-        """A table writes a file's other rows anew to change one, so they would count again."""
-        counted = self._by_table.get(table.name, ())
-        if any(known.rows and known.name not in table.live_files for known in counted):
-            raise _lost_rows(f"The table {table.name}")
+    def _named_like(self, record: Record) -> list[Record]:
+        return [known for alias in record.aliases for known in self._by_alias.get(alias, ())]
 
     def _compared(self, record: Record) -> list[tuple[Record, bool | None]]:
         """The records of the same name or start, each with whether it has the same rows."""
-        alike = [*self._by_name.get(record.name, ())]
+        alike = self._named_like(record)
         for start in filter(None, (record.head, record.sample)):
             alike += self._by_start.get(start, ())
         return [(known, record.has_rows_of(known)) for known in alike]
@@ -209,10 +204,3 @@ def _is_earlier_version(known: Record, record: Record) -> bool:
 
 def _full_stamp(record: Record) -> str:
     return f"{record.size} {record.stamp} {record.deletes}"
-
-
-def _lost_rows(subject: str) -> InputError:
-    return InputError(
-        f"{subject} has had rows deleted, updated or compacted since they were counted, and rows "
-        "cannot be taken out of a model. Build a new model from the table as it is now."
-    )

@@ -10,12 +10,14 @@ import numpy as np
 from streamclust.core.summary import Summary, entries_bytes
 from streamclust.errors import InputError
 from streamclust.feedback import listener
+from streamclust.io.conventions import Conventions
 from streamclust.messages.message import Message, Option
 from streamclust.messages.wording import listing
 from streamclust.model.cluster import recluster
 from streamclust.model.diagnosis import MISSING_NOTE, missing_notes, warn_of_tree
 from streamclust.model.ledger import Ledger
 from streamclust.model.records import Record
+from streamclust.model.snapshots import adopted, holding_all
 from streamclust.model.state import Learned, State
 from streamclust.model.stored_options import as_typed
 from streamclust.options import Options
@@ -40,20 +42,26 @@ def merge_states(named_states: Iterable[tuple[str, State]], changes: Mapping[str
     tree = copy.copy(first.learned.tree)
     tree.fixed_scale = np.zeros_like(tree.fixed_scale)  # the scale is that of all rows
     counts, records = first.learned.counts, first.learned.ledger
-    ledger, privacy = Ledger(records), first.privacy
+    ledger, privacy, tables = Ledger(records), first.privacy, first.tables
+    conventions = Conventions()
+    conventions.follow(first.learned.conventions, first_name)
     for name, state in states:
         _check_compatible(first_name, first, name, state)
         require_memory(options, held + state.held_bytes)
         _add_new_records(ledger, name, state.learned.ledger)
+        conventions.follow(state.learned.conventions, name)
         # Nothing fades here: the models may cover the same time.
         tree.absorb(_in_column_order(state, first.layout.feature_names), counts.rows_read)
         counts += state.learned.counts
         records += state.learned.ledger
         privacy |= state.privacy
+        tables += state.tables
     tree.clock = counts.rows_read - 1
 
     warn_of_tree(tree)
-    merged = replace(first, learned=Learned(tree, counts, records), privacy=privacy)
+    tables = holding_all(records, tables)
+    learned = Learned(tree, counts, adopted(records, tables), conventions.found)
+    merged = replace(first, learned=learned, privacy=privacy, tables=tables)
     merged = merged.with_notes(missing_notes(merged), outdated=MISSING_NOTE)
     return recluster(merged, changes, rescale=True, afresh=True)
 

@@ -28,7 +28,8 @@ class Record:
     content: str | None = None  # a hash of all of it, after unpacking
     length: int | None = None  # of what `content` is a hash of
     partitions: dict[str, str] = field(default_factory=dict)  # those values that the model uses
-    table: str | None = None  # the lakehouse table that it is part of
+    table: str | None = None  # the id of the lakehouse table that it is part of
+    member: str | None = None  # its path within that table
     deletes: str | None = None  # a hash of which of its rows that table had deleted
     ingested: bool = False  # and not counted by `fit`
     sample: str | None = None  # these two are the hashes of format 1
@@ -54,12 +55,20 @@ class Record:
         """Without the hashes that served only to compare it with records of that format."""
         return replace(self, sample=None, digest=None)
 
+    @property
+    def aliases(self) -> list[tuple[str | None, str | None]]:
+        """Its name, and its place in a table, which stays when the table is moved."""
+        return [(None, self.name), *([(self.table, self.member)] if self.table else [])]
+
     def shares_partition_with(self, other: "Record") -> bool:
         shared = self.partitions.keys() & other.partitions.keys()
         return all(self.partitions[key] == other.partitions[key] for key in shared)
 
     def is_unchanged_since(self, earlier: "Record") -> bool:
         """Whether the two are of one file, which has not been written to."""
+        if self.table and (self.table, self.member) == (earlier.table, earlier.member):
+            # A table never changes a data file; it writes another.
+            return (self.size, self.deletes) == (earlier.size, earlier.deletes)
         return (
             self.stamp is not None
             and (self.name, self.size, self.stamp) == (earlier.name, earlier.size, earlier.stamp)
@@ -71,6 +80,8 @@ class Record:
         """None if the two start alike, but one was not hashed whole."""
         if not self.shares_partition_with(other):
             return False
+        if self.table and self.table == other.table and self.member != other.member:
+            return False  # a table's files are distinct, even if their bytes are equal
         if self.is_unchanged_since(other):
             return True
         for ours, theirs in ((self.content, other.content), (self.digest, other.digest)):
@@ -92,8 +103,10 @@ def record_of(item: Input, layout: Layout) -> Record:
             name, (size, stamp) = str(path), _size_and_stamp(path)
     used = [key for key in file.partitions if key in layout.columns or key == layout.weight]
     partitions = {key: partition_text(file.partitions[key][0].as_py()) for key in used}
-    table = file.table.name if file.table else None
-    return Record(name, 0, size, stamp, partitions=partitions, table=table, deletes=file.deletes)
+    record = Record(name, 0, size, stamp, partitions=partitions, deletes=file.deletes)
+    if file.table is None:
+        return record
+    return replace(record, table=file.table.id, member=file.table.member(name))
 
 
 def _size_and_stamp(path: Path) -> tuple[int, str]:

@@ -11,6 +11,8 @@ from streamclust.core.space import Space, space_for
 from streamclust.core.summary import Summary, entries_bytes
 from streamclust.encoding.batches import Counts
 from streamclust.encoding.encoder import Encoder
+from streamclust.io.conventions import Convention
+from streamclust.io.files import Snapshot
 from streamclust.io.layout import Layout
 from streamclust.io.privacy import PUBLIC, Privacy
 from streamclust.messages.message import Message
@@ -26,11 +28,12 @@ METHOD_NOTE = "cluster-size"  # the kind of note that holds until the summary is
 
 @dataclass(frozen=True)
 class Learned:
-    """What scans have produced. The three always change together."""
+    """What scans have produced. These always change together."""
 
     tree: CFTree
     counts: Counts = field(default_factory=Counts)
     ledger: tuple[Record, ...] = ()
+    conventions: frozenset[Convention] = frozenset()  # how the text of those inputs was written
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,7 @@ class State:
     ingesting: bool = False
     partial: Learned | None = None
     copies: dict[str, str] = field(default_factory=dict)  # as in `Ledger`
+    tables: tuple[Snapshot, ...] = ()  # of each table, a version that has all its counted files
     privacy: Privacy = PUBLIC  # of the files that its rows came from; a saved model has its mode
 
     @cached_property

@@ -131,7 +131,7 @@ class Stream:
                 earlier = self._start.learned
                 record = Record(_NAME, self.rows_read - earlier.counts.rows_read)
                 ledger = (*earlier.ledger, record) if record.rows else earlier.ledger
-                learned = Learned(self._tree.flushed(), self._counts, ledger)
+                learned = Learned(self._tree.flushed(), self._counts, ledger, earlier.conventions)
                 self._summarised = replace(self._start, learned=learned, clusters=None)
             if self._summarised.summary.size == 0:
                 raise InputError(

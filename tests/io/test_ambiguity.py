@@ -78,7 +78,7 @@ def test_a_late_decimal_mark(scan, save, n_whole, late):
     assert found.rows[n_whole - 1 :, 1].tolist() == [7] + [1.5, 1.125] * 200
 
 
-@pytest.mark.parametrize("names", ["400,410,420", "1,2,3", "2023,2022,2020"])
+@pytest.mark.parametrize("names", ["400,410,420", "0,1,2", "2023,2022,2020"])
 def test_a_series_names_the_columns(scan, save, names):
     found = scan(save("t.csv", f"sample,{names}\n{NAMED}"))
     assert (found.names, len(found.rows)) == (names.split(","), 30)

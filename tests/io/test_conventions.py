@@ -120,6 +120,42 @@ def test_currencies_that_differ_late_are_refused(means, save, monkeypatch, name,
     assert means(paths, exclude="price") == {"a": 1}
 
 
+@pytest.mark.parametrize("scheduler", [None, "threads"])
+@pytest.mark.parametrize("verb", ["fit", "ingest"])
+def test_a_model_keeps_to_its_currencies(save, tmp_path, verb, scheduler):
+    dollars, more, euros = (
+        save(f"{n}.csv", f"price,a\n{symbol}5,{n}\n{symbol}6,7\n") for n, symbol in enumerate("$$€")
+    )
+    path, options = tmp_path / "model", {"scheduler": scheduler}
+    if verb == "fit":
+        streamclust.fit(dollars, 1, model=path, **options)
+    else:
+        streamclust.ingest(path, dollars, 1, **options)
+    model = streamclust.load(path)
+    for call in (
+        lambda: streamclust.ingest(path, [dollars, euros], **options),
+        lambda: model.assign(euros, **options),
+        lambda: streamclust.merge([path, streamclust.fit(euros, 1)]),
+        lambda: streamclust.merge([streamclust.fit({"price": [1], "a": [2]}, 1), path]).assign(
+            euros
+        ),
+    ):
+        with pytest.raises(InputError, match=r"'price' mixes currencies"):
+            call()
+    assert streamclust.ingest(path, more, **options).weights.sum() == 4
+
+
+@pytest.mark.parametrize("scheduler", [None, "threads"])
+def test_a_model_keeps_its_decimal_mark(save, tmp_path, scheduler):
+    streamclust.ingest(path := tmp_path / "model", save("1.tsv", COMMAS), 1, scheduler=scheduler)
+    model = streamclust.ingest(path, save("2.tsv", THOUSANDS), scheduler=scheduler)
+    assert model.centers[0, 0] == pytest.approx(24_000)
+    clear = save("3.tsv", THOUSANDS.replace(".", ""))
+    assert model.assign(tmp_path / "2.tsv").table == model.assign(clear).table
+    points = model.ingest(save("4.csv", THOUSANDS.replace("\t", ",")))
+    assert points.centers[0, 0] == pytest.approx((2 * 24_000 + (47.022 + 978) / 2) / 3)
+
+
 def test_currencies_in_the_first_rows(scan, save):
     path = save("t.csv", "mixed,cost,fee\n$5,$1,2 €\n¥900,2,3 €\n")
     found = scan(path)
@@ -168,6 +204,22 @@ def test_a_first_row_that_may_be_data_is_refused(scan, save, text):
         scan(save("t.csv", text))
 
 
+@pytest.mark.parametrize("row", ["n{0},{0}.5,{0}.3,{0}.1", "n{0},{0}.5,0.{0},7.1"])
+@pytest.mark.parametrize("first", ["sku,10,25,50", "s,400.5,402.5,404.5", "ann,1,2,3"])
+def test_numbers_that_may_be_names_or_data_are_refused(scan, save, first, row):
+    with pytest.raises(InputError, match="may be names or data"):
+        scan(save("t.csv", "\n".join([first, *map(row.format, range(20))])))
+
+
+@pytest.mark.parametrize(
+    ("first", "n_rows"),
+    [("id,2021,2022,2023", 20), (",0,1,2", 20), ("s,400,410,420", 20), ("ann,20.5,20.3,20.1", 21)],
+)
+def test_numbers_that_are_clearly_names_or_data(scan, save, first, n_rows):
+    rows = (f"n{n},{n}.5,{n}.3,{n}.1" for n in range(20))
+    assert len(scan(save("t.csv", "\n".join([first, *rows]))).rows) == n_rows
+
+
 SALES = np.random.default_rng(0).integers(10, 400, (60, 2))
 TABLE = "name,sales,staff\n" + "".join(f"firm,{a},{b}\n" for a, b in SALES)
 SUMS, MEANS = SALES.sum(axis=0), SALES.mean(axis=0)
@@ -187,6 +239,15 @@ def test_only_true_totals_are_left_out(means, save, small_blocks, last, is_data)
     rows = [*SALES, list(map(int, last.split(",")[1:]))] if is_data else SALES
     found = means(save("t.csv", f"{TABLE}{last}\n,,\n"))
     assert list(found.values()) == pytest.approx(np.mean(rows, axis=0))
+
+
+@pytest.mark.parametrize("label", ["Total,", "All,Total", "2024,Grand total"])
+@pytest.mark.parametrize("notes", ["", "\nSource: me,,,\n", ',,,\n"Source: A, 2020",,,\nNote,,,'])
+def test_totals_with_a_later_label_or_above_notes(save, small_blocks, label, notes):
+    table = "".join(f"north,{line}\n" for line in TABLE.splitlines())
+    path = save("t.csv", f"{table}{label},{SUMS[0]},{SUMS[1]}\n{notes}")
+    model = streamclust.fit(path, 1, missing="mean")
+    assert [*model.weights, *model.centers[0]] == pytest.approx([60, *MEANS])
 
 
 def test_totals_keep_their_row_number_and_can_be_read(scan, save):

@@ -184,7 +184,6 @@ def test_files_tell_the_ledger_of_their_table(sales):
         file = source.inputs[0].file
         assert (file.table.name, file.deletes) == (str(Path(folder).resolve()), None)
         assert len(file.table.live_files) == 2
-        assert file.path in file.table.live_files
     with pytest.raises(OutputError):
         streamclust.fit(table, 2, labels=file.path)
 
@@ -361,7 +360,7 @@ def test_tables_by_url(sales, s3):
     file = source.inputs[0].file
     assert source.n_rows == len(rows_of(s3(file.path))) == 250
     assert file.table.name == f"s3://{bucket}/{folder}"
-    assert file.name in file.table.live_files
+    assert file.table.key(file.table.member(file.name), None) in file.table.live_files
     assert file.version
     endpoint = "http://" + s3("").partition("endpoint_override=")[2].partition("&")[0]
     if isinstance(table, deltalake.DeltaTable):
@@ -389,3 +388,63 @@ def test_ingest_takes_appends_and_refuses_deletes(sales):
     table.delete("n >= 590")
     with pytest.raises(InputError, match="new model"):
         streamclust.ingest("a.model", folder)
+
+
+def append(table, rows):
+    if isinstance(table, deltalake.DeltaTable):
+        deltalake.write_deltalake(table, rows, mode="append")
+    else:
+        table.append(rows)
+
+
+def test_files_of_a_table_with_equal_bytes_all_count(sales):
+    table, folder, _ = sales
+    for n_appends, total in [(2, 20), (1, 30), (0, 30)]:
+        for _ in range(n_appends):
+            append(table, ROWS[:10])
+        model = streamclust.ingest("a.model", folder, 2, columns="a,b")
+        assert model.weights.sum() == len(LIVE) + total
+
+
+def test_a_table_that_has_moved_is_known(sales):
+    table, folder, _ = sales
+    model = streamclust.fit(folder, 2, columns="a,b", hash_inputs=False)
+    assert model.ingest(shutil.copytree(folder, "copy")).weights.sum() == len(LIVE)
+    table.delete("n >= 590")
+    with pytest.raises(InputError, match="rows deleted"):
+        model.ingest(shutil.move(folder, "moved"))
+
+
+def test_merged_models_hold_one_version_of_a_table(sales):
+    table, folder, data = sales
+    streamclust.fit(f"{data}/shop=1", 2, columns="a,b", model="first.model")
+    append(table, ROWS[1:2])
+    second = streamclust.fit(f"{data}/shop=2", 2, columns="a,b")
+    merged = streamclust.merge(["first.model", second])
+    assert merged.weights.sum() == len(LIVE) + 1
+    table.delete("n >= 590 or n = 1")
+    for earlier in ("first.model", merged):
+        with pytest.raises(InputError, match="rows deleted"):
+            streamclust.merge([streamclust.fit(folder, 2, columns="a,b"), earlier])
+
+
+def test_files_that_were_counted_before_their_table_was_known():
+    deltalake.write_deltalake("t", ROWS)
+    shutil.move("t/_delta_log", "log")
+    plain = streamclust.fit("t", 2, columns="a,b", model="a.model")
+    shutil.move("log", "t/_delta_log")
+    deltalake.write_deltalake("t", ROWS, mode="append")
+    assert streamclust.ingest("a.model", "t").weights.sum() == 2 * N
+    deltalake.DeltaTable("t").delete("n < 100")
+    with pytest.raises(InputError, match="rows deleted"):
+        streamclust.merge([plain, streamclust.fit("t", 2, columns="a,b")])
+    with pytest.raises(InputError, match="rows deleted"):
+        plain.ingest("t")
+
+
+def test_a_table_that_was_made_again_in_its_folder_is_refused():
+    model = streamclust.fit(delta_table(), 2, columns="a,b")
+    shutil.rmtree("sales")
+    deltalake.write_deltalake("sales", ROWS)
+    with pytest.raises(InputError, match="rows deleted"):
+        model.ingest("sales")

@@ -145,7 +145,9 @@ def test_a_folder_through_fsspec(scan, save, people):
 
 
 @pytest.mark.parametrize("name", ["t.csv", "t.csv.gz", "t.parquet", "t.arrow", "t.jsonl"])
-@pytest.mark.parametrize("chain", ["", "simplecache::", "simplecache://::"])
+@pytest.mark.parametrize(
+    "chain", ["", "simplecache::", "simplecache://::", "filecache::", "blockcache::"]
+)
 def test_http(scan, save, people, site, short_ranges, name, chain):
     site.body = save(name, people.table).read_bytes()
     found = scan(f"{chain}http://me:{SECRET}%2F@{site.host}/{name}?token={SECRET}")

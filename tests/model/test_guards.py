@@ -2,14 +2,17 @@
 
 import os
 import stat
+import traceback
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.dataset
 import pyarrow.parquet as pq
 import pytest
 from click.testing import CliRunner
+from pyarrow import fs
 
 import streamclust
 from streamclust import OutputError
@@ -52,6 +55,10 @@ LAZY = {
     "filtered": lambda: LAZY["dataset"]().filter(pyarrow.dataset.field("a") > -9),
     "relation": lambda: duck().read_parquet("data.parquet").filter("a > -9"),
     "query": lambda: duck().sql("select * from 'd*.parquet'"),
+    "pattern": lambda: duck().read_parquet("./*t"),
+    "subtree": lambda: pyarrow.dataset.dataset(
+        "data.parquet", filesystem=fs.SubTreeFileSystem(str(Path.cwd()), fs.LocalFileSystem())
+    ),
     "dask": lambda: dask_frames().read_parquet("data.parquet").query("a > -9"),
     "dask array": lambda: dask_frames().read_parquet("data.parquet").to_dask_array(),
     "dask csv": lambda: dask_frames().read_csv("*.csv"),
@@ -185,6 +192,53 @@ def test_a_list_that_is_given_twice_adds_up():
     model = streamclust.load("model")
     assert (model.columns, model.options.column_weights) == (["d", "e"], {"d": 2, "e": 3})
     assert pq.read_schema("labels.parquet").names[1:3] == ["a", "b"]
+
+
+def with_view(query):
+    database = duck()
+    database.sql("create view v as select * from 'data.csv'")
+    return database.sql(query)
+
+
+UNSEEN = {
+    "view": lambda: with_view("from v"),
+    "view and file": lambda: with_view("select v.* from 'data.parquet' f, v where f.a = v.a"),
+    "reader": lambda: LAZY["dataset"]().scanner().to_reader(),
+    "dask": lambda: dask_frames().from_pandas(TABLE.to_pandas()),
+}
+OPEN = {
+    "table": lambda: TABLE,
+    "frame": TABLE.to_pandas,
+    "iterator": lambda: iter(TABLE.to_batches()),
+    **{kind: LAZY[kind] for kind in ("dataset", "subtree", "relation", "query", "dask")},
+}
+
+
+@on_posix
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [*((s, 0o600) for s in UNSEEN.values()), *((s, 0o644) for s in OPEN.values())],
+    ids=[*UNSEEN, *OPEN],
+)
+def test_outputs_of_a_source_that_may_read_unseen_files_are_for_the_owner(source, expected):
+    streamclust.fit(source(), 2, model="model")
+    streamclust.fit(TABLE, 2).assign(source(), "labels.csv")
+    assert mode("model") == mode("labels.csv") == expected
+
+
+def test_nothing_replaces_a_mapped_array():
+    np.save("rows.npy", blobs(300)[0])
+    mapped = np.load("rows.npy", mmap_mode="r")
+    for source in (mapped, [mapped[:100], mapped[100:]], np.asarray(mapped)):
+        with pytest.raises(OutputError, match="is an input"):
+            streamclust.fit(source, 2, model="rows.npy", overwrite=True)
+
+
+@pytest.mark.parametrize("name", ["host/a.csv?sig=hush&b=hush", "me:hush@host/a.csv"])
+def test_a_url_without_its_scheme_shows_no_secret(name):
+    with pytest.raises(streamclust.InputError, match=r"host/a\.csv") as raised:
+        streamclust.fit(name, 2)
+    assert "hush" not in "".join(traceback.format_exception(raised.value))
 
 
 @pytest.mark.parametrize("line", ["{}", "describe a b {}", "fit data.csv -k 2 --seed {}"])

@@ -2,7 +2,8 @@
 
 A number such as 1.234 reads two ways. Unless a file's first lines show its decimal mark, that is
 settled when the first number needs it: by the file's first block, else by other files of its
-source, else by default. Rows or files that contradict an assumed mark are an error.
+source and of its model, else by default. Rows or files that contradict an assumed mark are an
+error.
 """
 
 import contextlib
@@ -21,7 +22,7 @@ from streamclust.io.formats.dialect import Dialect, find_dialect
 from streamclust.io.formats.parsing import parse_block
 from streamclust.io.formats.rows import UNCLOSED, check_quotes, split_rows
 from streamclust.io.formats.text import Block, TextInput, with_numbers_read
-from streamclust.io.formats.totals import ends_with_a_label, ends_with_totals
+from streamclust.io.formats.totals import ends_with_totals, find_label, without_notes
 from streamclust.io.inputs import Chunk, Request
 from streamclust.io.schemas import untyped_field
 from streamclust.io.values import CellError
@@ -74,6 +75,7 @@ class CsvInput(TextInput):
         own = self._dialect._replace(is_assumed=True)
         others = [item for item in self.conventions.sample if item._shown_mark]
         marks = {item._shown_mark for item in others if item._dialect.delimiter == own.delimiter}
+        marks |= self.conventions.followed_marks(own.delimiter)
         if len(marks) == 1:
             return own._replace(decimal=marks.pop(), unclear="")
         return own if marks or own.delimiter == ";" else own._replace(decimal=".", unclear=",")
@@ -113,10 +115,10 @@ class CsvInput(TextInput):
         return self._dialect.first_row_offset
 
     def _end_of_rows(self, data: bytes) -> int:
-        """The last row that holds anything stays behind, so that the last block has it."""
+        """The last row above any notes stays behind, so that the last block has it."""
         filler = f"{self._dialect.delimiter} \t\r\n".encode()
         tail = data[-_HEAD_BYTES:] if data[-_HEAD_BYTES:].rstrip(filler) else data[-_FILLER_BYTES:]
-        stop = len(data) - len(tail) + len(tail.rstrip(filler))
+        stop = len(data) - len(tail) + len(without_notes(tail, self._dialect.delimiter)[0])
         if data.find(b'"', 0, stop) >= 0:
             return int(split_rows(memoryview(data)[:stop], self._dialect)["start"][-1])
         line_feed = data.rfind(b"\n", 0, stop)
@@ -149,7 +151,7 @@ class CsvInput(TextInput):
             for cell in (c for c in dialect.ambiguous.values() if dialect.decimal not in c):
                 raise ambiguous_number(0, cell).at(self.name)
         marks = ((dialect.decimal, dialect.is_assumed), (shown, False))
-        found = tuple(mark_found(mark, self.name, is_assumed) for mark, is_assumed in marks if mark)
+        found = tuple(mark_found(m, dialect.delimiter, self.name, how) for m, how in marks if m)
         chunk = with_numbers_read(table.select(names), request, dialect.decimal or shown)
         return chunk._replace(done=block.done, blank=blank, findings=found)
 
@@ -161,10 +163,10 @@ class CsvInput(TextInput):
         if block.is_first and dialect.has_units:
             blank[0] = True
             kinds.append("units-row")
-        is_labelled = block.is_last and ends_with_a_label(block, dialect.delimiter)
-        if is_labelled and dialect.numeric and not blank.all():
-            row = int(np.flatnonzero(~blank)[-1])
-            blank[row] = self._ends_with_totals(block, row)
+        from_end = find_label(block, dialect.delimiter) if block.is_last else 0
+        if from_end and dialect.numeric and from_end <= (~blank).sum():
+            row = int(np.flatnonzero(~blank)[-from_end])
+            blank[row:] |= self._ends_with_totals(block, row)
             kinds.append("totals-row" if blank[row] else "row-named-total")
         warnings = (Message(_WARNINGS[kind], kind=kind, file=self.name) for kind in kinds)
         findings = (*chunk.findings, *warnings)

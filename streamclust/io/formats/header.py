@@ -98,18 +98,26 @@ def _holds_names(row: Row, below: list[Row], numeric: list[int]) -> bool | None:
     cells = [cell for own in values for cell in own]
     fractions = sum(bool(_FRACTION.search(cell)) for cell in cells)
     stands_out = are_whole and fractions > _MOSTLY * len(cells)
-    if are_labels and (stands_out or (are_years and fractions)):
+    own, others = _floats(numbers), _floats(cells)
+    low, high = min(others, default=0), max(others, default=0)
+    gap = min((max(low - number, number - high) for number in own), default=0)
+    counts = numbers == [str(index) for index in range(len(numbers))]  # as pandas names columns
+    if are_labels and ((stands_out and (counts or gap > 0)) or (are_years and fractions)):
         return None if any(map(_YEAR.fullmatch, cells)) else True
-    is_odd = are_labels or _is_series(numbers) or (stands_out and len(below) >= _FEWEST_ROWS)
-    counts = numbers == [str(index) for index in range(len(row.cells))]
-    return None if counts or (is_odd and not all(map(_is_series, values))) else False
+    is_like_others = all(map(_is_series, values)) and not stands_out and gap <= high - low
+    is_odd = (are_labels or _is_series(numbers)) and bool(cells) and not is_like_others
+    is_odd |= stands_out and len(below) >= _FEWEST_ROWS
+    return None if is_odd or (counts and numbers == row.cells) else False
 
 
 def _is_series(cells: list[str]) -> bool:
     """Whether these are three or more numbers in equal steps."""
-    try:
-        numbers = [float(cell.replace(",", ".")) for cell in cells]
-    except ValueError:
-        return False
-    steps = {round(second - first, 6) for first, second in pairwise(numbers)}
+    steps = {round(second - first, 6) for first, second in pairwise(_floats(cells))}
     return len(cells) > 2 and len(steps) == 1 and steps != {0}
+
+
+def _floats(cells: list[str]) -> list[float]:
+    try:
+        return [float(cell.replace(",", ".")) for cell in cells]
+    except ValueError:
+        return []

@@ -82,7 +82,7 @@ def contents(table: Any, location: Location) -> Contents:
         files.append((file, deleted.pop(uri, b"")))
     if deleted:
         raise ValueError(f"a deletion vector is for {next(iter(deleted))}, which it does not list")
-    return Contents(f"version {table.version()}", schema, files)
+    return Contents(table.metadata().id, f"version {table.version()}", schema, files)
 
 
 def _deleted_rows(table: Any) -> dict[str, bytes]:

@@ -95,7 +95,8 @@ def contents(table: Any, location: Location) -> Contents:
         file = location.file(paths.path_of(data.file_path), data.file_size_in_bytes)
         file.partitions = _identity_partitions(table, data, schema)
         files.append((file, deleted.get(data.file_path, b"")))
-    return Contents(posixpath.basename(table.metadata_location or "the snapshot"), schema, files)
+    version = posixpath.basename(table.metadata_location or "the snapshot")
+    return Contents(str(table.metadata.table_uuid), version, schema, files)
 
 
 def _current_metadata(location: Location, files: _Files) -> str:

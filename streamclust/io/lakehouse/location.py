@@ -59,6 +59,7 @@ class Location:
 class Contents(NamedTuple):
     """What a format's library tells of one version of a table."""
 
+    table_id: str
     version: str  # for a note
     schema: pa.Schema  # with the marks that `columns.py` describes
     files: list[tuple[File, bytes]]  # each live file, and its deleted rows as `reader.py` has them

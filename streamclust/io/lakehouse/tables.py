@@ -5,6 +5,7 @@ import importlib
 import posixpath
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -118,14 +119,18 @@ class Tables:
         from streamclust.io.lakehouse.reader import TableFileInput
 
         with _reporting(location.title):
-            version, schema, files = module.contents(table or module.load(location), location)
+            found = module.contents(table or module.load(location), location)
+        table_id, version, schema, files = found
         is_local = location.filesystem is None
-        names = frozenset(file.path if is_local else file.name for file, _ in files)
-        snapshot = Snapshot(location.name, names)
+        snapshot, keys = Snapshot(table_id, location.name), set()
+        for file, deleted in files:
+            file.deletes = xxhash.xxh3_128_hexdigest(deleted) if deleted else None
+            member = snapshot.member(file.path if is_local else file.name)
+            keys.add(Snapshot.key(member, file.deletes))
+        snapshot = replace(snapshot, live_files=frozenset(keys))
         live = self._live[location] = {}
         for file, deleted in files:
             file.table = snapshot
-            file.deletes = xxhash.xxh3_128_hexdigest(deleted) if deleted else None
             live[file.path] = TableFileInput(file, self._options, schema, deleted)
         if len(live) < len(files):
             raise InputError(f"Cannot read {location.title}: it lists a data file twice.")

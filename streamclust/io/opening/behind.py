@@ -3,6 +3,7 @@
 import contextlib
 import glob
 import io
+import json
 import os
 import pickle
 import re
@@ -11,30 +12,71 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from streamclust.io.formats.readers import format_by_name
 from streamclust.io.opening.collections import is_collection
 from streamclust.io.opening.objects import is_instance
+from streamclust.io.privacy import UNSEEN
 
 _QUOTED = re.compile(r"'((?:[^']|'')*)'|\"([^\"]*)\"")
+_FOLDER_FIRST = re.compile(r"[^*?\[]+/|\*$")  # unlike a regular expression or a lone slash
 _ROW_HOLDERS = ("numpy", "pandas")  # whose objects may be huge, and name no file
 
 
 def files_behind(data: Any) -> list[Path]:
-    """It may read others too, for example through a view or a function."""
+    """With `UNSEEN`, if it may read files that cannot be named."""
+    if isinstance(data, list | tuple):
+        batches = (item for item in data if not isinstance(item, list | tuple))  # and not rows
+        return [*dict.fromkeys(path for batch in batches for path in files_behind(batch))]
+    if isinstance(data, np.ndarray):
+        return existing_files(_mapped_file(data))
+    if is_instance(data, "pyarrow.dataset", "UnionDataset"):
+        return files_behind(data.children)
     if is_instance(data, "duckdb", "DuckDBPyRelation"):
-        texts = {(a or b).replace("''", "'") for a, b in _QUOTED.findall(data.sql_query())}
-        patterns = [text for text in texts if format_by_name(text)]
-        texts.update(*(glob.glob(text, recursive=True) for text in patterns))  # noqa: PTH207
-    elif is_collection(data):
-        texts = _texts_in(dict(data.__dask_graph__()))
-    elif is_instance(data, "pyarrow.dataset", "FileSystemDataset"):
-        texts = _texts_in(data)
-    else:
-        parts = data.children if is_instance(data, "pyarrow.dataset", "UnionDataset") else []
-        return [path for part in parts for path in files_behind(part)]
-    return existing_files(texts)
+        return _files_of_query(data.sql_query())
+    if is_collection(data):
+        return existing_files(_texts_in(dict(data.__dask_graph__()))) or [UNSEEN]
+    if is_instance(data, "pyarrow.dataset", "FileSystemDataset"):
+        store, folder = data.filesystem, ""
+        while hasattr(store, "base_fs"):  # a SubTreeFileSystem
+            store, folder = store.base_fs, store.base_path + folder
+        return existing_files(folder + name for name in data.files) or [UNSEEN]
+    is_whole = isinstance(data, pa.Table | pa.RecordBatch) or any(
+        is_instance(data, library, "DataFrame") for library in ("pandas", "polars")
+    )
+    is_lazy = hasattr(data, "__arrow_c_stream__") or is_instance(data, "pyarrow.dataset", "Dataset")
+    return [UNSEEN] if is_lazy and not is_whole else []
+
+
+def _files_of_query(query: str) -> list[Path]:
+    texts = {(a or b).replace("''", "'") for a, b in _QUOTED.findall(query)}
+    patterns = [text for text in texts if format_by_name(text) or _FOLDER_FIRST.match(text)]
+    texts.update(*(glob.glob(text, recursive=True) for text in patterns))  # noqa: PTH207
+    files = existing_files(texts)
+    return files if files and not _names_a_table(query) else [*files, UNSEEN]
+
+
+def _names_a_table(query: str) -> bool:
+    """Or a view, as opposed to a file. So it may, if DuckDB cannot give its syntax tree."""
+    import duckdb
+
+    with duckdb.connect() as parser:
+        [(tree,)] = parser.execute("select json_serialize_sql(?::varchar)", [query]).fetchall()
+    nodes: list[dict[str, Any]] = []
+    json.loads(tree, object_hook=nodes.append)
+    names = [node["table_name"] for node in nodes if node.get("type") == "BASE_TABLE"]
+    return nodes[-1]["error"] or not all(map(format_by_name, names))
+
+
+def _mapped_file(array: Any) -> list[str]:
+    """A view of a mapped array has that as its base."""
+    while isinstance(array, np.ndarray):
+        if isinstance(array, np.memmap) and array.filename:
+            return [os.fspath(array.filename)]
+        array = array.base
+    return []
 
 
 def existing_files(texts: Iterable[str]) -> list[Path]:

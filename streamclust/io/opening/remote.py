@@ -23,6 +23,7 @@ from streamclust.messages.wording import printable
 __all__ = ["Listing", "fixed_start", "is_url", "list_url", "matches", "name_in"]
 
 _ETAG_KEYS = ("ETag", "etag", "generation")  # as fsspec's back ends call it
+_BLOCK_CACHES = ("blockcache", "cached")
 _TICK = 1.0  # S3 gives times in whole seconds
 
 
@@ -153,6 +154,8 @@ def _open_chain(url: str) -> tuple[Any, str]:
     if scheme_of(stored) in WEB_SCHEMES:
         from streamclust.io.opening.web import Download, WebFileSystem
 
+        # A cache of blocks works only on fsspec's own files, and a scan needs all blocks anyway.
+        outer = ["filecache" if scheme_of(link) in _BLOCK_CACHES else link for link in outer]
         download = Download(stored)
         # A cache knows a file by its path, which therefore tells queries and versions apart.
         version = version_of(stored, download.version, download.size)

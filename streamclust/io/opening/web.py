@@ -123,6 +123,9 @@ class WebFileSystem(fsspec.AbstractFileSystem):  # type: ignore[misc]
     def info(self, path: str, **options: Any) -> dict[str, Any]:
         return {"name": path, "size": self._download.size, "type": "file"}
 
+    def ls(self, path: str, detail: bool = True, **options: Any) -> list[Any]:
+        return [self.info(path) if detail else path]
+
     def _open(self, path: str, *arguments: Any, **options: Any) -> io.BufferedReader:
         return self._download.open()
 

@@ -71,13 +71,14 @@ def upgraded(header: Header) -> Header:
     layout = header["layout"]
     used = {*layout["columns"], layout["weight"]}
     learned = {
-        part: header[part] and {**header[part], "ledger": _ledger(header[part]["ledger"], used)}
+        part: header[part]
+        and {**header[part], "ledger": _ledger(header[part]["ledger"], used), "conventions": []}
         for part in ("learned", "partial")
     }
     said = ("notes", "warnings")
     messages = {key: [_message(_safe(text)) for text in header[key]] for key in said}
     layout = layout | {key: list(map(_safe, layout[key])) for key in said}
-    return {**header, **learned, "layout": layout, "messages": messages, "copies": {}}
+    return {**header, **learned, "layout": layout, "messages": messages, "copies": {}, "tables": {}}
 
 
 def _safe(text: str) -> str:
@@ -97,7 +98,7 @@ def _ledger(records: list[Header], used: set[str]) -> list[Header]:
     return [
         {
             **record,
-            **dict.fromkeys(["head", "content", "length", "table", "deletes"]),
+            **dict.fromkeys(["head", "content", "length", "table", "member", "deletes"]),
             "name": redact(record["name"]),
             "partitions": _partitions(record["name"], used),
             "ingested": bool(record["digest"]) or (index > 0 and record["size"] is None),

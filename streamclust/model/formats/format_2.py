@@ -15,6 +15,8 @@ from streamclust.core.clustering import Clustering
 from streamclust.core.filtered import FilteredClustering
 from streamclust.core.summary import Summary
 from streamclust.encoding.batches import Counts
+from streamclust.io.conventions import Convention
+from streamclust.io.files import Snapshot
 from streamclust.io.layout import Layout
 from streamclust.messages.message import Message, Option
 from streamclust.model.container import Arrays
@@ -48,7 +50,7 @@ from streamclust.tree.spread import Spread
 
 RECORD = (
     *format_1.RECORD,
-    *("head", "content", "length", "partitions", "table", "deletes", "ingested"),
+    *("head", "content", "length", "partitions", "table", "member", "deletes", "ingested"),
 )
 
 _ATTRIBUTES = {"stretch": "column_weights"}  # today's name of a stored field, if it has another
@@ -79,6 +81,10 @@ def packed(state: State) -> tuple[Header, Arrays]:
         "ingesting": state.ingesting,
         "partial": state.partial and _pack_learned(state.partial, "partial.", arrays),
         "copies": dict(sorted(state.copies.items())),
+        "tables": {
+            table.id: {"name": table.name, "live_files": sorted(table.live_files)}
+            for table in sorted(state.tables, key=lambda table: table.id)
+        },
     }
     return header, arrays
 
@@ -100,6 +106,10 @@ def unpacked(header: Header, arrays: Arrays) -> State:
         ingesting=header["ingesting"],
         partial=header["partial"] and _unpack_learned(header["partial"], "partial.", arrays),
         copies=header["copies"],
+        tables=tuple(
+            Snapshot(table_id, table["name"], frozenset(table["live_files"]))
+            for table_id, table in header["tables"].items()
+        ),
     )
 
 
@@ -126,6 +136,7 @@ def _pack_learned(learned: Learned, prefix: str, arrays: Arrays) -> Header:
         "rows_passed": tree.buffer.rows_passed,
         "counts": _stored(learned.counts, COUNTS),
         "ledger": [_stored(record, RECORD) for record in learned.ledger],
+        "conventions": sorted(learned.conventions),
     }
 
 
@@ -145,7 +156,9 @@ def _unpack_learned(header: Header, prefix: str, arrays: Arrays) -> Learned:
     tree.buffer.hold(Block(**group("pending", PENDING)))
     parents = list(_group(arrays, f"{prefix}parents").values())
     tree.restore(Summary(**group("entries", ENTRIES)), parents)
-    return Learned(tree, Counts(**_loaded(header["counts"], COUNTS)), unpacked_ledger(header))
+    counts = Counts(**_loaded(header["counts"], COUNTS))
+    conventions = frozenset(map(Convention._make, header["conventions"]))
+    return Learned(tree, counts, unpacked_ledger(header), conventions)
 
 
 def _pack_clusters(clusters: Identified, arrays: Arrays) -> Header:
