@@ -18,8 +18,10 @@ _USER = re.compile(
 _USER_WITHOUT_SCHEME = re.compile(r"(?<![^\s'\"(=])[A-Za-z][^\s/:'\"]*:[^\s/:]\S*@(?=\w)")
 _QUERY = re.compile(r"(?<=[^\s'\"])[?#][\w%&=]\S*?(?=::[\w+.-]+:/|[.,:;)\]'\"]*(?:\s|$))")
 _ENCODED_URL = re.compile(r"%3A(?:%2F|/){2}[^\s'\"]*", re.IGNORECASE)
-# Without its scheme, a URL shows by a query's first key after a path, or by a login before one.
-_BARE_QUERY = re.compile(r"(/[^\s/?'\"]*)\?[\w%.-]+=\S*?(?=[.,:;)\]'\"]*(?:\s|$))")
+# Without its scheme, a URL shows by a `?key=` after a host and path, or by a login before them.
+_BARE_QUERY = re.compile(
+    r"(?<![^\s'\"(])(\w[^\s/?'\"]*+/[^\s?'\"]*+)\?[\w%.-]+=\S*?(?=[.,:;)\]'\"]*(?:\s|$))"
+)
 _BARE_USER = re.compile(rf"{_USER_WITHOUT_SCHEME.pattern}(?=[\w.:-]+/)")
 
 
