@@ -47,6 +47,17 @@ def test_a_row_is_judged_by_its_own_cluster_s_shape():
     assert found.table["row"].to_pylist() == list(by_row)
 
 
+@pytest.mark.parametrize(("n_rows", "n_far"), [(200, 3), (10_000, 10)])
+def test_the_rows_of_a_tiny_cluster_are_judged_by_another(n_rows, n_far):
+    rows = np.random.default_rng(0).normal(size=(n_rows, 2))
+    rows[:n_far] += 100
+    with pytest.warns(StreamclustWarning, match="One cluster holds"):
+        model = streamclust.fit(rows, 2, scale="none")
+    found = model.outliers(rows, n_far).rows
+    assert {outlier.row for outlier in found} == set(range(n_far))
+    assert all(outlier.judged_by != outlier.cluster for outlier in found)
+
+
 def test_a_row_with_a_cluster_to_itself_is_still_strange():
     rows = np.concatenate([[[1e12, 3]], blobs(2000)[0]])
     with pytest.warns(StreamclustWarning, match="decides the clusters"):

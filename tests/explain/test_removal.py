@@ -160,3 +160,10 @@ def test_widened_clusters_label_as_before():
     labels = narrow.widened(5).label(as_rows(np.pad(rows, ((0, 0), (0, 3)))), Space(np.ones(5)))
     assert labels[-1] == -1
     assert np.array_equal(labels, narrow.label(rows, Space(np.ones(2))))
+
+
+def test_new_rows_of_a_wide_cluster_are_not_noise():
+    rng = np.random.default_rng(0)
+    tight, wide = rng.normal(size=(1000, 8)), rng.normal(100, 2, (750, 8))
+    model = streamclust.fit(np.vstack([tight, wide[:250]]), 2, scale="none", remove_outliers=True)
+    assert (model.assign(wide[250:]).table["cluster"].to_numpy() == -1).mean() < 0.1

@@ -42,6 +42,14 @@ def test_the_defaults_come_close_to_pam():
     assert clara.cluster(SUMMARY, SPACE, options).cost < 1.01 * best
 
 
+def test_small_samples_of_a_large_summary_come_close_to_pam():
+    summary = Summary.of_rows(np.random.default_rng(2).normal(size=(4200, 8)))
+    space = Space(np.ones(8))
+    best = pam.cluster(summary, space, Options(n_clusters=20)).cost
+    found = clara.cluster(summary, space, Options(n_clusters=20, sample_size=300))
+    assert found.cost < 1.015 * best
+
+
 def test_a_summary_that_fits_one_sample_gets_pam():
     summary, options = SUMMARY.take(slice(900)), Options(n_clusters=12)
     expected = pam.cluster(summary, SPACE, options).medoid_rows

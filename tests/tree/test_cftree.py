@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import pdist
+from sklearn.cluster import KMeans
 
 from streamclust.arrays import Block, as_rows
 from streamclust.core.summary import Summary
@@ -211,3 +212,22 @@ def test_repeats_are_found_whatever_else_shares_their_keys(seed, offset):
     labels = Summary.of_rows(rows).label_repeats()
     labels = np.arange(len(rows)) if labels is None else labels
     assert ((labels[:, None] == labels) == (rows[:, None] == rows).all(axis=2)).all()
+
+
+@pytest.mark.parametrize(("n_rows", "budget", "factor"), [(2000, 256, 1.6), (4096, 64, 4)])
+def test_scarce_entries_go_where_they_remove_most_error(n_rows, budget, factor):
+    rows = np.random.default_rng(2).standard_cauchy((n_rows, 2))
+    error = grow(rows, max_entries=budget).flushed().entries.squared_deviations.sum()
+    assert error < factor * KMeans(budget, n_init=1, random_state=0).fit(rows).inertia_
+
+
+def test_a_large_group_near_the_threshold_is_cut_into_few_entries():
+    rows = np.random.default_rng(0).normal(size=(20_000, 2))  # whose radius is 1.4
+    assert grow(rows, max_entries=4096, threshold=1.0).flushed().entries.size < 10
+
+
+def test_only_a_small_flush_leaves_room_for_more_rows():
+    rows = np.random.default_rng(0).normal(size=(16_384 + 8000, 2))
+    rows[16_384:] += 100  # past the first block, so that these rows need new entries
+    assert grow(rows).flushed().entries.size == 256
+    assert grow(rows[:18_500]).flushed().entries.size < 230
