@@ -21,6 +21,8 @@ Result = TypeVar("Result")
 
 METRICS_WITH_MEANS = ("euclidean", "cosine", "haversine")  # under which a mean is a centre
 DEFAULT_ENTRIES = 4096
+MOST_STEPS = 1000  # of an iteration that should come to rest, in case rounding makes it cycle
+STRAY_SHARE = 0.05  # of the mean cluster's weight: a lighter cluster holds only stray rows
 
 
 class Scan(Protocol):

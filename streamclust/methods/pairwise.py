@@ -16,11 +16,15 @@ from streamclust.kernels.threads import run_ranges, threads_for
 from streamclust.kernels.vectors import CHUNK, chunk_of, load, store
 from streamclust.methods.panels import PANEL, add_gap, as_panels
 
+STRIP_VALUES = 1 << 18  # distances that are worked on at once, where not all need to be held
+# Each call lays out the other points anew, so thinner strips can take 70% longer.
+FEWEST_STRIP_ROWS = 128
 _TILE_ROWS = 4  # their sums fill the registers
 _STRIP_ROWS = 64  # the fewest rows in a kernel call
-_STRIP_VALUES = 1 << 18  # what a call reads and writes, where that allows more rows
 _CACHED_VALUES = 1 << 14  # of the other points, at a time
-_MIRRORED_WIDTH = 48  # from here on, copying half of a symmetric matrix beats computing it
+# From here on, copying half of a symmetric matrix beats computing it: by 20% at this width, and by
+# 45% at 784 columns. At 2 columns it takes 40% longer.
+_MIRRORED_WIDTH = 48
 _ROOT_OF_SQUARES, _HALF_OF_SQUARES, _SQUARES, _GAPS = range(4)  # what a kernel call sums up
 _FORMULAS = {"cosine": _HALF_OF_SQUARES, "matching": _HALF_OF_SQUARES, "haversine": _SQUARES}
 
@@ -58,7 +62,7 @@ def _tabulate(
     panels = as_panels(targets)
     needs_numpy = space.metric == "haversine" or space.p not in (1, 2)  # for SIMD arcsin and power
     mirrored = symmetric and (needs_numpy or width >= _MIRRORED_WIDTH)
-    step = _STRIP_ROWS * max(1, _STRIP_VALUES // (_STRIP_ROWS * (len(others) + width)))
+    step = _STRIP_ROWS * max(1, STRIP_VALUES // (_STRIP_ROWS * (len(others) + width)))
 
     def fill_strip(start: int) -> None:
         rows = scaled(points[start : start + step], origin, space.scale)
@@ -91,7 +95,7 @@ def _tabulate(
 
 def scratch_bytes(n_others: int, width: int, n_threads: int) -> int:
     """An upper bound on what `pairwise_distances` allocates besides its result."""
-    strip = max(_STRIP_ROWS * (n_others + width), min(_STRIP_VALUES, n_others * (n_others + width)))
+    strip = max(_STRIP_ROWS * (n_others + width), min(STRIP_VALUES, n_others * (n_others + width)))
     return 8 * (3 * (n_others + PANEL) * width + 5 * strip * n_threads)
 
 

@@ -22,12 +22,11 @@ from streamclust.core.space import Space
 from streamclust.core.summary import Summary
 from streamclust.kernels.distances import squared_distances_to
 from streamclust.kernels.nearest import nearest_and_squared
-from streamclust.methods.pairwise import pairwise_distances
+from streamclust.methods.pairwise import STRIP_VALUES, pairwise_distances
 from streamclust.options.engine import OUTLIER_FACTOR
 
 _FEWEST_ROWS, _MEAN_ENTRIES = 10, 2  # a neighbourhood holds the greater of these weights
 _NEIGHBOURS = 64  # the entries that are looked at
-_STRIP_VALUES = 1 << 18  # distances that are held at once
 _ENTRY_RADII = 3.0  # a dense entry reaches at least this far
 _NEIGHBOURHOODS = 1.5  # and this many times its own neighbourhood
 _CLUSTER_RADII = 2.0  # the BIRCH paper's limit for an outlier
@@ -111,7 +110,7 @@ def _neighbourhoods(
     summary: Summary, squared_radii: Floats, scale: Floats, wanted: float
 ) -> tuple[Floats, Floats]:
     """Each entry's squared neighbourhood, and its squared distance to the nearest other one."""
-    count, step = min(_NEIGHBOURS, summary.size), max(16, _STRIP_VALUES // summary.size)
+    count, step = min(_NEIGHBOURS, summary.size), max(16, STRIP_VALUES // summary.size)
     squared, squared_to_next = np.empty((2, summary.size))
     for start in range(0, summary.size, step):
         part = slice(start, start + step)

@@ -15,11 +15,9 @@ from streamclust.core.space import Space
 from streamclust.core.summary import Summary
 from streamclust.kernels.distances import squared_distances_to
 from streamclust.kernels.groups import group_by, pool
-from streamclust.methods.pairwise import pairwise_distances
+from streamclust.methods.pairwise import STRIP_VALUES, pairwise_distances
 from streamclust.selection.choice import Scores
 from streamclust.selection.silhouette import mean_distance_factor, row_weight, silhouettes
-
-_STRIP_VALUES = 1 << 19  # distances that are held at once
 
 
 def score(summary: Summary, space: Space, partitions: Sequence[Ints]) -> list[Scores]:
@@ -83,7 +81,7 @@ def _compare_centers(
     """The Davies-Bouldin index, and the mean distance between two centres."""
     if (count := len(means)) < 2:
         return None, None
-    step = max(1, _STRIP_VALUES // count)
+    step = max(1, STRIP_VALUES // count)
     likeness = apart = 0.0
     for start in range(0, count, step):
         distances = pairwise_distances(means[start : start + step], means, Space(scale))

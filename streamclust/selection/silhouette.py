@@ -20,7 +20,7 @@ from streamclust.methods.pairwise import pairwise_distances
 
 _MOST_EXACT = 30_000  # entries; the time grows with their square
 _PROBES = 2048  # the entries whose silhouettes are averaged, where the result is an estimate anyway
-_STRIP_VALUES = 1 << 19  # distances that are held at once
+_STRIP_VALUES = 1 << 19  # distances that are held at once; half as many take a tenth longer
 
 
 def silhouettes(summary: Summary, space: Space, partitions: Sequence[Ints]) -> tuple[Floats, bool]:

@@ -14,6 +14,7 @@ from streamclust.core.space import Space
 from streamclust.core.summary import Summary
 from streamclust.kernels.distances import squared_distances_to
 from streamclust.methods.centroids import kmeans
+from streamclust.methods.centroids.breathing import TOLERANCE
 from streamclust.methods.centroids.lloyd import Lloyd
 from streamclust.methods.centroids.seeding import draw
 from streamclust.methods.method import Method
@@ -23,7 +24,6 @@ from streamclust.options.engine import MATCHING
 _MOST_SWAPS = 400  # bounds the time, however long swaps go on gaining
 _LEAST_PATIENCE, _MOST_PATIENCE = 6, 60  # failed swaps in a row; two more for each cluster
 _PROJECTED_VALUES = 1 << 17  # at a time, which bounds the memory
-_TOLERANCE = 3e-4  # the share of the cost that a step of a trial must gain
 _ANY_GAIN = 1e-12  # a smaller share of the cost is rounding
 
 
@@ -59,7 +59,7 @@ def _swapped(best: Lloyd, rng: np.random.Generator) -> Lloyd:
         sizes = np.bincount(best.labels, minlength=count)
         leaving = rng.integers(count) if sizes.all() else sizes.argmin()
         trial = best.changed(np.arange(count) != leaving, own[[draw(odds, rng)]])
-        if trial.run(_TOLERANCE * best.cost).cost < best.cost * (1 - _ANY_GAIN):
+        if trial.run(TOLERANCE * best.cost).cost < best.cost * (1 - _ANY_GAIN):
             best, failures = trial.run(_ANY_GAIN * best.cost), 0
         else:
             failures += 1

@@ -13,18 +13,22 @@ from streamclust.kernels.jit import kernel
 from streamclust.kernels.nearest import nearest_and_squared, nearest_other
 from streamclust.methods.centroids.lloyd import Lloyd
 
-_TOLERANCE = 3e-4  # the share of the whole cost that a step or a breath must gain
-_SETTLED = 4.0  # with a smaller margin, a breath can still gain by shifting the borders
+# The share of the whole cost that a step or a move of a local search must gain. Going on to the
+# end takes up to twice as long, and finds no better centres.
+TOLERANCE = 3e-4
+# Stopping at well-separated clusters halves their time. With a smaller margin than this, a breath
+# can still gain by shifting the borders.
+_SETTLED = 4.0
 
 
 def breathe(state: Lloyd, summary: Summary, depth: int, rng: np.random.Generator) -> Lloyd:
     """`depth` centres come and go in a breath, more for a large k, and fewer after a failure."""
     n_clusters, inner_error = len(state.centers), summary.squared_errors(state.space.scale).sum()
-    best = state.run(_TOLERANCE * (state.cost + inner_error))
+    best = state.run(TOLERANCE * (state.cost + inner_error))
     depth = min(max(depth, depth * n_clusters // 80), n_clusters, len(state.points) - n_clusters)
     is_settled = _is_settled(best)
     while depth > 0 and not is_settled:
-        least_gain = _TOLERANCE * (best.cost + inner_error)
+        least_gain = TOLERANCE * (best.cost + inner_error)
         state = _breath(state, depth, least_gain, rng)
         if not state.cost < best.cost - least_gain:
             depth -= 1 + depth // 3
@@ -40,7 +44,7 @@ def breathe_singly(
     inner_error = summary.squared_errors(state.space.scale).sum()
     while 1 < len(state.centers) < summary.size:
         cost = state.cost + inner_error
-        moved = _breath(state, 1, _TOLERANCE * cost, rng)
+        moved = _breath(state, 1, TOLERANCE * cost, rng)
         if moved.cost >= state.cost - least_share * cost:
             break
         state = moved
@@ -87,8 +91,7 @@ def _most_useful(state: Lloyd, count: int) -> Flags:
         if n_left > count and center not in spared:
             kept[center], n_left = False, n_left - 1
             # Two close centres each look useless, but only one of them is.
-            if len(spared) < count:
-                spared.add(int(neighbours[center]))
+            spared.add(int(neighbours[center]))
     return kept
 
 

@@ -24,8 +24,7 @@ from streamclust.kernels.vectors import (
     store,
     store_whole,
 )
-
-_MOST_STEPS = 1000  # in case rounding makes the iteration cycle
+from streamclust.methods.method import MOST_STEPS
 
 
 class Lloyd:
@@ -65,7 +64,7 @@ class Lloyd:
     def run(self, least_gain: float) -> "Lloyd":
         """Step until nothing changes, or a step gains under `least_gain`. No cluster ends empty."""
         cost = self.cost
-        for _ in range(_MOST_STEPS):
+        for _ in range(MOST_STEPS):
             if not np.count_nonzero(self._stale):
                 break
             self._step()

@@ -14,15 +14,10 @@ from streamclust.arrays import Floats, Ints
 from streamclust.core.space import EARTH_RADIUS_KM, Space
 from streamclust.core.summary import Summary
 from streamclust.kernels.jit import inline, kernel
-from streamclust.methods.density.neighbours import (
-    STRIP_VALUES,
-    held_distances,
-    search_among,
-    search_bytes,
-)
+from streamclust.methods.density.neighbours import held_distances, search_among, search_bytes
 from streamclust.methods.hierarchy.dendrogram import Merges
 from streamclust.methods.hierarchy.spanning_tree import NO_OFFSETS, Reach, span_reach
-from streamclust.methods.pairwise import scaled_about_middle
+from streamclust.methods.pairwise import STRIP_VALUES, scaled_about_middle
 
 _MOST_HALVINGS = 1100  # enough to get from any float to any other
 _SLACK = 1 - 1e-12  # so that ten weights of 0.1 make a row

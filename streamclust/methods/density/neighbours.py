@@ -13,11 +13,16 @@ from streamclust.core.space import Space
 from streamclust.kernels.jit import inline, kernel
 from streamclust.kernels.threads import run_split, thread_count, threads_for
 from streamclust.methods.hierarchy.spanning_tree import NOT_HELD
-from streamclust.methods.pairwise import pairwise_distances, scratch_bytes
+from streamclust.methods.pairwise import (
+    FEWEST_STRIP_ROWS,
+    STRIP_VALUES,
+    pairwise_distances,
+    scratch_bytes,
+)
 
-STRIP_VALUES = 1 << 18  # distances that are held at once
-_LEAST_STRIP_ROWS = 128
-_MOST_HELD = 1400  # points whose matrix of distances is kept, where no tree can search them
+# Points whose matrix of distances is kept, where no tree can search them. With hundreds of
+# columns, that makes HDBSCAN three to four times as fast.
+_MOST_HELD = 1400
 
 # From ids and a count to the distances and ids of so many neighbours of each, nearest first.
 Search = Callable[[Ints, int], tuple[Floats, Ints]]
@@ -53,7 +58,7 @@ def search_bytes(size: int, width: int) -> int:
     if _suits_a_tree(size, width):
         return 0
     matrix = 8 * size**2 if _holds_matrix(size, width) else 0
-    return matrix + 16 * _LEAST_STRIP_ROWS * size + scratch_bytes(size, width, thread_count())
+    return matrix + 16 * FEWEST_STRIP_ROWS * size + scratch_bytes(size, width, thread_count())
 
 
 def _suits_a_tree(size: int, width: int) -> bool:
@@ -72,7 +77,7 @@ def _search_by_strips(
         _select(held, ids, distances, near)
     else:
         space = Space(np.ones(points.shape[1]), p=p)
-        step = max(_LEAST_STRIP_ROWS, STRIP_VALUES // len(points))
+        step = max(FEWEST_STRIP_ROWS, STRIP_VALUES // len(points))
         for start in range(0, len(ids), step):
             part = slice(start, start + step)
             strip = read_only(pairwise_distances(points[ids[part]], points, space))

@@ -34,7 +34,9 @@ from streamclust.options import Options
 from streamclust.options.engine import METRICS
 
 _LINKAGES_OF_MEANS = ("ward", "centroid", "median")
-_WIDE = 32  # with more columns, a matrix is faster than measuring distances anew
+# With more columns, a matrix is faster than measuring distances anew: six times as fast at 784
+# columns, but a fifth as fast at 2.
+_WIDE = 32
 _SPARE_MEMORY = 1 / 6  # the share of --memory that a matrix may take merely to save time
 
 

@@ -11,9 +11,9 @@ from streamclust.core.summary import Summary
 from streamclust.messages.message import Message
 from streamclust.methods.hierarchy.dendrogram import branches, subtree_sums
 from streamclust.methods.means import describe_means
+from streamclust.methods.method import STRAY_SHARE
 from streamclust.options import Options
 
-_STRAY_SHARE = 0.05  # of the mean cluster's weight: a lighter branch is stray
 _CLEAR_GAP = 1.5  # groups stand apart if they merge this many times higher than their own parts
 
 
@@ -42,7 +42,7 @@ def _past_strays(
     Here only *forks* count towards k: the merges of two branches of which neither is stray.
     """
     n_clusters, total = plain.n_clusters, plain.weights.sum()
-    least_weight = _STRAY_SHARE * total / n_clusters
+    least_weight = STRAY_SHARE * total / n_clusters
     if plain.weights.min() >= least_weight:
         return plain
     heavy = subtree_sums(linkage, np.arange(summary.size), summary.weights) >= least_weight

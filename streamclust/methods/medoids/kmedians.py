@@ -31,13 +31,13 @@ from streamclust.methods.medoids.medians import (
 from streamclust.methods.medoids.search import cheapest, shuffled_by
 from streamclust.methods.medoids.sites import Sites, strip_bytes
 from streamclust.methods.medoids.swaps import ROUNDING, Assignment
-from streamclust.methods.method import Method, Scan, until_converged
+from streamclust.methods.method import MOST_STEPS, Method, Scan, until_converged
 from streamclust.methods.pairwise import pairwise_distances
 from streamclust.options import Options
 
-# The default restarts; and limits on the steps and the rounds of swaps, in case of cycles.
-_RUNS, _MOST_STEPS, _MOST_SEARCHES = 3, 1000, 20
-_WORK_FOR_RESTARTS = 1 << 22  # of one step; larger problems get one run
+_RUNS = 3  # by default; the cost is then 0.2% to 0.5% lower than after one
+_MOST_SEARCHES = 20  # rounds of swaps, in case of cycles
+_WORK_FOR_RESTARTS = 1 << 22  # of one step; larger problems get one run, in a third of the time
 
 
 def cluster(summary: Summary, space: Space, options: Options) -> Clustering:
@@ -118,7 +118,7 @@ class FillHistograms(Aggregation[Block, Histograms]):
 def _iterate(sites: Sites, medians: Medians, centers: Floats) -> tuple[Floats, float]:
     """Alternate the two steps until no entry changes cluster. Returns the cost as well."""
     labels = nearest_leaving_none_empty(sites.points, centers, sites.space)
-    for _ in range(_MOST_STEPS):
+    for _ in range(MOST_STEPS):
         old_centers, old_labels = centers, labels
         centers = medians.of(labels, len(centers))
         labels = _relabelled(sites, centers, labels, (centers != old_centers).any(axis=1))

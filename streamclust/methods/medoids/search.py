@@ -18,10 +18,13 @@ from streamclust.methods.medoids.swaps import ROUNDING, Assignment, Trials, pric
 _RUNS_AT_ONCE, _MOST_RUNS, _ENOUGH_AGREEING = 8, 32, 4
 _DISTANCES_FOR_ALL_RUNS = 1_300_000  # only small problems get restarts by default
 # Random starts and annealings in a run, and the sweeps over the list in an annealing.
+# The later starts, and the annealings, each take up to a fifth of the time and gain up to 0.1%.
 _STARTS, _ANNEALINGS, _SWEEPS = 4, 2, 5
 _HEAT = 0.4  # the first allowance, as a share of what a typical listed swap costs
-_CHEAP_LIST = 1 << 16  # distances; a list with no more is always explored
-_LARGE = 2000  # points; from here on, reading the matrix takes most of the time
+_CHEAP_LIST = 1 << 16  # distances; a list with no more is always explored, which gains up to 0.3%
+# Points. From here on, reading the matrix takes most of the time, so a run goes on even if its
+# first two starts agree. That gains up to 0.06%.
+_LARGE = 2000
 
 
 def best_medoids(

@@ -17,10 +17,11 @@ from streamclust.core.summary import Summary
 from streamclust.kernels.threads import thread_count, using_threads
 from streamclust.methods.medoids.medians import describe_centers
 from streamclust.methods.medoids.swaps import Assignment, Trials, try_swaps
-from streamclust.methods.pairwise import pairwise_distances, scratch_bytes
+from streamclust.methods.pairwise import FEWEST_STRIP_ROWS, pairwise_distances, scratch_bytes
 from streamclust.options import Options
 
-_STRIP_ROWS, _STRIP_VALUES = 128, 1 << 20  # the distances held at once: whichever is more
+# The distances held at once. Keeping a whole matrix of this size saves CLARANS a third of its time.
+_STRIP_VALUES = 1 << 20
 _MOST_THREADS = 8  # each has its scratch, and what fits in memory must not depend on the machine
 
 
@@ -73,7 +74,7 @@ class Sites(NamedTuple):
         """As `swaps.try_swaps`. Without a matrix, distances are computed a strip at a time."""
         if self.matrix is not None:
             return try_swaps(state, self.matrix, Trials.of(ids, ids), failures, patience)
-        step = max(_STRIP_ROWS, _STRIP_VALUES // len(self.points))
+        step = max(FEWEST_STRIP_ROWS, _STRIP_VALUES // len(self.points))
         for start in range(0, len(ids), step):
             if failures >= patience:
                 break
@@ -93,7 +94,7 @@ def describe_medoids(summary: Summary, space: Space, medoids: Summary) -> Cluste
 def strip_bytes(n_points: int, width: int, options: Options) -> int:
     """An upper bound on what the methods of `Sites` allocate, besides the distances asked for."""
     n_threads = _MOST_THREADS if options.metric in ("haversine", "minkowski") else 1
-    strip = max(_STRIP_ROWS * n_points, _STRIP_VALUES)
+    strip = max(FEWEST_STRIP_ROWS * n_points, _STRIP_VALUES)
     return 8 * strip + scratch_bytes(n_points, width + 1, n_threads)
 
 

@@ -10,11 +10,11 @@ from streamclust.arrays import Floats, Ints, read_only
 from streamclust.core.summary import Summary
 from streamclust.kernels.gaussians import to_probabilities
 from streamclust.kernels.nearest import nearest_and_squared
+from streamclust.methods.method import STRAY_SHARE
 from streamclust.methods.mixtures.components import NEGLIGIBLE, Components, Family
 from streamclust.methods.mixtures.within import within_covariances
 
 _MOST_STEPS = 500  # EM can go on gaining very little for very long
-_STRAY_SHARE = 0.05  # of the mean component's weight
 _BLEND_GAIN = 1.5  # of log-likelihood, from an entry's mean to its exemplar
 _THINNING = 1.5  # the factor by which some variance must fall, if blends are to blame for it
 _BORDER = 4  # radii, within which another entry's mean is a neighbour's
@@ -88,7 +88,7 @@ class Mixture:
         entries, weights = self.entries, self.components.weights
         width = np.count_nonzero(entries.family.scale) if self.components.is_full else 1
         is_spike = self.ownership @ entries.n_distinct < 2 * (width + 1)
-        return int((is_spike | (weights < _STRAY_SHARE * weights.mean())).sum())
+        return int((is_spike | (weights < STRAY_SHARE * weights.mean())).sum())
 
     def run(self, least_gain: float, most_steps: int = _MOST_STEPS) -> "Mixture":
         """Step until the log-likelihood gains less than `least_gain`."""
@@ -148,4 +148,4 @@ def _is_thinner(mixture: Mixture, before: Mixture) -> bool:
     """Whether a component that is no stray has become much thinner in some direction."""
     whiteners, weights = mixture.gaussians.whiteners, mixture.components.weights
     ratios = np.linalg.eigvalsh(whiteners @ before.components.covariances @ whiteners.mT)
-    return bool((ratios[weights >= _STRAY_SHARE * weights.mean()] > _THINNING).any())
+    return bool((ratios[weights >= STRAY_SHARE * weights.mean()] > _THINNING).any())
