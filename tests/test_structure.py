@@ -49,6 +49,21 @@ def test_no_code_outside_a_method_s_folder_tests_its_name():
     assert found == []
 
 
+def test_only_the_executors_scan_a_source():
+    """They alone call a `Reader`, and only encoding reads batches, to scan or gather a table."""
+
+    def callers(function):
+        return {
+            name for name, node in nodes(ast.Name | ast.Attribute) if function == ast.unparse(node)
+        }
+
+    assert callers("reader.batches") == {"streamclust.passes.executors.base"}
+    packages = {
+        name.split(".")[1] for name in callers("read_batches") | callers("read_coded_batches")
+    }
+    assert packages == {"encoding", "io"}
+
+
 def test_only_a_template_names_a_flag():
     """Any other text would show it to callers from Python too. --memory-limit is dask's own."""
     docstrings = {id(node.value) for _, node in nodes(ast.Expr)}
