@@ -13,11 +13,14 @@ from streamclust.errors import InputError
 from streamclust.estimator.last_batch import LastBatch
 from streamclust.feedback import listener
 from streamclust.io.choosing.numeric import choose_columns
+from streamclust.io.choosing.survey import SAMPLE_ROWS
+from streamclust.io.choosing.suspects import suspect_columns
 from streamclust.io.frames import to_rows
 from streamclust.io.layout import Layout
 from streamclust.io.opening.sources import open_source
 from streamclust.io.schemas import is_pandas_index, numbered_names
 from streamclust.io.source import Source
+from streamclust.messages.message import Message
 from streamclust.methods.registry import method_named
 from streamclust.model.fit import choose_encoder
 from streamclust.model.stream import Stream
@@ -66,6 +69,9 @@ def first_batch(X: Any, options: Options) -> tuple[Features, Encoder, Any]:
         if rows.shape[1] == 0:
             raise InputError("X has no columns.")
         encoder = Encoder(_layout_of(X, rows.shape[1], names), options.metric, options.missing)
+        if names is not None and not any(encoder.layout.lengths):
+            sample = {name: rows[:SAMPLE_ROWS, index] for index, name in enumerate(names)}
+            _warn(suspect_columns(sample, look_for_codes=True))
         return Features(rows.shape[1], names), encoder, rows
 
     data = _as_table(X, None) if has_categories else X
@@ -73,12 +79,16 @@ def first_batch(X: Any, options: Options) -> tuple[Features, Encoder, Any]:
     options = replace(options, columns=_every_column(source)) if uses_all else options
     encoder = choose_encoder(source, options)
     layout = encoder.layout
-    for warning in layout.warnings:
-        listener().warn(warning)
+    _warn(layout.warnings)
     if has_categories and not _is_table(X):
         encoder = replace(encoder, layout=replace(layout, array_width=len(source.schema)))
         return Features(layout.width, None, True, True, len(source.schema)), encoder, data
     return Features(layout.width, layout.feature_names, True, has_categories), encoder, data
+
+
+def _warn(warnings: list[Message]) -> None:
+    for warning in warnings:
+        listener().warn(warning)
 
 
 def _layout_of(X: Any, width: int, names: list[str] | None) -> Layout:

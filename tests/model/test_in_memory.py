@@ -100,6 +100,18 @@ def test_birch_warns_where_fit_does():
     assert birch.model_.to_dict()["missing"] == {"x0": 600, "x1": 600}
 
 
+def test_birch_warns_of_a_table_s_columns_as_fit_does():
+    table = as_table(
+        ROWS, twin=2 * ROWS[:, 0], zip=np.random.default_rng(0).integers(99, size=3000)
+    )
+    for fit in (lambda: streamclust.fit(table, 4), lambda: Birch(4, scale="zscore").fit(table)):
+        with pytest.warns(StreamclustWarning) as caught:
+            fit()
+        assert ["'a' with 'twin'" in str(caught[0].message), "'zip'" in str(caught[1].message)] == [
+            True
+        ] * 2
+
+
 def test_a_stream_gives_each_kind_of_warning_once():
     rows, birch = ROWS.copy(), Birch(4, method="gmm", missing="skip")
     rows[::3, 0] = np.nan

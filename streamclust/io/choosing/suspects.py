@@ -24,7 +24,7 @@ def suspect_columns(sample: dict[str, Floats], look_for_codes: bool) -> list[Mes
     """Warnings about columns, given their first values."""
     if not 1 < len(sample) <= _MOST_COLUMNS:
         return []
-    names, columns = list(sample), np.array(list(sample.values()))
+    names, columns = list(sample), np.array(list(sample.values()), np.float64)
     columns = columns.compress(np.isfinite(columns).all(axis=0), axis=1)
     if columns.shape[1] < _FEWEST_ROWS:
         return []
