@@ -18,6 +18,7 @@ import xxhash
 from streamclust.io.background import ordered_map
 
 BLOCK_BYTES = 1 << 18  # so that a block is hashed from the processor's own cache
+BLOCKS_PER_STEP = 64  # worth handing to another thread
 _BLOCKS_PER_REQUEST, _LARGE_REQUESTS = 16, 4  # at once, since each remote read has a delay
 
 
@@ -90,13 +91,14 @@ def hash_stream(stream: Any, whole: bool) -> Digest:
 
 
 def hash_blocks(stored: pa.NativeFile, blocks: range, is_remote: bool) -> Generator[Digest]:
-    """The digest of ever more of the blocks, and last of all of them."""
+    """The digest of ever more of the blocks, step by step, and last of all of them."""
     digest = Digest()
-    yield digest
     with contextlib.closing((_requested if is_remote else _read)(stored, blocks)) as contents:
         for number, data in zip(blocks, contents, strict=False):
+            if number % BLOCKS_PER_STEP == 0:
+                yield digest
             digest += Digest.of_block(number, data)
-            yield digest
+    yield digest
 
 
 def _read(stored: pa.NativeFile, blocks: range) -> Generator[memoryview]:

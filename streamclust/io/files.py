@@ -19,9 +19,11 @@ import pyarrow as pa
 import xxhash
 
 from streamclust.errors import InputError
+from streamclust.io.background import read_ahead
 from streamclust.io.buffers import to_arrow
 from streamclust.io.digests import (
     BLOCK_BYTES,
+    BLOCKS_PER_STEP,
     Digest,
     HashingReader,
     blocks_of,
@@ -186,7 +188,7 @@ class FileInput(Input):
         keys = [key for key in self.file.partitions if key in request.names]
         chunks = self._stored_chunks(request)
         if self.wants_digest and self.digest is None and not request.peek:
-            chunks = self._hashing(chunks)
+            chunks = self._hashing(chunks, request.threads)
         with self.reporting(), contextlib.closing(chunks):
             for chunk in chunks:
                 yield chunk._replace(data=self._with_keys(chunk.data, keys)) if keys else chunk
@@ -235,7 +237,7 @@ class FileInput(Input):
     def reporting(self) -> contextlib.AbstractContextManager[None]:
         return reporting_faults(self.name, self.title, self.file.is_remote)
 
-    def _hashing(self, chunks: Generator[Chunk]) -> Generator[Chunk]:
+    def _hashing(self, chunks: Generator[Chunk], threads: int) -> Generator[Chunk]:
         with contextlib.closing(chunks), contextlib.ExitStack() as stack:
             if self.is_hashed_in_passing:
                 self.file.on_digest = functools.partial(setattr, self, "digest")
@@ -244,7 +246,9 @@ class FileInput(Input):
                 return
             blocks = blocks_of(self.size or 0) if self.blocks is None else self.blocks
             stored = stack.enter_context(self.file.open_stored())
-            digests = hash_blocks(stored, blocks, self.file.is_remote)
+            # On its own thread, since the one that decodes sets the pace.
+            ahead = 2 if threads > 1 and len(blocks) > BLOCKS_PER_STEP else 0
+            digests = read_ahead(hash_blocks(stored, blocks, self.file.is_remote), ahead)
             digest = next(stack.enter_context(contextlib.closing(digests)))
             for chunk in chunks:
                 yield chunk
