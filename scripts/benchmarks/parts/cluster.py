@@ -13,6 +13,7 @@ from scripts.benchmarks.records import Check, Row
 from scripts.benchmarks.workspace import scaled, scratch
 
 N_ROWS, K = 20_000_000, 50
+KINDS = ("scanning", "refining", "labelling")  # of task
 
 
 def workers(count, is_default=False):
@@ -58,11 +59,11 @@ def rates(path, client):
         seconds[kind] += sum(span["stop"] - span["start"] for span in task["startstops"])
         counts[kind] += 1
     size = path.stat().st_size / 1e9
-    speeds = [f"{kind} {size / seconds[kind]:.1f}" for kind in ("scan", "refine", "label")]
+    speeds = [f"{kind} {size / seconds[kind]:.1f}" for kind in KINDS]
     yield Check(f"GB/s on a core: {', '.join(speeds)}")
     yield Check(
         f"a summary is {sum(array.nbytes for array in model.summary) / 1e6:.1f} MB, "
-        f"and takes {1000 * seconds['merge'] / counts['scan']:.0f} ms to merge"
+        f"and takes {1000 * seconds['merge'] / counts['scanning']:.0f} ms to merge"
     )
 
 
