@@ -13,9 +13,9 @@ from streamclust.errors import InputError
 from streamclust.estimator.last_batch import LastBatch
 from streamclust.feedback import listener
 from streamclust.io.choosing.numeric import choose_columns
-from streamclust.io.choosing.survey import SAMPLE_ROWS
 from streamclust.io.choosing.suspects import suspect_columns
 from streamclust.io.frames import to_rows
+from streamclust.io.inputs import SAMPLE_ROWS
 from streamclust.io.layout import Layout
 from streamclust.io.opening.sources import open_source
 from streamclust.io.schemas import is_pandas_index, numbered_names
