@@ -163,10 +163,11 @@ class _Ingestion:
             return Scanned([learned.tree, *self._novel], learned.counts)
 
         checkpoint = None
-        for item, record in self._new.items() if state.partial else ():
-            if state.partial and state.partial.ledger[-1].has_rows_of(record):
-                self._executor.source.conventions.follow(state.partial.conventions)
-                checkpoint = Progress(item, as_scanned(state.partial), is_whole=False)
+        if partial := state.partial:
+            for item, record in self._new.items():
+                if partial.ledger[-1].has_rows_of(record):
+                    self._executor.source.conventions.follow(partial.conventions)
+                    checkpoint = Progress(item, as_scanned(partial), is_whole=False)
         job = Together(Learn(tree), *filter(None, [self._find_novel]))
         held_bytes = learning_bytes(tree.settings) + state.held_bytes
         earlier = as_scanned(state.learned)
