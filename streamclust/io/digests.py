@@ -8,7 +8,7 @@ hashes, so what goes into them must stay as it is.
 import contextlib
 import io
 import math
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -35,6 +35,11 @@ class Digest:
     def of_block(cls, number: int, data: Any) -> "Digest":
         value = xxhash.xxh3_128_intdigest(data, seed=number) if len(data) else 0
         return cls(value if number == 0 else 0, value, len(data))
+
+    @property
+    def content(self) -> str:
+        """The total, as a model stores it."""
+        return f"{self.total:032x}"
 
     def __add__(self, other: "Digest") -> "Digest":
         total = (self.total + other.total) % (1 << 128)
@@ -88,6 +93,22 @@ def hash_stream(stream: Any, whole: bool) -> Digest:
             if not whole and len(data) == BLOCK_BYTES:
                 return replace(digest, is_whole=False)
     return digest
+
+
+def hash_prefixes(stream: Any, lengths: Iterable[int]) -> Generator[str]:
+    """What a digest's `content` would be if the stream ended at each of these rising lengths."""
+    position, before, block = 0, Digest(), xxhash.xxh3_128(seed=0)
+    for length in lengths:
+        while position < length:
+            number, offset = divmod(position, BLOCK_BYTES)
+            if number and not offset:
+                before += Digest(total=block.intdigest())
+                block = xxhash.xxh3_128(seed=number)
+            if not (data := stream.read(min(length - position, BLOCK_BYTES - offset))):
+                return
+            block.update(data)
+            position += len(data)
+        yield (before + Digest(total=block.intdigest())).content
 
 
 def hash_blocks(stored: pa.NativeFile, blocks: range, is_remote: bool) -> Generator[Digest]:

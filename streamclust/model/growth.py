@@ -1,12 +1,9 @@
 """Tell whether a file begins with all of a counted one, as a copy does once rows are appended."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Iterable
 
-import xxhash
-
-from streamclust.io.digests import BLOCK_BYTES
+from streamclust.io.digests import BLOCK_BYTES, hash_prefixes
 from streamclust.io.files import FileInput
 from streamclust.model.records import Record
 
@@ -32,19 +29,4 @@ class Prefixes:
         if not lengths or item.format == "parquet":  # which ends in its footer
             return frozenset()
         with item.reporting(), item.file.open_stream() as (stream, _):
-            return frozenset(self._contents.intersection(_contents(stream, sorted(lengths))))
-
-
-def _contents(stream: Any, lengths: Iterable[int]) -> Iterator[str]:
-    """What a record's `content` would be if the stream ended at each of these rising lengths."""
-    position, total, block = 0, 0, xxhash.xxh3_128(seed=0)
-    for length in lengths:
-        while position < length:
-            number, offset = divmod(position, BLOCK_BYTES)
-            if number and not offset:
-                total, block = total + block.intdigest(), xxhash.xxh3_128(seed=number)
-            if not (data := stream.read(min(length - position, BLOCK_BYTES - offset))):
-                return
-            block.update(data)
-            position += len(data)
-        yield f"{(total + block.intdigest()) % (1 << 128):032x}"
+            return frozenset(self._contents.intersection(hash_prefixes(stream, sorted(lengths))))

@@ -38,7 +38,7 @@ class Record:
     def with_digest(self, found: Digest | None) -> Self:
         if found is None:
             return self
-        content, length = (f"{found.total:032x}", found.length) if found.is_whole else (None, None)
+        content, length = (found.content, found.length) if found.is_whole else (None, None)
         return replace(self, head=f"{found.head:032x}", content=content, length=length)
 
     def rehashed(self) -> Self:
