@@ -117,7 +117,10 @@ def test_the_headers_of_pages_add_up_to_their_column(save, version):
 )
 def test_text_that_grows_longer_comes_in_small_chunks(scan, save, name, kind, is_repeated):
     texts = ["short"] * 40_000 + [f"x{0 if is_repeated else row:03000}" for row in range(8000)]
-    path = save(name, {"a": np.arange(48_000.0), "t": pa.array(texts).cast(kind)})
+    # Each saved batch of views would hold all the text of the array that it is cut from.
+    step = 70 if kind == pa.string_view() else len(texts)
+    parts = [pa.array(texts[start : start + step]).cast(kind) for start in range(0, 48_000, step)]
+    path = save(name, {"a": np.arange(48_000.0), "t": pa.chunked_array(parts)})
 
     def size(table):
         return sum(map(len, table["t"].to_pylist()))
