@@ -1,5 +1,7 @@
 """Data and comparisons that many tests share."""
 
+import tracemalloc
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -21,6 +23,23 @@ def blobs(n_rows=5000, centers=CORNERS, seed=0):
 def same_partition(first, second):
     pairs = np.unique(np.column_stack([first, second]), axis=0)
     return len(pairs) == len(np.unique(first)) == len(np.unique(second))
+
+
+def peak_bytes(call):
+    """The most memory that a call holds at once.
+
+    Other threads are traced too. They can only add, so the least of two runs counts.
+    """
+    call()  # compiling allocates too
+    peaks = []
+    for _ in range(2):
+        tracemalloc.start()
+        try:
+            call()
+            peaks.append(tracemalloc.get_traced_memory()[1])
+        finally:
+            tracemalloc.stop()
+    return min(peaks)
 
 
 def squared_error(rows, centers):

@@ -1,4 +1,4 @@
-"""One cluster of processes for all these tests. It listens on loopback only."""
+"""One cluster for these tests, on loopback. It is closed after them, as its threads never rest."""
 
 import pytest
 from distributed import Client, LocalCluster
@@ -7,7 +7,7 @@ from streamclust.io import shards
 from streamclust.passes.executors.dask import graph
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def cluster():
     with LocalCluster(
         n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
@@ -15,7 +15,7 @@ def cluster():
         yield running
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def client(cluster):
     with Client(cluster, set_as_default=False) as connected:
         yield connected

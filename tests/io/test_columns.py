@@ -1,5 +1,4 @@
 import datetime
-import tracemalloc
 from decimal import Decimal
 
 import numpy as np
@@ -16,6 +15,7 @@ from streamclust.io.choosing.inspection import inspect_source
 from streamclust.io.frames import to_rows
 from streamclust.io.opening.sources import open_source
 from streamclust.options import Options
+from tests.support import peak_bytes
 
 SMALL = [pa.int8(), pa.uint8(), pa.int16(), pa.uint16(), pa.float16(), pa.float32(), pa.bool_()]
 LARGE = [pa.int32(), pa.uint32(), pa.int64(), pa.uint64(), pa.float64(), pa.decimal256(40, 2)]
@@ -210,9 +210,7 @@ def test_long_texts_are_counted_without_being_held(save):
         open_source(path),
         Options(method="kmodes", categorical="doc", max_categories=2),
     )
-    tracemalloc.start()
     _, categories = choose_categories(source, options, with_numbers=False)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+    peak = peak_bytes(lambda: choose_categories(source, options, with_numbers=False))
     assert peak < sum(map(len, texts)) / 3
     assert categories.known == ((0, texts[7]), (0, texts[9]))

@@ -1,5 +1,4 @@
 import re
-import tracemalloc
 
 import numpy as np
 import pytest
@@ -21,7 +20,7 @@ from streamclust.methods.density.bubbles import Bubbles
 from streamclust.methods.hierarchy.spanning_tree import Reach, span_reach
 from streamclust.methods.registry import method_named
 from streamclust.options import Options
-from tests.support import blobs, grow, same_partition, write
+from tests.support import blobs, grow, peak_bytes, same_partition, write
 
 methods = pytest.mark.parametrize("method", ["dbscan", "optics", "hdbscan"])
 
@@ -246,11 +245,7 @@ def test_memory_is_as_promised(method, width, budget):
     rows = as_rows(blobs(4 * budget, 30 * np.eye(2, width))[0])
     summary, module = grow(rows, max_entries=budget).flushed().entries, method_named(method)
     options = Options(**needs(method, 15), min_samples=budget / 4)
-    module.cluster(summary, Space(np.ones(width)), options)
-    tracemalloc.start()
-    module.cluster(summary, Space(np.ones(width)), options)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+    peak = peak_bytes(lambda: module.cluster(summary, Space(np.ones(width)), options))
     assert peak <= module.bytes_needed(summary.size, width, options)
 
 

@@ -1,5 +1,4 @@
 import itertools
-import tracemalloc
 
 import numpy as np
 import pytest
@@ -18,7 +17,7 @@ from streamclust.kernels.threads import using_threads
 from streamclust.methods.mixtures import gmm
 from streamclust.options import Options
 from tests.methods.scans import scan_of
-from tests.support import blobs, grow, same_partition, write
+from tests.support import blobs, grow, peak_bytes, same_partition, write
 
 shapes = pytest.mark.parametrize("covariance", ["full", "diagonal", "spherical"])
 
@@ -189,11 +188,9 @@ def test_memory_is_as_promised_and_threads_change_nothing(covariance, width, cou
     summary = summarised(stretched(6000, width, apart=10)[0], 1000)
     with using_threads(3):
         first = fitted(summary, count, covariance=covariance, n_init=2)[0]
-    tracemalloc.start()
     with using_threads(1):
         second = fitted(summary, count, covariance=covariance, n_init=2)[0]
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+        peak = peak_bytes(lambda: fitted(summary, count, covariance=covariance, n_init=2))
     options = Options(n_clusters=count, covariance=covariance)
     assert peak <= gmm.bytes_needed(summary.size, width, options)
     assert np.array_equal(first.whiteners, second.whiteners)

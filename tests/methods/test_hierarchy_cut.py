@@ -1,5 +1,3 @@
-import tracemalloc
-
 import numpy as np
 import pytest
 from scipy.cluster.hierarchy import dendrogram, fcluster, is_monotonic
@@ -12,6 +10,7 @@ from streamclust.methods.registry import method_named
 from streamclust.options import Options
 from streamclust.options.engine import LINKAGES
 from streamclust.tree.cftree import CFTree, TreeSettings
+from tests.support import peak_bytes
 
 each_hierarchy = pytest.mark.parametrize("name", [*LINKAGES, "diana"])
 PLANE = Space(np.ones(2))
@@ -152,11 +151,7 @@ def test_bytes_needed_is_an_upper_bound(name, count, width):
     summary = Summary.of_rows(np.random.default_rng(7).normal(size=(count, width)))
     space, options = Space(np.full(width, 0.5), "cosine"), options_for(name, n_clusters=count)
     method = method_named(options.method)
-    method.cluster(summary, space, options)  # compiling allocates too
-    tracemalloc.start()
-    method.cluster(summary, space, options)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+    peak = peak_bytes(lambda: method.cluster(summary, space, options))
     assert peak <= method.bytes_needed(count, width, options) <= 5 * peak + 20e6
 
 

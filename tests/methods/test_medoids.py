@@ -1,6 +1,5 @@
 """What PAM, CLARA, CLARANS and k-medians all promise, on summaries and in refinement."""
 
-import tracemalloc
 from itertools import combinations, islice
 
 import numpy as np
@@ -18,6 +17,7 @@ from streamclust.methods.medoids.medians import describe_centers
 from streamclust.methods.registry import method_named
 from streamclust.options import Options
 from tests.methods.scans import scan_of
+from tests.support import peak_bytes
 
 MEDOID_METHODS = ["pam", "clara", "clarans"]
 METHODS = [*MEDOID_METHODS, "kmedians"]
@@ -189,11 +189,7 @@ def test_a_column_of_no_weight_may_leave_fewer_clusters(method):
 def test_bytes_needed_is_an_upper_bound(method, width, k):
     rows = np.random.default_rng(0).normal(size=(3000, width))
     summary = summarise(rows, None, Space(np.ones(width)), 1800)
-    run(method, summary, k, n_init=2)  # compiling allocates too
-    tracemalloc.start()
-    run(method, summary, k, n_init=2)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+    peak = peak_bytes(lambda: run(method, summary, k, n_init=2))
     assert peak <= method_named(method).bytes_needed(1800, width, Options(n_clusters=k, n_init=2))
 
 
