@@ -204,13 +204,14 @@ class MethodOptions(OptionGroup):
         None,
         real_number(0),
         "ROWS",
-        "The rows in a dense neighbourhood. [default: set by the method]",
+        "The rows in a dense neighbourhood, or their weight. [default: set by the method]",
     )
     min_cluster_size: float | None = option(
         None,
         real_number(0),
         "ROWS",
-        "The fewest rows in a cluster of hdbscan or optics. [default: set by the method]",
+        "The fewest rows in a cluster of hdbscan or optics, or their weight; below 1, a share of "
+        "all rows. [default: set by the method]",
     )
     remove_outliers: bool = option(
         False, yes_or_no, "", "Leave sparse entries out of the clustering, and label their rows -1."
