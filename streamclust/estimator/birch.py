@@ -1,7 +1,7 @@
 """`Birch`: a `Model` in the form of a scikit-learn estimator."""
 
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
@@ -11,13 +11,13 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transfor
 from sklearn.utils.metaestimators import available_if
 
 from streamclust.arrays import Floats, Ints, Rows
+from streamclust.core.threads import using_affordable_threads
 from streamclust.encoding.encoder import Encoder
 from streamclust.encoding.matrix import Matrix
 from streamclust.errors import NoRowsError, OptionError
 from streamclust.estimator.fitted import DEFAULT_CLUSTERS, Fitted
-from streamclust.estimator.inputs import TrainingRows
-from streamclust.estimator.last_batch import LastBatch
-from streamclust.estimator.training import opened_rows
+from streamclust.estimator.inputs import Features, first_batch
+from streamclust.estimator.training import LastBatch, TrainingRows
 from streamclust.io.opening.collections import is_collection
 from streamclust.methods.pairwise import pairwise_distances
 from streamclust.methods.registry import method_named
@@ -49,13 +49,14 @@ class Birch(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, Fit
 
     Attributes
     ----------
-    labels_ : the cluster id of each row of the last batch; -1 for noise.
-    cluster_centers_, cluster_ids_ : each cluster's centre and its id, in the same order.
+    labels_ : each row of the last batch's position in `cluster_centers_`; -1 for noise.
+    cluster_centers_ : each cluster's centre. A cluster that goes on keeps its position.
+    cluster_ids_ : the id in `model_` of the cluster at each position. A new cluster has a new id.
     subcluster_centers_, subcluster_weights_, subcluster_labels_ : the entries.
     summary_ : the entries in full, as a `Summary`.
     threshold_ : no entry's radius (or diameter) is greater.
     medoid_indices_ : the medoids' row numbers, counted over all batches.
-    linkage_matrix_ : a hierarchy in SciPy's form.
+    linkage_matrix_ : a hierarchy in SciPy's form, over the rows if each is an entry by itself.
     model_ : a `Model` of what it has learnt so far, which can be saved, described and reported on.
     k_choice_ : the k that was picked, the rule, and the scores of each k that was tried.
     """
@@ -107,18 +108,16 @@ class Birch(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, Fit
     def fit(self, X: Any, y: None = None, sample_weight: Any = None) -> Self:
         """Learn from X alone, and cluster it."""
         options = self._options()
-        with opened_rows(X, sample_weight, options) as rows:
-            if rows.is_empty:
-                raise NoRowsError("X has 0 rows; at least one is needed.")
-            stream = self._begin(rows, options)
+        with _opened(X, sample_weight, options) as rows:
+            stream = _new_stream(rows, options)
             rows.add_to(stream)
+            last = LastBatch(X if is_collection(X) else None, stream.rows_read)
             encoder = stream.summarised.encoder  # which refuses a stream without a usable row
-            self._adopt(stream, rows.features)
+            self._adopt(stream, rows.features, last)
             if options.refine:
                 self._with_current_method().refine(partial(rows.scan, encoder))
-        last = self._cache.last_batch = LastBatch(X if is_collection(X) else None, stream.rows_read)
         if self.compute_labels and not is_collection(X):
-            last.labels = self._labeller, self._predict(self._labeller, rows.data)
+            last.labels = self._clusters[0], self._predict(rows.data)
         return self
 
     def partial_fit(self, X: Any = None, y: None = None, sample_weight: Any = None) -> Self:
@@ -129,19 +128,16 @@ class Birch(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, Fit
         if X is None:  # scikit-learn's way to ask for the clusters
             if hasattr(self.n_clusters, "fit_predict") and stream is not None:
                 self._cache.parameters = None  # its own parameters may have changed
-            _ = self._labeller
+            _ = self._clusters
         elif stream is None:
             self._partial_fit_first(X, sample_weight)
         elif is_collection(X):
-            options = replace(self._fitted.options, scheduler=self.scheduler)
             known = self._features, stream.encoder
-            with opened_rows(X, sample_weight, options, known) as rows:
+            with _opened(X, sample_weight, self._fitted.options, known) as rows:
                 self._cache.last_batch = rows.add_to(stream)
-        else:
-            matrix = Matrix.of(self._features.conformed(X), stream.encoder, sample_weight)
-            if len(matrix):
-                fingerprints = self._fitted.add(matrix)
-                self._cache.last_batch = LastBatch(matrix, stream.rows_read, fingerprints)
+        elif len(matrix := Matrix.of(self._features.conformed(X), stream.encoder, sample_weight)):
+            fingerprints = self._fitted.add(matrix)
+            self._cache.last_batch = LastBatch(matrix, stream.rows_read, fingerprints)
         return self
 
     def fit_predict(self, X: Any, y: None = None, sample_weight: Any = None) -> Ints:
@@ -149,14 +145,13 @@ class Birch(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, Fit
         return self.labels_ if self.compute_labels else self.predict(X)
 
     def predict(self, X: Any) -> Any:
-        """Each row's cluster id. For a dask collection, the result is a lazy one."""
-        labeller = self._labeller
-        return self._predict(labeller, X if is_collection(X) else self._features.conformed(X))
+        """Each row's position in `cluster_centers_`; -1 for noise. For a dask X, it is lazy."""
+        return self._predict(X)
 
     def transform(self, X: Any) -> Floats:
         """Each row's distance to each of `subcluster_centers_`, as in scikit-learn's Birch."""
         state = self._fitted.summarised
-        space, centers = state.space, state.space.projected(state.summary.means)
+        space, centers = state.space, state.space.projected(self.summary_.means)
 
         def distances(points: Rows) -> Floats:
             return pairwise_distances(points, centers, space)
@@ -165,17 +160,19 @@ class Birch(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, Fit
 
     @available_if(lambda self: _is_mixture(self.method))  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Floats:
-        """How likely each row is to come from each cluster, in the order of `cluster_ids_`."""
-        labeller = self._labeller
+        """How likely each row is to come from each cluster, in the order of `cluster_centers_`."""
+        labeller, positions = self._clusters
         clustering = labeller.clustering
         if clustering.mixture is None:
             raise OptionError("predict_proba needs a number of components, as n_clusters.")
         probabilities = partial(clustering.probabilities, space=labeller.space)
-        return self._by_row(X, labeller.encoder, clustering.n_clusters, probabilities)
+        return self._by_row(X, labeller.encoder, clustering.n_clusters, probabilities)[
+            :, positions.order
+        ]
 
     def score(self, X: Any, y: None = None, sample_weight: Any = None) -> float:
         """Minus the method's cost on X, so that greater is better."""
-        labeller = self._labeller
+        labeller, _ = self._clusters
         clustering, space = labeller.clustering, labeller.space
         matrix = Matrix.of(self._features.conformed(X), labeller.encoder, sample_weight)
 
@@ -207,18 +204,35 @@ class Birch(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, Fit
         if options.refine or options.missing == "mean":
             raise OptionError("refine and missing='mean' need a second pass, which only fit makes.")
         # The columns are chosen by the first batch that has rows.
-        with suppress(NoRowsError), opened_rows(X, sample_weight, options) as rows:
-            if not rows.is_empty:
-                last_batch = rows.add_to(stream := self._begin(rows, options))
-                self._adopt(stream, rows.features)
-                self._cache.last_batch = last_batch
+        with suppress(NoRowsError), _opened(X, sample_weight, options) as rows:
+            stream = _new_stream(rows, options)
+            self._adopt(stream, rows.features, rows.add_to(stream))
 
-    def _begin(self, rows: TrainingRows, options: Options) -> Stream:
-        encoder = rows.encoder
-        if options.missing == "mean":
-            means = ColumnMeans(encoder.layout.feature_names)
-            encoder = replace(encoder, fill=rows.scan(Encoder(encoder.layout), "Averaging", means))
-        return Stream.new(encoder, with_scale(options, is_table=rows.features.names is not None))
+
+@contextmanager
+def _opened(
+    X: Any, sample_weight: Any, options: Options, known: tuple[Features, Encoder] | None = None
+) -> Iterator[TrainingRows]:
+    """A dask collection must have the `known` columns of earlier batches, if there were any."""
+    with using_affordable_threads(options.n_jobs, options):
+        if is_collection(X):
+            from streamclust.estimator.collections import opened_collection
+
+            with opened_collection(X, sample_weight, options, known) as rows:
+                yield rows
+        else:
+            features, encoder, X = first_batch(X, options)
+            yield TrainingRows(features, encoder, Matrix.of(X, encoder, sample_weight))
+
+
+def _new_stream(rows: TrainingRows, options: Options) -> Stream:
+    if isinstance(rows.data, Matrix) and len(rows.data) == 0:
+        raise NoRowsError("X has 0 rows; at least one is needed.")
+    encoder = rows.encoder
+    if options.missing == "mean":
+        means = ColumnMeans(encoder.layout.feature_names)
+        encoder = replace(encoder, fill=rows.scan(Encoder(encoder.layout), "Averaging", means))
+    return Stream.new(encoder, with_scale(options, is_table=rows.features.names is not None))
 
 
 def _is_mixture(method: Any) -> bool:

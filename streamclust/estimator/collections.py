@@ -1,7 +1,7 @@
 """`Birch` on a dask array or data frame: sharded passes to learn, and lazy results."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -9,12 +9,12 @@ from typing import Any
 import dask
 import numpy as np
 
-from streamclust.arrays import Floats
+from streamclust.arrays import Floats, Ints
 from streamclust.encoding.encoder import Encoder
 from streamclust.encoding.reader import MOST_BATCH_ROWS, Pace, Reader
 from streamclust.errors import InputError, OptionError
-from streamclust.estimator.inputs import Features, TrainingRows, first_batch
-from streamclust.estimator.last_batch import LastBatch
+from streamclust.estimator.inputs import Features, first_batch
+from streamclust.estimator.training import LastBatch, TrainingRows
 from streamclust.io.choosing.numeric import choose_columns
 from streamclust.io.layout import Layout
 from streamclust.io.opening.collections import CollectionInput, in_whole_rows
@@ -26,20 +26,15 @@ from streamclust.model.stream import Stream
 from streamclust.options import Options
 from streamclust.passes.executors import executor_for
 from streamclust.passes.executors.base import Executor, Job
-from streamclust.passes.label import Labeller
 
 _WEIGHT = "sample_weight"
 _BATCH_VALUES = 1 << 20
 
 
 @dataclass
-class _Collection:
+class _Collection(TrainingRows):
     executor: Executor
-    features: Features
-    encoder: Encoder
-    data: Any
     layout: Layout  # by which the partitions are read, with any `sample_weight` as a column
-    is_empty: bool = False  # as far as is known without a scan
 
     def scan(self, encoder: Encoder, stage: str, job: Job[Any]) -> Any:
         return self.executor.run(stage, self._reader(encoder), job).value
@@ -77,12 +72,12 @@ def opened_collection(
             layout = replace(layout, weight=f"x{width}", array_width=width + 1)
         elif is_weighted:
             layout = replace(layout, weight=_WEIGHT)
-        yield _Collection(executor, features, encoder, data, layout)
+        yield _Collection(features, encoder, data, executor, layout)
 
 
-def lazy_labels(labeller: Labeller, features: Features, data: Any) -> Any:
+def lazy_labels(label: Callable[[Any], Ints], features: Features, data: Any) -> Any:
     """A dask array, or for a frame a dask series."""
-    predict = dask.delayed(partial(_predict, labeller, features), traverse=False)
+    predict = dask.delayed(partial(_predict, label, features), traverse=False)
     if not is_instance(data, "dask.array", "Array"):
         return data.map_partitions(_as_series, predict, meta=("cluster", np.int64))
     rows = in_whole_rows(data, "X")
@@ -116,7 +111,7 @@ def _with_weights(data: Any, weights: Any) -> Any:
 
     rows = in_whole_rows(data, "X")
     if np.isscalar(weights):
-        weights = rows.map_blocks(_repeated, weights, drop_axis=1, meta=np.empty(0))
+        weights = rows[:, 0].map_blocks(np.full_like, weights, float, dtype=float)
     weights = da.asarray(weights)
     if weights.shape == rows.shape[:1] and isinstance(rows.shape[0], int):
         weights = weights.rechunk(rows.chunks[:1])
@@ -131,10 +126,6 @@ def _with_weights(data: Any, weights: Any) -> Any:
     )  # fmt: skip
 
 
-def _repeated(rows: Any, weight: float) -> Floats:
-    return np.full(len(rows), weight, np.float64)
-
-
 def _beside(rows: Any, weights: Any) -> Floats:
     if len(rows) != len(weights):
         raise InputError(
@@ -143,11 +134,11 @@ def _beside(rows: Any, weights: Any) -> Floats:
     return np.column_stack([rows, weights]).astype(np.float64, copy=False)
 
 
-def _predict(labeller: Labeller, features: Features, partition: Any) -> Any:
+def _predict(label: Callable[[Any], Ints], features: Features, partition: Any) -> Any:
     if partition.shape[0] == 0:
         return np.empty(0, np.int64)
     with using_threads(1):  # as dask has counted
-        return labeller.predict(features.conformed(partition))
+        return label(features.conformed(partition))
 
 
 def _as_array(partition: Any, predict: Any) -> Any:

@@ -15,12 +15,14 @@ from streamclust.api.model import Model
 from streamclust.arrays import Floats, Ints, read_only
 from streamclust.core.summary import Summary
 from streamclust.encoding.matrix import Matrix
-from streamclust.estimator.foreign import with_clusters_of
+from streamclust.estimator.foreign import ForeignMethod
 from streamclust.estimator.inputs import Features
-from streamclust.estimator.last_batch import LastBatch
+from streamclust.estimator.positions import Positions
+from streamclust.estimator.training import LastBatch
 from streamclust.io.opening.collections import is_collection
 from streamclust.methods.checks import check_served, checked, lacks_k
 from streamclust.methods.registry import method_named
+from streamclust.model.state import State
 from streamclust.model.stream import Stream
 from streamclust.options import STORED_OPTIONS, Options, option_names
 from streamclust.options.engine import MethodOptions, RunOptions
@@ -40,73 +42,86 @@ class _Cache:
 
     last_batch: LastBatch
     parameters: tuple[Any, ...] | None = None  # of the method, as the model was last told them
+    positions: Positions | None = None
+    are_ids_kept: bool = False  # since `positions`; with other parameters they may start from 0
 
 
 class Fitted(BaseEstimator):  # type: ignore[misc]
     @property
     def model_(self) -> Model:
-        return Model(self._with_current_method().state)
+        return Model(self._state)
 
     @property
     def labels_(self) -> Ints:
-        stream = self._fitted
+        stream, last = self._fitted, self._cache.last_batch
         if not self.compute_labels:
             raise AttributeError("labels_ needs compute_labels=True.")
-        labeller, last = self._labeller, self._cache.last_batch
+        labeller, _ = self._clusters
         if last.rows_read != stream.rows_read:
-            rows = stream.newest_small_batch()
-            last = self._cache.last_batch = LastBatch(
-                Matrix.of(rows, stream.encoder), stream.rows_read
-            )
-        is_current = last.labels is not None and last.labels[0] is labeller
-        if not is_current and (data := last.data) is not None:
-            last.labels = labeller, self._predict(labeller, data)
-        if last.labels is None:
-            raise AttributeError(
-                "labels_ is worked out when it is first read, and the last batch has changed or "
-                "was left out of a pickle. Use predict."
-            )
+            matrix = Matrix.of(stream.newest_small_batch(), stream.encoder)
+            last = self._cache.last_batch = LastBatch(matrix, stream.rows_read)
+        if last.labels is None or last.labels[0] is not labeller:
+            if (data := last.data) is None:
+                raise AttributeError(
+                    "labels_ must be worked out for the present clusters, and the last batch has "
+                    "changed or was not kept. Use predict."
+                )
+            last.labels = labeller, self._predict(data)
         return last.labels[1]
 
     @property
     def cluster_centers_(self) -> NDArray[Any]:
-        labeller = self._labeller
-        return labeller.encoder.decode(labeller.clustering.centers)
+        labeller, positions = self._clusters
+        return labeller.encoder.decode(labeller.clustering.centers[positions.order])
 
     @property
     def cluster_ids_(self) -> Ints:
-        return self._labeller.ids.copy()
+        labeller, positions = self._clusters
+        return labeller.ids[positions.order]
 
     @property
     def medoid_indices_(self) -> Ints:
-        return _present(self._labeller.clustering.medoid_rows, "medoid_indices_", "a medoid")
+        labeller, positions = self._clusters
+        if (rows := labeller.clustering.medoid_rows) is None:
+            raise AttributeError("medoid_indices_ needs a medoid method.")
+        return rows[positions.order]
 
     @property
     def linkage_matrix_(self) -> Floats:
-        return _present(self._labeller.clustering.linkage, "linkage_matrix_", "a hierarchical")
+        clustering = self._state.clustering
+        if clustering.linkage is None:
+            raise AttributeError("linkage_matrix_ needs a hierarchical method.")
+        linkage, is_leaf = clustering.linkage.copy(), clustering.entry_labels >= 0
+        if is_leaf.sum() == len(linkage) + 1:  # else the entries were condensed first
+            leaves = (is_leaf.cumsum() - 1)[self._entry_order][is_leaf[self._entry_order]]
+            nodes = np.append(np.argsort(leaves), len(leaves) + np.arange(len(linkage)))
+            linkage[:, :2] = np.sort(nodes[linkage[:, :2].astype(np.int64)])
+        return linkage
 
     @property
     def k_choice_(self) -> Choice:
-        if (choice := self._with_current_method().state.choice) is None:
+        if (choice := self._state.choice) is None:
             raise AttributeError("k_choice_ needs n_clusters='auto', or a range.")
         return choice
 
     @property
     def summary_(self) -> Summary:
-        return Summary._make(map(read_only, self._fitted.summarised.summary))
+        order = self._entry_order
+        return Summary._make(read_only(array[order]) for array in self._fitted.summarised.summary)
 
     @property
     def subcluster_centers_(self) -> NDArray[Any]:
-        return self._fitted.summarised.encoder.decode(self._fitted.summarised.summary.means)
+        return self._fitted.summarised.encoder.decode(self.summary_.means)
 
     @property
     def subcluster_weights_(self) -> Floats:
-        return self._fitted.summarised.summary.weights.copy()
+        return self.summary_.weights.copy()
 
     @property
     def subcluster_labels_(self) -> Ints:
-        state = self._with_current_method().state
-        return state.labeller.as_ids(state.clustering.entry_labels).copy()
+        labeller, positions = self._clusters
+        labels = self._state.clustering.entry_labels[self._entry_order]
+        return positions.of(labeller.as_ids(labels)).copy()
 
     @property
     def threshold_(self) -> float:
@@ -120,9 +135,8 @@ class Fitted(BaseEstimator):  # type: ignore[misc]
     def __sklearn_is_fitted__(self) -> bool:
         return "_stream" in vars(self)
 
-    def _adopt(self, stream: Stream, features: Features) -> None:
-        self._stream, self._features = stream, features
-        self._cache = _Cache(LastBatch(None, stream.rows_read))
+    def _adopt(self, stream: Stream, features: Features, last_batch: LastBatch) -> None:
+        self._stream, self._features, self._cache = stream, features, _Cache(last_batch)
         self.n_features_in_ = features.width
         self.__dict__.pop("feature_names_in_", None)
         if features.names is not None:
@@ -133,22 +147,41 @@ class Fitted(BaseEstimator):  # type: ignore[misc]
         if "_stream" not in vars(self):
             check_is_fitted(self)
         stream = self._stream
-        if stream.options.n_jobs != self.n_jobs:
-            stream.options = replace(stream.options, n_jobs=self.n_jobs)
+        if stream.options.n_jobs != self.n_jobs or stream.options.scheduler is not self.scheduler:
+            stream.options = replace(stream.options, n_jobs=self.n_jobs, scheduler=self.scheduler)
         return stream
 
     @property
-    def _labeller(self) -> Labeller:
-        return self._with_current_method().labeller
+    def _entry_order(self) -> Ints | slice:
+        """Exact entries follow the rows where they are a hierarchy's leaves, as in SciPy."""
+        summary = self._fitted.summarised.summary
+        is_of_rows = method_named(self.method).hierarchy is not None and summary.is_exact
+        return np.argsort(summary.row_numbers) if is_of_rows else slice(None)
+
+    @property
+    def _clusters(self) -> tuple[Labeller, Positions]:
+        """Every result comes through here, so that positions are handed on from run to run."""
+        stream, cache = self._with_current_method(), self._cache
+        labeller, positions = stream.labeller, cache.positions
+        if positions is None or positions.clusters.ids is not labeller.ids:  # after a full run
+            with stream.working():
+                positions = Positions(stream.state, positions, cache.are_ids_kept)
+            cache.positions, cache.are_ids_kept = positions, True
+        return labeller, positions
+
+    @property
+    def _state(self) -> State:
+        _ = self._clusters
+        return self._stream.state
 
     def _with_current_method(self) -> Stream:
         """The stream, once it has been told of any change to the method's parameters."""
         stream, known, parameters = self._fitted, self._cache.parameters, _method_parameters(self)
         if known is None or not all(map(_is_same, known, parameters)):
             is_foreign = hasattr(self.n_clusters, "fit_predict")
-            cluster = partial(with_clusters_of, self.n_clusters) if is_foreign else None
+            cluster = ForeignMethod(self.n_clusters) if is_foreign else None
             stream.set_method(self._options(stream), cluster)
-            self._cache.parameters = parameters
+            self._cache.parameters, self._cache.are_ids_kept = parameters, False
         return stream
 
     def _options(self, stream: Stream | None = None) -> Options:
@@ -164,29 +197,25 @@ class Fitted(BaseEstimator):  # type: ignore[misc]
             options = replace(options, n_clusters=None)
         if stream is not None:
             check_served(options.method, stream.encoder.categories)
-            own = options.values_of([*_METHOD_OPTIONS, "refine", "scheduler"])
+            own = options.values_of([*_METHOD_OPTIONS, "refine"])
             options = replace(stream.options, **own)
         if lacks_k(options):
             return replace(checked(replace(options, n_clusters=1)), n_clusters=None)
         return checked(options)
 
-    def _predict(self, labeller: Labeller, data: Any) -> Any:
+    def _predict(self, data: Any) -> Any:
         """For a dask collection, the result is a lazy one."""
-        if not is_collection(data):
-            with self._stream.working():
-                return labeller.predict(data)
-        from streamclust.estimator.collections import lazy_labels
+        labeller, positions = self._clusters
+        if is_collection(data):
+            from streamclust.estimator.collections import lazy_labels
 
-        return lazy_labels(labeller, self._features, data)
+            return lazy_labels(partial(positions.predict, labeller), self._features, data)
+        rows = data if isinstance(data, Matrix) else self._features.conformed(data)
+        with self._stream.working():
+            return positions.predict(labeller, rows)
 
 
 def _is_same(old: Any, new: Any) -> bool:
     return old is new or (
         isinstance(old, numbers.Number | str) and isinstance(new, type(old)) and old == new
     )
-
-
-def _present(array: NDArray[Any] | None, name: str, kind: str) -> NDArray[Any]:
-    if array is None:
-        raise AttributeError(f"{name} needs {kind} method.")
-    return array.copy()

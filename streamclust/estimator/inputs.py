@@ -1,7 +1,7 @@
 """Whatever scikit-learn allows as X, in a form that a `Model` takes."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +10,6 @@ from sklearn.utils import check_array
 
 from streamclust.encoding.encoder import Encoder
 from streamclust.errors import InputError
-from streamclust.estimator.last_batch import LastBatch
 from streamclust.feedback import listener
 from streamclust.io.choosing.numeric import choose_columns
 from streamclust.io.choosing.suspects import suspect_columns
@@ -23,9 +22,7 @@ from streamclust.io.source import Source
 from streamclust.messages.message import Message
 from streamclust.methods.registry import method_named
 from streamclust.model.fit import choose_encoder
-from streamclust.model.stream import Stream
 from streamclust.options import Options
-from streamclust.passes.executors.base import Job
 
 
 @dataclass(frozen=True)
@@ -45,19 +42,6 @@ class Features:
         if rows.shape[1] != self.width:
             raise _wrong_width(rows.shape[1], self.width)
         return rows
-
-
-class TrainingRows(Protocol):
-    """An X that is learnt from: in memory, or a dask collection."""
-
-    features: Features
-    encoder: Encoder  # for a new model of these rows
-    data: Any
-    is_empty: bool
-
-    def scan(self, encoder: Encoder, stage: str, job: Job[Any]) -> Any: ...
-
-    def add_to(self, stream: Stream) -> LastBatch: ...
 
 
 def first_batch(X: Any, options: Options) -> tuple[Features, Encoder, Any]:

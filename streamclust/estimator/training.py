@@ -1,45 +1,58 @@
-"""The rows that a `Birch` learns from, wherever they are."""
+"""The rows that a `Birch` learns from, and the last of them, whose `labels_` may be asked for."""
 
-import contextlib
-from collections.abc import Iterator
+import math
+from dataclasses import dataclass
 from typing import Any
 
-from streamclust.core.threads import using_affordable_threads
+import numpy as np
+
+from streamclust.arrays import Floats, Ints
 from streamclust.encoding.encoder import Encoder
 from streamclust.encoding.matrix import Matrix
-from streamclust.estimator.inputs import Features, TrainingRows, first_batch
-from streamclust.estimator.last_batch import LastBatch
-from streamclust.io.opening.collections import is_collection
+from streamclust.estimator.inputs import Features
 from streamclust.model.stream import Stream
-from streamclust.options import Options
 from streamclust.passes.executors.base import Job
 from streamclust.passes.executors.local import run_in_memory
+from streamclust.passes.label import Labeller
+
+_COPIED_BYTES = 1 << 20
 
 
-@contextlib.contextmanager
-def opened_rows(
-    X: Any, sample_weight: Any, options: Options, known: tuple[Features, Encoder] | None = None
-) -> Iterator[TrainingRows]:
-    """A dask collection must have the `known` columns of earlier batches, if there were any."""
-    with using_affordable_threads(options.n_jobs, options):
-        if not is_collection(X):
-            yield _InMemory(X, sample_weight, options)
-            return
-        from streamclust.estimator.collections import opened_collection
+class LastBatch:
+    """A large batch is borrowed, and its fingerprints show whether its owner has changed it."""
 
-        with opened_collection(X, sample_weight, options, known) as rows:
-            yield rows
+    def __init__(self, data: Any, rows_read: int, fingerprints: list[Floats] | None = None) -> None:
+        """`data` is a `Matrix`, a dask collection, or None if it is not to be kept."""
+        self.rows_read = rows_read  # by the model, with this batch
+        self.labels: tuple[Labeller, Ints] | None = None  # and what gave them
+        self._is_copy = isinstance(data, Matrix) and 8 * math.prod(data.rows.shape) <= _COPIED_BYTES
+        self._data = data.copy() if self._is_copy else data
+        self._fingerprints = None if self._is_copy else fingerprints
+
+    @property
+    def data(self) -> Any:
+        """None if it has changed, or was left out of a pickle."""
+        if self._fingerprints:
+            fingerprints = np.concatenate(self._data.fingerprints())
+            if not np.array_equal(fingerprints, np.concatenate(self._fingerprints), equal_nan=True):
+                return None
+        return self._data
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) if self._is_copy else {**vars(self), "_data": None, "_fingerprints": None}
 
 
-class _InMemory:
-    def __init__(self, X: Any, sample_weight: Any, options: Options) -> None:
-        self.features, self.encoder, conformed = first_batch(X, options)
-        self.data = Matrix.of(conformed, self.encoder, sample_weight)
-        self.is_empty = len(self.data) == 0
-        if options.missing == "mean":  # which is found before the rows are added
-            self.data.check(self.encoder)
+@dataclass
+class TrainingRows:
+    """An X in memory, as a `Matrix`. A dask collection has a subclass."""
+
+    features: Features
+    encoder: Encoder
+    data: Any
 
     def scan(self, encoder: Encoder, stage: str, job: Job[Any]) -> Any:
+        if self.encoder.missing == "mean":  # which is found before the rows are added
+            self.data.check(self.encoder)
         return run_in_memory(self.data, encoder, job)
 
     def add_to(self, stream: Stream) -> LastBatch:

@@ -7,6 +7,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.spatial.distance import cdist
 
 from streamclust import Birch, InputError
 from tests.support import blobs, same_partition
@@ -41,6 +42,15 @@ def test_frames_match_by_name_and_keep_their_index():
     assert (labels.index == FRAME.index[4000:8000]).all()
     assert same_partition(labels.to_numpy(), GROUPS[4000:8000])
     assert (pickle.loads(pickle.dumps(fitted)).predict(FRAME[4000:8000]) == labels).all()
+
+
+def test_lazy_labels_are_positions_after_a_cluster_has_been_replaced():
+    rows = np.concatenate([ROWS, ROWS[:500] + 300])
+    fitted = birch().fit(ROWS).partial_fit(da.from_array(rows, chunks=(5000, 2)))
+    assert fitted.cluster_ids_.max() >= 4
+    nearest = cdist(rows, fitted.cluster_centers_).argmin(axis=1)
+    assert (fitted.labels_.compute() == nearest).all()
+    assert (fitted.predict(dd.from_pandas(pd.DataFrame(rows), 2)).compute() == nearest).all()
 
 
 def test_weights_come_in_step_with_the_rows():

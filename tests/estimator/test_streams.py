@@ -101,11 +101,10 @@ def test_a_new_group_gets_a_cluster_at_once_and_an_id_that_is_new():
     birch = Birch(4).partial_fit(blobs(20_000)[0])
     before = birch.predict(CORNERS)
     birch.partial_fit(blobs(500, np.array([[300.0, 300.0]]))[0])
-    assert birch.predict([[300, 300]]).tolist() == [4]
+    [position] = birch.predict([[300, 300]])
+    assert birch.cluster_ids_[position] == 4
     assert (birch.predict(CORNERS) == before).sum() == 3
-    np.testing.assert_allclose(
-        birch.cluster_centers_[birch.cluster_ids_ == 4], [[300, 300]], atol=0.2
-    )
+    np.testing.assert_allclose(birch.cluster_centers_[position], [300, 300], atol=0.2)
 
 
 def test_with_a_half_life_the_centres_follow_a_drift():
