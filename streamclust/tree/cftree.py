@@ -3,6 +3,7 @@
 Each block of rows takes three steps. Entries absorb the groups of rows that fit them (`insert`).
 The other groups are cut into new entries (`divide`), and overfull nodes split (`nodes`). Over
 budget, the tree is rebuilt from its own entries by merging neighbours (`condense`).
+If a block brings groups that the tree has not met, they get entries first (`novel`).
 """
 
 import copy
@@ -21,6 +22,7 @@ from streamclust.tree.divide import Division
 from streamclust.tree.fading import fade_entries, fade_rows
 from streamclust.tree.insert import RejectedGroups, insert
 from streamclust.tree.nodes import Level, build_levels, refreshed
+from streamclust.tree.novel import fit_better, has_novel_rows
 from streamclust.tree.ranges import check_range, check_weights
 from streamclust.tree.settings import TreeSettings
 from streamclust.tree.spread import Spread
@@ -195,11 +197,34 @@ class CFTree:
         if self.entries.size == 0:
             self._start(block, target)
             return
-        if not self.levels:
-            self._index([])
-        scale, parents, budget = self.scale, self.parents, self.settings.max_entries
-        limit = self._limit(scale)
-        rejected = insert(self.entries, self.levels, block, scale, self.settings.rule, limit)
+        if self.threshold is None and has_novel_rows(
+            self.entries, self._indexed(), block.rows, self.scale
+        ):
+            rest = self._add_novel(block, target)
+        else:
+            rest = np.arange(len(block.rows))
+        if len(rest):
+            self._add_to_nearest(block, rest, target)
+
+    def _add_novel(self, block: Block, target: int) -> Ints:
+        """Make entries of the parts of a block that fit no old entry, and return the other rows."""
+        scale, old, n_rows = self.scale, self.entries.size, len(block.rows)
+        whole, room = RejectedGroups.whole(n_rows), min(n_rows, self.settings.max_entries)
+        division = Division(block, whole, scale, self.settings.rule, room)
+        division.divide(self._limit(scale) / 2)  # which leaves the parts room to grow
+        division.write(parts := self._extend(division.count))
+        self.entries, sizes = self.entries.take(slice(old)), division.sizes
+        is_novel = fit_better(parts, whole.order, sizes, block, self.entries, self.levels, scale)
+        if is_novel.any():
+            for array, source in zip(self._extend(int(is_novel.sum())), parts, strict=True):
+                array[:] = source[is_novel]
+            self._rebalance([], target)
+        return np.sort(whole.order[np.repeat(~is_novel, sizes)])
+
+    def _add_to_nearest(self, block: Block, ids: Ints, target: int) -> None:
+        levels, scale, budget = self._indexed(), self.scale, self.settings.max_entries
+        limit, parents = self._limit(scale), self.parents
+        rejected = insert(self.entries, levels, block, ids, scale, self.settings.rule, limit)
         if n_groups := len(rejected.spans):
             room = max(budget, n_groups + budget // 2 + 1)
             parents[0] = np.concatenate([parents[0], self._divide(block, rejected, limit, room)])
@@ -221,8 +246,7 @@ class CFTree:
             return
         # Filling the budget would only force a rebuild, unless that keeps the summary exact.
         stops_early = self.threshold is None and _has_more_distinct(block.rows, budget, self.scale)
-        everything = RejectedGroups(np.arange(n_rows), np.array([[0, n_rows]]), np.array([0]))
-        self._divide(block, everything, limit, target if stops_early else budget)
+        self._divide(block, RejectedGroups.whole(n_rows), limit, target if stops_early else budget)
 
     def _divide(self, block: Block, rejected: RejectedGroups, limit: float, room: int) -> Ints:
         """Make at most `room` entries of rejected rows, and return the leaves that they join."""
@@ -269,6 +293,11 @@ class CFTree:
                 target[:size] = source
         self.entries = self._reserve.take(slice(size + count))
         return self._reserve.take(slice(size, size + count))
+
+    def _indexed(self) -> list[Level]:
+        if not self.levels:
+            self._index([])
+        return self.levels
 
     def _index(self, parents: list[Ints]) -> None:
         """Refresh the nodes `parents` and split the overfull ones; with none, start afresh."""

@@ -67,6 +67,11 @@ class Division:
                 groups = groups[np.argsort(-costs[groups], kind="stable")[:free]]
             self._evaluate(groups, halves=self._add_siblings(groups))
 
+    @property
+    def sizes(self) -> Ints:
+        """The number of rows in each group, in the order in which they are written."""
+        return np.diff(self._spans[np.argsort(self._spans[: self.count, 0])]).ravel()
+
     def write(self, out: Summary) -> Ints:
         """Make each group an entry of `out`, and return the leaves that they belong in."""
         neighbours_together = np.argsort(self._spans[: self.count, 0])

@@ -42,14 +42,28 @@ class RejectedGroups(NamedTuple):
     spans: Ints  # (g, 2)
     leaves: Ints  # (g,) where each group arrived
 
+    @classmethod
+    def whole(cls, n_rows: int) -> "RejectedGroups":
+        """All rows of a block, as one group."""
+        return cls(np.arange(n_rows), np.array([[0, n_rows]]), np.array([0]))
+
 
 def insert(
-    entries: Summary, levels: list[Level], block: Block, scale: Floats, rule: int, limit: float
+    entries: Summary,
+    levels: list[Level],
+    block: Block,
+    ids: Ints,
+    scale: Floats,
+    rule: int,
+    limit: float,
 ) -> RejectedGroups:
-    """Add to each entry its group of rows, unless the cost would pass `limit`."""
+    """Add to each entry its group of the rows `ids`, unless the cost would pass `limit`.
+
+    It reorders `ids`.
+    """
     block = without_unit_weights(block)
-    n_rows, width = block.rows.shape
-    routed, spans = _route(block.rows, levels, scale)
+    n_rows, width = len(ids), block.rows.shape[1]
+    spans = _route(block.rows, ids, levels, scale)
 
     leaves = levels[0].children
     counts = (spans[:, :, 1] - spans[:, :, 0]).sum(axis=0)
@@ -58,7 +72,7 @@ def insert(
 
     def absorb(start: int, stop: int) -> None:
         own = np.arange(start, stop)
-        arguments = (routed, spans, starts, order, rejected, scale, rule, limit)
+        arguments = (ids, spans, starts, order, rejected, scale, rule, limit)
         _absorb(entries, leaves.bounds, leaves.members, own, block, *arguments)
 
     run_balanced(absorb, counts * (np.diff(leaves.bounds) + 64) * (width + 8))
@@ -66,22 +80,35 @@ def insert(
     return RejectedGroups(order, rejected[rejecting], levels[0].parents[rejecting])
 
 
-def _route(rows: Rows, levels: list[Level], scale: Floats) -> tuple[Ints, Ints]:
-    """Sort each slice of the rows by leaf. Return the order, and spans (slice, leaf, 2) in it."""
-    order, work = np.arange(len(rows)), len(rows) * 64 * (rows.shape[1] + 8)
-    n_slices = threads_for(work) if rows.shape[1] < _WIDE else -(-len(rows) // _WIDE_SLICE)
+def nearest_entries(
+    entries: Summary, levels: list[Level], rows: Rows, ids: Ints, scale: Floats
+) -> Ints:
+    """The entry that each of a few distinct rows, `rows[ids]`, would reach."""
+    order, spans = ids.copy(), np.array([[0, len(ids)]])
+    for level, below in zip(levels[::-1], [*levels[-2::-1], entries], strict=True):
+        above, spans = spans, np.empty((len(below.means), 2), np.int64)
+        _descend(rows, order, above, *level.children, below.means, scale, spans)
+    in_order, found = np.argsort(spans[:, 0]), np.empty(len(rows), np.int64)
+    found[order] = np.repeat(in_order, np.diff(spans[in_order]).ravel())
+    return found[ids]
+
+
+def _route(rows: Rows, order: Ints, levels: list[Level], scale: Floats) -> Ints:
+    """Sort each slice of `order` by leaf, and return the spans (slice, leaf, 2) in it."""
+    n_rows, work = len(order), len(order) * 64 * (rows.shape[1] + 8)
+    n_slices = threads_for(work) if rows.shape[1] < _WIDE else -(-n_rows // _WIDE_SLICE)
     leaf_spans = np.empty((n_slices, levels[0].children.size, 2), np.int64)
 
     def descend(start: int, stop: int) -> None:
         for part in range(start, stop):
-            spans = np.array([[len(rows) * part // n_slices, len(rows) * (part + 1) // n_slices]])
+            spans = np.array([[n_rows * part // n_slices, n_rows * (part + 1) // n_slices]])
             for level, below in zip(levels[:0:-1], levels[-2::-1], strict=True):
                 above, spans = spans, np.empty((len(below.means), 2), np.int64)
                 _descend(rows, order, above, *level.children, below.means, scale, spans)
             leaf_spans[part] = spans
 
     run_split(descend, n_slices, work / n_slices)
-    return order, leaf_spans
+    return leaf_spans
 
 
 @kernel
