@@ -19,6 +19,7 @@ PARTS = [
     "streams",
     "predict",
     "quality",
+    "accuracy",
     "medoids",
     "hierarchies",
     "mixtures",
@@ -39,7 +40,7 @@ def main():
     warnings.simplefilter("ignore", StreamclustWarning)
     parts = {}
     try:
-        with workspace.opened(given.data, given.scale):
+        with workspace.opened(given.data, given.scale, given.seed):
             for name in given.parts:
                 started = time.perf_counter()
                 parts[name] = [row for row in rows_of(name) if matches(row, given.only)]
@@ -56,13 +57,21 @@ def parse_arguments():
     known = f"any of {', '.join(PARTS)}; and {', '.join(ONLY_IF_NAMED)}, which run only if named"
     parser.add_argument("parts", nargs="*", default=PARTS, help=known)
     parser.add_argument("--data", type=Path, help="the public data sets; see docs/benchmarks.md")
-    parser.add_argument("--only", default="", help="only rows whose job or input has this text")
+    parser.add_argument(
+        "--only",
+        action="append",
+        default=[],
+        help="only rows whose job or input has this text; repeat it to add other rows",
+    )
+    parser.add_argument("--seed", type=int, default=0, help="other inputs for the part accuracy")
     parser.add_argument(
         "--scale", type=float, default=1, help="shrink generated inputs, to try the benchmark out"
     )
     given = parser.parse_args()
     if unknown := set(given.parts) - {*PARTS, *ONLY_IF_NAMED}:
         parser.error(f"there is no part {unknown.pop()}")
+    if given.seed < 0:
+        parser.error("the seed cannot be negative")
     if given.data and not given.data.is_dir():
         parser.error(f"there is no folder {given.data}")
     return given
@@ -71,7 +80,8 @@ def parse_arguments():
 def command(given):
     words = ["python3", "scripts/run.py", "benchmark", *(given.parts * (given.parts != PARTS))]
     words += ["--data", "DIR"] if given.data else []
-    words += ["--only", given.only] if given.only else []
+    words += [word for text in given.only for word in ("--only", text)]
+    words += ["--seed", str(given.seed)] if given.seed else []
     words += ["--scale", str(given.scale)] if given.scale != 1 else []
     return shlex.join(words)
 
@@ -85,9 +95,11 @@ def rows_of(part):
         return [Row(part, "all", importlib.import_module, module)]
 
 
-def matches(row, text):
-    """The text can be pasted from the table."""
-    return text.replace(tables.TIMES, "x").lower() in str(row).lower()
+def matches(row, texts):
+    """A text can be pasted from the table."""
+    return any(
+        text.replace(tables.TIMES, "x").lower() in str(row).lower() for text in texts or [""]
+    )
 
 
 def measure(row):

@@ -12,7 +12,7 @@ from textwrap import fill
 
 import psutil
 
-from scripts.benchmarks.records import EQUAL_COST, INTERFACES, Timing
+from scripts.benchmarks.records import EQUAL_ARI, EQUAL_COST, INTERFACES, Accuracy, Check
 
 TIMES = "\N{MULTIPLICATION SIGN}"
 LIBRARIES = (
@@ -32,6 +32,13 @@ LEGEND = (
     "distance, for `gmm` minus the log-likelihood, for density methods one over the ARI, and for "
     "categories Huang's."
 )
+ACCURACY_LEGEND = (
+    "A cell gives the adjusted Rand index (ARI) against the true groups, in hundredths: ours on "
+    "shuffled, sorted and drifting rows, and after the slash the in-memory peer's. * marks a peer "
+    "that could cluster only a sample, and gave each other row the cluster of its nearest centre "
+    f"or sampled row. **Misses are in bold**: over {EQUAL_ARI} below the peer or below our result "
+    "on shuffled rows, or refused."
+)
 
 
 def report(parts, command):
@@ -40,6 +47,9 @@ def report(parts, command):
     sections = [fill(f"From `{command}`, on {environment()}.", 100)]
     if rows:
         sections += ["## Speed", fill(LEGEND, 100), speed_table(rows), fill(totals(rows), 100)]
+    if scored := [row for own in parts.values() for row in own if row.accuracies]:
+        sections += ["## Accuracy", fill(ACCURACY_LEGEND, 100), accuracy_table(scored)]
+        sections += [count_of_misses(scored)]
     if any(row.checks for own in parts.values() for row in own):
         sections += ["## Checks", check_table(parts)]
     return typeset("\n\n".join(sections))
@@ -90,6 +100,19 @@ def totals(rows):
     )
 
 
+def accuracy_table(rows):
+    cells = {(row.job, row.input): text_of(row.accuracies[0]) for row in rows}
+    jobs, inputs = (list(dict.fromkeys(names)) for names in zip(*cells, strict=True))
+    lines = [line("method", *inputs), "|---" * (1 + len(inputs)) + "|"]
+    lines += [line(job, *(cells.get((job, input), "") for input in inputs)) for job in jobs]
+    return "\n".join(lines)
+
+
+def count_of_misses(rows):
+    misses = [any(map(own.is_miss, own.ours)) for row in rows for own in row.accuracies]
+    return f"Cells with a miss: {sum(misses)} of {len(misses)}."
+
+
 def check_table(parts):
     lines = [line("part", "check", "input", "result"), "|---|---|---|---|"]
     for name, rows in parts.items():
@@ -109,8 +132,11 @@ def cell(timings):
 
 
 def text_of(record):
-    if not isinstance(record, Timing):
+    if isinstance(record, Check):
         return bold(record.result, not record.is_met)
+    if isinstance(record, Accuracy):
+        ours = [bold(hundredths(ari), record.is_miss(order)) for order, ari in record.ours.items()]
+        return f"{' '.join(ours)} / {hundredths(record.peer)}" + "\\*" * record.is_sampled
     against = f"{speed_up(record)} {record.peer}" if record.peer else "no peer"
     if record.cost_ratio is not None:
         against += ", " + bold(f"{record.cost_ratio:.3f}", record.cost_ratio < 1 / EQUAL_COST)
@@ -131,6 +157,10 @@ def speed_up(timing):
 
 def ratio(value):
     return f"{value:.{2 if value < 1 else 1 if value < 10 else 0}f}x"
+
+
+def hundredths(ari):
+    return "refused" if ari is None else str(round(100 * ari))
 
 
 def duration(seconds):

@@ -1,4 +1,4 @@
-"""Where this run's files lie, and how large its generated inputs are."""
+"""Where this run's files lie, and the size and the seed of its generated inputs."""
 
 import tempfile
 from contextlib import contextmanager
@@ -15,9 +15,10 @@ class NoPublicDataError(Exception):
 
 
 @contextmanager
-def opened(data_folder, scale):
+def opened(data_folder, scale, seed):
     with tempfile.TemporaryDirectory(prefix="streamclust-benchmark-") as folder:
         _run.data_folder, _run.scale, _run.folder = data_folder, scale, Path(folder)
+        _run.seed = seed
         yield
 
 
@@ -43,6 +44,10 @@ def public(name):
     if _run.data_folder is None:
         raise NoPublicDataError
     return _run.data_folder / name
+
+
+def seed():
+    return _run.seed
 
 
 def scaled(count, least=FEWEST_ROWS):
