@@ -4,12 +4,14 @@ Every size meets one flaw, and the next seed moves each size on to the next flaw
 every method with every size, flaw and order, and five seeds in a row have all their combinations.
 """
 
+import inspect
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
 import joblib
 import numpy as np
+import sklearn
 from sklearn.metrics import adjusted_rand_score
 from sklearn.neighbors import NearestNeighbors
 
@@ -40,8 +42,9 @@ MATRIX_ROWS = 4000  # for a peer that holds all distances
 FULL_COVARIANCE_COLUMNS = 16
 DENSE_SHARE, CLUSTER_SHARE = 0.005, 0.01  # of the rows: `min_samples` and `min_cluster_size`
 CORE_SHARE = 0.9  # `eps` makes cores of this share of the groups' rows
-# Keyed by a peer's arguments and its own code. Delete it after upgrading a peer or its helpers.
-PEERS_CACHE = joblib.Memory(Path.home() / ".cache" / "streamclust-benchmark", verbose=0)
+# joblib notices other rows or options, but not a change in the functions that a peer calls.
+PEERS_VERSION = joblib.hash([inspect.getsource(references), sklearn.__version__])
+PEERS_CACHE = joblib.Memory(Path.home() / ".cache/streamclust-benchmark" / PEERS_VERSION, verbose=0)
 
 
 def given_k(input, rows, n_rows):
