@@ -41,13 +41,18 @@ def check_rows(state: State, name: str) -> None:
             raise InputError(f"Every row of {name} has the weight zero.")
         text = "Every row of {name} lacks a value ({missing}). {remedy}"
         raise InputError(Message(text, name=name, missing=_listed(counts), remedy=_FILLING))
-    for note in missing_notes(state):
+    for note in _missing_notes(state):
         listener().note(note)
     warn_of_skipped_rows(counts)
     warn_of_tree(state.learned.tree)
 
 
-def missing_notes(state: State) -> list[Message]:
+def with_missing_note(state: State) -> State:
+    """With what became of all rows so far, in place of an earlier count."""
+    return state.with_notes(_missing_notes(state), outdated=MISSING_NOTE)
+
+
+def _missing_notes(state: State) -> list[Message]:
     counts = state.learned.counts
     if not counts.missing:
         return []

@@ -43,7 +43,7 @@ def fit_source(
     empty, reader = state.learned.tree, Reader(state.encoder.for_learning, plan.pace, hashes_whole)
     scanned = executor.run("Scanning", reader, Learn(empty), learning_bytes(empty.settings))
     ledger = tuple(
-        replace(record.with_digest(scanned.digest_of(item)), rows=n_rows)
+        record.counted(n_rows, scanned.digest_of(item))
         for item, record, n_rows in zip(source.inputs, records, source.rows_by_input, strict=True)
     )
     scanned.value.fix_scale()

@@ -5,7 +5,7 @@ So the result is the same wherever a run was broken off.
 """
 
 import contextlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -21,7 +21,7 @@ from streamclust.messages.message import Message
 from streamclust.messages.wording import counted
 from streamclust.model.checkpoints import Checkpoints, may_be_refused
 from streamclust.model.cluster import with_clusters
-from streamclust.model.diagnosis import MISSING_NOTE, check_rows, missing_notes, warn_of_drift
+from streamclust.model.diagnosis import check_rows, warn_of_drift, with_missing_note
 from streamclust.model.fit import begin
 from streamclust.model.ids import Changes
 from streamclust.model.ledger import Ledger
@@ -77,28 +77,25 @@ def ingest_source(
 ) -> tuple[State, IngestReport]:
     """`commit` is handed each checkpoint, and the result if it is new."""
     source, options = executor.source, agreeing_options(before, keywords)
-    unfinished = before.partial.ledger[-1] if before.partial else None
     source.conventions.follow(before.learned.conventions)
     tables = holding_all(before.learned.ledger, snapshots_of(source))
     records = adopted(before.learned.ledger, tables)
     tables += tuple(t for t in before.tables if all(t.id != own.id for own in tables))
-    ledger = Ledger(records, before.copies, unfinished)
-    new, skipped, fault = ledger.sort_out(executor, before.layout)
+    ledger = Ledger(records, before.copies)
+    unfinished = before.partial.ledger[-1:] if before.partial else ()
+    new, skipped, fault = ledger.sort_out(executor, before.layout, unfinished)
     privacy = before.privacy | privacy_of(source.paths)
-    learned = replace(before.learned, ledger=ledger.records)
-    state = replace(before, options=options, learned=learned, privacy=privacy)
-    state = replace(state, copies=ledger.copies, tables=tables)
+    state = replace(before, options=options, privacy=privacy, copies=ledger.copies, tables=tables)
+    state = state.with_learned(ledger=ledger.records)
 
-    ingestion = _Ingestion(state, executor, new)
     with Checkpoints(before, options.checkpoint_every, commit) as checkpoints:
-        ingestion.run(checkpoints)
+        state, added, novelty = _learn(state, executor, new, checkpoints)
         if fault is not None:
             raise fault
     if skipped:
         text = "Skipped {files} that the model has counted."
         listener().note(Message(text, kind="counted-files", files=counted(len(skipped), "file")))
 
-    state = ingestion.state
     if state.ingesting:
         check_rows(state, source.name)
         # An ingest's other notes tell of that one run.
@@ -108,74 +105,52 @@ def ingest_source(
     if state.clusters is not before.clusters or knows_more:
         commit(state)
     ids = Changes.between(before.clusters, state.identified)
-    names = [item.name for item in skipped]
-    return state, IngestReport(ingestion.added, names, ids, ingestion.novelty())
+    return state, IngestReport(added, [item.name for item in skipped], ids, novelty)
 
 
-class _Ingestion:
-    """The scan of the new inputs. `state` is the model after the last whole one."""
+def _learn(
+    state: State, executor: Executor, new: Mapping[Input, Record], checkpoints: Checkpoints
+) -> tuple[State, list[str], Novelty | None]:
+    """Scan the new inputs. Returns the model with their rows, their names, and what was novel."""
+    conventions, tree, encoder = executor.source.conventions, state.learned.tree, state.encoder
+    options = replace(state.options, max_entries=tree.settings.max_entries)
+    find_novel = [FindNovel(state.summary, state.labeller)] if new and state.clusters else []
+    job, novel = Together(Learn(tree), *find_novel), [each.start() for each in find_novel]
 
-    def __init__(self, state: State, executor: Executor, new: Mapping[Input, Record]) -> None:
-        self.state, self.added = state, list[str]()
-        self._executor, self._new = executor, new
-        self._find_novel = (
-            FindNovel(state.summary, state.labeller) if new and state.clusters else None
-        )
-        self._novel: list[Any] = [self._find_novel.start()] if self._find_novel else []
+    def reader_for(source: Source) -> Reader:
+        plan = plan_learning(source, encoder, options, executor.has_workers, trees=_TREES_HELD)
+        return Reader(encoder.for_learning, plan.pace, always)
 
-    def run(self, checkpoints: Checkpoints) -> None:
-        for item, scanned, is_whole in self._scan():
-            record, earlier = self._new[item], self.state.learned
+    checkpoint = None
+    if partial := state.partial:
+        for item, record in new.items():
+            if partial.ledger[-1].has_rows_of(record):
+                conventions.follow(partial.conventions)
+                checkpoint = Progress(item, Scanned([partial.tree, *novel], partial.counts), False)
+    start = Scanned([tree, *novel], state.learned.counts)
+    held_bytes = learning_bytes(tree.settings) + state.held_bytes
+    steps = executor.extend("Ingesting", reader_for, job, [*new], start, held_bytes, checkpoint)
+
+    added = []
+    with contextlib.closing(steps):
+        for item, scanned, is_whole in steps:
             # Only its stamp can show that a file is the one that a checkpoint was in.
-            if not is_whole and not (record.stamp and checkpoints.is_due):
+            if not is_whole and not (new[item].stamp and checkpoints.is_due):
                 continue
-            tree, *novel = scanned.value
-            n_rows = scanned.counts.rows_read - earlier.counts.rows_read
-            record = replace(record.with_digest(scanned.digest_of(item)), rows=n_rows)
-            ledger = (*earlier.ledger, record.without_format_1())
-            learned = Learned(tree, scanned.counts, ledger, self._executor.source.conventions.found)
+            n_rows = scanned.counts.rows_read - state.learned.counts.rows_read
+            record = new[item].counted(n_rows, scanned.digest_of(item))
+            ledger = (*state.learned.ledger, record)
+            learned = Learned(scanned.value[0], scanned.counts, ledger, conventions.found)
             if is_whole:
-                state = replace(self.state, learned=learned, ingesting=True, partial=None)
-                self.state, self._novel = (
-                    state.with_notes(missing_notes(state), MISSING_NOTE),
-                    novel,
-                )
-                self.added.append(item.name)
-                checkpoints.after_input(self.state)
+                state = replace(state, learned=learned, ingesting=True, partial=None)
+                state, novel = with_missing_note(state), scanned.value[1:]
+                added.append(item.name)
+                checkpoints.after_input(state)
             else:
-                checkpoints.save(replace(self.state, ingesting=True, partial=learned))
-
-    def novelty(self) -> Novelty | None:
-        if self._find_novel is None or not self.added:
-            return None
-        return self._find_novel.report(self._novel[0], self.state.learned.tree.running_scale)
-
-    def _scan(self) -> Iterator[Progress]:
-        state, tree = self.state, self.state.learned.tree
-        options = replace(state.options, max_entries=tree.settings.max_entries)
-
-        def reader_for(source: Source) -> Reader:
-            on_worker = self._executor.has_workers
-            plan = plan_learning(source, state.encoder, options, on_worker, trees=_TREES_HELD)
-            return Reader(state.encoder.for_learning, plan.pace, always)
-
-        def as_scanned(learned: Learned) -> Scanned:
-            return Scanned([learned.tree, *self._novel], learned.counts)
-
-        checkpoint = None
-        if partial := state.partial:
-            for item, record in self._new.items():
-                if partial.ledger[-1].has_rows_of(record):
-                    self._executor.source.conventions.follow(partial.conventions)
-                    checkpoint = Progress(item, as_scanned(partial), is_whole=False)
-        job = Together(Learn(tree), *filter(None, [self._find_novel]))
-        held_bytes = learning_bytes(tree.settings) + state.held_bytes
-        earlier = as_scanned(state.learned)
-        steps = self._executor.extend(
-            "Ingesting", reader_for, job, [*self._new], earlier, held_bytes, checkpoint
-        )
-        with contextlib.closing(steps):
-            yield from steps
+                checkpoints.save(replace(state, ingesting=True, partial=learned))
+    if not (find_novel and added):
+        return state, added, None
+    return state, added, find_novel[0].report(novel[0], state.learned.tree.running_scale)
 
 
 def _clustered(state: State, checkpoints: Checkpoints) -> State:

@@ -14,7 +14,7 @@ from streamclust.io.conventions import Conventions
 from streamclust.messages.message import Message, Option
 from streamclust.messages.wording import listing
 from streamclust.model.cluster import recluster
-from streamclust.model.diagnosis import MISSING_NOTE, missing_notes, warn_of_tree
+from streamclust.model.diagnosis import warn_of_tree, with_missing_note
 from streamclust.model.ledger import Ledger
 from streamclust.model.records import Record
 from streamclust.model.snapshots import adopted, holding_all
@@ -62,8 +62,7 @@ def merge_states(named_states: Iterable[tuple[str, State]], changes: Mapping[str
     tables = holding_all(records, tables)
     learned = Learned(tree, counts, adopted(records, tables), conventions.found)
     merged = replace(first, learned=learned, privacy=privacy, tables=tables)
-    merged = merged.with_notes(missing_notes(merged), outdated=MISSING_NOTE)
-    return recluster(merged, changes, rescale=True, afresh=True)
+    return recluster(with_missing_note(merged), changes, rescale=True, afresh=True)
 
 
 def _add_new_records(ledger: Ledger, name: str, records: Sequence[Record]) -> None:

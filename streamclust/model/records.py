@@ -1,14 +1,12 @@
 """What a model records of each input that it has counted."""
 
-import contextlib
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
-from streamclust.errors import InputError
-from streamclust.io.digests import Digest, hash_stream
+from streamclust.io.digests import Digest
 from streamclust.io.faults import reporting_faults
-from streamclust.io.files import File, FileInput, is_file
+from streamclust.io.files import FileInput, is_file
 from streamclust.io.inputs import Input
 from streamclust.io.layout import Layout
 
@@ -41,24 +39,18 @@ class Record:
         content, length = (found.content, found.length) if found.is_whole else (None, None)
         return replace(self, head=f"{found.head:032x}", content=content, length=length)
 
-    def rehashed(self) -> Self:
-        """A record of format 1 gains today's hashes, if its file is still there unchanged."""
-        if self.head or not (self.sample and self.stamp):
-            return self
-        with contextlib.suppress(InputError), reporting_faults(self.name):
-            if _size_and_stamp(Path(self.name)) == (self.size, self.stamp):
-                with File(self.name, self.name, self.size).open_stream() as (stream, _):
-                    return self.with_digest(hash_stream(stream, whole=True))
-        return self
-
-    def without_format_1(self) -> Self:
-        """Without the hashes that served only to compare it with records of that format."""
-        return replace(self, sample=None, digest=None)
+    def counted(self, n_rows: int, found: Digest | None) -> Self:
+        """After its scan. The hashes of format 1 served only to compare it with older records."""
+        return replace(self.with_digest(found), rows=n_rows, sample=None, digest=None)
 
     @property
-    def aliases(self) -> list[tuple[str | None, str | None]]:
-        """Its name, and its place in a table, which stays when the table is moved."""
-        return [(None, self.name), *([(self.table, self.member)] if self.table else [])]
+    def keys(self) -> list[object]:
+        """What it shares with any record of the same rows, or of an earlier version of its file.
+
+        That is its name, its place in a table, which stays when the table is moved, or its start.
+        """
+        place = self.table and (self.table, self.member)
+        return [key for key in ((None, self.name), place, self.head, self.sample) if key]
 
     def shares_partition_with(self, other: "Record") -> bool:
         shared = self.partitions.keys() & other.partitions.keys()
@@ -100,7 +92,7 @@ def record_of(item: Input, layout: Layout) -> Record:
     if not file.is_remote:
         with reporting_faults(item.name):
             path = Path(file.path).resolve()
-            name, (size, stamp) = str(path), _size_and_stamp(path)
+            name, (size, stamp) = str(path), size_and_stamp(path)
     used = [key for key in file.partitions if key in layout.columns or key == layout.weight]
     partitions = {key: partition_text(file.partitions[key][0].as_py()) for key in used}
     record = Record(name, 0, size, stamp, partitions=partitions, deletes=file.deletes)
@@ -109,7 +101,7 @@ def record_of(item: Input, layout: Layout) -> Record:
     return replace(record, table=file.table.id, member=file.table.member(name))
 
 
-def _size_and_stamp(path: Path) -> tuple[int, str]:
+def size_and_stamp(path: Path) -> tuple[int, str]:
     status = path.stat()
     return status.st_size, f"{status.st_mtime_ns}/{status.st_ctime_ns}"
 

@@ -96,6 +96,9 @@ class State:
         """Its entries, as much again while they are loaded, and a hierarchy's anchors."""
         return 7 * entries_bytes(self.summary.size, self.summary.width) // 3
 
+    def with_learned(self, **changes: Any) -> "State":
+        return replace(self, learned=replace(self.learned, **changes))
+
     def with_clustering(self, **changes: Any) -> "State":
         """With some fields of its clustering changed."""
         clustering = replace(self.clustering, **changes)
