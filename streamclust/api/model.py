@@ -1,12 +1,13 @@
-"""A fitted model, and the verbs that use or change it."""
+"""A fitted model, and the verbs that use or change it. A verb's code loads when it is called."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclust.api.answers import Answers
 from streamclust.api.calls import (
     ClusterCount,
     Names,
@@ -20,11 +21,15 @@ from streamclust.arrays import LARGEST_VALUE, Floats, Ints
 from streamclust.core.summary import Summary
 from streamclust.core.threads import using_affordable_threads
 from streamclust.encoding.matrix import Matrix, is_in_memory
-from streamclust.errors import InputError
+from streamclust.errors import InputError, OptionError, OutputError
 from streamclust.feedback import logged
 from streamclust.io.buffers import to_numpy
 from streamclust.io.labels import check_labels
-from streamclust.io.outputs import PathLike, real_path
+from streamclust.io.opening.sources import open_source
+from streamclust.io.outputs import PathLike, atomic_output, check_output, real_path
+from streamclust.io.privacy import privacy_of
+from streamclust.io.source import Source
+from streamclust.messages.message import Message
 from streamclust.model.assign import Assignment, assign
 from streamclust.model.checkpoints import as_far_as_it_got, may_be_refused
 from streamclust.model.cluster import recluster
@@ -37,26 +42,31 @@ from streamclust.model.state import State
 from streamclust.model.store import save_state
 from streamclust.model.stored_options import labelling_options, with_text_options
 from streamclust.options import INGEST_OPTIONS, RECLUSTER_OPTIONS, Options
+from streamclust.options.declare import parsed, whole_number
 from streamclust.passes.executors import executor_for
-from streamclust.selection.choice import Choice
+from streamclust.selection.choice import Choice, Scores
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from streamclust.explain.description import Description
+    from streamclust.explain.outliers import Outliers
     from streamclust.model.ingest import IngestReport
     from streamclust.model.stream import Stream
 
 
-class Model(Answers):
+_EXAMPLES, _MOST_EXAMPLES = 3, 100
+_OUTLIERS, _MOST_OUTLIERS = 20, 10_000
+
+
+class Model:
     """A summary of some data, and its clusters. Arrays list the clusters in the order of `ids`."""
 
     def __init__(self, stored: State, scans: int = 0, ingest: "IngestReport | None" = None) -> None:
-        self.scans = scans  # passes over the data by the call that last changed the model
-        self.last_ingest: IngestReport | None = None
-        self.id_changes: Changes | None = None  # by `ingest`, or by `recluster` at the same k
         self._stream: Stream | None  # once `partial_fit` has been called, it supersedes `_stored`
         self._checkpoint_clustered: State | None
         self._hold(stored)
-        if ingest is not None:
-            self._record_ingest(ingest)
+        self._record(scans, ingest)
 
     def predict(self, data: Any) -> Ints:
         """Each row's cluster id: -1 for noise, and for a row that is skipped for a missing value.
@@ -83,7 +93,8 @@ class Model(Answers):
             raise InputError("partial_fit takes an array or a table. Give other sources to ingest.")
         stream = stream or Stream.after(finished(self._stored, "The model"))
         stream.add(Matrix.of(batch, stream.encoder, sample_weight))
-        self._stream, self.last_ingest, self.id_changes, self.scans = stream, None, None, 0
+        self._stream = stream
+        self._record(scans=0)
         return self
 
     def assign(
@@ -98,12 +109,11 @@ class Model(Answers):
         """Label each row of `source`, into the file `labels` or else into the result's `table`."""
         chosen = labelling_options(self.state, options)
         with running(chosen):
-            kept = column_names("keep", keep)
-            opened = opened_source(source, chosen)
+            keep, opened = column_names("keep", keep), opened_source(source, chosen)
             guard_other_output(labels, opened, overwrite)
             with executor_for(opened, chosen) as executor:
-                check_labels(labels, opened, kept)
-                return assign(self.state, executor, labels, kept, chosen)
+                check_labels(labels, opened, keep)
+                return assign(self.state, executor, labels, keep, chosen)[0]
 
     def recluster(
         self, n_clusters: ClusterCount = None, *, rescale: bool = False, **options: Any
@@ -135,7 +145,7 @@ class Model(Answers):
         ):
             state, report = ingest_source(self.stored, executor, options, log, commit=self._hold)
         self._hold(state)
-        self._record_ingest(report)
+        self._record(1 if report.added else 0, report)
         return self
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
@@ -151,6 +161,89 @@ class Model(Answers):
             if not overwrite:
                 guard_model_output(path, ledger)
             save_state(stored, path)
+
+    def scores(self) -> Scores:
+        """The silhouette, Calinski-Harabasz and other scores of the clusters, from the summary."""
+        from streamclust.explain.scoring import model_scores
+
+        return model_scores(self.state)
+
+    def describe(
+        self,
+        source: Any = None,
+        *,
+        keep: Names = (),
+        n_examples: int | None = _EXAMPLES,
+        **options: Any,
+    ) -> "Description":
+        """Each cluster's size, means and spreads, and what sets it apart.
+
+        With a `source`, one scan makes the figures exact, finds the `n_examples` rows nearest each
+        centre with their `keep` columns, and counts those columns' commonest values.
+        """
+        from streamclust.explain.describe import describe_rows, describe_summary
+
+        count = parsed("n_examples", n_examples, whole_number(0, _MOST_EXAMPLES), _EXAMPLES)
+        keep = column_names("keep", keep)
+        chosen = labelling_options(self.state, options)
+        with running(chosen):
+            if (opened := _opened(source, keep, chosen)) is None:
+                return describe_summary(self.state)
+            return describe_rows(self.state, opened, keep, count, chosen)
+
+    def outliers(
+        self, source: Any, n: int | None = _OUTLIERS, *, keep: Names = (), **options: Any
+    ) -> "Outliers":
+        """The `n` rows of `source` that fit their own cluster's shape worst, each with a reason."""
+        from streamclust.explain.outliers import find_outliers
+
+        count = parsed("n", n, whole_number(1, _MOST_OUTLIERS), _OUTLIERS)
+        keep = column_names("keep", keep)
+        chosen = labelling_options(self.state, options)
+        with running(chosen):
+            opened = open_source(source, chosen)
+            return find_outliers(self.state, opened, count, keep, chosen)
+
+    def report(
+        self,
+        path: PathLike,
+        source: Any = None,
+        *,
+        keep: Names = (),
+        axes: Names = (),
+        overwrite: bool = False,
+        **options: Any,
+    ) -> None:
+        """Write one HTML file that works offline. `axes` names the two columns of its map.
+
+        With a `source`, one scan makes the figures exact, and adds example rows and outliers.
+        """
+        from streamclust.explain.report import report
+
+        # Any other name may well be that of a model or of data, which would be lost.
+        if Path(path).suffix.lower() not in (".html", ".htm"):
+            raise OutputError(f"A report is a web page, so end its name in .html, unlike {path}.")
+        keep = column_names("keep", keep)
+        axes = column_names("axes", axes)
+        chosen = labelling_options(self.state, options)
+        with running(chosen):
+            opened = _opened(source, keep, chosen)
+            paths = opened.paths if opened else []
+            check_output(path, paths)
+            guard_other_output(path, opened, overwrite)
+            page = report(self.state, opened, keep, axes, chosen)
+        with atomic_output(path, self.state.privacy | privacy_of(paths)) as temporary:
+            temporary.write_text(page, encoding="utf-8")
+
+    def plot(self, kind: str = "map", *, axes: Names = ()) -> "Figure":
+        """A matplotlib figure: the map, profiles, scores, dendrogram or reachability."""
+        from streamclust.explain.pictures.gallery import Gallery
+
+        try:
+            from streamclust.explain.pictures.figures import figure
+        except ModuleNotFoundError as error:
+            raise ImportError("Plots need matplotlib: pip install 'streamclust[plot]'") from error
+        return figure(Gallery(self.state, column_names("axes", axes)).charts(kind))
 
     @property
     def stored(self) -> State:
@@ -249,16 +342,29 @@ class Model(Answers):
             f"{self.state.learned.counts.rows_used:,} rows x {len(self.columns):,} columns>"
         )
 
+    def _repr_html_(self) -> str:
+        from streamclust.explain.report import notebook_display
+
+        return notebook_display(self.state)
+
     def __copy__(self) -> "Model":
         """It shares no stream that either could add to."""
-        twin = Model(self.stored, self.scans)
-        twin.last_ingest, twin.id_changes = self.last_ingest, self.id_changes
+        twin = Model(self.stored, self.scans, self.last_ingest)
+        twin.id_changes = self.id_changes
         return twin
 
     def _hold(self, stored: State) -> None:
         self._stored, self._stream, self._checkpoint_clustered = stored, None, None
 
-    def _record_ingest(self, report: "IngestReport") -> None:
-        self.last_ingest = report
-        self.id_changes = report.ids
-        self.scans = 1 if report.added else 0
+    def _record(self, scans: int, ingest: "IngestReport | None" = None) -> None:
+        """What the call did that last changed the model."""
+        self.scans = scans  # its passes over the data
+        self.last_ingest = ingest
+        self.id_changes = ingest.ids if ingest else None  # `recluster` at the same k has them too
+
+
+def _opened(source: Any, keep: Sequence[str], options: Options) -> Source | None:
+    if source is None and keep:
+        text = "{--keep} shows columns of the data, which a model lacks. Give the data too."
+        raise OptionError(Message(text))
+    return None if source is None else opened_source(source, options)

@@ -135,12 +135,10 @@ def ingest(
                     state = state.with_messages(log.notes, log.warnings)
                 commit = partial(save_state, path=model)
                 state, report = ingest_source(state, executor, keywords, log, commit)
-        living = Model(state, ingest=report)
         if labels is not None:
             with executor_for(opened, chosen) as executor:
-                assign(living.state, executor, labels, keep, living.options)
-            living.scans += 1
-    return living
+                assign(state, executor, labels, keep, state.options)
+    return Model(state, bool(report.added) + (labels is not None), report)
 
 
 def merge(

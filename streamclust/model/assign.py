@@ -24,13 +24,13 @@ from streamclust.model.state import State
 from streamclust.options import Options
 from streamclust.options.table import FormatOptions
 from streamclust.passes.executors import executor_for
-from streamclust.passes.executors.base import Executor, Scanned
+from streamclust.passes.executors.base import Executor
 from streamclust.passes.executors.local import LocalExecutor
-from streamclust.passes.label import Fetch, LabelledBatch, Measure
+from streamclust.passes.label import Fetch, LabelledBatch, Measure, Values
 from streamclust.passes.planning import plan_reading
 from streamclust.passes.write import Part, Write
 
-LabelPass = Pass[LabelledBatch, Any, Any]
+LabelPass = Pass[LabelledBatch, Any, Result]
 
 
 @dataclass(frozen=True)
@@ -45,39 +45,39 @@ class Assignment:
 
 
 def run_labelled(
-    state: State,
-    source: Source,
-    options: Options,
-    stage: str,
-    job: Pass[LabelledBatch, Any, Result],
+    state: State, source: Source, options: Options, stage: str, job: LabelPass[Result]
 ) -> tuple[Result, Counts]:
     with executor_for(source, options) as executor:
-        result, counts, _ = _scan(state, executor, options, stage, job)
-    return result, counts
-
-
-def _scan(
-    state: State, executor: Executor, options: Options, stage: str, job: LabelPass
-) -> Scanned:
-    """Read a source as the model read its own. Weights are not needed, but are used if there."""
-    source, labeller = executor.source, state.labeller
-    source.conventions.follow(state.learned.conventions)
-    fill = state.fill if options.missing == "mean" else None
-    encoder = replace(state.encoder, missing=options.missing, fill=fill)
-    if state.layout.weight is not None and state.layout.weight not in source.schema.names:
-        encoder = encoder.unweighted
-    reader = plan_reading(executor, encoder, options, job.keep, state.held_bytes)
-    scanned = executor.run(stage, reader, Mapped(labeller.label, job))
-    if not scanned.counts.rows_read:
-        raise NoRowsError(f"{source.name} holds no rows.")
-    warn_of_skipped_rows(scanned.counts)
-    return scanned
+        return _scan(state, executor, options, stage, job)
 
 
 def assign(
-    state: State, executor: Executor, labels: PathLike | None, keep: Sequence[str], options: Options
-) -> Assignment:
-    return _assign(state, executor, labels, keep, options)[0]
+    state: State,
+    executor: Executor,
+    labels: PathLike | None,
+    keep: Sequence[str],
+    options: Options,
+    wanted_rows: Sequence[int] = (),
+) -> tuple[Assignment, Values]:
+    """The same scan finds the `keep` columns of the `wanted_rows`."""
+    source = executor.source
+    privacy = state.privacy | privacy_of(source.paths)
+    write = Write(state.identified.ids, kept_fields(source, keep), privacy)
+    job = Together(Measure(state.clustering.n_clusters), write, Fetch(wanted_rows, keep))
+    with contextlib.ExitStack() as stack:
+        if labels is not None and goes_to_folder(labels, source):
+            write.drafts, finished = stack.enter_context(atomic_folder(labels, privacy))
+            executor.number_rows()
+        elif labels is not None:  # one file, so this machine reads all rows
+            write.destination, executor = labels, LocalExecutor(source)
+        (sums, parts, values), counts = _scan(state, executor, options, "Labelling", job)
+        if write.drafts is not None:
+            _renumber(parts, executor)
+            finished += [part.labels for part in parts]
+    table = None
+    if labels is None:
+        table = pa.concat_tables(renumbered(part.labels, part.first_row) for part in parts)
+    return Assignment(counts, sums.weights[1:], float(sums.weights[0]), sums.cost, table), values
 
 
 def with_own_rows_labelled(
@@ -92,9 +92,7 @@ def with_own_rows_labelled(
     if labels is None:
         rows = executor.fetch_rows(numbers, keep) if numbers else []
     else:
-        found, [values] = _assign(
-            state, executor, labels, keep, state.options, Fetch(numbers, keep)
-        )
+        found, values = assign(state, executor, labels, keep, state.options, numbers)
         rows = [values[number] for number in numbers]
         if state.options.half_life is None:  # the scan lets nothing fade
             exact = {"weights": found.weights, "cost": found.cost, "cost_is_estimate": False}
@@ -102,43 +100,34 @@ def with_own_rows_labelled(
     return replace(state, medoid_values=dict(zip(numbers, as_json_types(rows), strict=True)))
 
 
-def _assign(
-    state: State,
-    executor: Executor,
-    labels: PathLike | None,
-    keep: Sequence[str],
-    options: Options,
-    *others: LabelPass,
-) -> tuple[Assignment, list[Any]]:
+def _scan(
+    state: State, executor: Executor, options: Options, stage: str, job: LabelPass[Result]
+) -> tuple[Result, Counts]:
+    """Read a source as the model read its own. Weights are not needed, but are used if there."""
     source = executor.source
-    privacy = state.privacy | privacy_of(source.paths)
-    write = Write(state.identified.ids, kept_fields(source, keep), privacy)
-    with contextlib.ExitStack() as stack:
-        if labels is not None and goes_to_folder(labels, source):
-            write.drafts, finished = stack.enter_context(atomic_folder(labels, privacy))
-            executor.number_rows()
-        elif labels is not None:  # one file, so this machine reads all rows
-            write.destination, executor = labels, LocalExecutor(source)
-        job = Together(Measure(state.clustering.n_clusters), write, *others)
-        (sums, parts, *results), counts, _ = _scan(state, executor, options, "Labelling", job)
-        if write.drafts is not None:
-            _renumber(parts, executor)
-            finished += [part.labels for part in parts]
-    table = None
-    if labels is None:
-        table = pa.concat_tables(renumbered(part.labels, part.first_row) for part in parts)
-    return Assignment(counts, sums.weights[1:], float(sums.weights[0]), sums.cost, table), results
+    source.conventions.follow(state.learned.conventions)
+    fill = state.fill if options.missing == "mean" else None
+    encoder = replace(state.encoder, missing=options.missing, fill=fill)
+    if state.layout.weight is not None and state.layout.weight not in source.schema.names:
+        encoder = encoder.unweighted
+    reader = plan_reading(executor, encoder, options, job.keep, state.held_bytes)
+    result, counts, _ = executor.run(stage, reader, Mapped(state.labeller.label, job))
+    if not counts.rows_read:
+        raise NoRowsError(f"{source.name} holds no rows.")
+    warn_of_skipped_rows(counts)
+    return result, counts
 
 
 def _renumber(parts: Sequence[Part], executor: Executor) -> None:
     from streamclust.io.formats.parquet import ParquetInput
 
     files = []
-    for path, first_row, first_written in parts:
-        if first_row != first_written:
+    for part in parts:
+        if part.first_row != part.first_written:
             # Its size is left open: a task that is run again may find the part renumbered already.
-            files.append(ParquetInput(File(str(path), path.name, size=None), FormatOptions()))
-            files[-1].first_row = first_row
+            file = File(str(part.labels), part.labels.name, size=None)
+            files.append(ParquetInput(file, FormatOptions()))
+            files[-1].first_row = part.first_row
     executor.map_files("Numbering", _renumber_file, files)
 
 
