@@ -6,7 +6,7 @@ which costs far less than reading the data twice.
 
 import uuid
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,7 +15,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from streamclust.arrays import Ints
-from streamclust.core.passes import Pass, ShardContext
+from streamclust.core.passes import Aggregation, ShardContext
 from streamclust.errors import OutputError
 from streamclust.io.labels import LabelWriter
 from streamclust.io.outputs import PathLike
@@ -25,24 +25,19 @@ from streamclust.passes.label import LabelledBatch
 
 
 class Part(NamedTuple):
-    """The labels of a shard that has rows."""
+    """The labels of a shard."""
 
     labels: Any  # their path, or a table
-    first_row: int  # in the source
+    writer: Any  # a `LabelWriter`, until the shard ends
     first_written: int  # in its column `row`
-
-
-@dataclass
-class _Written:
-    writer: LabelWriter | None  # until the shard ends
-    path: PathLike | None
-    first_written: int
+    first_row: int = 0  # in the source
     has_rows: bool = False
-    parts: list[Part] = field(default_factory=list)
 
 
 @dataclass
-class Write(Pass[LabelledBatch, _Written, list[Part]]):
+class Write(Aggregation[LabelledBatch, list[Part]]):
+    """The result has a part for each shard that has rows."""
+
     ids: Ints
     kept: Sequence[pa.Field]  # with the types of the source's first file, so that parts agree
     privacy: Privacy
@@ -52,7 +47,7 @@ class Write(Pass[LabelledBatch, _Written, list[Part]]):
     def __post_init__(self) -> None:
         self.keep = [column.name for column in self.kept]
 
-    def start(self, shard: ShardContext) -> _Written:
+    def start(self, shard: ShardContext) -> list[Part]:
         path = self.destination
         if self.drafts is not None:
             if not self.drafts.is_dir():
@@ -63,25 +58,20 @@ class Write(Pass[LabelledBatch, _Written, list[Part]]):
             # A name for each attempt, since a worker that was given up for lost may write on.
             path = self.drafts / f"{uuid.uuid4().hex}.parquet"
         writer = shard.resources.enter_context(LabelWriter(path, self.kept, self.privacy))
-        return _Written(writer, path, shard.source.first_row)
+        return [Part(path, writer, shard.source.first_row)]
 
-    def update(self, state: _Written, batch: LabelledBatch) -> _Written:
-        assert state.writer is not None
-        state.writer.write(batch.encoded.raw, self._columns(batch))
-        state.has_rows = True
-        return state
+    def update(self, state: list[Part], batch: LabelledBatch) -> list[Part]:
+        [part] = state
+        part.writer.write(batch.encoded.raw, self._columns(batch))
+        return [part._replace(has_rows=True)]
 
-    def close(self, state: _Written) -> _Written:
-        assert state.writer is not None
-        part = Part(state.path or state.writer.table, 0, state.first_written)
-        return _Written(None, None, 0, parts=[part] if state.has_rows else [])
+    def close(self, state: list[Part]) -> list[Part]:
+        [part] = state
+        labels = part.labels or part.writer.table
+        return [part._replace(labels=labels, writer=None)] if part.has_rows else []
 
-    def merge(self, first: _Written, later: _Written, n_rows: int) -> _Written:
-        first.parts += [part._replace(first_row=part.first_row + n_rows) for part in later.parts]
-        return first
-
-    def finish(self, state: _Written) -> list[Part]:
-        return state.parts
+    def merge(self, first: list[Part], later: list[Part], n_rows: int) -> list[Part]:
+        return first + [part._replace(first_row=part.first_row + n_rows) for part in later]
 
     def _columns(self, batch: LabelledBatch) -> dict[str, NDArray[Any]]:
         """The usable rows' results, each at its row's position among all rows."""

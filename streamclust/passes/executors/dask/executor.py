@@ -96,9 +96,8 @@ class DaskExecutor(Executor):
         wanted = defaultdict(list)
         for number in numbers:
             wanted[starts[bisect.bisect_right(starts, number) - 1]].append(number)
-        work = partial(_fetch, wanted, keep)
-        found = self._map("Fetching", work, [shards[start] for start in wanted])
-        values = {number: row for rows in found for number, row in rows}
+        shards_wanted = [shards[start] for start in wanted]
+        values = dict(self._map("Fetching", partial(_fetch, wanted, keep), shards_wanted))
         return [values[number] for number in numbers]
 
     def map_files(
@@ -106,12 +105,11 @@ class DaskExecutor(Executor):
     ) -> list[Result]:
         size = shard_bytes(sum(item.size or 0 for item in files))
         shards = pack([[portable(item)] for item in files], size)
-        found = self._map(stage, partial(_for_each_input, function), shards)
-        return [result for results in found for result in results]
+        return self._map(stage, partial(_for_each_input, function), shards)
 
     def number_rows(self) -> None:
         if self._collection is None and self._shards[-1].first_row is None:
-            lengths = self._map("Counting", operator.attrgetter("n_rows"), self._shards)
+            lengths = self._map("Counting", _length, self._shards)
             if None not in lengths:
                 self._number_shards(lengths)
 
@@ -158,12 +156,12 @@ class DaskExecutor(Executor):
             shard.first_row = first_row
 
     def _map(
-        self, stage: str, work: Callable[[Source], Result], shards: Sequence[Shard]
+        self, stage: str, work: Callable[[Source], list[Result]], shards: Sequence[Shard]
     ) -> list[Result]:
+        """The shards' lists, joined."""
         if not shards:
             return []
-        listing = Reduction(partial(_listed, work), operator.add)
-        [(results, _)] = self._reduce(stage, listing, [shards])
+        [(results, _)] = self._reduce(stage, Reduction(work, operator.add), [shards])
         return list(results)
 
     def _reduce_all(self, stage: str, reduction: Reduction) -> Any:
@@ -237,8 +235,8 @@ def _fetch(wanted: dict[int, list[int]], keep: Sequence[str], shard: Source) -> 
     return list(zip(numbers, rows, strict=True))
 
 
-def _listed(work: Callable[[Source], Result], shard: Source) -> list[Result]:
-    return [work(shard)]
+def _length(shard: Source) -> list[Any]:
+    return [shard.n_rows]
 
 
 def _for_each_input(function: Callable[[Any], Result], shard: Source) -> list[Result]:
