@@ -26,7 +26,7 @@ from streamclust.model.fit import begin
 from streamclust.model.ids import Changes
 from streamclust.model.ledger import Ledger
 from streamclust.model.records import Record, always
-from streamclust.model.snapshots import adopted, holding_all, snapshots_of
+from streamclust.model.snapshots import reconciled, snapshots_of
 from streamclust.model.state import METHOD_NOTE, Learned, State
 from streamclust.model.stored_options import agreeing_options
 from streamclust.options import Options
@@ -78,8 +78,7 @@ def ingest_source(
     """`commit` is handed each checkpoint, and the result if it is new."""
     source, options = executor.source, agreeing_options(before, keywords)
     source.conventions.follow(before.learned.conventions)
-    tables = holding_all(before.learned.ledger, snapshots_of(source))
-    records = adopted(before.learned.ledger, tables)
+    records, tables = reconciled(before.learned.ledger, snapshots_of(source))
     tables += tuple(t for t in before.tables if all(t.id != own.id for own in tables))
     ledger = Ledger(records, before.copies)
     unfinished = before.partial.ledger[-1:] if before.partial else ()

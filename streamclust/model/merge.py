@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from streamclust.model.cluster import recluster
 from streamclust.model.diagnosis import warn_of_tree, with_missing_note
 from streamclust.model.ledger import Ledger
 from streamclust.model.records import Record
-from streamclust.model.snapshots import adopted, holding_all
+from streamclust.model.snapshots import reconciled
 from streamclust.model.state import Learned, State
 from streamclust.model.stored_options import as_typed
 from streamclust.options import Options
@@ -59,8 +60,8 @@ def merge_states(named_states: Iterable[tuple[str, State]], changes: Mapping[str
     tree.clock = counts.rows_read - 1
 
     warn_of_tree(tree)
-    tables = holding_all(records, tables)
-    learned = Learned(tree, counts, adopted(records, tables), conventions.found)
+    records, tables = reconciled(records, tables)
+    learned = Learned(tree, counts, records, conventions.found)
     merged = replace(first, learned=learned, privacy=privacy, tables=tables)
     return recluster(with_missing_note(merged), changes, rescale=True, afresh=True)
 
@@ -77,9 +78,7 @@ def _add_new_records(ledger: Ledger, name: str, records: Sequence[Record]) -> No
 
 
 def _check_compatible(first_name: str, first: State, name: str, state: State) -> None:
-    def message(text: str, **fields: Any) -> Message:
-        return Message(text, name=name, first=first_name, **fields)
-
+    message = partial(Message, name=name, first=first_name)
     ours, theirs = first.layout.categorical, state.layout.categorical
     if ours != theirs:
         raise InputError(

@@ -3,7 +3,7 @@
 A table writes a file's other rows anew to change one, so files of two versions can share rows.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from streamclust.errors import InputError
@@ -18,33 +18,32 @@ def snapshots_of(source: Source) -> tuple[Snapshot, ...]:
     return tuple(dict.fromkeys(filter(None, found)))
 
 
-def adopted(records: Iterable[Record], snapshots: Sequence[Snapshot]) -> tuple[Record, ...]:
-    """Files that were counted in a table's folder become that table's: those that were read as
-    plain Parquet, and those of a table that it has replaced."""
-
-    def adopt(record: Record) -> Record:
-        for table in snapshots:
-            member = table.member(record.name)
-            is_plain = record.table is None and format_by_name(member) in (None, "parquet")
-            if member != record.name and (is_plain or member == record.member):
-                return replace(record, table=table.id, member=member)
-        return record
-
-    return tuple(map(adopt, records))
-
-
-def holding_all(records: Sequence[Record], snapshots: Sequence[Snapshot]) -> tuple[Snapshot, ...]:
-    """For each table, the first of its snapshots in which all its counted files are live."""
+def reconciled(
+    records: Sequence[Record], snapshots: Sequence[Snapshot]
+) -> tuple[tuple[Record, ...], tuple[Snapshot, ...]]:
+    """For each table, the first of its snapshots in which all its counted files are live, and the
+    records as those have adopted them."""
     found = []
     for table in {snapshot.id: snapshot for snapshot in snapshots}.values():
         versions = [snapshot for snapshot in snapshots if snapshot.id == table.id]
-        own = (r for r in adopted(records, versions) if r.rows and r.table == table.id)
-        counted = {Snapshot.key(record.member or "", record.deletes) for record in own}
+        own = (_adopted(record, versions) for record in records if record.rows)
+        counted = {Snapshot.key(r.member or "", r.deletes) for r in own if r.table == table.id}
         fitting = [version for version in versions if counted <= version.live_files]
         if not fitting:
             raise lost_rows(f"The table {table.name}")
         found.append(fitting[0])
-    return tuple(found)
+    return tuple(_adopted(record, found) for record in records), tuple(found)
+
+
+def _adopted(record: Record, snapshots: Sequence[Snapshot]) -> Record:
+    """Files that were counted in a table's folder become that table's: those that were read as
+    plain Parquet, and those of a table that it has replaced."""
+    for table in snapshots:
+        member = table.member(record.name)
+        is_plain = record.table is None and format_by_name(member) in (None, "parquet")
+        if member != record.name and (is_plain or member == record.member):
+            return replace(record, table=table.id, member=member)
+    return record
 
 
 def lost_rows(subject: str) -> InputError:
