@@ -95,7 +95,7 @@ def recluster(
         tree.fixed_scale = tree.running_scale
     elif state.ingesting:
         tree.fix_scale()
-    changed = replace(state, options=options, learned=replace(state.learned, tree=tree))
+    changed = replace(state.with_learned(tree=tree), options=options)
     if rescale or changes.keys() - option_names(RunOptions):
         changed = replace(changed, choice=None)  # the scores were those of other options
 

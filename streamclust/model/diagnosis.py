@@ -27,7 +27,7 @@ _NAMED_COLUMNS = 6
 _SCALE_DRIFT = 3.0  # the factor by which a column's spread may move before it is mentioned
 _DECISIVE = 0.95  # of the squared distance between the centres
 
-MISSING_NOTE = "missing-values"
+_MISSING_NOTE = "missing-values"
 _FILLING = Message("Leave such columns out with {--exclude}, or fill them with {--missing:mean}.")
 
 
@@ -49,7 +49,7 @@ def check_rows(state: State, name: str) -> None:
 
 def with_missing_note(state: State) -> State:
     """With what became of all rows so far, in place of an earlier count."""
-    return state.with_notes(_missing_notes(state), outdated=MISSING_NOTE)
+    return state.with_notes(_missing_notes(state), outdated=_MISSING_NOTE)
 
 
 def _missing_notes(state: State) -> list[Message]:
@@ -63,7 +63,7 @@ def _missing_notes(state: State) -> list[Message]:
     if state.fill is not None:
         text = "Filled missing values with their column's mean ({missing})."
     fields = {"skipped": counts.rows_skipped, "read": counts.rows_read, "missing": _listed(counts)}
-    return [Message(text, kind=MISSING_NOTE, **fields)]
+    return [Message(text, kind=_MISSING_NOTE, **fields)]
 
 
 def warn_of_skipped_rows(counts: Counts) -> None:

@@ -104,9 +104,9 @@ class State:
         clustering = replace(self.clustering, **changes)
         return replace(self, clusters=replace(self.identified, clustering=clustering))
 
-    def with_notes(self, notes: Iterable[Message], outdated: str = "") -> "State":
+    def with_notes(self, notes: Iterable[Message], outdated: str) -> "State":
         """With these notes too, and without earlier ones of the kind `outdated`."""
-        lasting = (note for note in self.notes if not outdated or note.kind != outdated)
+        lasting = (note for note in self.notes if note.kind != outdated)
         return replace(self, notes=tuple(dict.fromkeys([*lasting, *notes])))
 
     def with_messages(self, notes: Iterable[Message], warnings: Iterable[Message]) -> "State":

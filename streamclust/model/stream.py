@@ -26,7 +26,7 @@ from streamclust.feedback import Log, listener, listening, logged
 from streamclust.messages.message import Message
 from streamclust.methods.registry import method_named
 from streamclust.model.cluster import Scan, with_clusters, with_k_chosen
-from streamclust.model.diagnosis import MISSING_NOTE, check_rows, warn_of_drift
+from streamclust.model.diagnosis import check_rows, warn_of_drift, with_missing_note
 from streamclust.model.records import Record
 from streamclust.model.state import Learned, State
 from streamclust.model.trees import new_tree
@@ -147,7 +147,7 @@ class Stream:
     @property
     def state(self) -> State:
         with self._lock, self.working():
-            if not (latest := self._up_to_date()).has_moved:
+            if (latest := self._up_to_date()).excess_left is None:  # the centres have not moved
                 return latest.run
             if self._moved is None or self._moved[0] is not latest:
                 self._moved = latest, latest.as_state(self.summarised)
@@ -186,14 +186,11 @@ class Stream:
                 return latest
             with self.working():
                 self._add_small_batches()
-                if (
-                    latest
-                    and self._recent
-                    and (moved := latest.updated(self._recent, self.rows_read))
-                ):
-                    self._latest, self._recent = moved, []
-                    return moved
-                return self._run_in_full()
+                moved = latest and self._recent and latest.updated(self._recent, self.rows_read)
+                if not moved:
+                    return self._run_in_full()
+                self._latest, self._recent = moved, []
+                return moved
 
     def _run_in_full(self, scan: Scan | None = None) -> LatestClusters:
         state = replace(self.summarised, options=self.options)
@@ -202,7 +199,7 @@ class Stream:
             check_rows(state, _NAME)
             warn_of_drift(state)
             state = self._cluster(state) if self._cluster else self._by_method(state, scan)
-        state = state.with_notes((), outdated=MISSING_NOTE).with_messages(log.notes, log.warnings)
+        state = with_missing_note(state).with_messages(log.notes, log.warnings)
         options = self.options
         can_update = method_named(options.method).has_mean_centers and not options.remove_outliers
         self._recent = [] if can_update and options.n_clusters else None
@@ -211,9 +208,9 @@ class Stream:
 
     def _by_method(self, state: State, scan: Scan | None) -> State:
         """k is chosen anew at each run, and ids last even if it changes."""
-        state = with_k_chosen(
-            replace(state, choice=None) if self._is_stale else state, self._method_bytes
-        )
+        if self._is_stale:
+            state = replace(state, choice=None)
+        state = with_k_chosen(state, self._method_bytes)
         before = self._latest.clusters if self._latest else None
         if before and self._is_stale and len(before.ids) != state.options.n_clusters:
             before = None

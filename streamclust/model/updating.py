@@ -31,18 +31,21 @@ class LatestClusters:
     """The last full run, and its clusters as they have moved since."""
 
     run: State
-    clusters: Identified
-    labeller: Labeller
+    labeller: Labeller  # with the moved centres
     rows_read: int
-    excess_left: float | None = None  # worked out when the first rows follow
+    excess_left: float | None = None  # None until they first move
 
     @classmethod
     def of(cls, run: State) -> "LatestClusters":
-        return cls(run, run.identified, run.labeller, run.learned.counts.rows_read)
+        return cls(run, run.labeller, run.learned.counts.rows_read)
+
+    @property
+    def clusters(self) -> Identified:
+        return replace(self.run.identified, clustering=self.labeller.clustering)
 
     def updated(self, recent: Sequence[Block], rows_read: int) -> "LatestClusters | None":
         """With the centres moved by the rows since; None if a full run is due."""
-        old, space = self.clusters.clustering, self.labeller.space
+        old, space = self.labeller.clustering, self.labeller.space
         options, at_run = self.run.options, self.run.learned.counts.rows_read
         is_sound = at_run >= _SHORT_PER_CLUSTER * old.n_clusters
         patience = _ROWS_PER_RUN if is_sound and rows_read <= 2 * self.rows_read else 0
@@ -56,36 +59,25 @@ class LatestClusters:
             old_weights = old_weights * np.exp2((self.rows_read - rows_read) / options.half_life)
         labels = space.nearest(block.rows, old.centers).clip(0)
         squared = squared_distances_to(block.rows, old.centers, labels, space.scale)
-        beyond = np.maximum(squared - self.clusters.squared_reaches[labels], 0)
+        beyond = np.maximum(squared - self.run.identified.squared_reaches[labels], 0)
         allowed = _allowed_excess(self.run) if self.excess_left is None else self.excess_left
         if (excess := (block.weights * beyond).sum()) > allowed:
             return None
         added, means = pool(block.weights, block.rows, group_by(labels, old.n_clusters))
         totals = old_weights + added
         centers = space.projected(old.centers + (means - old.centers) * (added / totals)[:, None])
-        moved = replace(old, centers=centers, weights=totals)
-        labeller = Labeller(self.labeller.encoder, space, moved, self.clusters.ids)
-        clusters = replace(self.clusters, clustering=moved)
-        return LatestClusters(self.run, clusters, labeller, rows_read, allowed - excess)
-
-    @property
-    def has_moved(self) -> bool:
-        return self.excess_left is not None
+        moved = replace(self.labeller, clustering=replace(old, centers=centers, weights=totals))
+        return LatestClusters(self.run, moved, rows_read, allowed - excess)
 
     def as_state(self, summarised: State) -> State:
         """The whole model with the moved centres, given that of all rows so far."""
-        summary, space, clustering = (
-            summarised.summary,
-            self.labeller.space,
-            self.clusters.clustering,
-        )
-        labels = clustering.label(read_only(summary.means), space)
-        cost = describe_means(summary, space, labels, clustering.centers).cost
+        summary, space, moved = summarised.summary, self.labeller.space, self.labeller.clustering
+        labels = moved.label(read_only(summary.means), space)
+        cost = describe_means(summary, space, labels, moved.centers).cost
         tree = copy.copy(summarised.learned.tree)
         tree.fixed_scale = space.scale
-        state = replace(
-            self.run, learned=replace(summarised.learned, tree=tree), clusters=self.clusters
-        )
+        learned = replace(summarised.learned, tree=tree)
+        state = replace(self.run, learned=learned, clusters=self.clusters)
         return state.with_clustering(entry_labels=labels, cost=cost, cost_is_estimate=True)
 
 
