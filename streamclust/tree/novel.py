@@ -7,6 +7,7 @@ divided by itself, and each part that fits its rows better than the old entries 
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -20,21 +21,32 @@ from streamclust.tree.nodes import Level, evenly
 
 _FEWEST_COLUMNS = 5  # in fewer, a new group adds so much error that the entries reject it
 _PAIRS = 512  # of neighbouring rows are tested, which costs about 1% of inserting a block
+_ROWS_PER_PAIR = 32  # in the closer test of a long block, which finds a group while it is rare
+_RUN = 128  # rows round the pair that agrees most, which may be all that the sample has of a group
 _SIGNIFICANT = 4.0  # standard deviations; a false alarm costs only time
 _SAMPLES_PER_PART = 8
 
 
 def has_novel_rows(entries: Summary, levels: list[Level], rows: Rows, scale: Floats) -> bool:
-    """Whether a sample of `rows` differs from the rows so far in a way that the entries miss."""
-    if entries.width < _FEWEST_COLUMNS or entries.is_exact:
+    """Whether `rows` differ from the rows so far, in a way that the entries do not explain."""
+    if entries.width < _FEWEST_COLUMNS or len(rows) < 2 or entries.is_exact:
         return False
-    n_pairs = len(rows) // 2
-    ids = (2 * evenly(min(_PAIRS, n_pairs), n_pairs)[:, None] + (0, 1)).ravel()
+
+    def share_directions(n_pairs: int, means: Floats, nearest: Callable[[Ints], Ints]) -> bool:
+        firsts = 2 * evenly(min(n_pairs, len(rows) // 2), len(rows) // 2)
+        ids = np.column_stack([firsts, firsts + 1]).ravel()
+        agree, best = _compare_residuals(rows, ids, means, nearest(ids), scale)
+        if not agree:
+            ids = np.arange(max(0, best - _RUN // 2), min(len(rows) // 2 * 2, best + _RUN // 2))
+            agree, _ = _compare_residuals(rows, ids, means, nearest(ids), scale)
+        return agree
+
     # Shuffled rows stop at the first test, about the mean of all, which needs no search.
-    if not _share_directions(rows, ids, levels[-1].means, np.zeros_like(ids), scale):
-        return False
-    nearest = nearest_entries(entries, levels, rows, ids, scale)
-    return _share_directions(rows, ids, entries.means, nearest, scale)
+    return share_directions(_PAIRS, levels[-1].means, np.zeros_like) and share_directions(
+        max(_PAIRS, len(rows) // _ROWS_PER_PAIR),
+        entries.means,
+        lambda ids: nearest_entries(entries, levels, rows, ids, scale),
+    )
 
 
 def fit_better(
@@ -64,15 +76,19 @@ def fit_better(
 
 
 @kernel
-def _share_directions(rows: Rows, ids: Ints, means: Floats, which: Ints, scale: Floats) -> bool:
+def _compare_residuals(
+    rows: Rows, ids: Ints, means: Floats, which: Ints, scale: Floats
+) -> tuple[bool, int]:
     """Whether the residuals of `rows[ids]` from `means[which]` agree by more than chance.
 
     The rows come in pairs of neighbours. The dot products within the pairs show short runs of a
     group, and those across all pairs show a group that is spread over the block. For independent
-    rows, each product averages zero and has the same variance.
+    rows, each product averages zero and has the same variance. The first row of the pair with
+    the greatest product is returned too.
     """
     sums = np.zeros((2, len(scale)))
     within = deviation = 0.0
+    best, most = ids[0], 0.0
     for pair in range(0, len(ids), 2):
         products = chunk_of(0.0)
         for column in range(0, len(scale), CHUNK):
@@ -82,6 +98,9 @@ def _share_directions(rows: Rows, ids: Ints, means: Floats, which: Ints, scale: 
             store(sums[0], column, load(sums[0], column) + a)
             store(sums[1], column, load(sums[1], column) + b)
             products = fma(a, b, products)
-        within, deviation = within + total(products), math.hypot(deviation, total(products))
+        product = total(products)
+        within, deviation = within + product, math.hypot(deviation, product)
+        if product > most:
+            best, most = ids[pair], product
     across = dot(sums[0], sums[1]) / math.sqrt(len(ids) / 2)
-    return bool(max(within, across) > _SIGNIFICANT * deviation)
+    return max(within, across) > _SIGNIFICANT * deviation, best
