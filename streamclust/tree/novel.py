@@ -6,6 +6,7 @@ It shows only in the block as a whole, whose residuals then share directions. Su
 divided by itself, and each part that fits its rows better than the old entries becomes an entry.
 """
 
+import functools
 import math
 from collections.abc import Callable
 
@@ -15,7 +16,7 @@ from streamclust.arrays import Block, Flags, Floats, Ints, Rows, read_only
 from streamclust.core.summary import Summary
 from streamclust.kernels.distances import dot, squared_distances_to
 from streamclust.kernels.jit import kernel
-from streamclust.kernels.vectors import CHUNK, chunk_of, fma, load, store, total
+from streamclust.kernels.vectors import CHUNK, chunk_of, fma, load, prefetch, store, total
 from streamclust.tree.insert import nearest_entries
 from streamclust.tree.nodes import Level, evenly
 
@@ -25,6 +26,7 @@ _ROWS_PER_PAIR = 32  # in the closer test of a long block, which finds a group w
 _RUN = 128  # rows round the pair that agrees most, which may be all that the sample has of a group
 _SIGNIFICANT = 4.0  # standard deviations; a false alarm costs only time
 _SAMPLES_PER_PART = 8
+_AHEAD = 16  # rows of a sample are fetched early, since they lie far apart in memory
 
 
 def has_novel_rows(entries: Summary, levels: list[Level], rows: Rows, scale: Floats) -> bool:
@@ -33,8 +35,7 @@ def has_novel_rows(entries: Summary, levels: list[Level], rows: Rows, scale: Flo
         return False
 
     def share_directions(n_pairs: int, means: Floats, nearest: Callable[[Ints], Ints]) -> bool:
-        firsts = 2 * evenly(min(n_pairs, len(rows) // 2), len(rows) // 2)
-        ids = np.column_stack([firsts, firsts + 1]).ravel()
+        ids = _even_pairs(min(n_pairs, len(rows) // 2), len(rows))
         agree, best = _compare_residuals(rows, ids, means, nearest(ids), scale)
         if not agree:
             ids = np.arange(max(0, best - _RUN // 2), min(len(rows) // 2 * 2, best + _RUN // 2))
@@ -75,6 +76,12 @@ def fit_better(
     return np.bincount(owners, weights * (to_entry * pull**2 - to_part)) > 0
 
 
+@functools.lru_cache(maxsize=4)
+def _even_pairs(count: int, n_rows: int) -> Ints:
+    firsts = 2 * evenly(count, n_rows // 2)
+    return np.column_stack([firsts, firsts + 1]).ravel()
+
+
 @kernel
 def _compare_residuals(
     rows: Rows, ids: Ints, means: Floats, which: Ints, scale: Floats
@@ -90,8 +97,10 @@ def _compare_residuals(
     within = deviation = 0.0
     best, most = ids[0], 0.0
     for pair in range(0, len(ids), 2):
-        products = chunk_of(0.0)
+        products, upcoming = chunk_of(0.0), ids[min(pair + _AHEAD, len(ids) - 2) :]
         for column in range(0, len(scale), CHUNK):
+            prefetch(rows[upcoming[0]], column * rows.itemsize)
+            prefetch(rows[upcoming[1]], column * rows.itemsize)
             factor = load(scale, column)
             a = (load(rows[ids[pair]], column) - load(means[which[pair]], column)) * factor
             b = (load(rows[ids[pair + 1]], column) - load(means[which[pair + 1]], column)) * factor
