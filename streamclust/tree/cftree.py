@@ -20,7 +20,7 @@ from streamclust.tree.blocks import BlockBuffer
 from streamclust.tree.condense import NEIGHBOURHOOD, merge_cheapest, plan_merges
 from streamclust.tree.divide import Division
 from streamclust.tree.fading import fade_entries, fade_rows
-from streamclust.tree.insert import RejectedGroups, insert
+from streamclust.tree.insert import RejectedGroups, Workspace, insert
 from streamclust.tree.nodes import Level, build_levels, refreshed
 from streamclust.tree.novel import fit_better, has_novel_rows
 from streamclust.tree.ranges import check_range, check_weights
@@ -42,6 +42,7 @@ class CFTree:
         self.clock = 0  # the row number at which the entries' weights hold
         self.threshold = settings.threshold  # the budget may force it up
         self.buffer = BlockBuffer(settings.width, settings.max_entries)
+        self._workspace = Workspace.for_rows(0)
         self._is_broken = False
 
     @property
@@ -126,7 +127,8 @@ class CFTree:
 
     def __getstate__(self) -> dict[str, Any]:
         self._refuse_if_broken()
-        return {**vars(self), "_reserve": None, "levels": self.parents}
+        unshared = {"_reserve": None, "_workspace": Workspace.for_rows(0)}
+        return {**vars(self), **unshared, "levels": self.parents}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -197,12 +199,14 @@ class CFTree:
         if self.entries.size == 0:
             self._start(block, target)
             return
+        if len(self._workspace.every_row) < len(block.rows):
+            self._workspace = Workspace.for_rows(len(block.rows))
         if self.threshold is None and has_novel_rows(
             self.entries, self._indexed(), block.rows, self.scale
         ):
             rest = self._add_novel(block, target)
         else:
-            rest = np.arange(len(block.rows))
+            rest = self._workspace.every_row[: len(block.rows)]
         if len(rest):
             self._add_to_nearest(block, rest, target)
 
@@ -223,8 +227,8 @@ class CFTree:
 
     def _add_to_nearest(self, block: Block, ids: Ints, target: int) -> None:
         levels, scale, budget = self._indexed(), self.scale, self.settings.max_entries
-        limit, parents = self._limit(scale), self.parents
-        rejected = insert(self.entries, levels, block, ids, scale, self.settings.rule, limit)
+        rule, limit, parents = self.settings.rule, self._limit(scale), self.parents
+        rejected = insert(self.entries, levels, block, ids, scale, rule, limit, self._workspace)
         if n_groups := len(rejected.spans):
             room = max(budget, n_groups + budget // 2 + 1)
             parents[0] = np.concatenate([parents[0], self._divide(block, rejected, limit, room)])
@@ -268,6 +272,7 @@ class CFTree:
             self._index(parents)
 
     def _finish(self) -> None:
+        self._workspace = Workspace.for_rows(0)
         if self.entries.size == 0:
             return
         check_range(self.entries, self.spread, self.scale)

@@ -97,8 +97,8 @@ class Division:
         sample = span[evenly(min(len(span), _SAMPLES_PER_PART * n_parts), len(span))]
         points = rows[sample].astype(np.float64)
         centers = rough_centers(weights[sample], points, n_parts, self._scale)
-        each = np.arange(len(centers))
-        bounds = sort_by_nearest(rows, span.copy(), centers, each, self._scale, span)
+        each, spare = np.arange(len(centers)), np.empty_like(span)
+        bounds = sort_by_nearest(rows, span.copy(), centers, each, self._scale, spare, span)
         bounds = self._spans[group, 0] + np.unique(bounds)
         parts = np.append(group, self._add_siblings(np.full(len(bounds) - 2, group)))
         self._spans[parts, 0], self._spans[parts, 1] = bounds[:-1], bounds[1:]
@@ -107,12 +107,12 @@ class Division:
     def _evaluate(self, groups: Ints, halves: Ints | None = None) -> None:
         """Set the costs of `groups`, after cutting off their `halves` if those are given."""
         seconds = groups[:0] if halves is None else halves
+        sizes = self._spans[groups, 1] - self._spans[groups, 0]
         arguments = (self._block, self._order, self._spans, self._scale, self._rule, self._costs)
 
         def evaluate(start: int, stop: int) -> None:
-            _cut_and_evaluate(groups[start:stop], seconds[start:stop], *arguments)
+            _cut_and_evaluate(groups[start:stop], seconds[start:stop], *arguments, sizes.max())
 
-        sizes = self._spans[groups, 1] - self._spans[groups, 0]
         run_balanced(evaluate, (sizes + 4 * np.minimum(sizes, 32)) * 20 * (len(self._scale) + 16))
 
 
@@ -126,9 +126,10 @@ def _cut_and_evaluate(
     scale: Floats,
     rule: int,
     costs: Floats,
+    most_rows: int,
 ) -> None:
     moments = np.empty((3, padded(len(scale))))
-    spare = np.empty(2 * len(order), np.int64)
+    spare = np.empty(2 * most_rows, np.int64)
     for index in range(len(groups)):
         group = groups[index]
         if len(halves):

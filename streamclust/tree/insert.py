@@ -48,6 +48,20 @@ class RejectedGroups(NamedTuple):
         return cls(np.arange(n_rows), np.array([[0, n_rows]]), np.array([0]))
 
 
+class Workspace(NamedTuple):
+    """Row indices that serve block after block, since fresh pages are slow to come by."""
+
+    every_row: Ints  # (n,) from 0 up; never written to
+    routed: Ints  # (n,) by leaf
+    order: Ints  # (n,) by entry
+    spare: Ints  # (2, n); each thread keeps to the columns of its own rows
+
+    @classmethod
+    def for_rows(cls, count: int) -> "Workspace":
+        routed, order = np.empty((2, count), np.int64)
+        return cls(np.arange(count), routed, order, np.empty((2, count), np.int64))
+
+
 def insert(
     entries: Summary,
     levels: list[Level],
@@ -56,23 +70,26 @@ def insert(
     scale: Floats,
     rule: int,
     limit: float,
+    workspace: Workspace,
 ) -> RejectedGroups:
     """Add to each entry its group of the rows `ids`, unless the cost would pass `limit`.
 
-    It reorders `ids`.
+    The result is valid until `workspace` is used again.
     """
     block = without_unit_weights(block)
     n_rows, width = len(ids), block.rows.shape[1]
-    spans = _route(block.rows, ids, levels, scale)
+    routed, order, spare = workspace.routed[:n_rows], workspace.order[:n_rows], workspace.spare
+    routed[:] = ids
+    spans = _route(block.rows, routed, levels, scale, spare)
 
     leaves = levels[0].children
     counts = (spans[:, :, 1] - spans[:, :, 0]).sum(axis=0)
     starts = np.cumsum(counts) - counts
-    order, rejected = np.empty(n_rows, np.int64), np.zeros((entries.size, 2), np.int64)
+    rejected = np.zeros((entries.size, 2), np.int64)
 
     def absorb(start: int, stop: int) -> None:
         own = np.arange(start, stop)
-        arguments = (ids, spans, starts, order, rejected, scale, rule, limit)
+        arguments = (routed, spans, starts, order, rejected, scale, rule, limit, spare)
         _absorb(entries, leaves.bounds, leaves.members, own, block, *arguments)
 
     run_balanced(absorb, counts * (np.diff(leaves.bounds) + 64) * (width + 8))
@@ -85,15 +102,17 @@ def nearest_entries(
 ) -> Ints:
     """The entry that each of a few distinct rows, `rows[ids]`, would reach."""
     order, spans = ids.copy(), np.array([[0, len(ids)]])
-    for level, below in zip(levels[::-1], [*levels[-2::-1], entries], strict=True):
-        above, spans = spans, np.empty((len(below.means), 2), np.int64)
-        _descend(rows, order, above, *level.children, below.means, scale, spans)
+    spare = np.empty((2, len(ids)), np.int64)
+    means_below = [entries.means, *(level.means for level in levels[:-1])]
+    for level, means in zip(levels[::-1], means_below[::-1], strict=True):
+        above, spans = spans, np.empty((len(means), 2), np.int64)
+        _descend(rows, order, above, *level.children, means, scale, spans, spare)
     in_order, found = np.argsort(spans[:, 0]), np.empty(len(rows), np.int64)
     found[order] = np.repeat(in_order, np.diff(spans[in_order]).ravel())
     return found[ids]
 
 
-def _route(rows: Rows, order: Ints, levels: list[Level], scale: Floats) -> Ints:
+def _route(rows: Rows, order: Ints, levels: list[Level], scale: Floats, spare: Ints) -> Ints:
     """Sort each slice of `order` by leaf, and return the spans (slice, leaf, 2) in it."""
     n_rows, work = len(order), len(order) * 64 * (rows.shape[1] + 8)
     n_slices = threads_for(work) if rows.shape[1] < _WIDE else -(-n_rows // _WIDE_SLICE)
@@ -104,7 +123,7 @@ def _route(rows: Rows, order: Ints, levels: list[Level], scale: Floats) -> Ints:
             spans = np.array([[n_rows * part // n_slices, n_rows * (part + 1) // n_slices]])
             for level, below in zip(levels[:0:-1], levels[-2::-1], strict=True):
                 above, spans = spans, np.empty((len(below.means), 2), np.int64)
-                _descend(rows, order, above, *level.children, below.means, scale, spans)
+                _descend(rows, order, above, *level.children, below.means, scale, spans, spare)
             leaf_spans[part] = spans
 
     run_split(descend, n_slices, work / n_slices)
@@ -121,14 +140,15 @@ def _descend(
     child_means: Floats,
     scale: Floats,
     child_spans: Ints,
+    spare: Ints,
 ) -> None:
     """Sort each node's span of `order` by nearest child."""
     for node in range(len(spans)):
         start, stop = spans[node, 0], spans[node, 1]
         own = children[bounds[node] : bounds[node + 1]]
-        ids = np.empty(stop - start, np.int64)
+        ids, found = spare[0, start:stop], spare[1, start:stop]
         _copy(order[start:stop], ids)
-        cuts = sort_by_nearest(rows, ids, child_means, own, scale, order[start:stop])
+        cuts = sort_by_nearest(rows, ids, child_means, own, scale, found, order[start:stop])
         for index in range(len(own)):
             child_spans[own[index], 0] = start + cuts[index]
             child_spans[own[index], 1] = start + cuts[index + 1]
@@ -149,18 +169,18 @@ def _absorb(
     scale: Floats,
     rule: int,
     limit: float,
+    spare: Ints,
 ) -> None:
     """Sort each leaf's rows into `order` by entry, and note the spans that entries reject."""
     moments = np.empty((3, padded(len(scale))))
-    gathered = np.empty(len(order), np.int64)
     for leaf in leaves:
-        count = 0
+        gathered, found, count = spare[0, starts[leaf] :], spare[1, starts[leaf] :], 0
         for part in range(len(spans)):
             arrived = routed[spans[part, leaf, 0] : spans[part, leaf, 1]]
             _copy(arrived, gathered[count:])
             count += len(arrived)
         own, ids = children[bounds[leaf] : bounds[leaf + 1]], order[starts[leaf] :]
-        cuts = sort_by_nearest(block.rows, gathered[:count], entries.means, own, scale, ids)
+        cuts = sort_by_nearest(block.rows, gathered[:count], entries.means, own, scale, found, ids)
         _absorb_in_leaf(
             entries, own, block, order, starts[leaf], cuts, rejected, scale, rule, limit, moments
         )
@@ -208,10 +228,10 @@ def _absorb_in_leaf(
 
 @kernel
 def sort_by_nearest(
-    rows: Rows, ids: Ints, means: Floats, choices: Ints, scale: Floats, out: Ints
+    rows: Rows, ids: Ints, means: Floats, choices: Ints, scale: Floats, spare: Ints, out: Ints
 ) -> Ints:
     """Write `ids` to `out`, grouped by the nearest of `means[choices]`; return the bounds."""
-    found, cuts = np.empty(len(ids), np.int64), np.empty(len(choices) + 1, np.int64)
+    found, cuts = spare[: len(ids)], np.empty(len(choices) + 1, np.int64)
     find_nearest(rows, ids, means, choices, scale, found[:0], found, rows.shape[1] < _WIDE)
     for index in range(len(found)):
         found[index] = max(found[index], 0)  # a distance that overflows must not become an index

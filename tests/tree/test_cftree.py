@@ -231,3 +231,8 @@ def test_only_a_small_flush_leaves_room_for_more_rows():
     rows[16_384:] += 100  # past the first block, so that these rows need new entries
     assert grow(rows).flushed().entries.size == 256
     assert grow(rows[:18_500]).flushed().entries.size < 230
+
+
+def test_a_pickle_holds_no_scratch_space():
+    tree = grow(np.random.default_rng(0).normal(size=(65_536, 2)))
+    assert len(pickle.dumps(tree)) < 2 * sum(array.nbytes for array in tree.entries)
