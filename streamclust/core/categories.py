@@ -22,8 +22,14 @@ from streamclust.arrays import Floats, Ints, Rows, read_only
 Value = str | bool | int | float | None  # None is the missing value, a category like any other
 Legend = Sequence[Sequence[Any]]  # for each categorical column, what each of its codes stands for
 
-TEXTS, FLAGS, CODES = "text", "flags", "codes"
-_FLAGS = {"true": True, "false": False}
+# The kinds of column. Flags that are stored as text or digits have their spelling as their kind.
+TEXTS, FLAGS, CODES, BITS = "text", "flags", "codes", "bits"
+_WORDS = ("false/true", "no/yes", "n/y", "f/t", "0/1")
+_SPELLINGS: dict[str, Sequence[Value]] = {FLAGS: (False, True), BITS: (0, 1)} | {
+    pair: pair.split("/") for words in _WORDS for pair in (words, words.title(), words.upper())
+}
+_TRUTHS = {word: bit for words in _WORDS for bit, word in enumerate(words.split("/"))}
+_OTHER_LETTERS = {("n/y", "f"), ("n/y", "t"), ("f/t", "n"), ("f/t", "y")}
 
 
 @dataclass(frozen=True)
@@ -73,7 +79,7 @@ class Categories:
         for column, (dimensions, values) in enumerate(zip(self._dimensions, legend, strict=True)):
             if len(dimensions) >= self.most_values or (dimensions and self.width >= self.room):
                 continue
-            values = [canonical(value, self.kinds[column]) for value in values]
+            values = self._read(column, values)
             if any(value not in dimensions for value in values):
                 codes = rows[:, len(self.numbers) + column].astype(np.intp)
                 first_rows = np.full(len(values), len(rows))
@@ -89,9 +95,9 @@ class Categories:
     def indexed(self, rows: Rows, legend: Legend) -> Rows:
         """Coded rows, with each code replaced by its value's dimension."""
         indexed = np.array(rows)
-        for column, (kind, values) in enumerate(zip(self.kinds, legend, strict=True)):
+        for column, values in enumerate(legend):
             dimensions = np.array(
-                [self.dimension_of(column, canonical(value, kind)) for value in values]
+                [self.dimension_of(column, v) for v in self._read(column, values)]
             )
             own = indexed[:, len(self.numbers) + column]
             own[:] = dimensions.take(own.astype(np.intp))
@@ -123,6 +129,11 @@ class Categories:
         modes = values[self._modes(means) - self.n_columns]
         return np.concatenate([means[:, : len(self.numbers)].astype(object), modes], axis=1)
 
+    def _read(self, column: int, values: Sequence[Any]) -> list[Value]:
+        """A known value stays itself, as it must for a model that has both "1" and true."""
+        known, kind = self._dimensions[column], self.kinds[column]
+        return [value if value in known else canonical(value, kind) for value in values]
+
     def _modes(self, means: Floats) -> Ints:
         """(n, columns) dimensions. Of equally common values, the first that came wins."""
         dimensions, starts, columns = self._by_column
@@ -148,17 +159,29 @@ class Categories:
 
 def canonical(value: Any, kind: str) -> Value:
     """One form for a value, whether a file stores it as text, an integer, a float or a flag."""
-    if isinstance(value, str):
-        if kind == TEXTS or not value:
-            return value or None
-        return _FLAGS.get(value.lower(), value) if kind == FLAGS else _as_code(value)
-    if value is None or (isinstance(value, float) and not math.isfinite(value)):
+    if value is None or value == "" or (isinstance(value, float) and not math.isfinite(value)):
         return None
+    if kind in _SPELLINGS and (bit := _bit(value, kind)) is not None:
+        return _SPELLINGS[kind][bit]
+    is_text = kind not in (FLAGS, CODES, BITS)
+    if not isinstance(value, int | float):
+        return str(value) if is_text else _as_code(str(value))
     if isinstance(value, float) and value.is_integer():
         value = int(value)
-    if isinstance(value, int | float):
-        return spelled(value) if kind == TEXTS else value
-    return canonical(str(value), kind)
+    return spelled(value) if is_text else value
+
+
+def kind_of_text(counts: Counter[Any]) -> str:
+    """TEXTS, or the spelling of the flags that a column with these values holds."""
+    texts = [value for value, _ in counts.most_common() if isinstance(value, str)]
+    words = {text.strip().lower() for text in texts}
+    for kind, pair in _SPELLINGS.items():
+        own = set(kind.lower().split("/"))
+        # "no" and "f" mean other things too, so they count only as one of a pair.
+        is_sure = "true" in own and len(words - own - {"0", "1"}) <= 1
+        if (words == own or is_sure) and next((t for t in texts if t.lower() in own), "") in pair:
+            return kind
+    return TEXTS
 
 
 def spelled(value: Value) -> str:
@@ -167,10 +190,19 @@ def spelled(value: Value) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
+def _bit(value: Any, kind: str) -> int | None:
+    """0 for any spelling of false, and 1 for any of true."""
+    text = str(value).strip().lower()
+    if (kind.lower(), text) in _OTHER_LETTERS:
+        return None  # among letters, another letter is another value
+    code = _TRUTHS[text] if text in _TRUTHS else _as_code(text)
+    return int(code == 1) if code in (0, 1) else None
+
+
 def _as_code(text: str) -> Value:
     for parse in (int, float):
         try:
             return canonical(parse(text), CODES)
         except ValueError:
             continue
-    return text
+    return {"false": 0, "true": 1}.get(text.strip().lower(), text)

@@ -9,7 +9,7 @@ import itertools
 import lzma
 import sys
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self, TypeGuard
@@ -173,6 +173,10 @@ class FileInput(Input):
     def n_rows(self) -> int | None:
         with self.reporting():
             return 0 if self.size == 0 else self._count_rows()
+
+    @property
+    def partition_keys(self) -> Collection[str]:
+        return self.file.partitions.keys()
 
     def schema(self) -> pa.Schema:
         with self.reporting():

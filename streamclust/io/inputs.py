@@ -3,7 +3,7 @@
 import abc
 import contextlib
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Collection, Generator, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -65,6 +65,11 @@ class Input(abc.ABC):
     def n_rows(self) -> int | None:
         """The number of rows, where it is known without reading them."""
         return None
+
+    @property
+    def partition_keys(self) -> Collection[str]:
+        """The columns by which its table is divided into folders."""
+        return ()
 
     @property
     def has_rows(self) -> bool:

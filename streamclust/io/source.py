@@ -81,6 +81,7 @@ class Source:
         self.first_row = first_row  # the number of its first row, if it is a shard of another
         self._findings: dict[Hashable, Message] = {}
         self.rows_by_input: list[int] = []  # known once a scan has reached the end
+        self.may_hold_keys = True  # False if its numbers are features, however they look
         self.is_sharded = False  # whether jobs hand it to dask, in place of reading it here
         self.scheduler: Any = None  # as `--scheduler` gives it
         self.shards: Any = None  # how it was cut, kept from one job to the next
@@ -157,6 +158,10 @@ class Source:
                 "Store long vectors as one list column."
             )
         return schema
+
+    @functools.cached_property
+    def partition_keys(self) -> frozenset[str]:
+        return frozenset(key for item in self.inputs for key in item.partition_keys)
 
     def connected(self) -> contextlib.AbstractContextManager[Any]:
         """Reach the scheduler of a sharded source now, and keep to one connection."""

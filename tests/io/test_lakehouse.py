@@ -147,9 +147,10 @@ def add_delete_file(table, data, path, content, file_format):
 def test_a_table_gives_the_result_of_its_live_rows(sales):
     table, folder, _ = sales
     parquet.write_table(LIVE.sort_by("shop"), "live.parquet")
-    expected = streamclust.fit("live.parquet", 3)
+    expected = streamclust.fit("live.parquet", 3, exclude="shop")
     for source in (folder, table):
         found = streamclust.fit(source, 3)
+        assert "'shop' (a partition key)" in str(found.notes)
         assert_array_equal(found.centers, expected.centers)
         assert_array_equal(found.weights, expected.weights)
     assert streamclust.fit(folder, 3, scheduler="threads").weights.sum() == len(LIVE)

@@ -205,8 +205,8 @@ def test_hive_partitions_are_columns(scan, tmp_path, monkeypatch):
     parquet.write_to_dataset(table, root := tmp_path / "run=1", ["year", "city"])
     monkeypatch.chdir(root)
     for source in [root, ".", "*/*/*.parquet", sorted(root.rglob("*.parquet"))]:
-        found = scan(source, keep=["city"])
-        assert found.names == ["a", "year"]
+        assert "'year' (a partition key)" in scan(source).said
+        found = scan(source, columns="a,year", keep=["city"])
         order = found.rows[:, 0].argsort()
         assert_array_equal(found.rows[order], [[1.5, 9], [2.5, 10], [3.5, np.nan]])
         assert [found.kept["city"][row] for row in order] == ["a b/c", "d", "d"]

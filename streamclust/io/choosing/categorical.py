@@ -1,6 +1,7 @@
 """Decide which columns are categories, from their types and a fixed number of first rows."""
 
 import contextlib
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -9,18 +10,36 @@ import numpy as np
 import pyarrow as pa
 import xxhash
 
-from streamclust.core.categories import CODES, FLAGS, TEXTS, Categories, Value, canonical
+from streamclust.core.categories import (
+    BITS,
+    CODES,
+    FLAGS,
+    TEXTS,
+    Categories,
+    Value,
+    canonical,
+    kind_of_text,
+)
 from streamclust.errors import InputError
 from streamclust.io.buffers import to_arrow
 from streamclust.io.categories import encoded
-from streamclust.io.choosing.numeric import STRAY_SHARE, choose
-from streamclust.io.choosing.roles import Skipped, by_reason, check_names, role_of, skipping_notes
-from streamclust.io.choosing.survey import Tally, first_chunks, sample_rows, survey
+from streamclust.io.choosing.keys import are_whole
+from streamclust.io.choosing.names import name_words, names_a_count
+from streamclust.io.choosing.numeric import STRAY_SHARE, SurveyAll, choose
+from streamclust.io.choosing.roles import (
+    Skipped,
+    by_reason,
+    check_names,
+    role_of,
+    roles_by_values,
+    skipping_notes,
+)
+from streamclust.io.choosing.survey import FURTHER, Tally, first_chunks, sample_rows, survey
 from streamclust.io.extract import kept_columns
 from streamclust.io.layout import Layout
 from streamclust.io.schemas import is_bare, is_untyped
 from streamclust.io.source import Source
-from streamclust.io.values import EMPTY, NUMBER, TEXT, kind_of, plain_type
+from streamclust.io.values import EMPTY, NUMBER, TEXT, TIME, kind_of, plain_type
 from streamclust.messages.message import Message
 from streamclust.messages.wording import listing, quote
 from streamclust.options import Options
@@ -29,6 +48,9 @@ _MOST_WIDTH = 16_384  # dimensions, one for each category. Every entry of the tr
 # Room for values that the first rows lack: for some in each column, and for two whole columns.
 _LATE_PER_COLUMN, _LATE_COLUMNS = 4, 2
 _LONG_TEXT = 100  # letters. A longer text is counted by its hash, which takes less memory.
+_FEWEST_ROWS = 30  # in fewer, values are all distinct, or all 0 and 1, by chance
+_COMMON_SHARE = 0.25  # of the rows. Values that fill so many can tell clusters apart.
+_ISO_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}([T ][0-9]{2}:.*)?")
 _UNREPEATED = "few values repeat"
 _FRACTIONS = Message("fractions, which {--method:kprototypes} takes")
 
@@ -36,7 +58,7 @@ Counts = dict[str, Counter[Value | bytes]]  # by column; bytes are the hash of a
 
 
 def choose_categories(
-    source: Source, options: Options, with_numbers: bool
+    source: Source, options: Options, with_numbers: bool, survey_all: SurveyAll | None = None
 ) -> tuple[Layout, Categories]:
     """The layout, with its categorical columns last, and the categories that a tree starts with.
 
@@ -49,22 +71,31 @@ def choose_categories(
     tallies = {name: Tally() for name in names}
     unsettled = [name for name in names if not _is_typed_text(source.schema.field(name))]
     tallies |= survey(source, unsettled, sample_rows(source))
+    if not is_bare(source.schema):
+        skipped |= roles_by_values(source, {n: tallies[n] for n in names if n not in named})
+    tallies = {name: tally for name, tally in tallies.items() if name not in skipped}
     flags = _spelled_flags(source, tallies)
+    unnamed = {name: tally for name, tally in tallies.items() if name not in {*named, *flags}}
+    bits = _numbers_that_are_flags(source, unnamed, survey_all) if with_numbers else ()
     kinds = {}
     for name, tally in tallies.items():
         is_forced = name in options.categorical or (name in named and not with_numbers)
+        column = source.schema.field(name)
         if name in flags:
             kinds[name] = FLAGS
-        elif kind := _kind(source.schema.field(name), tally, is_forced, not with_numbers):
+        elif kind := _kind(column, tally, is_forced or name in bits, not with_numbers):
             kinds[name] = kind
         elif not with_numbers:
             skipped[name] = _FRACTIONS
     counts = _count_values(source, kinds)
     for name, own in counts.items():
-        n_single = sum(count == 1 for count in own.values())
-        if name not in named and len(own) > options.max_categories and 2 * n_single > own.total():
-            skipped[name] = _UNREPEATED
+        if name not in named and (
+            why := _why_no_categories(source, name, own, options.max_categories)
+        ):
+            skipped[name] = why
             del kinds[name]
+        elif kinds[name] == TEXTS and len(own) <= options.max_categories:
+            kinds[name] = kind_of_text(own)
     if not kinds:
         raise InputError(
             Message(
@@ -128,24 +159,75 @@ def _kind(column: pa.Field, tally: Tally, is_forced: bool, takes_codes: bool) ->
         return FLAGS
     if _is_typed_text(column) or (holds == TEXT and (has_words or tally.padded)):
         return TEXTS
-    numbers = np.concatenate(tally.numbers)
-    numbers = numbers[np.isfinite(numbers)]
-    is_whole = bool((numbers == np.round(numbers)).all())
-    if is_forced or pa.types.is_dictionary(column.type) or (takes_codes and is_whole):
-        return CODES if len(numbers) or holds == NUMBER else TEXTS
-    return None
+    is_code = takes_codes and are_whole(tally.finite_numbers)
+    if not (is_forced or is_code or pa.types.is_dictionary(column.type)):
+        return None
+    if not tally.usable:
+        return CODES if holds == NUMBER else TEXTS
+    return BITS if tally.has_both_bits else CODES
 
 
 def _spelled_flags(source: Source, tallies: dict[str, Tally]) -> set[str]:
     """A text file's columns of true and false, which a survey takes for 1 and 0."""
     kinds = {
-        name: FLAGS
+        name: TEXTS
         for name, tally in tallies.items()
-        if is_untyped(source.schema.field(name))
-        and 0 < tally.usable == np.isin(np.concatenate(tally.numbers), (0, 1)).sum()
+        if is_untyped(source.schema.field(name)) and tally.has_only_bits
     }
-    counts = _count_values(source, kinds)
-    return {name for name, own in counts.items() if own.keys() & {True, False}}
+    return {
+        name
+        for name, own in _count_values(source, kinds).items()
+        if any(str(value).strip().lower() in ("true", "false") for value in own)
+    }
+
+
+def _numbers_that_are_flags(
+    source: Source, tallies: dict[str, Tally], survey_all: SurveyAll | None
+) -> list[str]:
+    """The columns of 0 and 1 alone. A count may begin like that, so all its rows are checked."""
+    names = [
+        name
+        for name, tally in tallies.items()
+        if tally.has_only_bits
+        and tally.usable >= _FEWEST_ROWS
+        and not pa.types.is_boolean(plain_type(source.schema.field(name).type))
+        and not names_a_count(name_words(name))
+    ]
+    if is_bare(source.schema) or not source.may_hold_keys or not names:
+        return []
+    if source.rescannable and tallies[names[0]].rows == sample_rows(source):
+        tallies = survey_all(names) if survey_all else survey(source, names, None)
+    return [name for name in names if tallies[name].has_both_bits]
+
+
+def _why_no_categories(
+    source: Source, name: str, counts: Counter[Value | bytes], most: int
+) -> str | None:
+    values = [value for value in counts if value is not None]
+    if is_untyped(source.schema.field(name)) and values and all(map(_is_date, values)):
+        return TIME
+    n_single, n_rows = sum(count == 1 for count in counts.values()), counts.total()
+    are_names = n_single == n_rows >= _FEWEST_ROWS and isinstance(values[0], str)
+    if are_names or (len(counts) > most and 2 * n_single > n_rows):
+        may_go_on = source.rescannable and n_rows == sample_rows(source)
+        return None if may_go_on and _has_common_values(source, name, most) else _UNREPEATED
+    return None
+
+
+def _has_common_values(source: Source, name: str, most: int) -> bool:
+    """Among further rows, since a sorted table may begin with its rare ones."""
+    hashes, n_rows = [], 0
+    with contextlib.closing(first_chunks(source, [name], FURTHER * sample_rows(source))) as chunks:
+        for chunk in chunks:
+            codes, values = encoded(kept_columns(chunk, [name]).columns, name)
+            hashes.append(np.array([hash(str(value)) if value else 0 for value in values])[codes])
+            n_rows += len(codes)
+    found, counts = np.unique(np.concatenate(hashes), return_counts=True)
+    return bool(np.sort(counts[found != 0])[-most:].sum() > _COMMON_SHARE * n_rows)
+
+
+def _is_date(value: Value | bytes) -> bool:
+    return isinstance(value, str) and _ISO_DATE.fullmatch(value) is not None
 
 
 def _count_values(source: Source, kinds: dict[str, str]) -> Counts:

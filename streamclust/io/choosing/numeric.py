@@ -5,6 +5,7 @@ for every format and every cut into files. A column that looks empty there is co
 """
 
 import contextlib
+import copy
 import dataclasses
 import re
 from collections.abc import Callable, Sequence
@@ -15,11 +16,12 @@ import pyarrow as pa
 
 from streamclust.errors import InputError
 from streamclust.io.choosing.roles import (
+    BY_VALUES_ALONE,
     Skipped,
     by_reason,
     check_names,
-    counts_time,
     role_of,
+    roles_by_values,
     skipping_notes,
 )
 from streamclust.io.choosing.survey import FEWEST_SAMPLE_ROWS, Tally, sample_rows, survey
@@ -30,7 +32,7 @@ from streamclust.io.layout import MAX_WIDTH, Layout
 from streamclust.io.schemas import is_bare, is_untyped
 from streamclust.io.source import Source
 from streamclust.io.spelling import looks_like_number
-from streamclust.io.values import EMPTY, NUMBER, TEXT, TIME, VECTOR, kind_of
+from streamclust.io.values import EMPTY, NUMBER, TEXT, VECTOR, kind_of
 from streamclust.messages.message import Message
 from streamclust.messages.wording import ShellOption, counted, listing, quote
 from streamclust.options.table import ColumnOptions
@@ -89,13 +91,17 @@ def choose(source: Source, options: ColumnOptions, survey_all: SurveyAll | None 
     for name, tally in tallies.items():
         if _UNDECODED_AMOUNT.fullmatch(tally.example or ""):
             raise wrong_encoding(source.name)
-        if is_automatic and counts_time(name, tally.numbers):
-            skipped[name] = TIME
-        elif fault := _fault(tally, asked_for=not is_automatic):
+        if fault := _fault(tally, asked_for=not is_automatic):
             if not is_automatic:
                 raise _unusable(source, name, fault, tally.example)
             skipped[name] = fault
             warnings += _skipping_warnings(source, name, fault, tally)
+    usable = {name: tallies[name] for name in names if name not in skipped}
+    roles = roles_by_values(source, usable) if is_automatic else {}
+    if roles.keys() == usable.keys():
+        # With nothing else to cluster, numbers that only look like keys or times are the data.
+        roles = {name: why for name, why in roles.items() if why not in BY_VALUES_ALONE}
+    skipped |= roles
     names = [name for name in names if name not in skipped]
     if not names:
         return Choice(None, skipped)
@@ -138,7 +144,10 @@ def fit_to_source(layout: Layout, source: Source) -> Layout:
     )  # that of a shard under labelling has only the kept columns
     if is_bare(schema) or set(layout.columns) <= set(schema.names):
         return layout
-    found = choose_columns(source)
+    with_keys = copy.copy(source)  # the array may have held them too
+    with_keys.may_hold_keys = False
+    if (found := choose_columns(with_keys)).width > layout.width:
+        found = choose_columns(source)
     if found.width != layout.width:
         raise InputError(
             f"The model is of an array with {counted(layout.width, 'column')}, and {source.name} "
@@ -253,7 +262,10 @@ def _late_columns_warnings(source: Source) -> list[Message]:
             unfit = known.union(_ruled_out(later, schema, ColumnOptions()))
             names = [name for name in schema.names if name not in unfit]
             tallies = survey(later, names, FEWEST_SAMPLE_ROWS)
-            if new := [name for name in names if not _fault(tallies[name], asked_for=False)]:
+            roles = roles_by_values(later, tallies)
+            if new := [
+                n for n in names if n not in roles and not _fault(tallies[n], asked_for=False)
+            ]:
                 return [
                     Message(
                         "{later} has columns of numbers that {first} lacks, so they are not used: "

@@ -1,17 +1,20 @@
-"""What the options and a column's name say about it."""
+"""Columns that are not meant to be clustered: keys, times, targets and partition keys."""
 
 import re
 from collections import defaultdict
 from collections.abc import Sequence
 
-import numpy as np
 import pyarrow as pa
 
-from streamclust.arrays import Floats
 from streamclust.errors import OptionError
+from streamclust.io.choosing.keys import are_keys, is_named_as_key
+from streamclust.io.choosing.names import name_words, names_a_quantity
+from streamclust.io.choosing.survey import FURTHER, Tally, sample_rows, survey
+from streamclust.io.choosing.times import are_times, is_named_as_time
 from streamclust.io.faults import no_such_column
 from streamclust.io.schemas import is_pandas_index
 from streamclust.io.source import Source
+from streamclust.io.values import TIME
 from streamclust.messages.message import Message
 from streamclust.messages.wording import listing
 from streamclust.options.table import ColumnOptions
@@ -21,13 +24,13 @@ Skipped = dict[str, Message | str]  # for each column that is not used, the reas
 _IDENTIFIER_ENDINGS = {"id", "ids", "uuid", "guid"}
 _IDENTIFIERS = {"index", "idx", "row", "rowid", "rownames", "row number", "row num"}
 _TARGETS = {"label", "labels", "cluster", "target", "class"}
-_DATE_WORDS = {"date", "datetime", "datum", "day", "at", "on", "created", "updated", "modified"}
-_TIME_WORDS = {"time", "timestamp", "ts", "epoch"}
-# As a spreadsheet counts days, from 1968 to 2064; and as 20240131.
-_DATE_RANGES = [(25_000, 60_000), (19_000_101, 21_001_231)]
-# Unix time from 1998 to 2039, in seconds and down to nanoseconds.
-_EPOCH_RANGES = [(0.9e9 * unit, 2.2e9 * unit) for unit in (1, 1e3, 1e6, 1e9)]
 _UNNAMED = re.compile(r"|__index_level_\d+__|Unnamed: \d+|__null_dask_index__")
+_NAMED_AS_KEY, _PARTITION = "named like an identifier", "a partition key"
+_LIKE_KEYS, _LIKE_TIMES = (
+    "whole numbers that do not repeat, like keys",
+    "numbers like dates or times",
+)
+BY_VALUES_ALONE = (_LIKE_KEYS, _LIKE_TIMES)
 
 
 def check_names(source: Source, options: ColumnOptions, categorical: Sequence[str] = ()) -> None:
@@ -47,28 +50,37 @@ def role_of(column: pa.Field) -> str | None:
     if is_pandas_index(column) or _UNNAMED.fullmatch(column.name):
         return "an index or unnamed"
     if " ".join(words) in _IDENTIFIERS or (words and words[-1] in _IDENTIFIER_ENDINGS):
-        return "named like an identifier"
+        return _NAMED_AS_KEY
     return "named like a target" if " ".join(words) in _TARGETS else None
 
 
-def counts_time(name: str, sample: list[Floats]) -> bool:
-    """Whether a column is named like a date, and all its numbers lie where dates' numbers do."""
-    words = name_words(name)
-    is_date = "date" in words or not _DATE_WORDS.isdisjoint(words[-1:])
-    is_rate = "per" in words
-    if is_rate or not sample or (not is_date and _TIME_WORDS.isdisjoint(words)):
-        return False
-    values = np.concatenate(sample)
-    values = values[np.isfinite(values)]
-    ranges = _EPOCH_RANGES + (_DATE_RANGES if is_date else [])
-    return len(values) > 0 and any(
-        low <= values.min() <= values.max() <= high for low, high in ranges
-    )
-
-
-def name_words(name: str) -> list[str]:
-    """The words of user_id, userID or "User Id", in lower case."""
-    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+def roles_by_values(source: Source, tallies: dict[str, Tally]) -> Skipped:
+    """The keys, times and partition keys among some columns, given tallies of the first rows."""
+    found: Skipped = {}
+    undecided = []
+    for name, tally in tallies.items():
+        words, values = name_words(name), tally.finite_numbers
+        if is_named_as_time(words, values):
+            found[name] = TIME
+        elif not source.may_hold_keys or tally.lengths:
+            continue
+        elif name in source.partition_keys:
+            found[name] = _PARTITION
+        elif is_named_as_key(words, values):
+            found[name] = _NAMED_AS_KEY
+        elif names_a_quantity(words):
+            continue
+        elif are_times(values):
+            found[name] = _LIKE_TIMES
+        elif verdict := are_keys(values):
+            found[name] = _LIKE_KEYS
+        elif verdict is None and tally.rows == sample_rows(source):
+            undecided.append(name)
+    if undecided and source.rescannable:  # as the keys of a long table are, once it is shuffled
+        for name, tally in survey(source, undecided, FURTHER * sample_rows(source)).items():
+            if are_keys(tally.finite_numbers):
+                found[name] = _LIKE_KEYS
+    return found
 
 
 def by_reason(skipped: Skipped) -> Message:

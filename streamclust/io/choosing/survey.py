@@ -28,6 +28,7 @@ from streamclust.kernels.threads import thread_count
 
 _SAMPLE_VALUES = 1 << 19  # fewer rows of a wide table
 FEWEST_SAMPLE_ROWS = 256  # and all that is looked at of a list column
+FURTHER = 16  # times as many first rows are read of a column that the usual ones leave in doubt
 
 
 @dataclass
@@ -35,6 +36,8 @@ class Tally:
     rows: int = 0
     blank: int = 0  # rows that are no data in any column
     usable: int = 0  # finite numbers, or lists that are not empty
+    zeros: int = 0
+    ones: int = 0
     other: int = 0  # values that are neither usable nor missing, such as words
     example: str | None = None  # the first such text
     example_location: str = ""
@@ -47,11 +50,27 @@ class Tally:
     def missing(self) -> int:
         return self.rows - self.blank - self.usable - self.other
 
+    @property
+    def has_only_bits(self) -> bool:
+        return 0 < self.usable == self.zeros + self.ones
+
+    @property
+    def has_both_bits(self) -> bool:
+        """Whether its numbers are 0 and 1, and no others."""
+        return self.has_only_bits and self.zeros > 0 and self.ones > 0
+
+    @property
+    def finite_numbers(self) -> Floats:
+        numbers = np.concatenate([np.empty(0), *self.numbers])
+        return np.extract(np.isfinite(numbers), numbers)
+
     def __add__(self, later: "Tally") -> "Tally":
         return Tally(
             rows=self.rows + later.rows,
             blank=self.blank + later.blank,
             usable=self.usable + later.usable,
+            zeros=self.zeros + later.zeros,
+            ones=self.ones + later.ones,
             other=self.other + later.other,
             example=later.example if self.example is None else self.example,
             example_location=self.example_location or later.example_location,
@@ -131,6 +150,8 @@ def _count(
         else:
             tally.other += len(cells) - plain(cells).null_count
     tally.usable += int(np.count_nonzero(np.isfinite(numbers)))
+    tally.zeros += int(np.count_nonzero(numbers == 0))
+    tally.ones += int(np.count_nonzero(numbers == 1))
     return numbers
 
 

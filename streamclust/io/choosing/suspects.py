@@ -3,7 +3,7 @@
 import numpy as np
 
 from streamclust.arrays import Floats, Rows
-from streamclust.io.choosing.roles import name_words
+from streamclust.io.choosing.names import name_words
 from streamclust.messages.message import Message
 from streamclust.messages.wording import listing, quote
 

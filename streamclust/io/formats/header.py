@@ -78,11 +78,14 @@ def holds_units(row: Row, numeric: list[int]) -> bool:
 def _holds_names(row: Row, below: list[Row], numeric: list[int]) -> bool | None:
     """None if it cannot be told. Numbers are names too: years, wavelengths, or 0, 1, 2."""
     words, numbers = row.words(numeric), row.numbers(numeric)
-    if not numbers and (words or not numeric):
+    if not numbers:
         # A name does not come again among its column's values, unless the whole header does.
         columns = zip(*(other.cells for other in below if other.cells != row.cells), strict=True)
         again = [cell in column for cell, column in zip(row.cells, columns, strict=False) if cell]
-        return None if 2 * sum(again) > len(again) else True
+        is_repeated = 2 * sum(again) > len(again)
+        if words or not numeric:
+            return None if is_repeated else True
+        return not is_repeated and _heads_an_index(row, below, numeric)
     are_whole = all(map(str.isdecimal, numbers))
     are_years = all(map(_YEAR.fullmatch, numbers))
     are_labels = are_whole and (
@@ -108,6 +111,19 @@ def _holds_names(row: Row, below: list[Row], numeric: list[int]) -> bool | None:
     is_odd = (are_labels or _is_series(numbers)) and bool(cells) and not is_like_others
     is_odd |= stands_out and len(below) >= _FEWEST_ROWS
     return None if is_odd or (counts and numbers == row.cells) else False
+
+
+def _heads_an_index(row: Row, below: list[Row], numeric: list[int]) -> bool | None:
+    """Of a row with no names over the numbers. pandas and R leave an index unnamed, at the left."""
+    if numeric != list(range(len(numeric))) or any(row.cells[index] for index in numeric):
+        return False
+    first, *others = zip(*(other.cells for other in below or [row]), strict=True)
+    index = _floats(list(first))
+    is_rising = bool(index) and all(a < b for a, b in pairwise(index))
+    # Among values that repeat, a word that never comes again is a name.
+    if is_rising or any(2 * len(set(cells)) <= len(cells) for cells in others[len(numeric) - 1 :]):
+        return True
+    return None if all(map(str.isdecimal, first)) and len(set(first)) == len(first) else False
 
 
 def _is_series(cells: list[str]) -> bool:

@@ -1,7 +1,7 @@
 """Data that is already in Python: arrays, data frames, Arrow objects and iterables of them."""
 
 import sys
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping
 from itertools import groupby, islice
 from typing import Any
 
@@ -27,7 +27,7 @@ def open_object(data: Any) -> Input:
         repeats = is_instance(data, "duckdb", "DuckDBPyRelation")
         return StreamInput(lambda: _arrow_batches(data), repeats)
     if is_instance(data, "pyarrow.dataset", "Dataset"):
-        return StreamInput(data.to_batches, repeats=True)
+        return StreamInput(data.to_batches, repeats=True, keys=_partition_keys(data))
     if isinstance(data, Iterable) and not isinstance(data, bytes):
         return StreamInput(lambda: data, repeats=isinstance(data, list | tuple))
     raise InputError(
@@ -135,12 +135,18 @@ class StreamInput(Input):
 
     name, format, any_thread = "The stream", "stream", False
 
-    def __init__(self, start: Callable[[], Iterable[Any]], repeats: bool) -> None:
-        self._start = start
+    def __init__(
+        self, start: Callable[[], Iterable[Any]], repeats: bool, keys: Collection[str] = ()
+    ) -> None:
+        self._start, self._keys = start, keys
         self.rescannable = repeats
         self._peeking = False
         self._batches = Replay(self._opened_batches(), self.name)
         self._schema: pa.Schema | None = None
+
+    @property
+    def partition_keys(self) -> Collection[str]:
+        return self._keys
 
     def schema(self) -> pa.Schema:
         if self._schema is None:
@@ -214,6 +220,19 @@ def _open_whole(data: Any) -> Input | None:
         kind = quote(type(data).__name__)
         raise InputError(f"Cannot read the {kind} as a table: {reason(error)}.") from error
     return None
+
+
+def _partition_keys(dataset: Any) -> Collection[str]:
+    """Its `partitioning` will not do: if it has none, that lists every column."""
+    if not is_instance(dataset, "pyarrow.dataset", "FileSystemDataset"):
+        return ()
+    keys_of = sys.modules["pyarrow.dataset"].get_partition_keys
+    try:
+        return {
+            key for part in dataset.get_fragments() for key in keys_of(part.partition_expression)
+        }
+    except ValueError:  # a filtered dataset does not list its files
+        return ()
 
 
 def _is_row(item: Any) -> bool:
