@@ -339,7 +339,7 @@ class Model:
     def __repr__(self) -> str:
         return (
             f"<streamclust.Model: {len(self.ids):,} {self.options.method} clusters of "
-            f"{self.state.learned.counts.rows_used:,} rows x {len(self.columns):,} columns>"
+            f"{self.state.counts.rows_used:,} rows x {len(self.columns):,} columns>"
         )
 
     def _repr_html_(self) -> str:

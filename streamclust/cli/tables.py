@@ -72,7 +72,7 @@ def center_grid(model: Model, width: int) -> Grid:
 
     rows = list(grid.rows)
     if noise := model.noise_weight:
-        cells = ["-1", number(noise), share(noise / model.summary.weights.sum()), "noise"]
+        cells = ["-1", number(noise), share(noise / model.state.weight), "noise"]
         rows.append(cells + [""] * (len(grid.headings) - len(cells)))
     cuts = []
     if len(shown) < len(model.ids):
@@ -98,7 +98,7 @@ def _size_columns(model: Model, shown: Ints) -> list[list[str]]:
     columns = [
         ["cluster", *map(str, model.ids[shown])],
         [weight_name(model.state), *map(number, weights)],
-        ["share", *map(share, weights / model.summary.weights.sum())],
+        ["share", *map(share, weights / model.state.weight)],
     ]
     if model.medoid_rows is not None:
         columns.append(["row", *map(str, model.medoid_rows[shown])])

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from streamclust.arrays import Block, select
+from streamclust.arrays import Block, Flags, select
 from streamclust.io.batches import Batch
 
 NO_DIRECTION = "(all zeros)"  # counted among the missing, under the cosine metric
@@ -33,9 +33,10 @@ class EncodedBatch(NamedTuple):
     usable: Block  # the rows that have all their values, as points; a weight may be zero
     counts: Counts
     first_number: int  # what `usable.numbers` calls the batch's first row
+    strays: Flags | None = None  # the usable rows that are noise for a wild value
 
     @property
     def block(self) -> Block:
         """The points that have influence."""
-        block = self.usable
+        block = self.usable if self.strays is None else select(self.usable, ~self.strays)
         return block if self.raw.weights is None else select(block, block.weights > 0)

@@ -4,7 +4,7 @@ What follows it sees numbers only. The scale is not applied here: it is a factor
 in `Space`, since the tree finds it while it learns.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -12,15 +12,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclust.arrays import Block, Floats, Rows, select
+from streamclust.arrays import Block, Flags, Floats, Rows, read_only, select
 from streamclust.core.categories import Categories, Legend
+from streamclust.core.fences import NO_FENCES, Codes, Fences, find_codes
 from streamclust.core.space import SPHERICAL_METRICS, Space, point_width, to_points
 from streamclust.encoding.batches import NO_DIRECTION, Counts, EncodedBatch
-from streamclust.errors import InputError
+from streamclust.errors import InputError, OptionError
 from streamclust.io.batches import Batch
 from streamclust.io.layout import Layout
 from streamclust.io.schemas import numbered_names
 from streamclust.messages.message import Message
+from streamclust.messages.wording import quote
 
 _INDICATORS_AT_ONCE = 1 << 19  # a coded row can grow a hundredfold as it becomes a point
 
@@ -32,11 +34,13 @@ class Encoder:
     missing: str = "skip"
     fill: Floats | None = None  # the means that stand in for missing values
     categories: Categories | None = None  # without them, categorical columns stay coded
+    codes: Codes = ()  # values that are known to mean missing
+    fences: Fences = NO_FENCES  # the wild values that a tree has found
 
     @cached_property
     def for_learning(self) -> "Encoder":
-        """It leaves categorical columns coded, so that a tree can take in new values."""
-        return replace(self, categories=None)
+        """It leaves categorical columns coded and wild values in, for a tree to judge anew."""
+        return replace(self, categories=None, fences=NO_FENCES)
 
     @cached_property
     def unweighted(self) -> "Encoder":
@@ -62,7 +66,30 @@ class Encoder:
     def keeps_rows(self) -> bool:
         """Whether a row with all its values is its own point, and no value is filled in."""
         is_flat = self.metric not in SPHERICAL_METRICS
-        return is_flat and self.fill is None and not self.layout.n_categorical
+        has_codes = bool(self.codes or self.fences.codes)
+        return is_flat and self.fill is None and not has_codes and not self.layout.n_categorical
+
+    @cached_property
+    def owners(self) -> list[str]:
+        """The column that each number comes from."""
+        numeric = self.layout.numeric
+        return [
+            name
+            for name, span in zip(numeric.columns, numeric.spans, strict=True)
+            for _ in range(span)
+        ]
+
+    def codes_for(self, given: Sequence[tuple[str | None, float]]) -> Codes:
+        """Each is for the column or dimension that it names, or else for all numbers."""
+        names, codes = self.layout.numeric.feature_names if given else [], []
+        for name, code in given:
+            own = [at for at, owner in enumerate(self.owners) if name in (None, owner, names[at])]
+            if not own:
+                text = "{--missing-value} is for numbers that are clustered, and {what}."
+                what = "there are none" if name is None else f"{quote(name)} is no such column"
+                raise OptionError(Message(text, what=what))
+            codes += [(dimension, code) for dimension in own]
+        return tuple(dict.fromkeys(codes))
 
     @property
     def dimensions(self) -> list[str]:
@@ -75,12 +102,30 @@ class Encoder:
             return self.categories.points(rows, legend)
         return to_points(self.metric, rows, first_row)
 
+    def without_codes(self, rows: Rows, first_row: int) -> tuple[Rows, dict[str, Flags]]:
+        """The rows with NaN or the fill in place of each code, and by column those that had one."""
+        changed, lacking = rows, dict[str, Flags]()
+        for (dimension, code), found in find_codes(rows, self.codes + self.fences.codes):
+            column = self.owners[dimension]
+            if self.missing == "error" and (dimension, code) in self.codes:
+                raise _is_code(first_row + int(found.argmax()), column, code)
+            if changed is rows:
+                changed = np.array(rows, rows.dtype if self.fill is None else np.float64)
+            changed[found, dimension] = np.nan if self.fill is None else self.fill[dimension]
+            lacking[column] = found | lacking.get(column, False)
+        return (read_only(changed) if lacking else rows), lacking
+
     def encode(self, batch: Batch, first_number: int) -> EncodedBatch:
         n_rows, missing = len(batch.rows), {}
-        points = self.points(batch.rows, batch.legend, batch.first_row)
         if batch.usable is not None or self.fill is not None:
             counts = zip(self.layout.columns, batch.missing_counts.tolist(), strict=True)
             missing = {name: count for name, count in counts if count}
+        rows, lacking = self.without_codes(batch.rows, batch.first_row)
+        for column, found in lacking.items():
+            missing[column] = missing.get(column, 0) + int(found.sum())
+            usable = ~found if batch.usable is None else batch.usable & ~found
+            batch = replace(batch, rows=rows, usable=usable if self.fill is None else batch.usable)
+        points = self.points(rows, batch.legend, batch.first_row)
         if batch.missing_weights:
             missing[str(self.layout.weight)] = batch.missing_weights
         if self.metric == "cosine":
@@ -93,13 +138,15 @@ class Encoder:
         weights = np.ones(n_rows) if batch.weights is None else batch.weights
         block = Block(points, weights, np.arange(first_number, first_number + n_rows))
         block = block if batch.usable is None else select(block, batch.usable)
-        return EncodedBatch(
-            batch, block, Counts(n_rows, n_rows - len(block.rows), missing), first_number
-        )
+        strays = self.fences.are_outside(block.rows) if self.fences.ends else None
+        counted = Counts(n_rows, n_rows - len(block.rows), missing)
+        return EncodedBatch(batch, block, counted, first_number, strays)
 
     def expanded(self, learnt: EncodedBatch) -> Iterator[Block]:
         """The points of a batch that `for_learning` has encoded, a few at a time."""
         block = learnt.block
+        if self.fences.codes:
+            block = select(block, self.fences.count_codes(block.rows) == 0)
         if self.categories is None:
             yield block
             return
@@ -114,6 +161,18 @@ class Encoder:
         if self.categories is not None:
             return self.categories.by_name(centers)
         return np.array(Space(np.empty(0), self.metric).in_own_units(centers))
+
+
+def _is_code(row: int, column: str, code: float) -> InputError:
+    return InputError(
+        Message(
+            "Row {row:,} has {code:g} in {column}, which means missing. Use {--missing:skip} or "
+            "{--missing:mean} to go on.",
+            row=row,
+            code=code,
+            column=quote(column),
+        )
+    )
 
 
 def no_direction(row: int) -> InputError:

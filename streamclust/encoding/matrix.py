@@ -56,8 +56,8 @@ class Matrix:
             fingerprints.append(fingerprint(rows))
             if np.isnan(fingerprints[-1]).any() or encoder.metric == "cosine":
                 refuse_bad_values(encoder, rows, start)
-            if encoder.metric == "haversine":
-                encoder.points(rows, self.legend, start)
+            if encoder.metric == "haversine" or (encoder.codes and encoder.missing == "error"):
+                encoder.points(encoder.without_codes(rows, start)[0], self.legend, start)
         return fingerprints
 
     def batches(
@@ -86,7 +86,7 @@ class Matrix:
         results = []
         for start, rows in self._slices(max(1, len(self)) if is_ready else self.step):
             rows = rows if encoder.fill is None else _filled(rows, encoder.fill)
-            points = encoder.points(rows, self.legend, start)
+            points = encoder.points(encoder.without_codes(rows, start)[0], self.legend, start)
             if not returns_labels and np.isnan(fingerprint(points)).any():
                 refuse_bad_values(encoder, rows, start)
             results.append(function(points, start))

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -22,10 +21,8 @@ from streamclust.io.opening.collections import is_collection
 from streamclust.methods.pairwise import pairwise_distances
 from streamclust.methods.registry import method_named
 from streamclust.model.stream import Stream
-from streamclust.model.trees import with_scale
 from streamclust.options import Options
 from streamclust.options.method_table import METHOD_MODULES
-from streamclust.passes.means import ColumnMeans
 
 _DEFAULT = Options()
 
@@ -83,6 +80,7 @@ class Birch(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, Fit
         exclude: Any = None,
         weight: str | None = None,
         missing: str = "error",
+        missing_value: Any = None,
         init: Any = _DEFAULT.init,
         local_search: bool | None = None,
         n_init: int | None = None,
@@ -228,11 +226,7 @@ def _opened(
 def _new_stream(rows: TrainingRows, options: Options) -> Stream:
     if isinstance(rows.data, Matrix) and len(rows.data) == 0:
         raise NoRowsError("X has 0 rows; at least one is needed.")
-    encoder = rows.encoder
-    if options.missing == "mean":
-        means = ColumnMeans(encoder.layout.feature_names)
-        encoder = replace(encoder, fill=rows.scan(Encoder(encoder.layout), "Averaging", means))
-    return Stream.new(encoder, with_scale(options, is_table=rows.features.names is not None))
+    return Stream.new(rows.encoder, options, rows.features.names is not None, rows.scan)
 
 
 def _is_mixture(method: Any) -> bool:

@@ -148,7 +148,7 @@ def find_outliers(
 
 
 class OutlierPass(Pass[LabelledBatch, TopRows[Outlier], list[Outlier]]):
-    """The `count` rows with the highest scores, the highest first."""
+    """The `count` rows with the highest scores, the highest first. Stray rows come before all."""
 
     def __init__(self, state: State, count: int, keep: Sequence[str] = ()) -> None:
         self.keep, self._count = keep, count
@@ -175,7 +175,7 @@ class OutlierPass(Pass[LabelledBatch, TopRows[Outlier], list[Outlier]]):
         self._rarity = Rarity(variables, self._shapes.means, judge_rows, self._space.scale)
 
     def start(self, shard: ShardContext) -> TopRows[Outlier]:
-        return TopRows(1, self._count)
+        return TopRows(2, self._count)  # rows with a wild value, and the others
 
     def update(self, state: TopRows[Outlier], labelled: LabelledBatch, /) -> TopRows[Outlier]:
         batch, labels, _ = labelled
@@ -184,7 +184,8 @@ class OutlierPass(Pass[LabelledBatch, TopRows[Outlier], list[Outlier]]):
         if (lacking := judges < 0).any():
             nearest = self._space.nearest(read_only(points[lacking]), self._shapes.means)
             judges[lacking] = nearest.clip(0)
-        to_beat = -float(state.cutoffs[0])  # the lowest keys are kept
+        groups = np.ones_like(labels) if batch.strays is None else 1 - batch.strays
+        to_beat = -float(state.cutoffs[groups.min(initial=1) :].max())  # the lowest keys are kept
         squared = self._rarity.totals(points, judges)
         squared += self._shapes.squared_distances(points, judges, to_beat - squared.max(initial=0))
 
@@ -200,7 +201,7 @@ class OutlierPass(Pass[LabelledBatch, TopRows[Outlier], list[Outlier]]):
             )
 
         with limiting_blas():  # for the reasons
-            state.offer(np.zeros_like(labels), -squared, outlier)
+            state.offer(groups, -squared, outlier)
         return state
 
     def merge(
@@ -210,7 +211,8 @@ class OutlierPass(Pass[LabelledBatch, TopRows[Outlier], list[Outlier]]):
         return first
 
     def finish(self, state: TopRows[Outlier]) -> list[Outlier]:
-        return state.by_group()[0]
+        strays, others = state.by_group()
+        return (strays + others)[: self._count]
 
     def _reasons(self, batch: EncodedBatch, index: int, judge: int) -> list[Reason | RareValue]:
         point = np.asarray(batch.usable.rows[index], np.float64)

@@ -13,7 +13,9 @@ from streamclust.errors import InputError, NoRowsError
 from streamclust.feedback import listener
 from streamclust.messages.message import Message
 from streamclust.messages.wording import counted, quote
+from streamclust.methods.registry import method_named
 from streamclust.model.state import State
+from streamclust.model.wild_values import wild_value_warnings
 from streamclust.tree.cftree import CFTree
 
 _MANY_SKIPPED = 0.1  # of the rows
@@ -21,7 +23,7 @@ _MANY_UNKNOWN = 0.001  # of the rows, with a category that there was no room for
 _MANY_REMOVED = 0.25  # of the weight
 _DOMINANT = 0.9  # of the weight
 _NEAR_EMPTY = 0.01  # of the mean cluster's weight
-_WILD = 100.0  # times a column's mean squared deviation
+_FAR = 100.0  # times a column's mean squared deviation
 _FLATTENED = 0.1  # of a column's squared error, if that is all that its other values make up
 _NAMED_COLUMNS = 6
 _SCALE_DRIFT = 3.0  # the factor by which a column's spread may move before it is mentioned
@@ -31,13 +33,15 @@ _MISSING_NOTE = "missing-values"
 _FILLING = Message("Leave such columns out with {--exclude}, or fill them with {--missing:mean}.")
 
 
-def check_rows(state: State, name: str) -> None:
+def check_rows(state: State, name: str, before: State | None = None) -> None:
     """Say what became of the rows of the source `name`, and refuse if none is left."""
-    counts = state.learned.counts
+    counts = state.counts
     if counts.rows_read == 0:
         raise NoRowsError(f"{name} holds no rows.")
+    for warning in wild_value_warnings(state, before):
+        listener().warn(warning)
     if state.summary.size == 0:
-        if counts.rows_used:
+        if counts.rows_used and not state.learned.tree.wild.size:
             raise InputError(f"Every row of {name} has the weight zero.")
         text = "Every row of {name} lacks a value ({missing}). {remedy}"
         raise InputError(Message(text, name=name, missing=_listed(counts), remedy=_FILLING))
@@ -53,7 +57,7 @@ def with_missing_note(state: State) -> State:
 
 
 def _missing_notes(state: State) -> list[Message]:
-    counts = state.learned.counts
+    counts = state.counts
     if not counts.missing:
         return []
     text = (
@@ -124,12 +128,8 @@ def warn_of_drift(state: State) -> None:
 def warn_of_clusters(state: State, clustering: Clustering) -> None:
     summary, options = state.summary, state.options
     warnings = [
-        *(
-            _wild_values(summary, state.layout.numeric.feature_names)
-            if options.scale != "none"
-            else ()
-        ),
-        *(_uneven_clusters(clustering) if clustering.n_clusters > 1 else ()),
+        *_flattened_column(state),
+        *(_uneven_clusters(clustering, state) if clustering.n_clusters > 1 else ()),
         *_decisive_column(clustering, state.space, state.encoder.dimensions),
         *(_many_removed(clustering, summary) if options.remove_outliers else ()),
     ]
@@ -160,34 +160,41 @@ def _unknown_categories(summary: Summary, categories: Categories) -> Iterator[Me
             )
 
 
-def _wild_values(summary: Summary, names: Sequence[str]) -> Iterator[Message]:
-    """A few wild values can make up a column's spread, and so squeeze all its others together."""
-    if summary.size < 3:
+def _flattened_column(state: State) -> Iterator[Message]:
+    """A few far values can make up a column's spread, and so squeeze all its others together."""
+    summary, spread, names = (
+        state.summary,
+        state.learned.tree.spread,
+        state.layout.numeric.feature_names,
+    )
+    if summary.size < 3 or not len(spread.weights):
         return
     heaviest, total_weight = summary.weights.argmax(), summary.weights.sum()
     flattened = []
-    for column, name in enumerate(names):
+    for column, variance in enumerate(
+        spread.squared_deviations[0, : len(names)] / spread.weights[0]
+    ):
         means = summary.means[:, column]
         squared = (means - means[heaviest]) ** 2
         errors = summary.weights * squared + summary.squared_deviations[:, column]
-        wild = squared > _WILD * errors.sum() / total_weight
-        if 0 < errors[~wild].sum() < _FLATTENED * errors.sum():
-            flattened.append((name, column, int(squared.argmax())))
+        rest = errors[squared <= _FAR * variance].sum() / total_weight
+        if 0 < rest < _FLATTENED * variance and squared.max() > _FAR * variance:
+            flattened.append((rest / variance, column, int(squared.argmax())))
     # If every column is squeezed, they still compare fairly.
     if 0 < len(flattened) < len(names):
-        name, column, entry = flattened[0]
+        _, column, entry = min(flattened)
         yield Message(
             "Row {row:,} has {value:g} in {column}. Scaled by that, the column's other values "
             "hardly count. Make such values null, or use {--scale:none}.",
             kind="wild-value",
             row=int(summary.row_numbers[entry]),
             value=float(summary.exemplars[entry, column]),
-            column=quote(name),
+            column=quote(names[column]),
         )
 
 
-def _uneven_clusters(clustering: Clustering) -> Iterator[Message]:
-    shares = clustering.weights / clustering.weights.sum()
+def _uneven_clusters(clustering: Clustering, state: State) -> Iterator[Message]:
+    shares = clustering.weights / state.weight
     if shares.max() > _DOMINANT:
         yield Message(
             "One cluster holds {share:.1%} of the rows. Outliers or a heavy-tailed column may have "
@@ -196,7 +203,7 @@ def _uneven_clusters(clustering: Clustering) -> Iterator[Message]:
             share=float(shares.max()),
         )
     n_tiny = np.count_nonzero(shares < _NEAR_EMPTY * shares.mean())
-    if n_tiny >= max(2, len(shares) / 10):
+    if n_tiny >= max(2, len(shares) / 10) and not method_named(state.options.method).finds_k:
         yield Message(
             "{n_tiny:,} of the {count:,} clusters are nearly empty, so they probably hold "
             "outliers. Remove those rows, or raise {-k} to leave more clusters for the rest.",

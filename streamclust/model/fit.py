@@ -21,11 +21,10 @@ from streamclust.model.diagnosis import check_rows
 from streamclust.model.records import record_of
 from streamclust.model.snapshots import snapshots_of
 from streamclust.model.state import Learned, State
-from streamclust.model.trees import new_tree, scale_notes, with_scale
+from streamclust.model.trees import blank_state, scale_notes
 from streamclust.options import Options
 from streamclust.passes.executors.base import Executor
 from streamclust.passes.learn import Learn
-from streamclust.passes.means import ColumnMeans
 from streamclust.passes.planning import Plan, learning_bytes, plan_learning
 
 
@@ -76,14 +75,13 @@ def begin(
         listener().note(note)
     for warning in layout.warnings:
         listener().warn(warning)
-    options = with_scale(options, layout.is_table)
     plan = plan_learning(source, encoder, options, executor.has_workers, keep, trees)
-    tree = new_tree(options, encoder, plan.max_entries)
-    fill = None
-    if options.missing == "mean":
-        as_stored, means = Reader(Encoder(layout), plan.pace), ColumnMeans(layout.feature_names)
-        fill = executor.run("Averaging", as_stored, means).value
-    return State(options, layout, fill, Learned(tree), privacy=privacy_of(source.paths)), plan
+
+    def scan(encoder: Encoder, stage: str, job: Pass[EncodedBatch, Any, Any]) -> Any:
+        return executor.run(stage, Reader(encoder, plan.pace), job).value
+
+    state = blank_state(options, encoder, layout.is_table, plan.max_entries, scan)
+    return replace(state, privacy=privacy_of(source.paths)), plan
 
 
 def choose_encoder(source: Source, options: Options, survey: SurveyAll | None = None) -> Encoder:

@@ -96,7 +96,7 @@ def ingest_source(
         listener().note(Message(text, kind="counted-files", files=counted(len(skipped), "file")))
 
     if state.ingesting:
-        check_rows(state, source.name)
+        check_rows(state, source.name, before)
         # An ingest's other notes tell of that one run.
         state = _clustered(state, checkpoints)
         state = state.with_messages((n for n in log.notes if n.kind == METHOD_NOTE), log.warnings)

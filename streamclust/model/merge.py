@@ -21,13 +21,23 @@ from streamclust.model.records import Record
 from streamclust.model.snapshots import reconciled
 from streamclust.model.state import Learned, State
 from streamclust.model.stored_options import as_typed
+from streamclust.model.wild_values import wild_value_warnings
 from streamclust.options import Options
 from streamclust.options.engine import MATCHING
 from streamclust.passes.planning import require_memory
-from streamclust.tree.cftree import CFTree
+from streamclust.tree.screening.tree import ScreenedTree
 from streamclust.tree.spread import Spread
 
-_MUST_AGREE = ("metric", "p", "scale", "column_weights", "weight", "half_life", "category_weight")
+_MUST_AGREE = (
+    "metric",
+    "p",
+    "scale",
+    "column_weights",
+    "weight",
+    "half_life",
+    "category_weight",
+    "missing_value",
+)
 
 
 def merge_states(named_states: Iterable[tuple[str, State]], changes: Mapping[str, Any]) -> State:
@@ -63,6 +73,8 @@ def merge_states(named_states: Iterable[tuple[str, State]], changes: Mapping[str
     records, tables = reconciled(records, tables)
     learned = Learned(tree, counts, records, conventions.found)
     merged = replace(first, learned=learned, privacy=privacy, tables=tables)
+    for warning in wild_value_warnings(merged):
+        listener().warn(warning)
     return recluster(with_missing_note(merged), changes, rescale=True, afresh=True)
 
 
@@ -120,15 +132,16 @@ def _check_compatible(first_name: str, first: State, name: str, state: State) ->
         )
 
 
-def _in_column_order(state: State, names: list[str]) -> CFTree:
+def _in_column_order(state: State, names: list[str]) -> ScreenedTree:
     """Its tree, as far as `absorb` needs it."""
     if state.layout.feature_names == names:
         return state.learned.tree
     positions = {name: index for index, name in enumerate(state.layout.feature_names)}
     order, tree = [positions[name] for name in names], copy.copy(state.learned.tree)
-    entries, spread = (
+    entries, wild, spread = (
         [array.take(order, axis=1) if array.ndim == 2 else array for array in arrays]
-        for arrays in (tree.entries, tree.spread)
+        for arrays in (tree.entries, tree.wild, tree.spread)
     )
-    tree.entries, tree.spread = Summary._make(entries), Spread._make(spread)
+    tree.entries, tree.wild = Summary._make(entries), Summary._make(wild)
+    tree.spread, tree.screen = Spread._make(spread), tree.screen and tree.screen.reordered(order)
     return tree

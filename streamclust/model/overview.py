@@ -6,10 +6,11 @@ from streamclust.core.clustering import Clustering
 from streamclust.messages.notation import number, share
 from streamclust.messages.wording import counted
 from streamclust.model.state import State
+from streamclust.model.wild_values import wild_values
 
 
 def headline(state: State) -> str:
-    counts, n_entries = state.learned.counts, state.summary.size
+    counts, n_entries = state.counts, state.summary.size
     skipped = f" ({counts.rows_skipped:,} skipped)" if counts.rows_skipped else ""
     sentences = [
         f"{counted(state.clustering.n_clusters, 'cluster')} by {state.options.method} from "
@@ -17,7 +18,7 @@ def headline(state: State) -> str:
         f"{n_entries:,} {'entry' if n_entries == 1 else 'entries'}."
     ]
     if state.noise_weight:
-        sentences.append(f"Noise: {share(state.noise_weight / state.summary.weights.sum())}.")
+        sentences.append(f"Noise: {share(state.noise_weight / state.weight)}.")
     return " ".join([*sentences, _cost_sentence(state.clustering)])
 
 
@@ -27,12 +28,13 @@ def weight_name(state: State) -> str:
 
 
 def overview(state: State, scans: int) -> dict[str, Any]:
-    counts, clustering, options = state.learned.counts, state.clustering, state.options
+    counts, clustering, options = state.counts, state.clustering, state.options
     return {
         "rows_read": counts.rows_read,
         "rows_used": counts.rows_used,
         "rows_skipped": counts.rows_skipped,
         "missing": counts.missing,
+        "wild_values": wild_values(state),
         "scans": scans,
         "columns": state.layout.feature_names,
         "scale": options.scale,

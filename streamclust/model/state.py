@@ -7,6 +7,7 @@ from typing import Any
 
 from streamclust.arrays import Floats
 from streamclust.core.clustering import Clustering
+from streamclust.core.fences import Codes
 from streamclust.core.space import Space, space_for
 from streamclust.core.summary import Summary, entries_bytes
 from streamclust.encoding.batches import Counts
@@ -21,7 +22,7 @@ from streamclust.model.records import Record
 from streamclust.options import Options
 from streamclust.passes.label import Labeller
 from streamclust.selection.choice import Choice
-from streamclust.tree.cftree import CFTree
+from streamclust.tree.screening.tree import ScreenedTree
 
 METHOD_NOTE = "cluster-size"  # the kind of note that holds until the summary is clustered again
 
@@ -30,7 +31,7 @@ METHOD_NOTE = "cluster-size"  # the kind of note that holds until the summary is
 class Learned:
     """What scans have produced. These always change together."""
 
-    tree: CFTree
+    tree: ScreenedTree
     counts: Counts = field(default_factory=Counts)
     ledger: tuple[Record, ...] = ()
     conventions: frozenset[Convention] = frozenset()  # how the text of those inputs was written
@@ -42,6 +43,7 @@ class State:
     layout: Layout
     fill: Floats | None  # the means that stand in for missing values
     learned: Learned
+    codes: Codes = ()  # the values that were known to mean missing before it learnt
     clusters: Identified | None = None
     choice: Choice | None = None  # how k was picked, if it was
     medoid_values: dict[int, dict[str, Any]] = field(default_factory=dict)  # kept columns, by row
@@ -57,8 +59,20 @@ class State:
 
     @cached_property
     def encoder(self) -> Encoder:
-        metric, missing = self.options.metric, self.options.missing
-        return Encoder(self.layout, metric, missing, self.fill, self.learned.tree.categories)
+        metric, missing, tree = self.options.metric, self.options.missing, self.learned.tree
+        return Encoder(
+            self.layout, metric, missing, self.fill, tree.categories, self.codes, tree.fences
+        )
+
+    @property
+    def counts(self) -> Counts:
+        """Rows that hold a code count as lacking a value, though the tree keeps them."""
+        counts, screen = self.learned.counts, self.learned.tree.screen
+        if screen is None or not screen.code_counts:
+            return counts
+        for (dimension, _), n_rows in screen.code_counts.items():
+            counts += Counts(missing={self.encoder.owners[dimension]: n_rows})
+        return counts + Counts(0, screen.n_coded_rows if self.fill is None else 0)
 
     @cached_property
     def labeller(self) -> Labeller:
@@ -85,9 +99,14 @@ class State:
         return self.identified.clustering
 
     @property
+    def weight(self) -> float:
+        """Of the rows in clusters and in the noise."""
+        return float(self.summary.weights.sum() + self.learned.tree.strays.weights.sum())
+
+    @property
     def noise_weight(self) -> float:
         """The weight of the rows that are in no cluster."""
-        total = float(self.summary.weights.sum())
+        total = self.weight
         rest = total - float(self.clustering.weights.sum())
         return rest if rest > 1e-10 * total else 0.0  # the two sums are rounded apart
 

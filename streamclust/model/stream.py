@@ -29,9 +29,10 @@ from streamclust.model.cluster import Scan, with_clusters, with_k_chosen
 from streamclust.model.diagnosis import check_rows, warn_of_drift, with_missing_note
 from streamclust.model.records import Record
 from streamclust.model.state import Learned, State
-from streamclust.model.trees import new_tree
+from streamclust.model.trees import blank_state
 from streamclust.model.updating import LatestClusters
 from streamclust.options import Options
+from streamclust.passes import means
 from streamclust.passes.executors.base import Executor
 from streamclust.passes.label import Labeller
 from streamclust.passes.learn import Learn
@@ -73,11 +74,12 @@ class Stream:
         self._lock = threading.RLock()  # asking changes this object, and threads may ask at once
 
     @classmethod
-    def new(cls, encoder: Encoder, options: Options) -> "Stream":
+    def new(cls, encoder: Encoder, options: Options, is_table: bool, scan: means.Scan) -> "Stream":
         with using_affordable_threads(options.n_jobs, options):
             plan = plan_in_memory(encoder, options)
-        tree = new_tree(options, encoder, plan.max_entries)
-        return cls(State(options, encoder.layout, encoder.fill, Learned(tree)), plan.method_bytes)
+        return cls(
+            blank_state(options, encoder, is_table, plan.max_entries, scan), plan.method_bytes
+        )
 
     @classmethod
     def after(cls, start: State) -> "Stream":

@@ -1,4 +1,4 @@
-"""From options to an empty tree."""
+"""From options to a model that has learnt nothing yet."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -13,19 +13,30 @@ from streamclust.errors import OptionError
 from streamclust.messages.message import Message
 from streamclust.messages.wording import printable
 from streamclust.methods.checks import check_starts
+from streamclust.model.state import Learned, State
 from streamclust.options import Options
 from streamclust.options.engine import CATEGORY_WEIGHT
+from streamclust.passes.means import Scan, find_means
 from streamclust.tree.categorical import CategoryTree
-from streamclust.tree.cftree import CFTree
+from streamclust.tree.screening.screen import Screen
+from streamclust.tree.screening.tree import ScreenedTree
 from streamclust.tree.settings import TreeSettings
 
 
-def with_scale(options: Options, is_table: bool) -> Options:
-    """The options with `scale="auto"` decided."""
-    if options.scale != "auto":
-        return options
-    has_mixed_units = is_table and options.metric not in SPHERICAL_METRICS
-    return replace(options, scale="zscore" if has_mixed_units else "none")
+def blank_state(
+    options: Options, encoder: Encoder, is_table: bool, max_entries: int, scan: Scan
+) -> State:
+    """It scans only to find the means, if they are to stand in for missing values."""
+    screen, n_numbers = None, encoder.layout.numeric.width
+    if options.scale == "auto":
+        is_flat = options.metric not in SPHERICAL_METRICS
+        options = replace(options, scale="zscore" if is_table and is_flat else "none")
+        screen = Screen.empty(n_numbers, not is_table) if is_flat and n_numbers else None
+    tree = _new_tree(options, encoder, max_entries, screen)
+    codes, fill = encoder.codes_for(options.missing_value), None
+    if options.missing == "mean":
+        fill, codes = find_means(Encoder(encoder.layout, codes=codes), screen, scan)
+    return State(options, encoder.layout, fill, Learned(tree), codes)
 
 
 def scale_notes(options: Options, is_table: bool) -> list[Message]:
@@ -38,7 +49,9 @@ def scale_notes(options: Options, is_table: bool) -> list[Message]:
     return [Message(text, kind="scale")]
 
 
-def new_tree(options: Options, encoder: Encoder, max_entries: int) -> CFTree:
+def _new_tree(
+    options: Options, encoder: Encoder, max_entries: int, screen: Screen | None
+) -> ScreenedTree:
     names, categories = encoder.layout.feature_names, encoder.categories
     if options.metric == "haversine":
         _check_coordinates(names)
@@ -55,7 +68,9 @@ def new_tree(options: Options, encoder: Encoder, max_entries: int) -> CFTree:
         column_weights=_for_matching(weights, categories, options) if categories else weights,
         half_life=options.half_life,
     )
-    return CategoryTree(settings, categories) if categories else CFTree(settings)
+    return (
+        CategoryTree(settings, categories, screen) if categories else ScreenedTree(settings, screen)
+    )
 
 
 def _check_coordinates(names: Sequence[str]) -> None:

@@ -54,6 +54,9 @@ class LatestClusters:
             return None
         rows, weights, numbers = map(np.concatenate, zip(*recent, strict=True))
         block, old_weights = Block(as_rows(rows), weights, numbers), old.weights
+        fences = self.labeller.encoder.fences
+        if fences.ends and fences.are_wild(block.rows).any():  # which only the tree can judge
+            return None
         if options.half_life is not None:
             block = fade_rows(block, rows_read - 1, options.half_life)
             old_weights = old_weights * np.exp2((self.rows_read - rows_read) / options.half_life)

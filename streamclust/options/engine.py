@@ -87,7 +87,7 @@ class SummaryOptions(OptionGroup):
         one_of(*SCALES),
         "|".join(SCALES),
         "How columns are made comparable. auto is zscore for table columns, and none for a "
-        "vector column, a bare array, cosine and haversine.",
+        "vector column, a bare array, cosine and haversine. Only auto sets typos and codes aside.",
     )
     column_weights: dict[str, float] | tuple[float, ...] | None = option(
         None, _column_weights, "A=2,B=0.5", "Factors that multiply columns after scaling."

@@ -1,6 +1,7 @@
 """Options that say how a table is read, and which of its columns are clustered."""
 
 import codecs
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +10,7 @@ from streamclust.options.declare import (
     names,
     one_of,
     option,
+    real_number,
     text,
     whole_number,
     yes_or_no,
@@ -25,6 +27,20 @@ def _delimiter(value: Any) -> str:
 
 def _header(value: Any) -> str:
     return "yes" if yes_or_no(value) else "no"
+
+
+def _codes(value: Any) -> tuple[tuple[str | None, float], ...]:
+    """Pairs of a column, or None for all, and a number."""
+    if isinstance(value, Mapping):
+        return _codes(
+            [(text(name), code) for name, own in value.items() for _, code in _codes(own)]
+        )
+    if isinstance(value, str):
+        parts = (part.rpartition("=") for part in value.split(","))
+        value = [(name or None, code) for name, _, code in parts]
+    given = value if isinstance(value, Iterable) else [value]
+    pairs = (each if isinstance(each, list | tuple) else (None, each) for each in given)
+    return tuple((name and text(name), real_number(-1e145)(code)) for name, code in pairs)
 
 
 def _encoding(value: Any) -> str:
@@ -97,4 +113,7 @@ class ColumnOptions(OptionGroup):
         one_of("skip", "mean", "error"),
         "skip|mean|error",
         "What to do with a row that holds a null, NaN or infinity.",
+    )
+    missing_value: tuple[tuple[str | None, float], ...] = option(
+        (), _codes, "A=-999", "A number that means missing: in column A, or without A= in all."
     )

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamclust.arrays import Floats, Ints
+from streamclust.arrays import Floats, Ints, Rows
 from streamclust.core.clustering import Clustering, Measures
 from streamclust.core.passes import Aggregation, ShardContext
 from streamclust.core.space import Space
@@ -34,7 +34,7 @@ class Labeller:
 
     def label(self, batch: EncodedBatch) -> LabelledBatch:
         points, _, numbers = batch.usable
-        labels = self.clustering.label(points, self.space)
+        labels = self._positions(points)
         measures = self.clustering.measure(points, labels, self.space)
         if not np.isfinite(measures.distances.sum()):
             position = numbers[np.argmax(~np.isfinite(measures.distances))] - batch.first_number
@@ -52,11 +52,17 @@ class Labeller:
         matrix = data if isinstance(data, Matrix) else Matrix.of(data, self.encoder.unweighted)
         parts = matrix.map(
             self.encoder,
-            lambda points, _: self.clustering.label(points, self.space),
+            lambda points, _: self._positions(points),
             returns_labels=True,
         )
         labels = parts[0] if len(parts) == 1 else np.concatenate([np.empty(0, np.int64), *parts])
         return self.as_ids(labels)
+
+    def _positions(self, points: Rows) -> Ints:
+        labels = self.clustering.label(points, self.space)
+        if self.encoder.fences.ends:
+            labels[self.encoder.fences.are_outside(points)] = -1
+        return labels
 
     def as_ids(self, labels: Ints) -> Ints:
         are_positions = (self.ids[0], self.ids[-1]) == (0, len(self.ids) - 1)

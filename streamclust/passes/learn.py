@@ -6,28 +6,28 @@ numbers, so both are exact in the end.
 
 from streamclust.core.passes import Aggregation, ShardContext
 from streamclust.encoding.batches import EncodedBatch
-from streamclust.tree.cftree import CFTree
+from streamclust.tree.screening.tree import ScreenedTree
 
 
-class Learn(Aggregation[EncodedBatch, CFTree]):
+class Learn(Aggregation[EncodedBatch, ScreenedTree]):
     """Each shard grows a new tree, with the settings, scale and categories of `pattern`."""
 
-    def __init__(self, pattern: CFTree) -> None:
+    def __init__(self, pattern: ScreenedTree) -> None:
         self._empty = pattern.emptied()
 
-    def start(self, shard: ShardContext | None = None) -> CFTree:
+    def start(self, shard: ShardContext | None = None) -> ScreenedTree:
         return self._empty.emptied()
 
-    def update(self, state: CFTree, batch: EncodedBatch) -> CFTree:
+    def update(self, state: ScreenedTree, batch: EncodedBatch) -> ScreenedTree:
         state.add(batch.block, batch.raw.legend)
         return state
 
-    def close(self, state: CFTree) -> CFTree:
+    def close(self, state: ScreenedTree) -> ScreenedTree:
         state.flush()
         return state
 
-    def merge(self, first: CFTree, later: CFTree, n_rows: int) -> CFTree:
-        if later.entries.size:
+    def merge(self, first: ScreenedTree, later: ScreenedTree, n_rows: int) -> ScreenedTree:
+        if later.buffer.rows_passed:
             if first.settings.half_life is not None:
                 first.advance_clock(n_rows + later.clock)
             first.absorb(later, n_rows)

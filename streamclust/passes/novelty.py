@@ -19,9 +19,9 @@ from streamclust.kernels.distances import squared_distances_to
 from streamclust.kernels.nearest import nearest_and_squared, nearest_centers
 from streamclust.passes.label import Labeller
 from streamclust.passes.learn import Learn
-from streamclust.tree.cftree import CFTree
 from streamclust.tree.condense import condense
 from streamclust.tree.nodes import evenly
+from streamclust.tree.screening.tree import ScreenedTree
 from streamclust.tree.settings import TreeSettings
 
 _ENTRY_RADII, _SPACINGS = 3.0, 2.0
@@ -61,7 +61,7 @@ class Novelty:
 
 @dataclass
 class _Found:
-    far: CFTree  # of the far rows
+    far: ScreenedTree  # of the far rows
     rows_scored: int = 0
     rows_far: int = 0
 
@@ -91,7 +91,7 @@ class FindNovel(Aggregation[EncodedBatch, _Found]):
 
         weights = tuple(np.where(scale > 0, scale, 1.0))
         self._learn = Learn(
-            CFTree(TreeSettings(summary.width, _EVENT_ENTRIES, column_weights=weights))
+            ScreenedTree(TreeSettings(summary.width, _EVENT_ENTRIES, column_weights=weights))
         )
 
     def start(self, shard: ShardContext | None = None) -> _Found:

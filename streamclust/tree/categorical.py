@@ -7,25 +7,33 @@ for, and `settings.column_weights` has a factor for each column of a coded row.
 
 import numpy as np
 
-from streamclust.arrays import Block, Floats, as_rows
+from streamclust.arrays import Block, Floats
 from streamclust.core.categories import Categories, Legend, canonical
 from streamclust.core.summary import Summary
 from streamclust.tree.cftree import CFTree
+from streamclust.tree.screening.screen import Screen
+from streamclust.tree.screening.tree import ScreenedTree
 from streamclust.tree.settings import TreeSettings
 from streamclust.tree.spread import Spread
 
 
-class CategoryTree(CFTree):
+class CategoryTree(ScreenedTree):
     categories: Categories
 
-    def __init__(self, settings: TreeSettings, categories: Categories) -> None:
-        super().__init__(settings)
+    def __init__(
+        self, settings: TreeSettings, categories: Categories, screen: Screen | None = None
+    ) -> None:
+        super().__init__(settings, screen)
         self.categories = categories
-        self.entries = self._reserve = Summary.empty(0, categories.width)
+        self.entries = self._reserve = self.wild = Summary.empty(0, categories.width)
         self.spread = Spread.empty(0, len(categories.numbers) or 1)  # a file holds no width of 0
         self.fixed_scale = np.zeros(categories.width)
         no_rows = np.empty((0, categories.n_columns), np.float32)
         self.buffer.hold(self.buffer.pending._replace(rows=no_rows))
+
+    @property
+    def n_numbers(self) -> int:
+        return len(self.categories.numbers)
 
     @property
     def running_scale(self) -> Floats:
@@ -40,10 +48,8 @@ class CategoryTree(CFTree):
         self.categories = self.categories.having_seen(chunk.rows, legend)
         super().add(chunk._replace(rows=self.categories.indexed(chunk.rows, legend)))
 
-    def emptied(self) -> "CategoryTree":
-        empty = CategoryTree(self.settings, self.categories)
-        empty.fixed_scale[: len(self.fixed_scale)] = self.fixed_scale
-        return empty
+    def _new(self, screen: Screen | None) -> "CategoryTree":
+        return CategoryTree(self.settings, self.categories, screen)
 
     def _entries_of(self, other: CFTree) -> Summary:
         """In this tree's dimensions, which widen to take the other's values."""
@@ -71,16 +77,17 @@ class CategoryTree(CFTree):
         points = self.categories.one_hot(block.rows, self.entries.width)
         super()._insert(block._replace(rows=points), target)
 
-    def _measure(self, block: Block) -> None:
-        if n_numbers := len(self.categories.numbers):
-            super()._measure(block._replace(rows=as_rows(block.rows[:, :n_numbers])))
-
     def _widen(self, width: int) -> None:
         if (added := width - self.entries.width) > 0:
             self.fixed_scale = np.pad(self.fixed_scale, (0, added))
-            self.entries = self._reserve = Summary._make(
-                np.pad(array, ((0, 0), (0, added))) if array.ndim == 2 else array.copy()
-                for array in self.entries
-            )
+            self.entries = self._reserve = _padded(self.entries, added)
+            self.wild = _padded(self.wild, added)
             if self.levels:
                 self._index(self.parents)
+
+
+def _padded(entries: Summary, added: int) -> Summary:
+    return Summary._make(
+        np.pad(array, ((0, 0), (0, added))) if array.ndim == 2 else array.copy()
+        for array in entries
+    )

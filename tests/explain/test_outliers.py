@@ -61,7 +61,7 @@ def test_the_rows_of_a_tiny_cluster_are_judged_by_another(n_rows, n_far):
 def test_a_row_with_a_cluster_to_itself_is_still_strange():
     rows = np.concatenate([[[1e12, 3]], blobs(2000)[0]])
     with pytest.warns(StreamclustWarning, match="decides the clusters"):
-        model = streamclust.fit(rows, 5)
+        model = streamclust.fit(rows, 5, scale="none")
     first, second = model.outliers(rows, 2).rows
     assert (first.row, first.cluster) == (0, 4)
     assert first.judged_by != 4
@@ -77,7 +77,7 @@ def test_a_change_in_a_constant_column_and_a_wide_row():
 
     rows = blobs(3000, 20 * np.eye(3, 300))[0]
     rows[12, 250] += 25
-    first = streamclust.fit(rows, 3, max_entries=200).outliers(rows).rows[0]
+    first = streamclust.fit(rows, 3, max_entries=200, scale="none").outliers(rows).rows[0]
     assert (first.row, len(first.columns), first.columns[0].value) == (12, 1, rows[12, 250])
 
 

@@ -234,7 +234,7 @@ def test_a_wild_value_that_flattens_its_column_is_named(wild, shown):
     rows = blobs()[0]
     rows[7, 0] = wild
     with pytest.warns(StreamclustWarning, match=f"Row 7 has {shown} in 'a'"):
-        streamclust.fit(as_table(rows), 5)
+        streamclust.fit(as_table(rows), 5, scale="zscore")
 
 
 def test_longitude_before_latitude_is_refused():

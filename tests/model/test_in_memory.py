@@ -20,7 +20,7 @@ ROWS, GROUPS = blobs(3000)
 def test_predict_gives_the_labels_of_assign_for_any_source(tmp_path):
     model = streamclust.fit(as_table(ROWS, w=np.ones(3000)), 4, weight="w")
     with pytest.warns(StreamclustWarning, match="spread"):
-        model.ingest(as_table(blobs(300, np.array([[80.0, 80.0]]))[0], w=np.ones(300)))
+        model.ingest(as_table(blobs(400, np.array([[80.0, 80.0]]))[0], w=np.ones(400)))
     rows = np.vstack([ROWS, [[80, 80], [np.nan, 0]]])
     expected = model.assign(as_table(rows)).table["cluster"].fill_null(-1).to_numpy()
     assert expected[-2:].tolist() == [4, -1]

@@ -72,13 +72,22 @@ def upgraded(header: Header) -> Header:
     used = {*layout["columns"], layout["weight"]}
     learned = {
         part: header[part]
-        and {**header[part], "ledger": _ledger(header[part]["ledger"], used), "conventions": []}
+        and header[part]
+        | {"ledger": _ledger(header[part]["ledger"], used), "conventions": [], "screen": None}
         for part in ("learned", "partial")
     }
     said = ("notes", "warnings")
     messages = {key: [_message(_safe(text)) for text in header[key]] for key in said}
     layout = layout | {key: list(map(_safe, layout[key])) for key in said}
-    return {**header, **learned, "layout": layout, "messages": messages, "copies": {}, "tables": {}}
+    return {
+        **header,
+        **learned,
+        "layout": layout,
+        "messages": messages,
+        "copies": {},
+        "tables": {},
+        "codes": [],
+    }
 
 
 def _safe(text: str) -> str:

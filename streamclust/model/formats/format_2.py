@@ -29,7 +29,6 @@ from streamclust.model.formats.format_1 import (
     ENTRIES,
     IDS,
     LAYOUT,
-    OPTIONS,
     OUTLIER_REMOVAL,
     PENDING,
     SCORES,
@@ -37,6 +36,7 @@ from streamclust.model.formats.format_1 import (
     SPREAD,
     Header,
 )
+from streamclust.model.formats.format_2_screen import pack_screen, unpack_screen
 from streamclust.model.ids import Identified
 from streamclust.model.records import Record
 from streamclust.model.state import Learned, State
@@ -44,10 +44,11 @@ from streamclust.options import Options
 from streamclust.options.candidates import Candidates
 from streamclust.selection.choice import Choice, Scores
 from streamclust.tree.categorical import CategoryTree
-from streamclust.tree.cftree import CFTree
+from streamclust.tree.screening.tree import ScreenedTree
 from streamclust.tree.settings import TreeSettings
 from streamclust.tree.spread import Spread
 
+OPTIONS = (*format_1.OPTIONS, "missing_value")
 RECORD = (
     *format_1.RECORD,
     *("head", "content", "length", "partitions", "table", "member", "deletes", "ingested"),
@@ -70,6 +71,7 @@ def packed(state: State) -> tuple[Header, Arrays]:
         "options": _stored(state.options, OPTIONS),
         "layout": _stored(state.layout, LAYOUT),
         "learned": _pack_learned(state.learned, "", arrays),
+        "codes": state.codes,
         "clusters": state.clusters and _pack_clusters(state.clusters, arrays),
         "choice": choice,
         "medoid_values": state.medoid_values,
@@ -98,6 +100,7 @@ def unpacked(header: Header, arrays: Arrays) -> State:
         layout=Layout(**layout),
         fill=np.array(arrays["fill"]) if "fill" in arrays else None,
         learned=_unpack_learned(header["learned"], "", arrays),
+        codes=tuple(map(tuple, header["codes"])),
         clusters=header["clusters"] and _unpack_clusters(header["clusters"], arrays),
         choice=header["choice"] and _unpack_choice(header["choice"]),
         medoid_values={int(row): values for row, values in header["medoid_values"].items()},
@@ -126,11 +129,16 @@ def _pack_learned(learned: Learned, prefix: str, arrays: Arrays) -> Header:
         "scale": {"factors": tree.scale, "fixed": tree.fixed_scale},
         "pending": _stored(tree.buffer.pending, PENDING),
     }
+    screen = None
+    if tree.screen:
+        screen, groups["screen"] = pack_screen(tree.screen)
+        groups["wild"] = _stored(tree.wild, ENTRIES)
     for group, members in groups.items():
         arrays.update({f"{prefix}{group}.{name}": array for name, array in members.items()})
     return {
         "settings": _stored(tree.settings, SETTINGS),
         "categories": tree.categories and _stored(tree.categories, CATEGORIES),
+        "screen": screen,
         "threshold": tree.threshold,
         "clock": tree.clock,
         "rows_passed": tree.buffer.rows_passed,
@@ -146,9 +154,14 @@ def _unpack_learned(header: Header, prefix: str, arrays: Arrays) -> Learned:
 
     settings = TreeSettings(**_frozen(_loaded(header["settings"], SETTINGS)))
     if known := header["categories"]:
-        tree: CFTree = CategoryTree(settings, Categories(**_frozen(_loaded(known, CATEGORIES))))
+        tree: ScreenedTree = CategoryTree(
+            settings, Categories(**_frozen(_loaded(known, CATEGORIES)))
+        )
     else:
-        tree = CFTree(settings)
+        tree = ScreenedTree(settings)
+    if header["screen"]:
+        tree.screen = unpack_screen(header["screen"], _group(arrays, f"{prefix}screen"))
+        tree.wild = Summary(**_frozen(group("wild", ENTRIES)))
     tree.threshold, tree.clock = header["threshold"], header["clock"]
     tree.spread = Spread(**_frozen(group("spread", SPREAD)))
     tree.fixed_scale = np.array(arrays[f"{prefix}scale.fixed"])

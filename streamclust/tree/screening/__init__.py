@@ -1,0 +1,1 @@
+"""Keep wild values out of the tree and its scale, in the scan that builds it."""
