@@ -46,10 +46,6 @@ from streamclust.passes.executors import executor_for
 if TYPE_CHECKING:
     from streamclust.io.choosing.inspection import Inspection
 
-_KEEP_NEEDS_LABELS = Message(
-    "{--keep} copies columns to the labels. Say where those go, with {-o}."
-)
-
 
 def fit(
     source: Any,
@@ -77,19 +73,19 @@ def fit(
         if model is not None and not overwrite:
             guard_model_output(model)
         chosen = checked(chosen)
-        for name, wish in {"labels": labels, "refine": chosen.refine, "keep": keep}.items():
+        for name, wish in {"labels": labels, "refine": chosen.refine}.items():
             if wish:
                 require_rescannable(opened, Option(name))
-        if keep and labels is None and not method_named(chosen.method).has_medoids:
-            raise OptionError(_KEEP_NEEDS_LABELS)
+        _check_keep(keep, labels, chosen)
         with executor_for(opened, chosen) as executor:
             check_labels(labels, opened, keep)
             hashes_whole = unless_downloaded_twice if hash_inputs else never
             state = fit_source(executor, chosen, keep, hashes_whole, to_save=model is not None)
-            scans = executor.scans + (labels is not None)
+            scans = executor.scans
             if labels is not None and model is not None:  # so a full disk does not cost the scan
                 Model(state.with_messages(log.notes, log.warnings)).save(model, overwrite=overwrite)
             state = with_own_rows_labelled(state, executor, labels, keep)
+            scans = executor.scans if labels is None else scans + 1  # perhaps on another executor
         fitted = Model(state.with_messages(log.notes, log.warnings), scans)
     if model is not None:
         fitted.save(model, overwrite=overwrite)
@@ -112,8 +108,6 @@ def ingest(
     keywords = {"n_clusters": n_clusters, **options}
     keep = column_names("keep", keep)
     chosen = Options.of(keywords, INGEST_OPTIONS)
-    if keep and labels is None:
-        raise OptionError(_KEEP_NEEDS_LABELS)
     with running(chosen) as log:
         opened = opened_source(source, chosen)
         _check_outputs(opened, model, labels, overwrite)
@@ -128,13 +122,14 @@ def ingest(
                 if keywords != as_given and are_names(source):  # nothing else is a text file
                     opened = opened_source(source, Options(**keywords))
             with executor_for(opened, chosen) as executor:
-                if labels is not None:
+                _check_keep(keep, labels, state.options if state else chosen)
+                if labels is not None or keep:
                     check_labels(labels, opened, keep)
                 if state is None:
                     state = new_state(executor, checked(chosen), keep)
                     state = state.with_messages(log.notes, log.warnings)
                 commit = partial(save_state, path=model)
-                state, report = ingest_source(state, executor, keywords, log, commit)
+                state, report = ingest_source(state, executor, keywords, log, commit, keep)
         if labels is not None:
             with executor_for(opened, chosen) as executor:
                 assign(state, executor, labels, keep, state.options)
@@ -177,6 +172,12 @@ def _check_outputs(
     if model is not None:
         check_model_output(model, source.paths, labels)
     guard_other_output(labels, source, overwrite)
+
+
+def _check_keep(keep: Sequence[str], labels: PathLike | None, options: Options) -> None:
+    if keep and labels is None and not method_named(options.method).has_medoids:
+        text = "{--keep} copies columns to the labels. Say where those go, with {-o}."
+        raise OptionError(Message(text))
 
 
 def _named_states(models: Sequence[Model | PathLike]) -> Iterator[tuple[str, State]]:

@@ -6,7 +6,7 @@ in `Space`, since the tree finds it while it learns.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -135,7 +135,7 @@ class Encoder:
                     raise no_direction(batch.first_row + int(zeros.argmax()))
                 missing[NO_DIRECTION] = int(zeros.sum())
                 batch = replace(batch, usable=usable & ~zeros)
-        weights = np.ones(n_rows) if batch.weights is None else batch.weights
+        weights = _ones(n_rows) if batch.weights is None else batch.weights
         block = Block(points, weights, np.arange(first_number, first_number + n_rows))
         block = block if batch.usable is None else select(block, batch.usable)
         strays = self.fences.are_outside(block.rows) if self.fences.ends else None
@@ -161,6 +161,12 @@ class Encoder:
         if self.categories is not None:
             return self.categories.by_name(centers)
         return np.array(Space(np.empty(0), self.metric).in_own_units(centers))
+
+
+@lru_cache(maxsize=2)
+def _ones(count: int) -> Floats:
+    """Batches share them, since fresh pages are slow to come by on a dask worker."""
+    return np.ones(count)
 
 
 def _is_code(row: int, column: str, code: float) -> InputError:

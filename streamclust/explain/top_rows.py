@@ -7,7 +7,7 @@ import numpy as np
 
 from streamclust.arrays import Floats, Ints
 from streamclust.encoding.batches import EncodedBatch
-from streamclust.messages.notation import as_json_types
+from streamclust.passes.keep import values_at
 
 Item = TypeVar("Item")
 
@@ -59,8 +59,4 @@ def ranked(groups: Ints, keys: Floats | Ints) -> tuple[Ints, Ints]:
 
 def kept_values(batch: EncodedBatch, row: int) -> dict[str, Any]:
     """The kept columns of the row with the number `row`, as JSON's types."""
-    if (kept := batch.raw.kept) is None or kept.num_columns == 0:
-        return {}
-    values = kept.slice(row - batch.first_number, 1).to_pylist()[0]
-    plain: dict[str, Any] = as_json_types(values)
-    return plain
+    return values_at(batch.raw.kept, [row - batch.first_number])[0]

@@ -18,15 +18,15 @@ from streamclust.io.labels import goes_to_folder, renumber_labels, renumbered
 from streamclust.io.outputs import PathLike, atomic_folder
 from streamclust.io.privacy import privacy_of
 from streamclust.io.source import Source
-from streamclust.messages.notation import as_json_types
 from streamclust.model.diagnosis import warn_of_skipped_rows
+from streamclust.model.medoids import FindMedoids, with_found_medoids
 from streamclust.model.state import State
 from streamclust.options import Options
 from streamclust.options.table import FormatOptions
 from streamclust.passes.executors import executor_for
 from streamclust.passes.executors.base import Executor
 from streamclust.passes.executors.local import LocalExecutor
-from streamclust.passes.label import Fetch, LabelledBatch, Measure, Values
+from streamclust.passes.label import LabelledBatch, Measure
 from streamclust.passes.planning import plan_reading
 from streamclust.passes.write import Part, Write
 
@@ -57,47 +57,53 @@ def assign(
     labels: PathLike | None,
     keep: Sequence[str],
     options: Options,
-    wanted_rows: Sequence[int] = (),
-) -> tuple[Assignment, Values]:
-    """The same scan finds the `keep` columns of the `wanted_rows`."""
+    *others: LabelPass[Any],
+) -> tuple[Assignment, list[Any]]:
+    """The `others` share the scan, and their results come second."""
     source = executor.source
     privacy = state.privacy | privacy_of(source.paths)
     write = Write(state.identified.ids, kept_fields(source, keep), privacy)
-    job = Together(Measure(state.clustering.n_clusters), write, Fetch(wanted_rows, keep))
+    job = Together(Measure(state.clustering.n_clusters), write, *others)
     with contextlib.ExitStack() as stack:
         if labels is not None and goes_to_folder(labels, source):
             write.drafts, finished = stack.enter_context(atomic_folder(labels, privacy))
             executor.number_rows()
         elif labels is not None:  # one file, so this machine reads all rows
             write.destination, executor = labels, LocalExecutor(source)
-        (sums, parts, values), counts = _scan(state, executor, options, "Labelling", job)
+        (sums, parts, *results), counts = _scan(state, executor, options, "Labelling", job)
         if write.drafts is not None:
             _renumber(parts, executor)
             finished += [part.labels for part in parts]
     table = None
     if labels is None:
         table = pa.concat_tables(renumbered(part.labels, part.first_row) for part in parts)
-    return Assignment(counts, sums.weights[1:], float(sums.weights[0]), sums.cost, table), values
+    return Assignment(counts, sums.weights[1:], float(sums.weights[0]), sums.cost, table), results
 
 
 def with_own_rows_labelled(
     state: State, executor: Executor, labels: PathLike | None, keep: Sequence[str]
 ) -> State:
-    """Write the labels of a fit, if any, and find the `keep` columns of its medoids.
+    """Write the labels of a fit, if any, and find medoids whose `keep` columns it lacks.
 
     The labelling scan measures the clusters too, and its figures replace the summary's estimates.
     """
-    medoids = state.clustering.medoid_rows if keep else None
-    numbers = [] if medoids is None else medoids.tolist()
-    if labels is None:
-        rows = executor.fetch_rows(numbers, keep) if numbers else []
-    else:
-        found, values = assign(state, executor, labels, keep, state.options, numbers)
-        rows = [values[number] for number in numbers]
+    medoids = state.clustering.medoid_rows
+    find = [] if medoids is None else [FindMedoids(medoids, keep)]
+    if labels is not None:
+        found, results = assign(state, executor, labels, keep, state.options, *find)
         if state.options.half_life is None:  # the scan lets nothing fade
             exact = {"weights": found.weights, "cost": found.cost, "cost_is_estimate": False}
             state = state.with_clustering(**exact)
-    return replace(state, medoid_values=dict(zip(numbers, as_json_types(rows), strict=True)))
+    elif (
+        find
+        and keep
+        and len(state.medoid_values) < len(state.clustering.centers)
+        and executor.source.rescannable
+    ):
+        results = [_scan(state, executor, state.options, "Finding medoids", *find)[0]]
+    else:
+        return state
+    return with_found_medoids(state, *results) if find else state
 
 
 def _scan(

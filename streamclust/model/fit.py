@@ -24,7 +24,7 @@ from streamclust.model.state import Learned, State
 from streamclust.model.trees import blank_state, scale_notes
 from streamclust.options import Options
 from streamclust.passes.executors.base import Executor
-from streamclust.passes.learn import Learn
+from streamclust.passes.keep import LearnKeeping
 from streamclust.passes.planning import Plan, learning_bytes, plan_learning
 
 
@@ -40,13 +40,15 @@ def fit_source(
     state, plan = begin(executor, options, keep)
     records = [record_of(item, state.layout) for item in source.inputs]  # before they can change
     empty, reader = state.learned.tree, Reader(state.encoder.for_learning, plan.pace, hashes_whole)
-    scanned = executor.run("Scanning", reader, Learn(empty), learning_bytes(empty.settings))
+    job = LearnKeeping(empty, carried_columns(state, source, keep))
+    scanned = executor.run("Scanning", reader, job, learning_bytes(empty.settings))
     ledger = tuple(
         record.counted(n_rows, scanned.digest_of(item))
         for item, record, n_rows in zip(source.inputs, records, source.rows_by_input, strict=True)
     )
-    scanned.value.fix_scale()
-    learned = Learned(scanned.value, scanned.counts, ledger, source.conventions.found)
+    tree, kept = scanned.value.tree, scanned.value.held()
+    tree.fix_scale()
+    learned = Learned(tree, scanned.counts, ledger, source.conventions.found, kept)
     state = replace(state, learned=learned, tables=snapshots_of(source))
     check_rows(state, source.name)
 
@@ -82,6 +84,13 @@ def begin(
 
     state = blank_state(options, encoder, layout.is_table, plan.max_entries, scan)
     return replace(state, privacy=privacy_of(source.paths)), plan
+
+
+def carried_columns(state: State, source: Source, keep: Sequence[str]) -> list[str]:
+    """Those that the entries' rows carry: for medoids the `keep` columns, and any from before."""
+    earlier = next(iter(state.learned.kept.values()), {})
+    own = keep if method_named(state.options.method).has_medoids else ()
+    return list(dict.fromkeys([*(name for name in earlier if name in source.schema.names), *own]))
 
 
 def choose_encoder(source: Source, options: Options, survey: SurveyAll | None = None) -> Encoder:

@@ -22,7 +22,7 @@ from streamclust.messages.wording import counted
 from streamclust.model.checkpoints import Checkpoints, may_be_refused
 from streamclust.model.cluster import with_clusters
 from streamclust.model.diagnosis import check_rows, warn_of_drift, with_missing_note
-from streamclust.model.fit import begin
+from streamclust.model.fit import begin, carried_columns
 from streamclust.model.ids import Changes
 from streamclust.model.ledger import Ledger
 from streamclust.model.records import Record, always
@@ -32,7 +32,7 @@ from streamclust.model.stored_options import agreeing_options
 from streamclust.options import Options
 from streamclust.passes.executors.base import Executor, Progress, Scanned
 from streamclust.passes.executors.local import LocalExecutor
-from streamclust.passes.learn import Learn
+from streamclust.passes.keep import Keeping, LearnKeeping
 from streamclust.passes.novelty import FindNovel, Novelty
 from streamclust.passes.planning import learning_bytes, plan_learning, spare_bytes
 
@@ -74,6 +74,7 @@ def ingest_source(
     keywords: Mapping[str, Any],
     log: Log,
     commit: Callable[[State], None],
+    keep: Sequence[str] = (),
 ) -> tuple[State, IngestReport]:
     """`commit` is handed each checkpoint, and the result if it is new."""
     source, options = executor.source, agreeing_options(before, keywords)
@@ -88,7 +89,7 @@ def ingest_source(
     state = state.with_learned(ledger=ledger.records)
 
     with Checkpoints(before, options.checkpoint_every, commit) as checkpoints:
-        state, added, novelty = _learn(state, executor, new, checkpoints)
+        state, added, novelty = _learn(state, executor, new, checkpoints, keep)
         if fault is not None:
             raise fault
     if skipped:
@@ -108,25 +109,36 @@ def ingest_source(
 
 
 def _learn(
-    state: State, executor: Executor, new: Mapping[Input, Record], checkpoints: Checkpoints
+    state: State,
+    executor: Executor,
+    new: Mapping[Input, Record],
+    checkpoints: Checkpoints,
+    keep: Sequence[str],
 ) -> tuple[State, list[str], Novelty | None]:
     """Scan the new inputs. Returns the model with their rows, their names, and what was novel."""
     conventions, tree, encoder = executor.source.conventions, state.learned.tree, state.encoder
     options = replace(state.options, max_entries=tree.settings.max_entries)
     find_novel = [FindNovel(state.summary, state.labeller)] if new and state.clusters else []
-    job, novel = Together(Learn(tree), *find_novel), [each.start() for each in find_novel]
+    keep = carried_columns(state, executor.source, keep) if new else ()
+    job, novel = (
+        Together(LearnKeeping(tree, keep), *find_novel),
+        [each.start() for each in find_novel],
+    )
 
     def reader_for(source: Source) -> Reader:
-        plan = plan_learning(source, encoder, options, executor.has_workers, trees=_TREES_HELD)
+        plan = plan_learning(source, encoder, options, executor.has_workers, keep, _TREES_HELD)
         return Reader(encoder.for_learning, plan.pace, always)
+
+    def as_scanned(learned: Learned) -> Scanned:
+        return Scanned([Keeping(learned.tree, learned.kept), *novel], learned.counts)
 
     checkpoint = None
     if partial := state.partial:
         for item, record in new.items():
             if partial.ledger[-1].has_rows_of(record):
                 conventions.follow(partial.conventions)
-                checkpoint = Progress(item, Scanned([partial.tree, *novel], partial.counts), False)
-    start = Scanned([tree, *novel], state.learned.counts)
+                checkpoint = Progress(item, as_scanned(partial), False)
+    start = as_scanned(state.learned)
     held_bytes = learning_bytes(tree.settings) + state.held_bytes
     steps = executor.extend("Ingesting", reader_for, job, [*new], start, held_bytes, checkpoint)
 
@@ -139,7 +151,8 @@ def _learn(
             n_rows = scanned.counts.rows_read - state.learned.counts.rows_read
             record = new[item].counted(n_rows, scanned.digest_of(item))
             ledger = (*state.learned.ledger, record)
-            learned = Learned(scanned.value[0], scanned.counts, ledger, conventions.found)
+            grown = scanned.value[0]
+            learned = Learned(grown.tree, scanned.counts, ledger, conventions.found, grown.held())
             if is_whole:
                 state = replace(state, learned=learned, ingesting=True, partial=None)
                 state, novel = with_missing_note(state), scanned.value[1:]

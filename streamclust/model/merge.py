@@ -24,6 +24,7 @@ from streamclust.model.stored_options import as_typed
 from streamclust.model.wild_values import wild_value_warnings
 from streamclust.options import Options
 from streamclust.options.engine import MATCHING
+from streamclust.passes.keep import joined_values
 from streamclust.passes.planning import require_memory
 from streamclust.tree.screening.tree import ScreenedTree
 from streamclust.tree.spread import Spread
@@ -52,7 +53,7 @@ def merge_states(named_states: Iterable[tuple[str, State]], changes: Mapping[str
 
     tree = copy.copy(first.learned.tree)
     tree.fixed_scale = np.zeros_like(tree.fixed_scale)  # the scale is that of all rows
-    counts, records = first.learned.counts, first.learned.ledger
+    counts, records, kept = first.learned.counts, first.learned.ledger, first.learned.kept
     ledger, privacy, tables = Ledger(records), first.privacy, first.tables
     conventions = Conventions()
     conventions.follow(first.learned.conventions, first_name)
@@ -63,6 +64,7 @@ def merge_states(named_states: Iterable[tuple[str, State]], changes: Mapping[str
         conventions.follow(state.learned.conventions, name)
         # Nothing fades here: the models may cover the same time.
         tree.absorb(_in_column_order(state, first.layout.feature_names), counts.rows_read)
+        kept = joined_values(tree, kept, state.learned.kept, counts.rows_read)
         counts += state.learned.counts
         records += state.learned.ledger
         privacy |= state.privacy
@@ -71,7 +73,7 @@ def merge_states(named_states: Iterable[tuple[str, State]], changes: Mapping[str
 
     warn_of_tree(tree)
     records, tables = reconciled(records, tables)
-    learned = Learned(tree, counts, records, conventions.found)
+    learned = Learned(tree, counts, records, conventions.found, kept)
     merged = replace(first, learned=learned, privacy=privacy, tables=tables)
     for warning in wild_value_warnings(merged):
         listener().warn(warning)

@@ -20,6 +20,7 @@ from streamclust.messages.message import Message
 from streamclust.model.ids import Identified
 from streamclust.model.records import Record
 from streamclust.options import Options
+from streamclust.passes.keep import Values
 from streamclust.passes.label import Labeller
 from streamclust.selection.choice import Choice
 from streamclust.tree.screening.tree import ScreenedTree
@@ -35,6 +36,7 @@ class Learned:
     counts: Counts = field(default_factory=Counts)
     ledger: tuple[Record, ...] = ()
     conventions: frozenset[Convention] = frozenset()  # how the text of those inputs was written
+    kept: Values = field(default_factory=dict)  # of the entries' real rows, for a medoid's name
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,7 @@ class State:
     codes: Codes = ()  # the values that were known to mean missing before it learnt
     clusters: Identified | None = None
     choice: Choice | None = None  # how k was picked, if it was
-    medoid_values: dict[int, dict[str, Any]] = field(default_factory=dict)  # kept columns, by row
+    medoid_values: Values = field(default_factory=dict)
     notes: tuple[Message, ...] = ()
     warnings: tuple[Message, ...] = ()
     # While an ingest is under way, `clusters` are those from before it, and `partial` is `learned`

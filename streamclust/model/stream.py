@@ -28,7 +28,7 @@ from streamclust.methods.registry import method_named
 from streamclust.model.cluster import Scan, with_clusters, with_k_chosen
 from streamclust.model.diagnosis import check_rows, warn_of_drift, with_missing_note
 from streamclust.model.records import Record
-from streamclust.model.state import Learned, State
+from streamclust.model.state import State
 from streamclust.model.trees import blank_state
 from streamclust.model.updating import LatestClusters
 from streamclust.options import Options
@@ -133,7 +133,9 @@ class Stream:
                 earlier = self._start.learned
                 record = Record(_NAME, self.rows_read - earlier.counts.rows_read)
                 ledger = (*earlier.ledger, record) if record.rows else earlier.ledger
-                learned = Learned(self._tree.flushed(), self._counts, ledger, earlier.conventions)
+                learned = replace(
+                    earlier, tree=self._tree.flushed(), counts=self._counts, ledger=ledger
+                )
                 self._summarised = replace(self._start, learned=learned, clusters=None)
             if self._summarised.summary.size == 0:
                 raise InputError(

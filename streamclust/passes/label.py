@@ -1,6 +1,5 @@
 """Labelling: give each row its cluster. Passes that need labels share them, through `Mapped`."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -91,27 +90,3 @@ class Measure(Aggregation[LabelledBatch, Sums]):
 
     def merge(self, first: Sums, later: Sums, n_rows: int) -> Sums:
         return Sums(first.weights + later.weights, first.cost + later.cost)
-
-
-Values = dict[int, dict[str, Any]]  # the kept columns, by row number
-
-
-class Fetch(Aggregation[LabelledBatch, Values]):
-    """The `keep` columns of a few rows, in a source whose shards know their first rows."""
-
-    def __init__(self, numbers: Sequence[int], keep: Sequence[str]) -> None:
-        self._numbers, self.keep = np.sort(np.array(numbers, np.int64)), keep
-
-    def start(self, shard: ShardContext) -> Values:
-        return {}
-
-    def update(self, state: Values, batch: LabelledBatch) -> Values:
-        read = batch.encoded.raw
-        first, stop = self._numbers.searchsorted([read.first_row, read.first_row + len(read.rows)])
-        for number in self._numbers[first:stop].tolist():
-            assert read.kept is not None
-            [state[number]] = read.kept.slice(number - read.first_row, 1).to_pylist()
-        return state
-
-    def merge(self, first: Values, later: Values, n_rows: int) -> Values:
-        return first | later

@@ -73,7 +73,12 @@ def upgraded(header: Header) -> Header:
     learned = {
         part: header[part]
         and header[part]
-        | {"ledger": _ledger(header[part]["ledger"], used), "conventions": [], "screen": None}
+        | {
+            "ledger": _ledger(header[part]["ledger"], used),
+            "conventions": [],
+            "screen": None,
+            "kept": {},
+        }
         for part in ("learned", "partial")
     }
     said = ("notes", "warnings")

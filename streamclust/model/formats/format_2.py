@@ -42,6 +42,7 @@ from streamclust.model.records import Record
 from streamclust.model.state import Learned, State
 from streamclust.options import Options
 from streamclust.options.candidates import Candidates
+from streamclust.passes.keep import Values
 from streamclust.selection.choice import Choice, Scores
 from streamclust.tree.categorical import CategoryTree
 from streamclust.tree.screening.tree import ScreenedTree
@@ -74,7 +75,7 @@ def packed(state: State) -> tuple[Header, Arrays]:
         "codes": state.codes,
         "clusters": state.clusters and _pack_clusters(state.clusters, arrays),
         "choice": choice,
-        "medoid_values": state.medoid_values,
+        "medoid_values": _by_row(state.medoid_values),
         **_stored(state, _SAID),
         "messages": {
             key: [{"kind": said.kind, "parts": said.parts} for said in getattr(state, key)]
@@ -103,7 +104,7 @@ def unpacked(header: Header, arrays: Arrays) -> State:
         codes=tuple(map(tuple, header["codes"])),
         clusters=header["clusters"] and _unpack_clusters(header["clusters"], arrays),
         choice=header["choice"] and _unpack_choice(header["choice"]),
-        medoid_values={int(row): values for row, values in header["medoid_values"].items()},
+        medoid_values=_by_row(header["medoid_values"]),
         notes=notes,
         warnings=warnings,
         ingesting=header["ingesting"],
@@ -145,6 +146,7 @@ def _pack_learned(learned: Learned, prefix: str, arrays: Arrays) -> Header:
         "counts": _stored(learned.counts, COUNTS),
         "ledger": [_stored(record, RECORD) for record in learned.ledger],
         "conventions": sorted(learned.conventions),
+        "kept": _by_row(learned.kept),
     }
 
 
@@ -171,7 +173,7 @@ def _unpack_learned(header: Header, prefix: str, arrays: Arrays) -> Learned:
     tree.restore(Summary(**group("entries", ENTRIES)), parents)
     counts = Counts(**_loaded(header["counts"], COUNTS))
     conventions = frozenset(map(Convention._make, header["conventions"]))
-    return Learned(tree, counts, unpacked_ledger(header), conventions)
+    return Learned(tree, counts, unpacked_ledger(header), conventions, _by_row(header["kept"]))
 
 
 def _pack_clusters(clusters: Identified, arrays: Arrays) -> Header:
@@ -196,6 +198,11 @@ def _unpack_clusters(header: Header, arrays: Arrays) -> Identified:
 def _unpack_choice(header: Header) -> Choice:
     scores = tuple(Scores(**_frozen(_loaded(row, SCORES))) for row in header["scores"])
     return Choice(**_loaded(header | {"scores": scores}, CHOICE))
+
+
+def _by_row(values: Mapping[Any, dict[str, Any]]) -> Values:
+    """In the order of the row numbers, which JSON holds as text."""
+    return {int(row): values[row] for row in sorted(values, key=int)}
 
 
 def _message(stored: Header) -> Message:

@@ -76,10 +76,6 @@ class Executor(abc.ABC):
         """Count what some columns hold, as is needed before an encoder is chosen."""
 
     @abc.abstractmethod
-    def fetch_rows(self, numbers: Sequence[int], keep: Sequence[str]) -> list[dict[str, Any]]:
-        """The `keep` columns of a few rows of a source that has been scanned."""
-
-    @abc.abstractmethod
     def map_files(
         self, stage: str, function: Callable[[Any], Result], files: Sequence[FileInput]
     ) -> list[Result]:

@@ -13,7 +13,6 @@ from streamclust.feedback import listener
 from streamclust.io.choosing.survey import Tally, survey
 from streamclust.io.files import FileInput
 from streamclust.io.inputs import Input
-from streamclust.io.lookup import fetch_rows
 from streamclust.io.source import Source
 from streamclust.messages.message import Message
 from streamclust.passes.executors.base import Executor, Job, Progress, Result, Scanned, scan_shard
@@ -65,9 +64,6 @@ class LocalExecutor(Executor):
 
     def survey(self, names: Sequence[str]) -> dict[str, Tally]:
         return survey(self.source, names, None)
-
-    def fetch_rows(self, numbers: Sequence[int], keep: Sequence[str]) -> list[dict[str, Any]]:
-        return fetch_rows(self.source, numbers, keep)
 
     def map_files(
         self, stage: str, function: Callable[[Any], Result], files: Sequence[FileInput]

@@ -4,11 +4,10 @@ How a source is cut and merged depends on the data alone, so the result is the s
 of workers.
 """
 
-import bisect
 import contextlib
 import copy
 import operator
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -22,7 +21,6 @@ from streamclust.io.choosing.numeric import fit_to_source
 from streamclust.io.choosing.survey import Tally, survey
 from streamclust.io.files import FileInput, is_file
 from streamclust.io.inputs import Input
-from streamclust.io.lookup import fetch_rows
 from streamclust.io.opening.collections import CollectionInput
 from streamclust.io.shards import Shard, pack, portable, shard_bytes, split_files
 from streamclust.io.source import Source
@@ -88,17 +86,6 @@ class DaskExecutor(Executor):
         work = partial(survey, names=names, most_rows=None)
         tallies: dict[str, Tally] = self._reduce_all("Counting", Reduction(work, _add_tallies))
         return tallies
-
-    def fetch_rows(self, numbers: Sequence[int], keep: Sequence[str]) -> list[dict[str, Any]]:
-        # An empty shard has the first row of the next one, which replaces it here.
-        shards = {shard.first_row or 0: shard for shard in self._shards}
-        starts = list(shards)
-        wanted = defaultdict(list)
-        for number in numbers:
-            wanted[starts[bisect.bisect_right(starts, number) - 1]].append(number)
-        shards_wanted = [shards[start] for start in wanted]
-        values = dict(self._map("Fetching", partial(_fetch, wanted, keep), shards_wanted))
-        return [values[number] for number in numbers]
 
     def map_files(
         self, stage: str, function: Callable[[Any], Result], files: Sequence[FileInput]
@@ -227,12 +214,6 @@ def _scan(reader: Reader, job: Job[Any], shard: Source) -> Scanned:
 
 def _add_tallies(first: dict[str, Tally], later: dict[str, Tally]) -> dict[str, Tally]:
     return {name: tally + later[name] for name, tally in first.items()}
-
-
-def _fetch(wanted: dict[int, list[int]], keep: Sequence[str], shard: Source) -> list[Any]:
-    numbers = wanted[shard.first_row]
-    rows = fetch_rows(shard, [number - shard.first_row for number in numbers], keep)
-    return list(zip(numbers, rows, strict=True))
 
 
 def _length(shard: Source) -> list[Any]:
