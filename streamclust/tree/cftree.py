@@ -215,7 +215,8 @@ class CFTree:
         scale, old, n_rows = self.scale, self.entries.size, len(block.rows)
         whole, room = RejectedGroups.whole(n_rows), min(n_rows, self.settings.max_entries)
         division = Division(block, whole, scale, self.settings.rule, room)
-        division.divide(self._limit(scale) / 2)  # which leaves the parts room to grow
+        division.divide(self._limit(scale))
+        # The parts are written beyond the entries, and count as entries only once they are chosen.
         division.write(parts := self._extend(division.count))
         self.entries, sizes = self.entries.take(slice(old)), division.sizes
         is_novel = fit_better(parts, whole.order, sizes, block, self.entries, self.levels, scale)

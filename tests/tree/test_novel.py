@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from streamclust.arrays import Block, as_rows
+from streamclust.core.summary import Summary
 from streamclust.kernels.threads import using_threads
-from streamclust.tree.novel import has_novel_rows
+from streamclust.tree.novel import fit_better, has_novel_rows
 from tests.support import grow, identical
 
 
@@ -43,7 +44,7 @@ def arriving(order, n_rows, n_groups):
         ("sorted", 30_000, 200, 10, 0.35, 0),
         ("sorted", 30_000, 200, 10, 0.35, 1),
         ("sorted", 30_000, 200, 150, 0.6, 0),
-        ("sorted", 200_000, 10, 12, 2, 0),
+        ("sorted", 200_000, 6, 40, 4, 0),
         ("overlapping", 60_000, 100, 10, 0.6, 0),
         ("some late", 60_000, 100, 12, 0.6, 0),
     ],
@@ -61,19 +62,33 @@ def test_a_short_run_within_one_long_group_gets_entries_of_its_own():
     assert purity(groups(labels, 24, 2), labels, max_entries=1024) > 0.95
 
 
-def test_a_change_in_the_groups_shares_is_left_to_their_entries():
+@pytest.mark.parametrize("new_share", [0, 0.01])
+def test_a_rare_new_group_is_told_from_a_change_in_the_old_ones_shares(new_share):
     rng = np.random.default_rng(0)
-    labels = np.append(rng.integers(8, size=65_536), rng.integers(2, size=16_384))
-    rows = as_rows(groups(labels, 12, 5))
-    tree = grow(rows[:65_536])
-    assert not has_novel_rows(tree.entries, tree.levels, rows[65_536:], tree.scale)
+    later = np.where(rng.random(65_536) < new_share, 8, rng.integers(4, size=65_536))
+    earlier, rows = np.split(
+        as_rows(groups(np.r_[rng.integers(8, size=65_536), later], 24, 1.5)), 2
+    )
+    tree = grow(earlier)
+    assert has_novel_rows(tree.entries, tree._indexed(), rows, tree.scale) == (new_share > 0)
+
+
+def test_only_a_part_that_holds_a_new_group_fits_better_than_the_entries():
+    # The parts: two old groups mixed, a new group, and two rows of an old one.
+    sizes, labels = np.array([100, 100, 2]), np.r_[np.arange(100) % 2, [2] * 100, 0, 0]
+    rows = as_rows(groups(np.r_[labels, np.arange(32_768) % 2], 60, 1))
+    tree, order = grow(rows[202:]), np.arange(202)
+    parts = Summary.of_rows(rows[:202]).merged(np.repeat(range(3), sizes), tree.scale)
+    block = Block(rows[:202], np.ones(202), order)
+    found = fit_better(parts, order, sizes, block, tree.entries, tree._indexed(), tree.scale)
+    assert found.tolist() == [False, True, False]
 
 
 def test_shuffled_blocks_are_not_divided():
     rows = as_rows(groups(np.random.default_rng(0).integers(20, size=132_768), 40, 0.5))
     tree = grow(rows[:32_768])
     for block in np.split(rows[32_768:], 50):
-        assert not has_novel_rows(tree.entries, tree.levels, block, tree.scale)
+        assert not has_novel_rows(tree.entries, tree._indexed(), block, tree.scale)
 
 
 @pytest.mark.parametrize(("width", "half_life"), [(9, None), (40, None), (40, 9000.0)])
