@@ -3,13 +3,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.cluster import KMeans
+from sklearn.metrics import adjusted_rand_score
 
 from streamclust import Birch
 from streamclust.core.space import Space
 from streamclust.core.summary import Summary
 from streamclust.methods.centroids import kmeans
+from streamclust.methods.centroids.principal import principal_components
 from streamclust.options import Options
-from tests.support import blobs, same_partition, squared_error
+from tests.support import blobs, peak_bytes, same_partition, squared_error
 
 EIGHT_POINTS = [(1, 3), (3, 3), (4, 3), (5, 3), (1, 2), (4, 2), (1, 1), (2, 1)]
 
@@ -107,3 +109,49 @@ def test_a_few_clusters_among_many_groups_match_many_restarts(n_clusters):
     best = KMeans(n_clusters, n_init=50, random_state=0).fit(rows).inertia_
     errors = [-Birch(n_clusters, random_state=seed).fit(rows).score(rows) for seed in range(30)]
     assert np.mean(errors) < 1.005 * best
+
+
+def faint_groups(seed):
+    """Five unequal groups, whose centres are far nearer each other than any two rows are."""
+    rng, groups = np.random.default_rng(seed), np.repeat(range(5), [50, 70, 100, 150, 230])
+    return 0.19 * rng.normal(size=(5, 600))[groups] + rng.normal(size=(600, 600)), groups
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_faint_groups_in_many_columns_are_found(metric):
+    for seed in range(8):
+        rows, groups = faint_groups(seed)
+        assert adjusted_rand_score(groups, Birch(5, metric=metric).fit_predict(rows)) > 0.9
+
+
+@pytest.mark.parametrize(("unit", "origin"), [(1e-100, 0), (1e100, 0), (1, 1e9)])
+def test_wide_rows_in_any_unit(unit, origin):
+    rows, groups = faint_groups(0)
+    found = cluster(rows * unit + origin, n_clusters=5)
+    assert adjusted_rand_score(groups, found.entry_labels) > 0.9
+
+
+@pytest.mark.parametrize("distance", [1e2, 1e5, 1e12])
+def test_wide_groups_stay_apart_beside_a_far_row(distance):
+    rows, groups = blobs(600, np.random.default_rng(0).normal(size=(6, 200)))
+    rows[0], groups[0] = distance, 6
+    assert same_partition(cluster(rows, n_clusters=7).entry_labels, groups)
+
+
+def test_principal_components_hold_the_variance_that_an_svd_finds():
+    rng = np.random.default_rng(0)
+    rows, weights = rng.normal(size=(200, 60)) + 5, rng.integers(1, 30, 200) ** 2 // 30 + 1
+    scale = rng.permutation(np.geomspace(0.01, 10, 60))
+    found = principal_components(Summary.of_rows(rows, weights), scale, 5, rng)
+    copies = np.repeat(rows * scale, weights, axis=0)
+    best = (np.linalg.svd(copies - copies.mean(axis=0), compute_uv=False)[:5] ** 2).sum()
+    variance = np.repeat(found, weights, axis=0).var(axis=0).sum() * len(copies)
+    assert 0.98 * best < variance < 1.0001 * best
+
+
+@pytest.mark.parametrize(("count", "width", "k"), [(1500, 400, 3), (1500, 260, 60), (60, 2000, 2)])
+def test_bytes_needed_is_an_upper_bound_in_many_columns(count, width, k):
+    summary = Summary.of_rows(np.random.default_rng(0).normal(size=(count, width)))
+    space, options = Space(np.ones(width)), Options(n_clusters=k)
+    peak = peak_bytes(lambda: kmeans.cluster(summary, space, options))
+    assert peak <= kmeans.bytes_needed(count, width, options)

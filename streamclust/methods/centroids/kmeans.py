@@ -1,7 +1,9 @@
 """k-means on the weighted entries, with a local search (`breathing`).
 
-Most breaths are taken on a coarser copy of the summary, which saves up to half of the time. On the
-sphere, centres stay on its surface. A Lloyd step costs m k d.
+Most breaths are taken on a smaller copy of the summary. A copy with fewer entries saves up to half
+of the time. In many columns, the copy also keeps only the leading principal components. The rest is
+mostly noise, beside which the gain of parting two groups is too small for the search to notice. On
+the sphere, centres stay on its surface. A Lloyd step costs m k d.
 """
 
 from dataclasses import dataclass, replace
@@ -18,6 +20,7 @@ from streamclust.kernels.groups import group_by, pool
 from streamclust.kernels.nearest import nearest_and_squared
 from streamclust.methods.centroids.breathing import breathe, breathe_singly
 from streamclust.methods.centroids.lloyd import Lloyd
+from streamclust.methods.centroids.principal import principal_components
 from streamclust.methods.centroids.seeding import (
     SEEDING_OPTIONS,
     check_seeding,
@@ -31,32 +34,20 @@ from streamclust.options import Options
 
 _DEPTH = 5  # the centres that a breath adds and removes, as in Fritzke's paper
 _FEWEST_COARSE, _COARSE_PER_CLUSTER = 512, 10  # the entries of the coarser copy
+_SPARE_COMPONENTS = 8  # beyond k, since noise can outweigh the direction of a small group
+_MOST_COMPONENTS = 64  # more take longer, and find no better centres even for a k of 500
 
 
 def cluster(summary: Summary, space: Space, options: Options) -> Clustering:
     rng = np.random.default_rng(options.random_state)
-    draws_starts = isinstance(options.init, str)
-    searching = draws_starts if options.local_search is None else options.local_search
-    coarse_size = max(_FEWEST_COARSE, _COARSE_PER_CLUSTER * options.most_clusters)
-    in_stages = searching and draws_starts and summary.size > 2 * coarse_size
-
-    def attempt() -> Lloyd:
-        first = _coarsened(summary, space, coarse_size, rng) if in_stages else summary
-        starts = starting_centers(first, space, options, rng)
-        state = Lloyd(first.means, first.weights, space, starts)
-        if searching:
-            state = breathe(state, first, _DEPTH, rng)
-        if in_stages:
-            state = Lloyd(summary.means, summary.weights, space, state.centers)
-            state = breathe(state, summary, min(_DEPTH, 1 + len(state.centers) // 20), rng)
-        return state.run(0.0)
-
-    best = min((attempt() for _ in range(options.n_init or 1)), key=lambda state: state.cost)
-    return describe_nearest(summary, space, best.centers)
+    attempts = (_attempt(summary, space, options, rng) for _ in range(options.n_init or 1))
+    return describe_nearest(summary, space, min(attempts, key=lambda state: state.cost).centers)
 
 
 def bytes_needed(n_entries: int, width: int, options: Options) -> int:
     own = 8 * (16 * n_entries + 8 * options.most_clusters * (width + 64))
+    if count := _component_count(n_entries, width, options):
+        own += 4 * n_entries * width + 48 * count * (n_entries + width)
     return own + seeding_bytes(n_entries, width, options)
 
 
@@ -131,6 +122,47 @@ def describe_nearest(summary: Summary, space: Space, centers: Floats) -> Cluster
     labels = space.nearest(read_only(summary.means), centers)
     used = np.bincount(labels, minlength=len(centers)) > 0
     return describe_means(summary, space, (np.cumsum(used) - 1)[labels], centers[used])
+
+
+def _attempt(summary: Summary, space: Space, options: Options, rng: np.random.Generator) -> Lloyd:
+    """Search on a smaller copy where that helps, and then briefly on the summary itself."""
+    n_clusters = options.most_clusters
+    coarse_size = max(_FEWEST_COARSE, _COARSE_PER_CLUSTER * n_clusters)
+    if count := _component_count(summary.size, summary.width, options):
+        narrow = Summary.of_rows(
+            principal_components(summary, space.scale, count, rng), summary.weights
+        )
+        labels = _attempt(narrow, Space(np.ones(count)), options, rng).labels
+        starts = space.projected(
+            pool(summary.weights, summary.means, group_by(labels, n_clusters))[1]
+        )
+    elif _searches_freely(options) and summary.size > 2 * coarse_size:
+        starts = _searched(
+            _coarsened(summary, space, coarse_size, rng), space, options, rng
+        ).centers
+    else:
+        return _searched(summary, space, options, rng).run(0.0)
+    state = Lloyd(summary.means, summary.weights, space, starts)
+    return breathe(state, summary, min(_DEPTH, 1 + n_clusters // 20), rng).run(0.0)
+
+
+def _searched(summary: Summary, space: Space, options: Options, rng: np.random.Generator) -> Lloyd:
+    starts = starting_centers(summary, space, options, rng)
+    state = Lloyd(summary.means, summary.weights, space, starts)
+    if options.local_search or _searches_freely(options):
+        return breathe(state, summary, _DEPTH, rng)
+    return state
+
+
+def _searches_freely(options: Options) -> bool:
+    """Whether there is a local search that need not begin at given centres."""
+    return isinstance(options.init, str) and options.local_search is not False
+
+
+def _component_count(n_entries: int, width: int, options: Options) -> int:
+    """How many principal components the search begins in; 0 where they would save too little."""
+    count = min(options.most_clusters + _SPARE_COMPONENTS, _MOST_COMPONENTS)
+    return count if _searches_freely(options) and 4 * count <= min(n_entries, width) else 0
 
 
 def _coarsened(summary: Summary, space: Space, size: int, rng: np.random.Generator) -> Summary:
