@@ -32,6 +32,7 @@ class Shape(NamedTuple):
     categorical_share: float = 0  # of the columns
 
 
+FAINT = Shape(3.5, 0.35)
 TOUCHING = Shape(4.5, 0.6)
 STRETCHED = Shape(4, 0.6, is_stretched=True)
 NEAR = Shape(3.2, 2)  # for methods that compare rows with rows, which is harder in many columns

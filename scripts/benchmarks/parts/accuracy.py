@@ -110,6 +110,7 @@ TRIALS = {
     "kprototypes": Trial(data.MIXED, references.kprototypes),
 }
 VARIANTS = {
+    "kmeans": {"faint groups": TRIALS["kmeans"]._replace(shape=data.FAINT)},
     "agglomerative": {
         linkage: Trial(
             data.APART if linkage in ("average", "centroid") else data.BOUNDED,
