@@ -155,7 +155,7 @@ def test_one_far_row_gets_a_cluster_and_spoils_no_other(method):
     for size in (None, 500):
         summary = summarise(rows, None, Space(np.ones(2)), size)
         found, space = run(method, summary, 5, n_init=1, **options)
-        [found] = steps(method, found, summary, space, blocks(rows, np.ones(3000)), 1)
+        found = [found, *steps(method, found, summary, space, blocks(rows, np.ones(3000)), 1)][-1]
         assert same_partition(found.label(as_rows(rows), space), groups)
 
 
@@ -250,6 +250,30 @@ def test_refining_ignores_how_blocks_are_cut(method, metric, p):
             found = steps(method, found, summary, data.space, rows, 2)[-1]
         results.append((found.centers.tolist(), found.cost))
     assert results[0] == results[1]
+
+
+@pytest.mark.parametrize(("metric", "p"), METRICS)
+def test_few_rows_are_held_in_one_scan_and_swapped_until_none_pays(metric, p):
+    data = Data(400, metric, p)
+    summary = data.summary(100)
+    start, _ = run("clarans", summary, 12, data.space, n_init=1)
+    shards = [blocks(data.points[a:b], data.weights[a:b], 70) for a, b in [(0, 150), (150, 400)]]
+    scan = scan_of(*shards, lengths=[150, 250])  # a second scan would find the blocks used up
+    *_, found = method_named("clarans").refine(start, summary, data.space, scan)
+    assert (found.centers == data.points[found.medoid_rows]).all()
+    assert found.cost == pytest.approx(data.cost(found.medoid_rows))
+    distances = data.distances(np.arange(400))
+    for dropped in range(12):
+        rest = distances[np.delete(found.medoid_rows, dropped)].min(axis=0)
+        assert (np.minimum(distances, rest) @ data.weights).min() > found.cost * (1 - 1e-7)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_an_exact_summary_is_refined_without_a_scan(method):
+    summary = Data(300).summary()
+    start, space = run(method, summary, 5, n_init=1)
+    results = [start, *method_named(method).refine(start, summary, space, None)]
+    assert results[-1].cost <= start.cost * (1 + 1e-12)
 
 
 def test_refining_names_the_first_of_equal_rows():

@@ -27,6 +27,7 @@ from streamclust.methods.medoids.medians import (
     in_standard_order,
     nearest_leaving_none_empty,
     resume,
+    unless_exact,
 )
 from streamclust.methods.medoids.search import cheapest, shuffled_by
 from streamclust.methods.medoids.sites import Sites, strip_bytes
@@ -161,7 +162,7 @@ METHOD = Method(
     bytes_needed=bytes_needed,
     own_options=(*SEEDING_OPTIONS, "n_init", "local_search"),
     check=check_seeding,
-    refine=until_converged(median_step),
+    refine=unless_exact(until_converged(median_step)),
     resume=resume,
     k_search="guided",
 )

@@ -3,6 +3,7 @@
 k-medians and the medoid methods share these: all of them minimise distance, not its square.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from streamclust.kernels.groups import group_by, pool
 from streamclust.kernels.jit import kernel
 from streamclust.kernels.threads import run_split
 from streamclust.kernels.vectors import CHUNK, fma, load, store
+from streamclust.methods.method import Refine, Scan
 from streamclust.options import Options
 
 _WEISZFELD_STEPS = 8  # a rough median will do, since it only picks the candidates
@@ -29,6 +31,18 @@ def in_standard_order(summary: Summary, space: Space) -> Summary:
 def resume(clustering: Clustering, summary: Summary, space: Space, options: Options) -> Clustering:
     """The same centres on a summary that has grown."""
     return describe_centers(summary, space, clustering.centers, clustering.medoid_rows)
+
+
+def unless_exact(refine: Refine) -> Refine:
+    """For a method that ends at a local optimum: on an exact summary, no scan can improve that."""
+
+    def steps(
+        clustering: Clustering, summary: Summary, space: Space, scan: Scan
+    ) -> Iterator[Clustering]:
+        if clustering.cost_is_estimate:
+            yield from refine(clustering, summary, space, scan)
+
+    return steps
 
 
 def describe_centers(

@@ -19,7 +19,7 @@ from streamclust.errors import InputError, OptionError, StreamclustWarning
 from streamclust.kernels.threads import using_threads
 from streamclust.messages.message import Message
 from streamclust.methods.dissimilarities import as_dissimilarities
-from streamclust.methods.medoids.medians import in_standard_order, resume
+from streamclust.methods.medoids.medians import in_standard_order, resume, unless_exact
 from streamclust.methods.medoids.refine import refine, refining_bytes
 from streamclust.methods.medoids.search import best_medoids, search_bytes
 from streamclust.methods.medoids.sites import Sites, describe_medoids, strip_bytes
@@ -95,7 +95,7 @@ def cluster(summary: Summary, space: Space, options: Options) -> Clustering:
 def bytes_needed(n_entries: int, width: int, options: Options) -> int:
     search = search_bytes(n_entries, options.most_clusters, options.n_init)
     matrix = 8 * n_entries**2 + max(search, strip_bytes(n_entries, width, options))
-    return 8 * n_entries * (7 * width + 16) + max(matrix, refining_bytes(width, options))
+    return 8 * n_entries * (7 * width + 16) + max(matrix, refining_bytes(n_entries, width, options))
 
 
 def _as_weights(weights: ArrayLike | None, n_items: int) -> Floats:
@@ -126,7 +126,7 @@ METHOD = Method(
     own_options=("n_init",),
     # It compares all pairs of entries, so a large k cannot have many more of them.
     default_entries=functools.partial(entries_for_k, most=2 * DEFAULT_ENTRIES),
-    refine=refine,
+    refine=unless_exact(refine),
     resume=resume,
     k_search="guided",
     has_medoids=True,

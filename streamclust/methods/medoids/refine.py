@@ -18,6 +18,7 @@ from streamclust.core.passes import Pass, ShardContext, Together
 from streamclust.core.space import Space
 from streamclust.core.summary import Summary
 from streamclust.methods.medoids.bounds import Bounds
+from streamclust.methods.medoids.few_rows import HoldRows, holding_bytes, most_held, swapped
 from streamclust.methods.medoids.histograms import Binning, histogram_bytes
 from streamclust.methods.medoids.medians import (
     Medians,
@@ -46,7 +47,13 @@ class _Rows(NamedTuple):
 def refine(
     clustering: Clustering, summary: Summary, space: Space, scan: Scan
 ) -> Iterator[Clustering]:
+    if summary.is_exact:  # a scan would show nothing new
+        ordered = in_standard_order(summary, space)
+        block = Block(ordered.means, ordered.weights, ordered.row_numbers)
+        yield from swapped(clustering, summary, space, block)
+        return
     kept: _Rows | None = None
+    hold = HoldRows(most_held(summary.size, clustering.n_clusters))
     while True:
         assert clustering.medoid_rows is not None
         present = _Rows(clustering.centers, clustering.medoid_rows)
@@ -55,12 +62,16 @@ def refine(
             rival = _rival(summary, space, present, kept)
             if not np.array_equal(rival.numbers, present.numbers):
                 passes.append(_ImproveMedoids(summary, space, rival))
-        best: _Improved = min(scan(Together(*passes)), key=lambda improved: improved.cost)
+        held, *results = scan(Together(hold, *passes))
+        best: _Improved = min(results, key=lambda improved: improved.cost)
         clustering = replace(
             describe_centers(summary, space, *best.medoids),
             cost=best.cost,
             cost_is_estimate=not np.array_equal(best.medoids.numbers, present.numbers),
         )
+        if held is not None:
+            yield from swapped(clustering, summary, space, held)
+            return
         yield clustering
         # The first pass has no rows to try swaps with, so it cannot show convergence.
         if kept is not None and np.array_equal(present.points, clustering.centers):
@@ -68,16 +79,18 @@ def refine(
         kept = best.kept
 
 
-def refining_bytes(width: int, options: Options) -> int:
+def refining_bytes(n_entries: int, width: int, options: Options) -> int:
     """What a pass holds, apart from a few copies of the summary and a few values for each row."""
     n_clusters = options.most_clusters
     kept = 8 * n_clusters * (width + 3) * (_n_kept(n_clusters, width) + 8)
     has_histograms = options.metric in ("manhattan", "minkowski")
     histograms = histogram_bytes(n_clusters, width) if has_histograms else 0
+    held = holding_bytes(n_entries, width, options)
     if options.refine < 2:
-        return options.refine * (kept + histograms)
+        return options.refine * (held + kept + histograms)
     pricing = 8 * _PRICING_ENTRIES * min(n_clusters, _MOST_FOR_RIVAL)
-    return 4 * kept + 2 * histograms + pricing + strip_bytes(_PRICING_ENTRIES, width, options)
+    pricing += strip_bytes(_PRICING_ENTRIES, width, options)
+    return 4 * kept + 2 * histograms + max(held, pricing)
 
 
 def _n_kept(n_clusters: int, width: int) -> int:
