@@ -8,7 +8,7 @@ If a block brings groups that the tree has not met, they get entries first (`nov
 
 import copy
 import math
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -28,6 +28,7 @@ from streamclust.tree.settings import TreeSettings
 from streamclust.tree.spread import Spread
 
 _FEW_FLUSHES = 8  # a flush of this fraction of all rows so far is probably among the last
+_FAR_OVER_LIMIT = 16
 
 
 class CFTree:
@@ -81,7 +82,7 @@ class CFTree:
             )
         self._finish()
 
-    def flushed(self) -> "CFTree":
+    def flushed(self) -> Self:
         """A flushed copy, which leaves this tree to go on as if nobody had looked."""
         duplicate = copy.copy(self)
         duplicate.flush()
@@ -230,12 +231,20 @@ class CFTree:
         levels, scale, budget = self._indexed(), self.scale, self.settings.max_entries
         rule, limit, parents = self.settings.rule, self._limit(scale), self.parents
         rejected = insert(self.entries, levels, block, ids, scale, rule, limit, self._workspace)
-        if n_groups := len(rejected.spans):
-            room = max(budget, n_groups + budget // 2 + 1)
-            parents[0] = np.concatenate([parents[0], self._divide(block, rejected, limit, room)])
-            self._rebalance(parents, target)
-        else:
+        if (n_groups := len(rejected.spans)) == 0:
             self.levels = refreshed(self.levels, self.entries.weights, self.entries.means)
+            return
+        room, old = max(budget, n_groups + budget // 2 + 1), self.entries.size
+        leaves = self._divide(block, rejected, limit, room)
+        parents[0] = np.concatenate([parents[0], leaves])
+        if self.threshold is None and len(leaves) < 2 * n_groups and len(leaves) == room:
+            # Each group may hold two kinds of row, as when a constant column starts to vary. With
+            # no room to cut them all, one cut through all their rows parts the kinds.
+            worst = self.entries.take(slice(old, None)).squared_errors(scale).max()
+            if worst > _FAR_OVER_LIMIT * limit > 0:
+                self.entries, parents = self.entries.take(slice(old)), []
+                self._divide(block, rejected.pooled(), limit, room)
+        self._rebalance(parents, target)
 
     def _measure(self, block: Block) -> None:
         self.spread = self.spread.joined(Spread.of_block(block))

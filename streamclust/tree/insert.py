@@ -47,6 +47,11 @@ class RejectedGroups(NamedTuple):
         """All rows of a block, as one group."""
         return cls(np.arange(n_rows), np.array([[0, n_rows]]), np.array([0]))
 
+    def pooled(self) -> "RejectedGroups":
+        """The rows of all groups, as one."""
+        order = np.sort(np.concatenate([self.order[start:stop] for start, stop in self.spans]))
+        return self.whole(len(order))._replace(order=order)
+
 
 class Workspace(NamedTuple):
     """Row indices that serve block after block, since fresh pages are slow to come by."""

@@ -236,3 +236,9 @@ def test_only_a_small_flush_leaves_room_for_more_rows():
 def test_a_pickle_holds_no_scratch_space():
     tree = grow(np.random.default_rng(0).normal(size=(65_536, 2)))
     assert len(pickle.dumps(tree)) < 2 * sum(array.nbytes for array in tree.entries)
+
+
+def test_no_entry_mixes_the_rows_before_and_after_a_constant_column_changes():
+    rows = np.column_stack([np.arange(16_000) >= 12_000, np.random.default_rng(0).random(16_000)])
+    entries = grow(rows, max_entries=128).flushed().entries
+    assert not entries.squared_deviations[:, 0].any()

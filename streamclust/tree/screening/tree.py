@@ -7,7 +7,6 @@ other. BIRCH's outlier disk works much like this.
 
 import copy
 from dataclasses import replace
-from typing import cast
 
 import numpy as np
 
@@ -54,9 +53,6 @@ class ScreenedTree(CFTree):
             )
             for part in (self.entries, self.wild)
         ]
-
-    def flushed(self) -> "ScreenedTree":
-        return cast(ScreenedTree, super().flushed())
 
     def emptied(self) -> "ScreenedTree":
         empty = self._new(self.screen and Screen.empty(self.n_numbers, self.screen.has_one_unit))
