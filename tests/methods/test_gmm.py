@@ -183,7 +183,7 @@ def test_a_row_whose_scores_overflow_joins_the_nearest_centre():
 
 
 @shapes
-@pytest.mark.parametrize(("width", "count"), [(2, 30), (60, 3)])
+@pytest.mark.parametrize(("width", "count"), [(2, 30), (20, 4), (60, 3)])
 def test_memory_is_as_promised_and_threads_change_nothing(covariance, width, count):
     summary = summarised(stretched(6000, width, apart=10)[0], 1000)
     with using_threads(3):
@@ -218,3 +218,90 @@ def test_groups_are_joined_by_likelihood_where_k_means_would_join_others():
     rows = rng.normal(size=(3000, 2)) * [1, 0.1] + np.c_[10 * across, 3 * lines]
     assert same_partition(Birch(2, method="gmm", scale="zscore").fit(rows).labels_, lines)
     assert same_partition(Birch(2, method="gmm").fit(rows).labels_, lines)
+
+
+def labels_of(rows, count, **options):
+    return Birch(count, method="gmm", **options).fit_predict(rows)
+
+
+@pytest.mark.parametrize(
+    ("step", "options"),
+    [(1, {}), (0.37, {"max_entries": 300}), (250, {"refine": 3}), (1, {"covariance": "diagonal"})],
+)
+def test_no_component_collapses_on_a_rounded_value(step, options):
+    rng = np.random.default_rng(3)
+    groups = rng.integers(3, size=3000)
+    rows = np.rint(rng.normal(rng.uniform(0, 4, (3, 6))[groups], 0.55)) * step + 0.1
+    rows[:20] += rng.normal(0, step / 5, (20, 6))  # a few values off the steps
+    birch = Birch(3, method="gmm", **options).fit(rows)
+    assert adjusted_rand_score(groups, birch.labels_) > 0.9
+    floors = birch.model_.state.clusters.clustering.variance_floors
+    np.testing.assert_allclose(floors, step**2 / 12, rtol=0.3)
+
+
+UNRELATED = {
+    "flag": lambda rng, n: rng.random(n) < 0.4,
+    "rare flag": lambda rng, n: rng.random(n) < 0.02,
+    "one-hot": lambda rng, n: np.eye(4)[rng.integers(4, size=n)],
+    "count": lambda rng, n: rng.poisson(0.7, n),
+    "uneven steps": lambda rng, n: rng.choice([0, 1, 5], n),
+    "mostly zero": lambda rng, n: rng.exponential(1, n) * (rng.random(n) < 0.4),
+}
+
+
+@pytest.mark.parametrize("kind", UNRELATED)
+@pytest.mark.parametrize("n_rows", [500, 20_000])
+def test_an_unrelated_column_of_few_values_leaves_the_groups_alone(kind, n_rows):
+    rows, groups = blobs(n_rows, np.array([[0.0, 0], [9, 2], [2, 9]]))
+    rows = np.column_stack([rows, UNRELATED[kind](np.random.default_rng(5), n_rows)])
+    assert adjusted_rand_score(groups, labels_of(rows, 3, max_entries=800, scale="zscore")) > 0.97
+
+
+def test_a_flag_that_the_exemplars_miss_has_its_step():
+    rng = np.random.default_rng(0)
+    rows = np.column_stack([rng.normal(0, 1000, 20_000), 3 * (rng.random(20_000) < 0.01)])
+    summary = Summary.of_rows(rows).merged(rows[:, 0].argsort().argsort() // 100, np.ones(2))
+    summary.exemplars[:, 1] = 0
+    assert fitted(summary, 2)[0].variance_floors[1] == pytest.approx(9 / 12)
+
+
+def test_one_common_value_makes_no_step():
+    rng = np.random.default_rng(0)
+    groups = rng.choice(3, 1500, p=[0.7, 0.15, 0.15])
+    rows = rng.normal(100 + 10 * groups, 1)[:, None] * (groups[:, None] > 0)
+    assert same_partition(labels_of(rows, 3), groups)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_em_does_not_drift_onto_the_steps_of_flags(seed):
+    rng = np.random.default_rng(seed)
+    groups, kinds = rng.integers(3, size=4000), np.repeat(np.eye(3, dtype=bool), 3, axis=1)
+    rows = (kinds[groups] ^ (rng.random((4000, 9)) < 0.15)).astype(float)
+    nearest = np.abs(rows[:, None] - kinds).sum(axis=2).argmin(axis=1)
+    best = adjusted_rand_score(groups, nearest)
+    assert adjusted_rand_score(groups, labels_of(rows, 3)) > best - 0.05
+
+
+def layers(n_rows, width, count, seed=0):
+    """Thin parallel groups, far wider than the gaps between them, in a random direction."""
+    rng = np.random.default_rng(seed)
+    groups, rows = rng.integers(count, size=n_rows), rng.uniform(-20, 20, (n_rows, width))
+    rows[:, 0] = rng.normal(2 * groups, 0.12)
+    return rows @ np.linalg.qr(rng.normal(size=(width, width)))[0], groups
+
+
+@pytest.mark.parametrize(
+    ("n_rows", "width", "count"), [(1000, 2, 2), (50_000, 2, 6), (1500, 10, 3), (50_000, 6, 3)]
+)
+def test_thin_groups_side_by_side_are_found_even_where_entries_blend_them(n_rows, width, count):
+    rows, groups = layers(n_rows, width, count)
+    assert adjusted_rand_score(groups, labels_of(rows, count, max_entries=1500)) > 0.99
+
+
+def test_components_with_fewer_rows_than_columns_label_new_rows_and_say_so():
+    rows, groups = blobs(600, np.random.default_rng(0).normal(0, 0.8, (3, 120)))
+    for refine in (0, 1):
+        with pytest.warns(StreamclustWarning, match='120 columns cannot.*covariance="diagonal"'):
+            birch = Birch(3, method="gmm", refine=refine).fit(rows[:300])
+        assert same_partition(birch.predict(rows[300:]), groups[300:])
+    assert same_partition(labels_of(rows[:300], 3, covariance="diagonal"), groups[:300])

@@ -1,19 +1,20 @@
 """A mixture's parameters: summing them up from weighted rows, and turning them into densities."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from streamclust.arrays import Floats, Ints, Rows
-from streamclust.core.summary import Summary
 from streamclust.kernels.gaussians import Gaussians
 from streamclust.kernels.jit import inline, kernel
 from streamclust.kernels.threads import run_split
 from streamclust.kernels.vectors import CHUNK, fma, load, padded, store
 
-_FLOOR = 1e-6  # of a column's typical variance within groups: it is added to every variance
 _ROUNDING = 1e-11  # of a component's own variances: it keeps a flat covariance invertible
+ROWS_PER_COLUMN = 4  # with fewer, a component's correlations are shrunk
 NEGLIGIBLE = 1e-6  # a row that a component is less likely than this to own is left out of it
+TURN_VALUES = 1 << 16  # of the covariances that are worked on at once
 _BATCH = 4  # rows whose products are added up in registers
 
 
@@ -44,6 +45,11 @@ class Components(NamedTuple):
     def is_full(self) -> bool:
         return self.covariances.ndim == 3
 
+    @property
+    def variances(self) -> Floats:
+        """(k, d)"""
+        return _diagonals(self.covariances)
+
     def take(self, which: Ints) -> "Components":
         return Components._make(array[which] for array in self)
 
@@ -72,72 +78,89 @@ class Family(NamedTuple):
 
     covariance: str  # "full", "diagonal" or "spherical"
     scale: Floats  # (d,) in which a sphere is round; zero for a column that plays no part
-    floors: Floats  # (d,)
-
-    @classmethod
-    def around(
-        cls, summary: Summary, scale: Floats, covariance: str, own_centers: Floats
-    ) -> "Family":
-        """`own_centers` (m, d) holds the centre of each entry's group.
-
-        The floors follow each column's unit, and neither outliers nor the gaps between groups.
-        """
-        inner = summary.squared_deviations / summary.weights[:, None]
-        floors = np.zeros(summary.width)
-        for column in np.flatnonzero(scale):
-            means, own = summary.means[:, column], inner[:, column]
-            floors[column] = _FLOOR * (
-                _positive_median(own + (means - own_centers[:, column]) ** 2, summary.weights)
-                or _positive_median((means - means[summary.weights.argmax()]) ** 2, summary.weights)
-            )
-        return cls(covariance, np.where(floors > 0, scale, 0), floors)
+    floors: Floats  # (d,) the variance of each value about what was recorded
 
     def n_parameters(self, n_components: int) -> int:
-        width = int(np.count_nonzero(self.scale))
+        width = self.width
         shapes = {"full": width * (width + 1) // 2, "diagonal": width, "spherical": min(width, 1)}
         return n_components * (1 + width + shapes[self.covariance]) - 1
 
-    def densities(self, components: Components) -> Gaussians:
-        roots, spreads = self._factors(components.covariances)
-        whiteners = (self.scale > 0) / spreads
-        if roots is not None:
-            whiteners = np.tril(np.linalg.inv(roots)) * whiteners[:, None]
+    @property
+    def width(self) -> int:
+        """The columns that play a part."""
+        return int(np.count_nonzero(self.scale))
+
+    def densities(self, components: Components, n_rows: Floats) -> Gaussians:
+        """`n_rows` (k,) are the distinct rows that each component is estimated from."""
+        whiteners, log_volumes = np.empty_like(components.covariances), np.empty(len(n_rows))
+        for part in in_turns(whiteners):
+            roots, spreads = self._factors(components.covariances[part], n_rows[part])
+            own = (self.scale > 0) / spreads
+            whiteners[part] = own if roots is None else np.tril(np.linalg.inv(roots)) * own[:, None]
+            log_volumes[part] = _log_volumes(roots, spreads)
         log_shares = np.log(components.weights) - np.log(components.weights.sum())
-        constant = np.count_nonzero(self.scale) * np.log(2 * np.pi) / 2
-        log_peaks = log_shares - _log_volumes(roots, spreads) - constant
+        constant = self.width * np.log(2 * np.pi) / 2
+        log_peaks = log_shares - log_volumes - constant - self.rounding_losses(whiteners)
         return Gaussians(np.ascontiguousarray(components.means), whiteners, log_peaks)
+
+    def rounding_losses(self, whiteners: Floats) -> Floats:
+        """(k,) what a row's score loses as a mean over all that the row may be rounded from.
+
+        At the recorded values alone, a component as narrow as the floors would still be likeliest.
+        """
+        scaled = (whiteners * np.sqrt(self.floors)).reshape(len(whiteners), -1)
+        losses: Floats = np.einsum("ki,ki->k", scaled, scaled) / 2
+        return losses
 
     def log_volumes(self, covariances: Floats) -> Floats:
         """Half the log of each determinant."""
         return _log_volumes(*self._factors(covariances))
 
-    def _factors(self, covariances: Floats) -> tuple[Floats | None, Floats]:
+    def _factors(
+        self, covariances: Floats, n_rows: Floats | None = None
+    ) -> tuple[Floats | None, Floats]:
         """The Cholesky factors of the correlations, if any, and the standard deviations."""
-        used, is_full = self.scale > 0, covariances.ndim == 3
-        variances = (np.einsum("kii->ki", covariances) if is_full else covariances) + self.floors
+        used = self.scale > 0
+        variances = _diagonals(covariances) + self.floors
         spreads = np.sqrt(np.where(used, variances * (1 + _ROUNDING), 1))
         if self.covariance == "spherical" and used.any():
             radii = np.sqrt(((spreads * self.scale) ** 2).sum(axis=1) / used.sum())
             spreads[:, used] = radii[:, None] / self.scale[used]
-        if not is_full:
+        if covariances.ndim == 2:
             return None, spreads
         correlations = covariances * (used / spreads)[:, None] * (used / spreads)[:, :, None]
-        np.einsum("kii->ki", correlations)[:] = 1
+        if n_rows is not None and n_rows.min() < ROWS_PER_COLUMN * self.width:
+            _shrink(correlations, n_rows, self.width)
+        _diagonals(correlations)[:] = 1
         return np.asarray(np.linalg.cholesky(correlations), np.float64), spreads
 
 
+def in_turns(stack: Floats) -> Iterator[slice]:
+    """Ranges of components, so few that the work on their covariances takes little memory."""
+    step = max(1, TURN_VALUES // stack[0].size)
+    return (slice(start, start + step) for start in range(0, len(stack), step))
+
+
+def _diagonals(covariances: Floats) -> Floats:
+    return np.einsum("kii->ki", covariances) if covariances.ndim == 3 else covariances
+
+
+def _shrink(correlations: Floats, n_rows: Floats, width: int) -> None:
+    """Take off the share that chance explains (Schäfer and Strimmer, 2005), as rows get scarce.
+
+    Otherwise a component lies flat in the span of its own rows, and no other row can join it.
+    """
+    _diagonals(correlations)[:] = 0
+    by_chance = width * (width - 1) / np.maximum(n_rows - 1, 1)
+    found = np.maximum(np.einsum("kij,kij->k", correlations, correlations), by_chance + 1e-300)
+    scarcity = np.clip(2 - 2 * n_rows / (ROWS_PER_COLUMN * width), 0, 1)
+    correlations *= (1 - scarcity * by_chance / found)[:, None, None]
+
+
 def _log_volumes(roots: Floats | None, spreads: Floats) -> Floats:
-    sides = spreads if roots is None else spreads * np.einsum("kii->ki", roots)
+    sides = spreads if roots is None else spreads * _diagonals(roots)
     volumes: Floats = np.log(sides).sum(axis=1)
     return volumes
-
-
-def _positive_median(values: Floats, weights: Floats) -> float:
-    if not (positive := values > 0).any():
-        return 0.0
-    order = np.argsort(values[positive])
-    running = np.cumsum(weights[positive][order])
-    return float(values[positive][order[running.searchsorted(running[-1] / 2)]])
 
 
 @kernel

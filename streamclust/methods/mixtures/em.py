@@ -11,29 +11,51 @@ from streamclust.core.summary import Summary
 from streamclust.kernels.gaussians import to_probabilities
 from streamclust.kernels.nearest import nearest_and_squared
 from streamclust.methods.method import STRAY_SHARE
-from streamclust.methods.mixtures.components import NEGLIGIBLE, Components, Family
+from streamclust.methods.mixtures.components import NEGLIGIBLE, Components, Family, in_turns
 from streamclust.methods.mixtures.within import within_covariances
 
 _MOST_STEPS = 500  # EM can go on gaining very little for very long
+_MOST_WORK, _FEWEST_STEPS = 1e11, 10  # multiply-adds of a run, which in many columns has few steps
+# Normal curves fit rounded values imperfectly, so a mixture gains a little just by following the
+# steps. That shows as a rise in the rounding losses, of which a real gain exceeds this share.
+_ROUNDING_GAIN = 0.4
+_ROUNDED_STEP = 2e-3  # the least gain per row and step, where values are coarsely rounded
 _BLEND_GAIN = 1.5  # of log-likelihood, from an entry's mean to its exemplar
 _THINNING = 1.5  # the factor by which some variance must fall, if blends are to blame for it
 _BORDER = 4  # radii, within which another entry's mean is a neighbour's
 
 
-class Entries:
-    """A summary, with what every step needs of it."""
+def distinct_rows(summary: Summary, scale: Floats) -> Floats:
+    """About how many each entry holds."""
+    return np.where(summary.squared_errors(scale) > 0, np.maximum(summary.weights, 2), 1)
 
-    def __init__(self, summary: Summary, family: Family) -> None:
-        self.family, self.is_exact = family, summary.is_exact
+
+class Entries:
+    """A summary, with what every step needs of it. `spikes` is as in `Floors`."""
+
+    def __init__(self, summary: Summary, family: Family, spikes: Floats) -> None:
+        self.summary, self.family, self.spikes = summary, family, spikes
+        self.is_exact = summary.is_exact
         self.means = read_only(summary.means)
         self.shares = summary.weights / summary.weights.sum()
+        self.n_rows = float(summary.weights.sum() / min(1, summary.weights.min()))
         self.variances = read_only(summary.squared_deviations / summary.weights[:, None])
         self.squared_radii = summary.squared_errors(family.scale) / summary.weights
-        self.n_distinct = np.where(self.squared_radii > 0, np.maximum(summary.weights, 2), 1)
+        self.n_distinct = distinct_rows(summary, family.scale)
         self.offsets = read_only((summary.exemplars - summary.means) * family.scale)
 
-    def start(self, labels: Ints, centers: Floats) -> "Mixture":
-        return self.maximise((labels == np.arange(len(centers))[:, None]).astype(float), centers)
+    @property
+    def per_column(self) -> float:
+        """The points that are known for each column: all rows, or else only the entries."""
+        return (self.n_rows if self.is_exact else len(self.means)) / max(1, self.family.width)
+
+    def replaced(self, summary: Summary) -> "Entries":
+        return Entries(summary, self.family, self.spikes)
+
+    def start(self, labels: Ints) -> "Mixture":
+        """From a label for each entry, with none unused."""
+        kinds, firsts = np.unique(labels, return_index=True)
+        return self.maximise((labels == kinds[:, None]).astype(float), self.means[firsts])
 
     def maximise(self, ownership: Floats, origins: Floats) -> "Mixture":
         """The best parameters for these responsibilities (k, m), which may be changed."""
@@ -41,11 +63,11 @@ class Entries:
         for lost in np.flatnonzero(ownership.max(axis=1) < 1e-3):
             ownership[lost, ownership[lost].argmax()] = 1e-3
         is_full = self.family.covariance == "full"
-        between = Components.of_rows(self.means, self.shares, ownership, origins, is_full)
-        if self.is_exact:
-            return Mixture(self, between, None)
-        within = self._within(ownership, between)
-        return Mixture(self, between._replace(covariances=between.covariances + within), within)
+        components = Components.of_rows(self.means, self.shares, ownership, origins, is_full)
+        within = None if self.is_exact else self._within(ownership, components)
+        if within is not None:
+            components.covariances[:] += within
+        return Mixture(self, components, within, ownership @ self.n_distinct)
 
     def _within(self, ownership: Floats, between: Components) -> Floats:
         """The covariance of each component's rows about their own entries' means."""
@@ -53,13 +75,15 @@ class Entries:
         known = Components.of_rows(self.variances, self.shares, ownership, zeros, False).means
         if not between.is_full or zeros.shape[1] == 1:
             return known.reshape(between.covariances.shape)
-        _, drifts, offsets = Components.of_rows(self.offsets, self.shares, ownership, zeros, True)
-        offsets += drifts[:, None] * drifts[:, :, None]
-        scale = self.family.scale
+        _, drifts, within = Components.of_rows(self.offsets, self.shares, ownership, zeros, True)
+        scale, counts = self.family.scale, self._counts(ownership)
         unscale = np.divide(1, scale, out=np.zeros_like(scale), where=scale > 0)
-        scaled = between.covariances * scale * scale[:, None]
-        within = within_covariances(scaled, offsets, known * scale * scale, self._counts(ownership))
-        return within * unscale * unscale[:, None]
+        for part in in_turns(within):
+            offsets = within[part] + drifts[part, None] * drifts[part, :, None]
+            scaled = between.covariances[part] * scale * scale[:, None]
+            own = within_covariances(scaled, offsets, known[part] * scale * scale, counts[part])
+            within[part] = own * unscale * unscale[:, None]
+        return within
 
     def _counts(self, ownership: Floats) -> Floats:
         """How many entries in effect make up each component's inner error."""
@@ -73,31 +97,47 @@ class Entries:
 class Mixture:
     """Parameters, with the responsibilities (k, m) and the log-likelihood per row under them."""
 
-    def __init__(self, entries: Entries, components: Components, within: Floats | None) -> None:
-        self.entries, self.components = entries, components
-        self.gaussians = entries.family.densities(components)
+    def __init__(
+        self, entries: Entries, components: Components, within: Floats | None, n_rows: Floats
+    ) -> None:
+        self.entries, self.components, self.n_rows = entries, components, n_rows
+        self.gaussians = entries.family.densities(components, n_rows)
+        losses = entries.family.rounding_losses(self.gaussians.whiteners)
+        self.rounding_loss = float(components.weights @ losses)
         self.ownership = self.gaussians.scores(entries.means)
         if within is not None:
             self.ownership -= self._spread_penalties(within) @ entries.variances.T
-        self.log_likelihood = float((to_probabilities(self.ownership) * entries.shares).sum())
+        self.entry_scores = to_probabilities(self.ownership)
+        self.log_likelihood = float((self.entry_scores * entries.shares).sum())
         self.gain = np.inf  # of log-likelihood, in the step that led here
 
     @property
     def n_strays(self) -> int:
-        """Components that only gather scatter, or so few rows that they fit them at will."""
+        """Components that only gather scatter, a few rows that they fit at will, or one value."""
         entries, weights = self.entries, self.components.weights
-        width = np.count_nonzero(entries.family.scale) if self.components.is_full else 1
-        is_spike = self.ownership @ entries.n_distinct < 2 * (width + 1)
+        width = entries.family.width if self.components.is_full else 1
+        is_flat = self.components.variances < entries.spikes
+        is_spike = is_flat.any(axis=1) | (self.n_rows < 2 * (width + 1))
         return int((is_spike | (weights < STRAY_SHARE * weights.mean())).sum())
+
+    @property
+    def coarseness(self) -> float:
+        """From 0 without rounding, to 1 where the steps are as wide as the components."""
+        return min(self.rounding_loss, 1.0)
+
+    def gain_over(self, other: "Mixture") -> float:
+        """In log-likelihood per row, less what rounding can explain."""
+        by_rounding = _ROUNDING_GAIN * max(0.0, self.rounding_loss - other.rounding_loss)
+        return self.log_likelihood - other.log_likelihood - by_rounding
 
     def run(self, least_gain: float, most_steps: int = _MOST_STEPS) -> "Mixture":
         """Step until the log-likelihood gains less than `least_gain`."""
-        last = self
-        for _ in range(most_steps):
-            if not last.gain >= least_gain:
+        last, work = self, len(self.entries.means) * self.components.covariances.size
+        for _ in range(min(most_steps, max(_FEWEST_STEPS, int(_MOST_WORK / work)))):
+            if not last.gain >= max(least_gain, _ROUNDED_STEP * last.coarseness):
                 break
-            before, last = last, self.entries.maximise(last.ownership, last.components.means)
-            last.gain = last.log_likelihood - before.log_likelihood
+            following = self.entries.maximise(last.ownership, last.components.means)
+            following.gain, last = following.gain_over(last), following
         return last
 
     def _spread_penalties(self, within: Floats) -> Floats:
@@ -115,13 +155,13 @@ class Mixture:
         return np.maximum(penalties, 0) / 2
 
 
-def without_blends(mixture: Mixture, summary: Summary) -> Mixture:
+def without_blends(mixture: Mixture) -> Mixture:
     """Fit again, with each entry that blends two flat components moved to its exemplar.
 
     A few foreign rows pull an entry's mean off the plane of its component, which then seems many
     times too thick. Such a mean is less likely than the exemplar, and borders on another component.
     """
-    entries, scale = mixture.entries, mixture.entries.family.scale
+    entries, summary, scale = mixture.entries, mixture.entries.summary, mixture.entries.family.scale
     if entries.is_exact or not mixture.components.is_full or len(mixture.ownership) == 1:
         return mixture
     blurred = mixture
@@ -138,10 +178,10 @@ def without_blends(mixture: Mixture, summary: Summary) -> Mixture:
         if not is_blend.any():
             break
         moved = np.where(is_blend[:, None], summary.exemplars, summary.means)
-        tidied = Entries(summary._replace(means=moved), entries.family)
+        tidied = entries.replaced(summary._replace(means=moved))
         mixture = tidied.maximise(mixture.ownership, mixture.components.means).run(1e-3, 3)
     # In many columns some exemplars are likelier by chance, and to move those would fake a gain.
-    return mixture if _is_thinner(mixture, blurred) else blurred
+    return mixture if mixture is blurred or _is_thinner(mixture, blurred) else blurred
 
 
 def _is_thinner(mixture: Mixture, before: Mixture) -> bool:

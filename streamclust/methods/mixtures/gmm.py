@@ -3,6 +3,7 @@
 A step costs m k d^2 with full covariance, and m k d otherwise.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -15,14 +16,16 @@ from streamclust.core.space import Space
 from streamclust.core.summary import Summary
 from streamclust.kernels.gaussians import Gaussians, to_probabilities
 from streamclust.kernels.threads import limiting_blas
+from streamclust.messages.message import Message
 from streamclust.methods.centroids import kmeans
 from streamclust.methods.method import Method, Scan, until_converged
-from streamclust.methods.mixtures.components import Components, Family
-from streamclust.methods.mixtures.em import Mixture, without_blends
+from streamclust.methods.mixtures.components import TURN_VALUES, Components, Family
+from streamclust.methods.mixtures.em import Entries, Mixture, distinct_rows, without_blends
 from streamclust.methods.mixtures.starts import best_start, most_components
 from streamclust.options import Options
 
 _FINE = 1e-5  # the least gain per row and step
+_LEAST_GAIN = 0.5  # of all rows together: a step that gains less only follows their noise
 # Rows that an entry counts for in the BIC. With more, the penalty would sink below the error of the
 # estimated covariances.
 _MOST_EVIDENCE = 64
@@ -30,14 +33,16 @@ _MOST_EVIDENCE = 64
 
 @limiting_blas()
 def cluster(summary: Summary, space: Space, options: Options) -> Clustering:
-    best = best_start(summary, space, options).run(_FINE)
-    return _describe(without_blends(best, summary), summary)
+    best = best_start(summary, space, options)
+    best = best.run(max(_FINE, _LEAST_GAIN / best.entries.n_rows))
+    return _describe(without_blends(best), summary)
 
 
 def bytes_needed(n_entries: int, width: int, options: Options) -> int:
     count = most_components(width, options)
     shape = width * (width if options.covariance == "full" else 1)
-    own = n_entries * (7 * count + 12 * width + 16) + 24 * count * (shape + width) + 4 * count**2
+    own = n_entries * (7 * count + 12 * width + 16) + 4 * count**2
+    own += 10 * count * (shape + width) + 16 * min(count * shape, max(shape, TURN_VALUES))
     return 8 * own + kmeans.bytes_needed(n_entries, width, replace(options, n_clusters=count))
 
 
@@ -51,7 +56,8 @@ def em_step(clustering: Clustering, summary: Summary, space: Space, scan: Scan) 
     assert clustering.bic is not None
     sums, weights, cost = scan(Expectation(old))
     family = Family(clustering.covariance, np.where(floors > 0, space.scale, 0), floors)
-    new = family.densities(sums._replace(weights=np.maximum(sums.weights, 1e-300)))
+    n_rows = sums.weights / sums.weights.sum() * distinct_rows(summary, family.scale).sum()
+    new = family.densities(sums._replace(weights=np.maximum(sums.weights, 1e-300)), n_rows)
     # An EM step gains at least what it adds to the mean scores.
     cost -= float(sums.weights @ (sums.mean_scores(new) - sums.mean_scores(old)))
     return replace(
@@ -123,6 +129,7 @@ def _describe(mixture: Mixture, summary: Summary) -> Clustering:
     family, gaussians = mixture.entries.family, mixture.gaussians
     labels, count = _likeliest(mixture.ownership), len(gaussians.means)
     cost = float(-summary.weights.sum() * mixture.log_likelihood)
+    evidence = _MOST_EVIDENCE if mixture.entries.is_exact == summary.is_exact else 1
     return Clustering(
         entry_labels=labels,
         centers=gaussians.means,
@@ -134,8 +141,23 @@ def _describe(mixture: Mixture, summary: Summary) -> Clustering:
         log_peaks=gaussians.log_peaks,
         covariance=family.covariance,
         variance_floors=family.floors,
-        bic=2 * cost + _penalty(family, count, summary, _MOST_EVIDENCE),
+        bic=2 * cost + _penalty(family, count, summary, evidence),
+        warnings=tuple(_warnings(mixture.entries, count)),
     )
+
+
+def _warnings(entries: Entries, count: int) -> Iterator[Message]:
+    family = entries.family
+    if family.covariance == "full" and entries.per_column <= count < len(entries.means):
+        yield Message(
+            "Full covariances of {width:,} columns cannot be estimated from about {size:,} {unit} "
+            "each, so the components show little of their slant. {--covariance:diagonal} suits "
+            "such data, and is quicker.",
+            kind="scarce-covariance",
+            width=family.width,
+            size=round(entries.per_column * family.width / count),
+            unit="rows" if entries.is_exact else "entries",
+        )
 
 
 def _likeliest(ownership: Floats) -> Ints:

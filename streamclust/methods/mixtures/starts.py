@@ -2,7 +2,8 @@
 
 Starts alternate between k-means and a mixture with too many components, whose most alike pairs are
 merged (Runnalls, 2007): k-means alone cuts long groups in two and joins their neighbours. Even
-where it cuts none, it may join the wrong ones.
+where it cuts none, it may join the wrong ones. Both miss thin groups that lie side by side, so a
+last start is k-means in coordinates that make those round.
 """
 
 from collections.abc import Iterable, Iterator
@@ -14,8 +15,10 @@ from streamclust.arrays import Floats, Ints
 from streamclust.core.space import Space
 from streamclust.core.summary import Summary
 from streamclust.methods.centroids import kmeans
-from streamclust.methods.mixtures.components import Components, Family
+from streamclust.methods.mixtures.components import ROWS_PER_COLUMN, Components, Family
 from streamclust.methods.mixtures.em import Entries, Mixture
+from streamclust.methods.mixtures.floors import Floors
+from streamclust.methods.mixtures.whitening import whitened_within
 from streamclust.options import Options
 
 _ROUGH = 5e-4  # the least gain per row and step
@@ -23,15 +26,28 @@ _SURPLUS = 3  # times k: the components of a start that merges
 _MOST_STARTS = 12  # by default, for the smallest problems
 _SEARCH_WORK = 2e8  # multiply-adds of one step, summed over the starts
 _MERGING_WORK = 2e9  # multiply-adds, to weigh every pair of components
+_MOST_WHITENED, _ENTRIES_PER_COLUMN = 32, 20  # past these, neighbours tell nothing of a shape
+_CLEAR_GAIN = 0.1  # per row, for which a fit to the exemplars replaces one to all rows
+_ROUNDED_MARGIN = 0.05  # per row: on coarse steps, a wrong mixture can be this much likelier
+_MOST_ROWS = 10_000  # more only measure how far the groups are from normal
+_APART = 0.999  # the mean probability of a group's entries, if the start cuts through nothing
 
 
 def best_start(summary: Summary, space: Space, options: Options) -> Mixture:
     """The likeliest start, after some steps of EM."""
     first = kmeans.cluster(summary, space, replace(options, n_init=1))
-    own_centers = first.centers[first.entry_labels]
-    entries = Entries(summary, Family.around(summary, space.scale, options.covariance, own_centers))
-    best = entries.start(first.entry_labels, first.centers).run(_ROUGH)
-    return _best_of(best, _further_starts(entries, summary, space, options), options.n_init is None)
+    floors = Floors.of(summary, first.centers[first.entry_labels])
+    added = floors.added * (space.scale > 0)
+    family = Family(options.covariance, np.where(added > 0, space.scale, 0), added)
+    entries = Entries(summary, family, floors.spikes * (space.scale > 0))
+    best = entries.start(first.entry_labels)
+    is_scarce = best.components.is_full and entries.per_column < ROWS_PER_COLUMN * first.n_clusters
+    if is_scarce and options.n_init is None:  # the likeliest start would be the most overfitted
+        return best.run(_ROUGH)
+    needs_whitening = options.n_init != 1 and _may_cut_groups(best, first.entry_labels)
+    best = best.run(_ROUGH)
+    best = _best_of(best, _further_starts(entries, space, options), options.n_init is None)
+    return _best_with_whitening(best, options) if needs_whitening else best
 
 
 def most_components(width: int, options: Options) -> int:
@@ -50,35 +66,100 @@ def _best_of(best: Mixture, starts: Iterable[Mixture], may_stop: bool) -> Mixtur
         other = start.run(_ROUGH)
         # One with more strays, likelier or not, has fewer components left for the groups.
         if other.n_strays <= best.n_strays:
-            gain = other.log_likelihood - best.log_likelihood
+            gain = other.gain_over(best)
+            margin = _margin(other, best)
             if abs(gain) < 2 * _ROUGH:
                 n_agreeing += 1
-            elif gain > 0:
+            elif gain > margin:
                 n_agreeing = 1
-            if gain > 0:
+            if gain > margin:
                 best = other
         if may_stop and n_agreeing == enough_agreeing:
             break
     return best
 
 
-def _further_starts(
-    entries: Entries, summary: Summary, space: Space, options: Options
-) -> Iterator[Mixture]:
+def _margin(other: Mixture, best: Mixture) -> float:
+    """The gain per row for which a start replaces an earlier one.
+
+    Very different mixtures can be about equally likely, and that of k-means is then the plainest.
+    So the gain must pass two standard errors (Vuong, 1989), and what rounding can give.
+    """
+    entries = best.entries
+    gains = other.entry_scores - best.entry_scores - (other.log_likelihood - best.log_likelihood)
+    # A few rows that one of the two fits very badly are no reason to doubt the gain.
+    error = np.sqrt(entries.shares @ np.minimum(gains**2, 1) / min(entries.n_rows, _MOST_ROWS))
+    return float(2 * error + _ROUNDED_MARGIN * min(best.coarseness, other.coarseness))
+
+
+def _may_cut_groups(start: Mixture, labels: Ints) -> bool:
+    family, shares = start.entries.family, start.entries.shares
+    widest = min(_MOST_WHITENED, len(labels) // _ENTRIES_PER_COLUMN)
+    kept = np.bincount(labels, shares * start.ownership[labels, np.arange(len(labels))])
+    is_cut = (kept < _APART * start.components.weights).any()
+    is_rounded = start.coarseness > 1 - _APART  # a cut between two steps looks like a gap
+    return bool(is_cut or is_rounded) and 1 < family.width <= widest
+
+
+def _best_with_whitening(best: Mixture, options: Options) -> Mixture:
+    """`best`, or the start from k-means on the whitened exemplars.
+
+    Entries that are wider than the gaps between groups blend them past repair. But the exemplars
+    are real rows, so the mixture is fitted to them if they show groups that the entries do not.
+    """
+    entries, count = best.entries, len(best.ownership)
+    summary, family = entries.summary, entries.family
+    rng = np.random.default_rng(options.random_state)
+    order = summary.standard_order(family.scale)
+    # Rounded values lie on thin planes too, unless they are spread over their steps.
+    rows = summary.exemplars[order] + rng.uniform(-1, 1, summary.means.shape) * np.sqrt(
+        3 * family.floors
+    )
+    points = np.empty((summary.size, family.width))
+    points[order] = whitened_within((rows * family.scale)[:, family.scale > 0], count, rng)
+    whitened, sample = (
+        Summary.of_rows(points, summary.weights),
+        entries.replaced(Summary.of_rows(summary.exemplars, summary.weights)),
+    )
+    space = Space(np.ones(family.width))
+    found = _start(sample, whitened, space, options, 0).run(_ROUGH)
+    found = _best_of(found, [_start(sample, whitened, space, options, 1)], may_stop=False)
+    if len(found.ownership) < count:
+        return best
+    best = _best_of(
+        best, [entries.maximise(found.ownership, found.components.means)], may_stop=False
+    )
+    if entries.is_exact or not best.components.is_full:
+        return best
+    # Exemplars lie nearer the means than other rows do, so only fits to them can be compared.
+    held = sample.maximise(best.ownership, best.components.means).run(_ROUGH, 2)
+    by_chance = family.n_parameters(count) * (sample.shares**2).sum()
+    is_better = found.gain_over(held) > _CLEAR_GAIN + by_chance and found.n_strays <= held.n_strays
+    return found if is_better else best
+
+
+def _further_starts(entries: Entries, space: Space, options: Options) -> Iterator[Mixture]:
+    summary = entries.summary
     count, width = options.most_clusters, summary.width
     n_covariances = width**2 if options.covariance == "full" else width
     work = summary.size * count * (n_covariances + 64)
     n_starts = options.n_init or int(np.clip(_SEARCH_WORK / work, 2, _MOST_STARTS))
     for turn in range(1, n_starts if count > 1 else 1):
-        n_components = most_components(width, options) if turn % 2 else count
-        plain = Options(
-            n_clusters=min(n_components, summary.size),
-            local_search=False,
-            random_state=options.random_state * _MOST_STARTS + turn,
-        )
-        groups = kmeans.cluster(summary, space, plain)
-        start = entries.start(groups.entry_labels, groups.centers)
-        yield _merged(start.run(_ROUGH, 2), count) if groups.n_clusters > count else start
+        yield _start(entries, summary, space, options, turn)
+
+
+def _start(entries: Entries, points: Summary, space: Space, options: Options, turn: int) -> Mixture:
+    """From k-means on `points`, one for each entry. Every other turn has components to merge."""
+    count = options.most_clusters
+    n_components = most_components(entries.summary.width, options) if turn % 2 else count
+    plain = Options(
+        n_clusters=min(n_components, points.size),
+        local_search=False,
+        random_state=options.random_state * _MOST_STARTS + turn,
+    )
+    groups = kmeans.cluster(points, space, plain)
+    start = entries.start(groups.entry_labels)
+    return _merged(start.run(_ROUGH, 2), count) if groups.n_clusters > count else start
 
 
 def _merged(mixture: Mixture, count: int) -> Mixture:

@@ -26,7 +26,16 @@ def within_covariances(between: Floats, offsets: Floats, known: Floats, counts: 
 
     `known` (k, d) is the diagonal, and `counts` (k,) are the entries that the offsets come from.
     """
-    width = known.shape[1]
+    identity = np.eye(known.shape[1])
+    # With under ten entries a column, the offsets are more and more mere noise.
+    shrinkage = np.clip(3 * len(identity) / counts - 0.3, 0, 1)[:, None, None]
+    within: Floats = shrinkage * known[:, None] * identity
+    if shrinkage.min() < 1:
+        within += (1 - shrinkage) * _estimated(between, offsets, known)
+    return within
+
+
+def _estimated(between: Floats, offsets: Floats, known: Floats) -> Floats:
     unit = np.maximum(known.mean(axis=1), 1e-300)[:, None, None]
     diagonal = known / unit[:, 0]
     spreads, axes = np.linalg.eigh(between)
@@ -34,12 +43,9 @@ def within_covariances(between: Floats, offsets: Floats, known: Floats, counts: 
     shapes, turns, thick = _offset_shapes(axes.mT @ (offsets / unit) @ axes, thinness)
     roots = axes @ turns * np.sqrt(_unshrunk(shapes, thick))[:, None]
     within = _with_diagonal(roots, diagonal)
-    # With under ten entries a column, the offsets are more and more mere noise.
-    shrinkage = np.clip(3 * width / counts - 0.3, 0, 1)[:, None]
     # Exemplars miss a column's rare values, such as the few ones among zeros.
     missed = np.maximum(diagonal - 1.25 * np.einsum("kii->ki", within), 0)
-    within *= 1 - shrinkage[:, None]
-    np.einsum("kii->ki", within)[:] += (1 - shrinkage) * missed + shrinkage * diagonal
+    np.einsum("kii->ki", within)[:] += missed
     covariances: Floats = unit * within
     return covariances
 
