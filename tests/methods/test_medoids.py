@@ -1,5 +1,6 @@
 """What PAM, CLARA, CLARANS and k-medians all promise, on summaries and in refinement."""
 
+from functools import reduce
 from itertools import combinations, islice
 
 import numpy as np
@@ -191,6 +192,20 @@ def test_bytes_needed_is_an_upper_bound(method, width, k):
     summary = summarise(rows, None, Space(np.ones(width)), 1800)
     peak = peak_bytes(lambda: run(method, summary, k, n_init=2))
     assert peak <= method_named(method).bytes_needed(1800, width, Options(n_clusters=k, n_init=2))
+
+
+@pytest.mark.parametrize(("metric", "p"), METRICS[:2])
+def test_bytes_needed_covers_a_refining_scan_that_holds_the_rows(metric, p):
+    rows, space = np.random.default_rng(0).normal(size=(1500, 300)), Space(np.ones(300), metric, p)
+    summary, batches = summarise(rows, None, space, 300), list(blocks(rows, np.ones(1500)))
+    found, _ = run("clarans", summary, 4, space, n_init=1)
+
+    def scan(job):
+        return job.finish(reduce(job.update, batches, job.start(None)))
+
+    method, options = method_named("clarans"), Options(n_clusters=4, metric=metric, refine=1)
+    peak = peak_bytes(lambda: next(method.refine(found, summary, space, scan)))
+    assert peak <= method.bytes_needed(300, 300, options)
 
 
 def test_clarans_searches_longer_with_more_neighbours():

@@ -66,7 +66,7 @@ def bytes_needed(n_entries: int, width: int, options: Options) -> int:
         return pam.bytes_needed(n_entries, width, options)
     n_runs = min(thread_count(), _runs_at_once(n_entries, width, options))
     runs = _run_bytes(n_entries, width, options) * n_runs
-    return 8 * n_entries * (3 * width + 8) + runs + refining_bytes(n_entries, width, options)
+    return max(8 * n_entries * (3 * width + 8) + runs, refining_bytes(n_entries, width, options))
 
 
 def _sample_size(options: Options) -> int:

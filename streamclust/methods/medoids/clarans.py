@@ -40,7 +40,7 @@ def bytes_needed(n_entries: int, width: int, options: Options) -> int:
     n_clusters = options.most_clusters
     walk = 8 * n_entries * (3 * width + n_clusters + 16) + strip_bytes(n_entries, width, options)
     refining = refining_bytes(n_entries, width, options)
-    return walk + recentering_bytes(n_entries, width, n_clusters) + refining
+    return max(walk + recentering_bytes(n_entries, width, n_clusters), refining)
 
 
 def _walk(

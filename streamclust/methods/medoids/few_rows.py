@@ -20,7 +20,7 @@ from streamclust.methods.medoids.swaps import Assignment
 from streamclust.methods.pairwise import pairwise_distances
 from streamclust.options import Options
 
-_ROWS_PER_MEDOID = 160  # with more, the swaps gain under 1%
+_ROWS_PER_MEDOID = 400  # with more, the swaps gain under 1%
 _ROWS_PER_ENTRY = 5  # so that the rows take about as much memory as the summary
 _MOST_ROWS, _TRIED = 1 << 14, 5000  # they bound the time of a step
 
@@ -31,7 +31,7 @@ def most_held(n_entries: int, n_clusters: int) -> int:
 
 def holding_bytes(n_entries: int, width: int, options: Options) -> int:
     n_rows, n_clusters = most_held(n_entries, options.most_clusters), options.most_clusters
-    return 8 * n_rows * (2 * width + n_clusters + 16) + strip_bytes(n_rows, width, options)
+    return 8 * n_rows * (width + n_clusters + 16) + strip_bytes(n_rows, width, options)
 
 
 @dataclass(frozen=True)

@@ -95,7 +95,7 @@ def cluster(summary: Summary, space: Space, options: Options) -> Clustering:
 def bytes_needed(n_entries: int, width: int, options: Options) -> int:
     search = search_bytes(n_entries, options.most_clusters, options.n_init)
     matrix = 8 * n_entries**2 + max(search, strip_bytes(n_entries, width, options))
-    return 8 * n_entries * (7 * width + 16) + max(matrix, refining_bytes(n_entries, width, options))
+    return max(8 * n_entries * (7 * width + 16) + matrix, refining_bytes(n_entries, width, options))
 
 
 def _as_weights(weights: ArrayLike | None, n_items: int) -> Floats:

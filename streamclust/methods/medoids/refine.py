@@ -80,17 +80,18 @@ def refine(
 
 
 def refining_bytes(n_entries: int, width: int, options: Options) -> int:
-    """What a pass holds, apart from a few copies of the summary and a few values for each row."""
+    """What a pass holds, apart from a few values for each row. The search is over by then."""
+    copies = 8 * n_entries * (7 * width + 16)  # of the summary; or of the held rows, to join them
     n_clusters = options.most_clusters
     kept = 8 * n_clusters * (width + 3) * (_n_kept(n_clusters, width) + 8)
     has_histograms = options.metric in ("manhattan", "minkowski")
     histograms = histogram_bytes(n_clusters, width) if has_histograms else 0
     held = holding_bytes(n_entries, width, options)
     if options.refine < 2:
-        return options.refine * (held + kept + histograms)
+        return options.refine * (copies + held + kept + histograms)
     pricing = 8 * _PRICING_ENTRIES * min(n_clusters, _MOST_FOR_RIVAL)
     pricing += strip_bytes(_PRICING_ENTRIES, width, options)
-    return 4 * kept + 2 * histograms + max(held, pricing)
+    return copies + 4 * kept + 2 * histograms + max(held, pricing)
 
 
 def _n_kept(n_clusters: int, width: int) -> int:
