@@ -14,7 +14,7 @@ from streamclust.core.clustering import Clustering
 from streamclust.core.passes import Pass, ShardContext
 from streamclust.core.space import Space
 from streamclust.core.summary import Summary
-from streamclust.methods.medoids.medians import describe_centers
+from streamclust.methods.medoids.medians import Medians, describe_centers
 from streamclust.methods.medoids.sites import Sites, strip_bytes
 from streamclust.methods.medoids.swaps import Assignment
 from streamclust.methods.pairwise import pairwise_distances
@@ -22,7 +22,7 @@ from streamclust.options import Options
 
 _ROWS_PER_MEDOID = 400  # with more, the swaps gain under 1%
 _ROWS_PER_ENTRY = 5  # so that the rows take about as much memory as the summary
-_MOST_ROWS, _TRIED = 1 << 14, 5000  # they bound the time of a step
+_MOST_ROWS, _TRIED = 1 << 14, 2500  # they bound the time of a step
 
 
 def most_held(n_entries: int, n_clusters: int) -> int:
@@ -70,7 +70,12 @@ def swapped(
     sites = Sites(block.weights, points, points, space)
     distances = pairwise_distances(clustering.centers, points, space)
     state = Assignment.of(np.full(clustering.n_clusters, -1), distances, block.weights)
-    order, failures = np.random.default_rng(0).permutation(len(points)), 0
+    # The rows nearest their clusters' medians are the likeliest medoids, and are tried first.
+    medians = Medians(summary, space).of(clustering.entry_labels, clustering.n_clusters)
+    labels = state.nearest
+    to_median = space.distances_to(points, medians, labels)
+    usual = np.bincount(labels, to_median)[labels] / np.bincount(labels)[labels]
+    order, failures = np.argsort(to_median / (usual + 1e-300), kind="stable"), 0
     while failures < len(points):
         failures = sites.try_swaps(state, order[:_TRIED], failures, len(points))
         order, is_new = np.roll(order, -min(_TRIED, len(order))), state.medoids >= 0
