@@ -272,8 +272,8 @@ class Model:
 
     @property
     def columns(self) -> list[str]:
-        """A name for each dimension; a vector column `v` gives `v[0]`, `v[1]` and so on."""
-        return self.state.layout.feature_names
+        """Those of `centers`. A vector column `v` gives `v[0]`, `v[1]` and so on."""
+        return self.state.layout.own_names
 
     @property
     def summary(self) -> Summary:

@@ -56,11 +56,15 @@ def center_grid(model: Model, width: int) -> Grid:
     """The largest clusters' centres, in the columns that fit `width`."""
     shown = np.sort(np.argsort(-model.weights, kind="stable")[:_MOST_ROWS])
     centers = model.centers[shown]
-    names = model.columns
+    names, numbers = model.columns, model.state.layout.numeric.features
 
     def center_column(column: int) -> list[str]:
-        if column < model.state.layout.numeric.width:
-            return [shortened(names[column]), *column_of(centers[:, column])]
+        if column < len(numbers):
+            texts = [numbers[column].text(value) or "" for value in centers[:, column]]
+            return [
+                shortened(names[column]),
+                *(texts if all(texts) else column_of(centers[:, column])),
+            ]
         return [shortened(names[column]), *map(shortened, map(spelled, centers[:, column]))]
 
     sizes = _size_columns(model, shown)
@@ -118,13 +122,12 @@ def _most_telling(model: Model) -> list[int]:
     """The columns' indices, by falling variance between the centres."""
     space = model.state.space
     shares = model.weights[:, None] / model.weights.sum()
-    centers = space.in_own_units(model.state.clustering.centers)
-    gaps = centers - (shares * centers).sum(axis=0)
-    if not space.is_spherical:
-        gaps *= space.scale
-    between = (shares * gaps**2).sum(axis=0)
+    centers = model.state.clustering.centers
+    centers = space.in_own_units(centers) if space.is_spherical else centers * space.scale
+    between = (shares * (centers - (shares * centers).sum(axis=0)) ** 2).sum(axis=0)
     if space.categories is not None:
         between = np.bincount(space.categories.owners, between)
+    between = np.bincount(space.own_columns[: len(between)], between)
     return [int(column) for column in np.argsort(-between, kind="stable")]
 
 

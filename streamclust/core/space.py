@@ -12,6 +12,7 @@ import numpy as np
 
 from streamclust.arrays import Floats, Ints, Rows, as_rows
 from streamclust.core.categories import Categories
+from streamclust.core.transforms import Feature, circle_dimensions, in_own_units
 from streamclust.errors import InputError
 from streamclust.kernels.distances import squared_distances_to
 from streamclust.kernels.jit import inline, kernel
@@ -32,6 +33,7 @@ class Space:
     metric: str = "euclidean"
     p: float = 2.0  # the Minkowski power: 1 for manhattan, 2 for euclidean and on the sphere
     categories: Categories | None = None  # for the matching metric
+    features: tuple[Feature, ...] = ()  # of the numbers, if any has a transform
 
     @property
     def is_spherical(self) -> bool:
@@ -68,17 +70,29 @@ class Space:
         return centers
 
     def in_own_units(self, points: Floats) -> Floats:
-        """Points as users know them: for haversine, latitude and longitude."""
+        """Points as users know them: without transforms, and for haversine as two angles."""
         if self.metric != "haversine":
-            return points
+            return in_own_units(points, self.features)
         x, y, z = points.T
         angles: Floats = np.column_stack([np.arctan2(z, np.hypot(x, y)), np.arctan2(y, x)])
         return np.degrees(angles)
 
+    @property
+    def own_columns(self) -> Ints:
+        """For each dimension, its column in `in_own_units`, except under haversine."""
+        is_further = np.zeros(len(self.scale), bool)
+        is_further[circle_dimensions(self.features)[1::2]] = True
+        return np.cumsum(~is_further, dtype=np.int64) - 1
 
-def space_for(options: Options, scale: Floats, categories: Categories | None = None) -> Space:
+
+def space_for(
+    options: Options,
+    scale: Floats,
+    categories: Categories | None = None,
+    features: tuple[Feature, ...] = (),
+) -> Space:
     power = 1.0 if options.metric == "manhattan" else options.p or 2.0
-    return Space(scale, options.metric, power, categories)
+    return Space(scale, options.metric, power, categories, features)
 
 
 def point_width(metric: str, n_columns: int) -> int:

@@ -16,6 +16,7 @@ from streamclust.arrays import Block, Flags, Floats, Rows, read_only, select
 from streamclust.core.categories import Categories, Legend
 from streamclust.core.fences import NO_FENCES, Codes, Fences, find_codes
 from streamclust.core.space import SPHERICAL_METRICS, Space, point_width, to_points
+from streamclust.core.transforms import in_own_units
 from streamclust.encoding.batches import NO_DIRECTION, Counts, EncodedBatch
 from streamclust.errors import InputError, OptionError
 from streamclust.io.batches import Batch
@@ -60,7 +61,8 @@ class Encoder:
         is_chosen = layout.array_width == layout.width and layout.columns != numbered_names(
             layout.width
         )
-        return None if is_chosen or layout.weight or layout.n_categorical else layout.width
+        is_plain = not (is_chosen or layout.weight or layout.n_categorical or layout.transforms)
+        return layout.width if is_plain else None
 
     @cached_property
     def keeps_rows(self) -> bool:
@@ -88,13 +90,20 @@ class Encoder:
                 text = "{--missing-value} is for numbers that are clustered, and {what}."
                 what = "there are none" if name is None else f"{quote(name)} is no such column"
                 raise OptionError(Message(text, what=what))
-            codes += [(dimension, code) for dimension in own]
+            # A transform looks for its own codes, before it changes them.
+            codes += [(at, code) for at in own if not self.layout.transforms_of(self.owners[at])]
         return tuple(dict.fromkeys(codes))
 
     @property
     def dimensions(self) -> list[str]:
         """Their names. A categorical column has one for each of its values."""
         return self.categories.names if self.categories else self.layout.feature_names
+
+    @property
+    def own_dimensions(self) -> list[str]:
+        """The names of the columns of `Space.in_own_units`."""
+        numeric = self.layout.numeric
+        return numeric.own_names + self.dimensions[numeric.width :]
 
     def points(self, rows: Rows, legend: Legend, first_row: int) -> Rows:
         """A row that lacks a value, or under cosine a direction, has NaN in its point."""
@@ -158,9 +167,15 @@ class Encoder:
 
     def decode(self, centers: Floats) -> NDArray[Any]:
         """A copy of some centres in the user's units. With categories it holds objects."""
-        if self.categories is not None:
-            return self.categories.by_name(centers)
-        return np.array(Space(np.empty(0), self.metric).in_own_units(centers))
+        features = self.layout.numeric.features if self.layout.transforms else ()
+        if self.categories is None:
+            return np.array(
+                Space(np.empty(0), self.metric, features=features).in_own_units(centers)
+            )
+        n_numbers, named = len(self.categories.numbers), self.categories.by_name(centers)
+        return np.column_stack(
+            [in_own_units(centers[:, :n_numbers], features), named[:, n_numbers:]]
+        )
 
 
 @lru_cache(maxsize=2)

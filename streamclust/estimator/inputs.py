@@ -21,7 +21,7 @@ from streamclust.io.schemas import is_pandas_index, numbered_names
 from streamclust.io.source import Source
 from streamclust.messages.message import Message
 from streamclust.methods.registry import method_named
-from streamclust.model.fit import choose_encoder
+from streamclust.model.columns import choose_encoder
 from streamclust.options import Options
 
 

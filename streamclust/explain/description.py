@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from streamclust.arrays import Floats, Ints
 from streamclust.core.categories import spelled
+from streamclust.explain.moments import wrapped
 from streamclust.explain.tally import Common
 from streamclust.explain.variables import Variable
 from streamclust.messages.notation import Grid, number, share, showing
@@ -82,7 +83,7 @@ class Description:
         between, total = (values.tolist() for values in self._analysis[:2])
         separations = [
             sum(between[d] for d in own) / (sum(total[d] for d in own) or 1)
-            for _, own, _ in self.variables
+            for _, own, *_ in self.variables
         ]
         best = np.argsort(-np.array(separations), kind="stable")[:most]
         return [self._profile(self.variables[index], separations[index]) for index in best]
@@ -189,6 +190,9 @@ class Description:
         def in_words(column: int) -> str:
             if column >= self._n_numeric:
                 return f"({self.means[cluster, column]:.0%})"
+            if (transform := self.variables[column].transform) and transform.period:
+                mean = self.means[cluster, column]
+                return f"around {transform.text(mean) or number(mean, 2)}"
             degree = "very " if abs(gaps[column]) >= _STRIKING else ""
             return degree + ("high" if gaps[column] > 0 else "low")
 
@@ -217,6 +221,11 @@ class Description:
         filled = self.weights > 0
         shares = (self.weights[filled] / self.weights.sum())[:, None]
         gaps = self.means[filled] - self.means[filled][:1]  # exactly zero in a constant column
+        for column, (*_, transform) in enumerate(self.variables if filled.any() else ()):
+            if transform and transform.period:  # measured from the clusters' mean direction
+                turns = np.exp(2j * np.pi * gaps[:, column] / transform.period)
+                middle = np.angle(shares[:, 0] @ turns) * transform.period / (2 * np.pi)
+                gaps[:, column] = wrapped(gaps[:, column] - middle, transform.period)
         gaps -= (shares * gaps).sum(axis=0)
         between = (shares * gaps**2).sum(axis=0)
         total = between + (shares * self.spreads[filled] ** 2).sum(axis=0)

@@ -5,6 +5,7 @@ import numpy as np
 from streamclust.arrays import Floats, Ints, Rows, as_rows
 from streamclust.core.space import Space
 from streamclust.core.summary import Summary
+from streamclust.core.transforms import Feature
 from streamclust.kernels.jit import kernel
 from streamclust.kernels.vectors import CHUNK, fma, load, store
 
@@ -15,16 +16,22 @@ class Moments:
     def __init__(self, centers: Floats, space: Space) -> None:
         self._space = space
         self._origins = np.array(space.in_own_units(centers))
+        self._circles = {
+            at: own for at, (*_, own) in enumerate(space.features) if own and own.period
+        }
+        self._periods = {column: own.period for column, own in self._circles.items()}
+        if space.metric == "haversine":
+            self._periods = {1: 360}
         self.weights = np.zeros(len(centers))
         self._sums, self._square_sums = np.zeros((2, *self._origins.shape))
 
     def add_rows(self, points: Rows, weights: Floats, labels: Ints) -> None:
         """Those with the label -1 are ignored."""
-        if self._space.metric == "haversine":
-            rows = self._space.in_own_units(np.asarray(points, np.float64))
-            origins = self._origins[labels, 1]  # so that a cluster may span the date line
-            rows[:, 1] = origins + wrapped(rows[:, 1] - origins)
-            points = rows
+        if self._space.metric == "haversine" or self._space.features:
+            points = self._space.in_own_units(np.asarray(points, np.float64))
+            for column, period in self._periods.items():  # a cluster may span midnight
+                origins = self._origins[labels, column]
+                points[:, column] = origins + wrapped(points[:, column] - origins, period)
         sums = (self.weights, self._sums, self._square_sums)
         _add(as_rows(points), np.array(weights), labels, self._origins, *sums)
 
@@ -35,6 +42,9 @@ class Moments:
             northward = np.degrees(1) ** 2 * deviations.sum(axis=1) / 2
             squared_cosines = np.maximum((summary.means[:, :2] ** 2).sum(axis=1), 1e-4)
             deviations = np.column_stack([northward, northward / squared_cosines])
+        elif features := self._space.features:
+            numbers = (_own_deviations(summary, feature) for feature in features)
+            deviations = np.column_stack([*numbers, deviations[:, features[-1].dimensions.stop :]])
         np.add.at(self._square_sums, labels[labels >= 0], deviations[labels >= 0])
 
     def merge(self, other: "Moments") -> None:
@@ -50,12 +60,26 @@ class Moments:
         means = self._origins + shifts
         if self._space.metric == "haversine":
             means[:, 1] = wrapped(means[:, 1])
+        for column, transform in self._circles.items():
+            means[:, column] = transform.wrapped(means[:, column])
         return means, np.maximum(self._square_sums / weights - shifts**2, 0)
 
 
-def wrapped(degrees: Floats) -> Floats:
-    """The same angles, from -180 to 180."""
-    return degrees - 360 * np.round(degrees / 360)
+def wrapped(values: Floats, period: float = 360) -> Floats:
+    """The same places on a circle, within half a turn of zero."""
+    return values - period * np.round(values / period)
+
+
+def _own_deviations(summary: Summary, feature: Feature) -> Floats:
+    """Each entry's squared deviations in the user's unit, as if the transform were linear there."""
+    deviations: Floats = summary.squared_deviations[:, feature.dimensions].sum(axis=1)
+    if (transform := feature.transform) is None:
+        return deviations
+    if transform.period:
+        return deviations * (transform.period / (2 * np.pi)) ** 2
+    means, spreads = summary.means[:, feature.dimensions], np.sqrt(deviations / summary.weights)
+    low, high = (transform.inverse(means + sign * spreads[:, None]) for sign in (-1, 1))
+    return summary.weights * ((high - low) / 2) ** 2
 
 
 @kernel

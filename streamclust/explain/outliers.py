@@ -15,6 +15,7 @@ import pyarrow as pa
 from streamclust.arrays import Floats, read_only
 from streamclust.core.categories import Value, canonical
 from streamclust.core.passes import Pass, ShardContext
+from streamclust.core.transforms import in_own_units
 from streamclust.encoding.batches import Counts, EncodedBatch
 from streamclust.explain.moments import wrapped
 from streamclust.explain.rarity import RareValue, Rarity
@@ -153,7 +154,7 @@ class OutlierPass(Pass[LabelledBatch, TopRows[Outlier], list[Outlier]]):
     def __init__(self, state: State, count: int, keep: Sequence[str] = ()) -> None:
         self.keep, self._count = keep, count
         self._space = state.space
-        variables = variables_of(state)
+        variables = variables_of(state, in_own_units=False)
         self._names = [variable.name for variable in variables if not variable.values]
         self._ids = [*state.identified.ids.tolist(), -1]  # so that the label -1 finds its id
 
@@ -234,6 +235,10 @@ class OutlierPass(Pass[LabelledBatch, TopRows[Outlier], list[Outlier]]):
         else:
             with np.errstate(over="ignore", invalid="ignore"):  # an infinite part still leads
                 parts, expected, deviations = self._shapes.contributions(point, judge)
+            if features := self._space.features:
+                firsts = [feature.dimension for feature in features]
+                parts, deviations = np.add.reduceat(parts, firsts), deviations[firsts]
+                expected = in_own_units(expected[None], features)[0]
         for column in np.argsort(-parts, kind="stable")[:_MOST_REASONS]:
             value, mean = float(values[column]), float(typical[column])
             suggested = _if_needed(value, mean, expected[column], deviations[column])

@@ -24,6 +24,7 @@ from streamclust.methods.registry import method_named
 from streamclust.model.assign import run_labelled
 from streamclust.model.overview import headline
 from streamclust.model.state import State
+from streamclust.model.stored_options import as_typed
 from streamclust.options import STORED_OPTIONS, Options
 
 _EXAMPLES, _OUTLIERS = 3, 10
@@ -126,7 +127,7 @@ def _option_grid(state: State) -> Grid:
     rows = [("columns", listing(state.layout.columns, 30))]
     for name, value in state.options.values_of(STORED_OPTIONS).items():
         if name != "columns" and (name in _ALWAYS_SHOWN or value != getattr(defaults, name)):
-            text = ", ".join(map(str, value)) if isinstance(value, tuple) else str(value)
+            text = as_typed(value).replace(",", ", ") if isinstance(value, tuple) else str(value)
             rows.append((str(Message.of([Option(name)])), shortened(text, 300)))
     records = state.learned.ledger
     for record in records[-_MOST_INPUTS:]:

@@ -2,8 +2,11 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from streamclust.arrays import Floats, Ints
 from streamclust.core.categories import Value
+from streamclust.core.transforms import Transform
 from streamclust.model.state import State
 
 OTHER = "(other)"  # all the values of a column that the model does not count by themselves
@@ -15,6 +18,7 @@ class Variable(NamedTuple):
     name: str
     dimensions: list[int]
     values: tuple[Value, ...] = ()  # the last is `OTHER`; a number has none
+    transform: Transform | None = None
 
     def commonest(self, means: Floats) -> Ints:
         """For each of `means` (n, d), an index into `dimensions`: that of its largest share."""
@@ -22,16 +26,21 @@ class Variable(NamedTuple):
         return found
 
 
-def variables_of(state: State) -> list[Variable]:
-    """In the model's order, in which numbers come first."""
-    categories = state.space.categories
-    numbers = state.encoder.dimensions if categories is None else categories.numbers
-    variables = [Variable(name, [dimension]) for dimension, name in enumerate(numbers)]
+def variables_of(state: State, in_own_units: bool = True) -> list[Variable]:
+    """In the model's order, in which numbers come first.
+
+    Their dimensions are the columns of `Space.in_own_units`, or else those of a point.
+    """
+    categories, features = state.space.categories, state.layout.numeric.features
+    columns = state.space.own_columns if in_own_units else np.arange(state.summary.width)
+    variables = [Variable(name, [int(columns[at])], (), own) for name, at, own in features]
     if categories is not None:
         values_of: list[dict[int, Value]] = [{} for _ in categories.columns]  # by dimension
         for dimension, (column, value) in enumerate(categories.known, categories.n_columns):
-            values_of[column][dimension] = value
-        for name, values in zip(categories.columns, values_of, strict=True):
-            values[len(variables)] = OTHER
+            values_of[column][int(columns[dimension])] = value
+        for other, (name, values) in enumerate(
+            zip(categories.columns, values_of, strict=True), len(categories.numbers)
+        ):
+            values[int(columns[other])] = OTHER
             variables.append(Variable(name, list(values), tuple(values.values())))
     return variables

@@ -65,7 +65,16 @@ def read_batches(
     request = _request(layout, min(batch_rows, chunk_rows or batch_rows), keep)
     if len(source.inputs) == 1:
         request = dataclasses.replace(request, skippable=start)
-    batches = _assemble(source, layout, request, batch_rows, missing == "error", fill, start)
+    batches = _assemble(
+        source,
+        layout,
+        request,
+        list(dict.fromkeys(keep)),
+        batch_rows,
+        missing == "error",
+        fill,
+        start,
+    )
     in_background = request.threads > 1 and all(item.any_thread for item in source.inputs)
     return read_ahead(batches, _BATCHES_AHEAD if in_background else 0)
 
@@ -99,14 +108,18 @@ def _request(
     layout: Layout, batch_rows: int, keep: Sequence[str], threads: int | None = None
 ) -> Request:
     weight = [] if layout.weight is None else [layout.weight]
-    numbers = (*layout.columns, *weight)
-    return Request(numbers, tuple(dict.fromkeys(keep)), batch_rows, threads or thread_count())
+    times = [own.column for own in layout.transforms if own.is_time and not own.ticks]
+    numbers = (*(name for name in layout.columns if name not in times), *weight)
+    return Request(
+        numbers, tuple(dict.fromkeys([*keep, *times])), batch_rows, threads or thread_count()
+    )
 
 
 def _assemble(
     source: Source,
     layout: Layout,
     request: Request,
+    keep: Sequence[str],
     batch_rows: int,
     refuse_missing: bool,
     fill: Floats | None,
@@ -119,7 +132,7 @@ def _assemble(
             first_row += chunk.passed_over
             start = max(0, from_row - first_row)
             if start < len(chunk.data):
-                found = extract(source, chunk, layout, request.verbatim)
+                found = extract(source, chunk, layout, keep)
                 kept_bytes = None if found.kept is None else running_bytes(found.kept)
             while start < len(chunk.data):
                 if builder is not None and not builder.can_hold(found):

@@ -9,6 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from streamclust.arrays import Floats
+from streamclust.core.fences import find_codes
 from streamclust.errors import InputError
 from streamclust.io.buffers import to_arrow, to_numpy
 from streamclust.io.conventions import currency_found
@@ -19,6 +20,7 @@ from streamclust.io.layout import Layout
 from streamclust.io.schemas import as_arrow_holds, decimal_mark, numbered_names
 from streamclust.io.source import Source, SourceChunk
 from streamclust.io.spelling import cell_text, looks_like_number, read_spelled
+from streamclust.io.times import as_seconds
 from streamclust.io.values import (
     EMPTY,
     NUMBER,
@@ -45,7 +47,12 @@ class Extract(NamedTuple):
 def extract(source: Source, chunk: SourceChunk, layout: Layout, keep: Sequence[str]) -> Extract:
     for column, symbol in chunk.currencies:
         source.warn(currency_found(column, symbol, chunk.input.name))
-    if isinstance(chunk.data, np.ndarray):
+    if layout.transforms:
+        pairs = zip(layout.columns, layout.lengths, strict=True)
+        features = Columns(
+            [part for pair in pairs for part in _transformed(source, chunk, layout, *pair)]
+        )
+    elif isinstance(chunk.data, np.ndarray):
         features = Columns([_by_position(chunk, layout)])
     else:
         pairs = zip(layout.columns, layout.lengths, strict=True)
@@ -102,6 +109,24 @@ def _by_position(chunk: SourceChunk, layout: Layout) -> NDArray[Any]:
         found = counted(array.shape[1], "column")
         raise InputError(f"{chunk.location(0)}: found {found}; expected {layout.width:,}.")
     return array
+
+
+def _transformed(
+    source: Source, chunk: SourceChunk, layout: Layout, name: str, length: int | None
+) -> list[Any]:
+    """A column's dimensions, each as an array for `Columns`."""
+    if not (transforms := layout.transforms_of(name)):
+        return [_numbers(source, chunk, name, length)]
+    if transforms[0].is_time and not transforms[0].ticks:
+        try:
+            values = as_seconds(values_of(chunk, name), transforms[0].zone)
+        except CellError as error:
+            raise error.at(chunk.location(error.row, name)) from None
+    else:
+        values = np.asarray(to_numpy(_numbers(source, chunk, name, None)), np.float64)
+    for _, found in find_codes(values[:, None], tuple((0, code) for code in transforms[0].codes)):
+        values = np.where(found, np.nan, values)
+    return [to_arrow(part) for transform in transforms for part in transform.forward(values)]
 
 
 def _numbers(source: Source, chunk: SourceChunk, name: str, length: int | None) -> Any:

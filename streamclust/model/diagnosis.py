@@ -169,6 +169,7 @@ def _flattened_column(state: State) -> Iterator[Message]:
     )
     if summary.size < 3 or not len(spread.weights):
         return
+    plain = {own.dimension for own in state.layout.features if own.transform is None}
     heaviest, total_weight = summary.weights.argmax(), summary.weights.sum()
     flattened = []
     for column, variance in enumerate(
@@ -178,14 +179,14 @@ def _flattened_column(state: State) -> Iterator[Message]:
         squared = (means - means[heaviest]) ** 2
         errors = summary.weights * squared + summary.squared_deviations[:, column]
         rest = errors[squared <= _FAR * variance].sum() / total_weight
-        if 0 < rest < _FLATTENED * variance and squared.max() > _FAR * variance:
+        if column in plain and 0 < rest < _FLATTENED * variance and squared.max() > _FAR * variance:
             flattened.append((rest / variance, column, int(squared.argmax())))
     # If every column is squeezed, they still compare fairly.
     if 0 < len(flattened) < len(names):
         _, column, entry = min(flattened)
         yield Message(
             "Row {row:,} has {value:g} in {column}. Scaled by that, the column's other values "
-            "hardly count. Make such values null, or use {--scale:none}.",
+            "hardly count. Make such values null, or use {--transform:auto}.",
             kind="wild-value",
             row=int(summary.row_numbers[entry]),
             value=float(summary.exemplars[entry, column]),
@@ -198,7 +199,7 @@ def _uneven_clusters(clustering: Clustering, state: State) -> Iterator[Message]:
     if shares.max() > _DOMINANT:
         yield Message(
             "One cluster holds {share:.1%} of the rows. Outliers or a heavy-tailed column may have "
-            "taken the others: look at their centres.",
+            "taken the others: look at their centres, or try {--transform:auto}.",
             kind="dominant-cluster",
             share=float(shares.max()),
         )

@@ -10,13 +10,13 @@ from streamclust.encoding.encoder import Encoder
 from streamclust.encoding.reader import Reader
 from streamclust.errors import InputError, OptionError
 from streamclust.feedback import listener
-from streamclust.io.choosing.numeric import SurveyAll, choose_columns
 from streamclust.io.files import FileInput
 from streamclust.io.privacy import privacy_of
 from streamclust.io.source import Source
 from streamclust.messages.message import Message, Option
 from streamclust.methods.registry import method_named
 from streamclust.model.cluster import with_clusters
+from streamclust.model.columns import choose_encoder, with_fitted_transforms
 from streamclust.model.diagnosis import check_rows
 from streamclust.model.records import record_of
 from streamclust.model.snapshots import snapshots_of
@@ -71,17 +71,18 @@ def begin(
     if options.missing == "mean":
         require_rescannable(source, Option("missing", "mean"))
     encoder = choose_encoder(source, options, executor.survey)
+    plan = plan_learning(source, encoder, options, executor.has_workers, keep, trees)
+
+    def scan(encoder: Encoder, stage: str, job: Pass[EncodedBatch, Any, Any]) -> Any:
+        return executor.run(stage, Reader(encoder, plan.pace), job).value
+
+    encoder = with_fitted_transforms(encoder, source, options, scan if source.rescannable else None)
     layout = encoder.layout
     scaling = scale_notes(options, layout.is_table) if layout.numeric.columns else []
     for note in (*layout.notes, *scaling):
         listener().note(note)
     for warning in layout.warnings:
         listener().warn(warning)
-    plan = plan_learning(source, encoder, options, executor.has_workers, keep, trees)
-
-    def scan(encoder: Encoder, stage: str, job: Pass[EncodedBatch, Any, Any]) -> Any:
-        return executor.run(stage, Reader(encoder, plan.pace), job).value
-
     state = blank_state(options, encoder, layout.is_table, plan.max_entries, scan)
     return replace(state, privacy=privacy_of(source.paths)), plan
 
@@ -91,16 +92,6 @@ def carried_columns(state: State, source: Source, keep: Sequence[str]) -> list[s
     earlier = next(iter(state.learned.kept.values()), {})
     own = keep if method_named(state.options.method).has_medoids else ()
     return list(dict.fromkeys([*(name for name in earlier if name in source.schema.names), *own]))
-
-
-def choose_encoder(source: Source, options: Options, survey: SurveyAll | None = None) -> Encoder:
-    """An encoder for those columns of the source that the method can cluster."""
-    if (kind := method_named(options.method).columns) == "numbers":
-        return Encoder(choose_columns(source, options, survey), options.metric, options.missing)
-    from streamclust.io.choosing.categorical import choose_categories
-
-    layout, categories = choose_categories(source, options, with_numbers=kind == "mixed")
-    return Encoder(layout, options.metric, options.missing, categories=categories)
 
 
 def require_rescannable(source: Source, option: Option) -> None:

@@ -8,21 +8,21 @@ from streamclust.io.source import Source
 from streamclust.messages.message import Message
 from streamclust.methods.checks import settled_metric
 from streamclust.methods.registry import method_named
-from streamclust.model.fit import choose_encoder
+from streamclust.model.columns import choose_encoder, with_fitted_transforms
 from streamclust.model.trees import scale_notes
 from streamclust.options import Options
 
 
 def inspect_for_fit(source: Source, options: Options) -> Inspection:
     options = settled_metric(options)
-    if method_named(options.method).columns != "numbers":
-        return _with_categories(source, options)
+    if method_named(options.method).columns != "numbers" or options.transform:
+        return _by_layout(source, options)
     found = inspect_source(source, options)
     return replace(found, notes=[*found.notes, *map(str, scale_notes(options, found.is_table))])
 
 
-def _with_categories(source: Source, options: Options) -> Inspection:
-    layout = choose_encoder(source, options).layout
+def _by_layout(source: Source, options: Options) -> Inspection:
+    layout = with_fitted_transforms(choose_encoder(source, options), source, options, None).layout
     found = inspect_source(source, replace(options, columns=None))
 
     def why_not(name: str) -> Message | str:

@@ -13,7 +13,7 @@ from streamclust.errors import InputError
 from streamclust.feedback import listener
 from streamclust.io.conventions import Conventions
 from streamclust.messages.message import Message, Option
-from streamclust.messages.wording import listing
+from streamclust.messages.wording import listing, quote
 from streamclust.model.cluster import recluster
 from streamclust.model.diagnosis import warn_of_tree, with_missing_note
 from streamclust.model.ledger import Ledger
@@ -114,6 +114,15 @@ def _check_compatible(first_name: str, first: State, name: str, state: State) ->
                 ours=listing(ours),
             )
         )
+    figures = (
+        {replace(own, codes=()) for own in each.layout.transforms} for each in (first, state)
+    )
+    if differing := set.symmetric_difference(*figures):
+        text = (
+            "{name} and {first} transform {column} differently. Ranks, and logarithms of small "
+            "amounts, are fitted to each model's own data, so `ingest` the files into one model."
+        )
+        raise InputError(message(text, column=quote(min(own.column for own in differing))))
     for option in _MUST_AGREE:
         own, other = getattr(first.options, option), getattr(state.options, option)
         if own != other:

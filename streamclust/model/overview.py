@@ -12,9 +12,10 @@ from streamclust.model.wild_values import wild_values
 def headline(state: State) -> str:
     counts, n_entries = state.counts, state.summary.size
     skipped = f" ({counts.rows_skipped:,} skipped)" if counts.rows_skipped else ""
+    columns = counted(len(state.layout.own_names), "column")
     sentences = [
         f"{counted(state.clustering.n_clusters, 'cluster')} by {state.options.method} from "
-        f"{counted(counts.rows_used, 'row')}{skipped}, {counted(state.layout.width, 'column')} and "
+        f"{counted(counts.rows_used, 'row')}{skipped}, {columns} and "
         f"{n_entries:,} {'entry' if n_entries == 1 else 'entries'}."
     ]
     if state.noise_weight:
@@ -36,7 +37,8 @@ def overview(state: State, scans: int) -> dict[str, Any]:
         "missing": counts.missing,
         "wild_values": wild_values(state),
         "scans": scans,
-        "columns": state.layout.feature_names,
+        "columns": state.layout.own_names,
+        "transforms": [{"column": own.column, "kind": own.kind} for own in state.layout.transforms],
         "scale": options.scale,
         "metric": options.metric,
         "n_entries": state.summary.size,
@@ -66,9 +68,10 @@ def _cost_sentence(clustering: Clustering) -> str:
 def _clusters(state: State) -> list[dict[str, Any]]:
     clustering = state.clustering
     ids, weights = state.identified.ids.tolist(), clustering.weights.tolist()
+    names = state.identified.names
     centers = state.encoder.decode(clustering.centers).tolist()
     clusters = [
-        {"id": id_, "weight": weight, "center": center}
+        {"id": id_, "name": names.get(id_), "weight": weight, "center": center}
         for id_, weight, center in zip(ids, weights, centers, strict=True)
     ]
     if clustering.medoid_rows is not None:

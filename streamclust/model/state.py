@@ -88,7 +88,8 @@ class State:
     @property
     def space(self) -> Space:
         tree = self.learned.tree
-        return space_for(self.options, tree.scale, tree.categories)
+        features = self.layout.numeric.features if self.layout.transforms else ()
+        return space_for(self.options, tree.scale, tree.categories, features)
 
     @property
     def identified(self) -> Identified:

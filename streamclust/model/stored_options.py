@@ -75,5 +75,12 @@ def as_typed(value: Any) -> str:
     if isinstance(value, Mapping):
         return ",".join(f"{name}={factor}" for name, factor in value.items())
     if isinstance(value, tuple):
-        return ",".join(map(str, value)) or "none"
+        return ",".join(map(_as_item, value)) or "none"
     return "none" if value is None else str(value)
+
+
+def _as_item(item: Any) -> str:
+    """A pair is of a column, or None for any, and a value."""
+    if isinstance(item, tuple) and not isinstance(item[0], float):
+        return f"{item[0]}={item[1]}" if item[0] else str(item[1])
+    return str(item)

@@ -8,6 +8,7 @@ import numpy as np
 
 from streamclust.core.categories import Categories
 from streamclust.core.space import SPHERICAL_METRICS
+from streamclust.core.transforms import circle_dimensions
 from streamclust.encoding.encoder import Encoder
 from streamclust.errors import OptionError
 from streamclust.messages.message import Message
@@ -35,7 +36,7 @@ def blank_state(
     tree = _new_tree(options, encoder, max_entries, screen)
     codes, fill = encoder.codes_for(options.missing_value), None
     if options.missing == "mean":
-        fill, codes = find_means(Encoder(encoder.layout, codes=codes), screen, scan)
+        fill, codes = find_means(Encoder(encoder.layout, codes=codes), tree, scan)
     return State(options, encoder.layout, fill, Learned(tree), codes)
 
 
@@ -56,7 +57,10 @@ def _new_tree(
     if options.metric == "haversine":
         _check_coordinates(names)
     check_starts(options, len(names))
+    if encoder.layout.transforms and not isinstance(options.init, str):
+        raise OptionError(Message("{--init} takes no centres beside {--transform}. Leave it out."))
     weights = _column_weights(options.column_weights, names)
+    circles = tuple(circle_dimensions(encoder.layout.features if encoder.layout.transforms else ()))
     settings = TreeSettings(
         width=encoder.most_width,
         max_entries=max_entries,
@@ -66,6 +70,7 @@ def _new_tree(
         criterion=options.criterion,
         scaling=options.scale,
         column_weights=_for_matching(weights, categories, options) if categories else weights,
+        circles=circles,
         half_life=options.half_life,
     )
     return (

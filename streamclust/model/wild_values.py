@@ -15,28 +15,30 @@ _MOST_NAMED = 5
 
 def wild_values(state: State) -> list[dict[str, Any]]:
     """For each column that has any: its codes, and how many stray values."""
-    screen, names = state.learned.tree.screen, state.layout.feature_names
-    strays, codes = screen.stray_counts if screen else {}, _found_codes(state)
+    screen, codes = state.learned.tree.screen, _found_codes(state)
+    counts = screen.stray_counts.items() if screen else ()
+    strays = {_cell(state, dimension, 0)[0]: count for dimension, count in counts}
     return [
         {
-            "column": names[dimension],
-            "codes": [code for own, code in codes if own == dimension],
-            "strays": strays.get(dimension, 0),
+            "column": name,
+            "codes": [code for own, code in codes if own == name],
+            "strays": strays.get(name, 0),
         }
-        for dimension in sorted({*strays, *(own for own, _ in codes)})
+        for name in (state.layout.own_names if strays or codes else ())
+        if name in strays or name in dict(codes)
     ]
 
 
 def wild_value_warnings(state: State, before: State | None = None) -> Iterator[Message]:
     """Of the codes and the stray rows that the state `before` did not have."""
-    names, as_they_are = state.layout.feature_names, Option("scale", state.options.scale)
+    as_they_are = Option("scale", state.options.scale)
     known = _found_codes(before) if before and before.clusters else []
     if codes := [code for code in _found_codes(state) if code not in known]:
         yield Message(
             "Taking {codes} for missing, as a value that is repeated far beyond all others is "
             "usually a code. {option} takes every value as it is.",
             kind="missing-code",
-            codes=_listed([f"{code:.10g} in {quote(names[at])}" for at, code in codes]),
+            codes=_listed([f"{code:.10g} in {quote(name)}" for name, code in codes]),
             option=as_they_are,
         )
     if (count := _count_strays(state) - (_count_strays(before) if before else 0)) > 0:
@@ -50,9 +52,23 @@ def wild_value_warnings(state: State, before: State | None = None) -> Iterator[M
         )
 
 
-def _found_codes(state: State) -> list[tuple[int, float]]:
-    given = state.encoder.codes_for(state.options.missing_value)
-    return [code for code in (*state.codes, *state.encoder.fences.codes) if code not in given]
+def _found_codes(state: State) -> list[tuple[str, float]]:
+    named = state.options.missing_value
+    given = state.encoder.codes_for(named)
+    found = [code for code in (*state.codes, *state.encoder.fences.codes) if code not in given]
+    return [_cell(state, *code) for code in found] + [
+        (own.column, code)
+        for own in state.layout.transforms
+        for code in own.codes
+        if (own.column, code) not in named and (None, code) not in named
+    ]
+
+
+def _cell(state: State, dimension: int, value: float) -> tuple[str, float]:
+    """The name of a dimension that is no part of a circle, and a value in the user's unit."""
+    feature = next(own for own in state.layout.features if own.dimension == dimension)
+    own = feature.transform.inverse(np.array([[value]]))[0] if feature.transform else value
+    return feature.name, float(own)
 
 
 def _count_strays(state: State) -> int:
@@ -62,7 +78,7 @@ def _count_strays(state: State) -> int:
 
 def _examples(state: State, first_row: int) -> str:
     """One row for each column, and then the first of the others."""
-    tree, names = state.learned.tree, state.layout.feature_names
+    tree = state.learned.tree
     entries = tree.wild.take(np.argsort(tree.wild.row_numbers))
     entries = entries.take(entries.row_numbers >= first_row)
     cells = []
@@ -70,11 +86,10 @@ def _examples(state: State, first_row: int) -> str:
         codes = tuple(code for code in tree.fences.codes if code[0] == dimension)
         own = Fences(codes, {dimension: ends}).are_strays(entries.exemplars)
         cells += [(turn, entry, dimension) for turn, entry in enumerate(np.flatnonzero(own))]
-    texts = [
-        f"row {entries.row_numbers[entry]:,} has {entries.exemplars[entry, at]:g} in "
-        + quote(names[at])
-        for _, entry, at in sorted(cells)[:_MOST_NAMED]
-    ]
+    texts = []
+    for _, entry, dimension in sorted(cells)[:_MOST_NAMED]:
+        name, value = _cell(state, dimension, entries.exemplars[entry, dimension])
+        texts.append(f"row {entries.row_numbers[entry]:,} has {value:g} in {quote(name)}")
     return f": {', '.join(texts)}" if texts else ""
 
 

@@ -16,6 +16,8 @@ from streamclust.options.declare import (
     yes_or_no,
 )
 
+TRANSFORMS = ("log", "rank", "days", "hour", "weekday", "month")
+
 
 def _delimiter(value: Any) -> str:
     given = text(value)
@@ -29,18 +31,31 @@ def _header(value: Any) -> str:
     return "yes" if yes_or_no(value) else "no"
 
 
-def _codes(value: Any) -> tuple[tuple[str | None, float], ...]:
-    """Pairs of a column, or None for all, and a number."""
+def _by_column(value: Any) -> list[tuple[str | None, Any]]:
+    """Pairs of a column and a value, from "a=1,2", {"a": [1]} or a list. None is no column."""
     if isinstance(value, Mapping):
-        return _codes(
-            [(text(name), code) for name, own in value.items() for _, code in _codes(own)]
-        )
+        return [(text(name), each) for name, own in value.items() for _, each in _by_column(own)]
     if isinstance(value, str):
         parts = (part.rpartition("=") for part in value.split(","))
-        value = [(name or None, code) for name, _, code in parts]
+        return [(name or None, each) for name, _, each in parts]
     given = value if isinstance(value, Iterable) else [value]
     pairs = (each if isinstance(each, list | tuple) else (None, each) for each in given)
-    return tuple((name and text(name), real_number(-1e145)(code)) for name, code in pairs)
+    return [(name and text(name), each) for name, each in pairs]
+
+
+def _codes(value: Any) -> tuple[tuple[str | None, float], ...]:
+    return tuple((name, real_number(-1e145)(code)) for name, code in _by_column(value))
+
+
+def _transforms(value: Any) -> tuple[tuple[str | None, str], ...]:
+    pairs = tuple(dict.fromkeys(_by_column(value)))
+    for name, kind in pairs:
+        kinds = [own for column, own in pairs if column == name]
+        if kind not in (TRANSFORMS if name else ["auto"]):
+            raise ValueError(f"auto, or COLUMN=HOW with one of {', '.join(TRANSFORMS)}")
+        if len(kinds) > 1 and kind in ("log", "rank"):
+            raise ValueError(f"no other transform of a column beside {kind}")
+    return pairs
 
 
 def _encoding(value: Any) -> str:
@@ -113,6 +128,13 @@ class ColumnOptions(OptionGroup):
         one_of("skip", "mean", "error"),
         "skip|mean|error",
         "What to do with a row that holds a null, NaN or infinity.",
+    )
+    transform: tuple[tuple[str | None, str], ...] = option(
+        (),
+        _transforms,
+        "A=log,B=hour",
+        "How a column becomes what is clustered: log or rank; for dates and times days, hour, "
+        "weekday or month. auto picks for the skewed columns.",
     )
     missing_value: tuple[tuple[str | None, float], ...] = option(
         (), _codes, "A=-999", "A number that means missing: in column A, or without A= in all."

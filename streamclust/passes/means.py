@@ -16,7 +16,6 @@ from streamclust.errors import InputError
 from streamclust.messages.message import Message
 from streamclust.messages.wording import quote
 from streamclust.passes.learn import Learn
-from streamclust.tree.screening.screen import Screen
 from streamclust.tree.screening.tree import ScreenedTree
 from streamclust.tree.settings import TreeSettings
 
@@ -25,13 +24,13 @@ Scan = Callable[[Encoder, str, Pass[EncodedBatch, Any, Any]], Any]  # runs a pas
 _SCREENING_ENTRIES = 256
 
 
-def find_means(encoder: Encoder, screen: Screen | None, scan: Scan) -> tuple[Floats, Codes]:
-    """The means, and all codes. If a screen finds wild values, a second scan leaves them out."""
+def find_means(encoder: Encoder, pattern: ScreenedTree, scan: Scan) -> tuple[Floats, Codes]:
+    """The means, and all codes. If there are wild values, a second scan leaves them out."""
     means = ColumnMeans(encoder.layout.feature_names)
-    if screen is None:
+    if (screen := pattern.screen) is None:
         return scan(encoder, "Averaging", means), encoder.codes
-    scaling = "none" if screen.has_one_unit else "zscore"
-    settings = TreeSettings(len(screen.lows), _SCREENING_ENTRIES, scaling=scaling)
+    scaling, circles = pattern.settings.scaling, pattern.settings.circles
+    settings = TreeSettings(len(screen.lows), _SCREENING_ENTRIES, scaling=scaling, circles=circles)
     screening = Mapped(partial(_completed, settings.width), Learn(ScreenedTree(settings, screen)))
     fill, tree = scan(encoder, "Averaging", Together(means, screening))
     if tree.fences.ends:

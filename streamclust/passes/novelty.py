@@ -142,12 +142,15 @@ class FindNovel(Aggregation[EncodedBatch, _Found]):
         return labels
 
     def _described(self, groups: Summary, scale: Floats) -> list[Event]:
-        centers, weights, names = self._centers, self._weights, self._encoder.dimensions
+        centers, weights, names = self._centers, self._weights, self._encoder.own_dimensions
         heavy = np.flatnonzero(weights >= _TYPICAL_SHARE * weights.mean())
         nearest = heavy[nearest_centers(read_only(groups.means), centers[heavy], scale)]
         values = self._space.in_own_units(groups.means)
         typical = self._space.in_own_units(centers[nearest])
-        gaps = np.abs(values - typical) * (1.0 if self._space.is_spherical else scale)
+        gaps = np.abs(values - typical)
+        if not self._space.is_spherical:
+            firsts = np.flatnonzero(np.diff(self._space.own_columns, prepend=-1))
+            gaps = np.maximum.reduceat(np.abs(groups.means - centers[nearest]) * scale, firsts, 1)
         return [
             Event(
                 weight=float(groups.weights[event]),

@@ -40,7 +40,9 @@ class CategoryTree(ScreenedTree):
         """Only numbers are scaled: a mismatch counts the same, however rare the values."""
         factors = np.array(self.settings.column_weights, np.float64)
         if len(self.spread.weights):
-            factors[: len(self.categories.numbers)] *= self.spread.scale(self.settings.scaling)
+            factors[: len(self.categories.numbers)] *= self.spread.scale(
+                self.settings.scaling, self.settings.circles
+            )
         return factors[self.categories.owners[: self.entries.width]]
 
     def add(self, chunk: Block, legend: Legend = ()) -> None:

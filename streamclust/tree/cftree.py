@@ -56,7 +56,7 @@ class CFTree:
         """The scale that the rows so far would give, had it never been fixed."""
         factors = np.array(self.settings.column_weights or np.ones(self.settings.width), np.float64)
         if len(self.spread.weights):
-            factors *= self.spread.scale(self.settings.scaling)
+            factors *= self.spread.scale(self.settings.scaling, self.settings.circles)
         return factors
 
     def fix_scale(self) -> None:

@@ -16,6 +16,7 @@ class TreeSettings:
     criterion: str = "radius"
     scaling: str = "none"  # or "zscore", "minmax"
     column_weights: tuple[float, ...] | None = None  # a factor for each column, after scaling
+    circles: tuple[int, ...] = ()  # cosines and sines, which are neither scaled nor screened
     half_life: float | None = None  # in rows
 
     @property

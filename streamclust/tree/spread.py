@@ -1,5 +1,6 @@
 """Each column's spread over all rows so far, from which its scale follows at no extra scan."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -47,13 +48,14 @@ class Spread(NamedTuple):
         columns = np.array([mean, deviation, lows.min(axis=0), highs.max(axis=0)])
         return Spread(weights.sum(keepdims=True), *columns[:, None])
 
-    def scale(self, scaling: str) -> Floats:
+    def scale(self, scaling: str, circles: Sequence[int]) -> Floats:
         """One over the standard deviation ("zscore") or the range; zero for a constant column."""
         if scaling == "zscore":
             extent = np.sqrt(self.squared_deviations[0] / self.weights[0])
         else:
             extent = self.highs[0] - self.lows[0]
         scale: Floats = np.divide(1, extent, out=np.zeros_like(extent), where=extent > 1e-300)
+        scale[list(circles)] = 1  # an even spread around a circle has a variance of 1 in all
         return scale
 
 

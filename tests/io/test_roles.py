@@ -10,7 +10,7 @@ import streamclust
 from streamclust import Birch, InputError
 from streamclust.io.choosing.numeric import choose_columns
 from streamclust.io.opening.sources import open_source
-from streamclust.model.fit import choose_encoder
+from streamclust.model.columns import choose_encoder
 from streamclust.options import Options
 
 N = 3000

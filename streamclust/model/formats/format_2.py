@@ -14,6 +14,7 @@ from streamclust.core.categories import Categories
 from streamclust.core.clustering import Clustering
 from streamclust.core.filtered import FilteredClustering
 from streamclust.core.summary import Summary
+from streamclust.core.transforms import Transform
 from streamclust.encoding.batches import Counts
 from streamclust.io.conventions import Convention
 from streamclust.io.files import Snapshot
@@ -28,11 +29,9 @@ from streamclust.model.formats.format_1 import (
     COUNTS,
     ENTRIES,
     IDS,
-    LAYOUT,
     OUTLIER_REMOVAL,
     PENDING,
     SCORES,
-    SETTINGS,
     SPREAD,
     Header,
 )
@@ -49,7 +48,10 @@ from streamclust.tree.screening.tree import ScreenedTree
 from streamclust.tree.settings import TreeSettings
 from streamclust.tree.spread import Spread
 
-OPTIONS = (*format_1.OPTIONS, "missing_value")
+OPTIONS = (*format_1.OPTIONS, "missing_value", "transform")
+LAYOUT = (*format_1.LAYOUT, "transforms")
+TRANSFORM = ("column", "kind", "is_time", "zone", "ticks", "unit", "knots", "ranks", "codes")
+SETTINGS = (*format_1.SETTINGS, "circles")
 RECORD = (
     *format_1.RECORD,
     *("head", "content", "length", "partitions", "table", "member", "deletes", "ingested"),
@@ -96,6 +98,8 @@ def unpacked(header: Header, arrays: Arrays) -> State:
     notes, warnings = (tuple(map(_message, header["messages"][key])) for key in _SAID)
     layout = _loaded(header["layout"], LAYOUT)
     layout |= {key: list(map(Message.of, layout[key])) for key in _SAID}
+    transforms = (_frozen(_loaded(own, TRANSFORM)) for own in layout.get("transforms", ()))
+    layout["transforms"] = tuple(Transform(**own) for own in transforms)
     return State(
         options=Options(**_loaded(header["options"], OPTIONS)),
         layout=Layout(**layout),
@@ -219,6 +223,8 @@ def _as_json(value: Any) -> Any:
         return str(value)
     if isinstance(value, list | tuple) and value and isinstance(value[0], Message):
         return [message.text(with_flags=True) for message in value]
+    if isinstance(value, tuple) and value and isinstance(value[0], Transform):
+        return [_stored(transform, TRANSFORM) for transform in value]
     return value
 
 

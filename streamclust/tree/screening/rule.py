@@ -152,7 +152,8 @@ class _Column:
                 kinds[clump] = GROUP
         far = far[kinds[far] == STRAY]
         beyond = np.cumsum(weights[far[::-1]])[::-1]  # each bin's weight, with all farther ones
-        return far[np.greater(beyond, self._most_stray_weight)]
+        too_many: Ints = far[beyond > self._most_stray_weight]
+        return too_many
 
     def _clumps(self, far: Ints) -> list[Ints]:
         """Bins of one side, cut wherever the distance from the bulk doubles."""

@@ -73,12 +73,19 @@ class Screen:
         return inside
 
     def with_block(
-        self, block: Block, lows: Floats, highs: Floats, sample: Sequence[Summary]
+        self,
+        block: Block,
+        lows: Floats,
+        highs: Floats,
+        sample: Sequence[Summary],
+        circles: Sequence[int] = (),
     ) -> "Screen":
         """`lows` and `highs` are the block's, and `sample` is of the rows before it."""
         rows, weights, _ = block
         later = Screen(self.has_one_unit, lows, highs, len(rows), float(weights.sum()))
         floors, ceilings = self._limits() if self.n_rows else self._first_limits(rows)
+        floors[list(circles)], ceilings[list(circles)] = -np.inf, np.inf
+        lows[list(circles)], highs[list(circles)] = -2, 2
         bins, are_far = {}, np.zeros(len(rows), bool)
         for column in np.flatnonzero((lows < floors) | (highs > ceilings)).tolist():
             values = rows[:, column].astype(np.float64)

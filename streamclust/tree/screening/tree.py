@@ -99,7 +99,9 @@ class ScreenedTree(CFTree):
                 fade_rows(block, self.clock, self.settings.half_life),
             )
         lows, highs = spread.lows.min(axis=0), spread.highs.max(axis=0)
-        self.screen = earlier.with_block(self._numbers_of(block), lows, highs, self._sample)
+        self.screen = earlier.with_block(
+            self._numbers_of(block), lows, highs, self._sample, self.settings.circles
+        )
         if self.screen.overturns(earlier):
             self._sort_out()
         if self.screen.is_all_bulk:
