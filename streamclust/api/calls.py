@@ -24,6 +24,13 @@ def column_names(keyword: str, value: Names) -> tuple[str, ...]:
     return found
 
 
+def kept_names(keep: Names, source: Source | None) -> tuple[str, ...]:
+    """A star stands for all the source's columns."""
+    given = column_names("keep", keep)
+    every = source.schema.names if source and "*" in given else ["*"]
+    return tuple(dict.fromkeys(own for name in given for own in (every if name == "*" else [name])))
+
+
 def opened_source(data: Any, options: Options) -> Source:
     """With the paths of all files that it is seen to read, which outputs are checked against."""
     source = open_source(data, options)

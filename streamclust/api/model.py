@@ -1,6 +1,6 @@
 """A fitted model, and the verbs that use or change it. A verb's code loads when it is called."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,6 +14,7 @@ from streamclust.api.calls import (
     column_names,
     finished,
     given,
+    kept_names,
     opened_source,
     running,
 )
@@ -41,7 +42,7 @@ from streamclust.model.records import Record
 from streamclust.model.state import State
 from streamclust.model.store import save_state
 from streamclust.model.stored_options import labelling_options, with_text_options
-from streamclust.options import INGEST_OPTIONS, RECLUSTER_OPTIONS, Options
+from streamclust.options import ASSIGN_OPTIONS, INGEST_OPTIONS, RECLUSTER_OPTIONS, Options
 from streamclust.options.declare import parsed, whole_number
 from streamclust.passes.executors import executor_for
 from streamclust.selection.choice import Choice, Scores
@@ -107,9 +108,10 @@ class Model:
         **options: Any,
     ) -> Assignment:
         """Label each row of `source`, into the file `labels` or else into the result's `table`."""
-        chosen = labelling_options(self.state, options)
+        chosen = labelling_options(self.state, options, ASSIGN_OPTIONS)
         with running(chosen):
-            keep, opened = column_names("keep", keep), opened_source(source, chosen)
+            opened = opened_source(source, chosen)
+            keep = kept_names(keep, opened)
             guard_other_output(labels, opened, overwrite)
             with executor_for(opened, chosen) as executor:
                 check_labels(labels, opened, keep)
@@ -146,6 +148,18 @@ class Model:
             state, report = ingest_source(self.stored, executor, options, log, commit=self._hold)
         self._hold(state)
         self._record(1 if report.added else 0, report)
+        return self
+
+    def rename(
+        self, names: Mapping[int, str | None] | None = None, *, auto: bool = False
+    ) -> "Model":
+        """Name clusters by their ids, in place. A name lasts as long as its id. None removes it.
+
+        `auto` names the others by what sets them apart.
+        """
+        from streamclust.explain.naming import renamed
+
+        self._hold(renamed(finished(self.stored, "The model"), names or {}, auto))
         return self
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
@@ -189,7 +203,7 @@ class Model:
         with running(chosen):
             if (opened := _opened(source, keep, chosen)) is None:
                 return describe_summary(self.state)
-            return describe_rows(self.state, opened, keep, count, chosen)
+            return describe_rows(self.state, opened, kept_names(keep, opened), count, chosen)
 
     def outliers(
         self, source: Any, n: int | None = _OUTLIERS, *, keep: Names = (), **options: Any
@@ -202,7 +216,7 @@ class Model:
         chosen = labelling_options(self.state, options)
         with running(chosen):
             opened = open_source(source, chosen)
-            return find_outliers(self.state, opened, count, keep, chosen)
+            return find_outliers(self.state, opened, count, kept_names(keep, opened), chosen)
 
     def report(
         self,
@@ -231,7 +245,7 @@ class Model:
             paths = opened.paths if opened else []
             check_output(path, paths)
             guard_other_output(path, opened, overwrite)
-            page = report(self.state, opened, keep, axes, chosen)
+            page = report(self.state, opened, kept_names(keep, opened), axes, chosen)
         with atomic_output(path, self.state.privacy | privacy_of(paths)) as temporary:
             temporary.write_text(page, encoding="utf-8")
 
@@ -283,6 +297,11 @@ class Model:
     @property
     def ids(self) -> Ints:
         return self.state.identified.ids.copy()
+
+    @property
+    def names(self) -> list[str | None]:
+        """None for a cluster that has none."""
+        return list(map(self.state.identified.names.get, self.ids.tolist()))
 
     @property
     def centers(self) -> NDArray[Any]:

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 from streamclust.api.calls import (
     ClusterCount,
     Names,
-    column_names,
     finished,
     given,
+    kept_names,
     opened_source,
     running,
 )
@@ -66,9 +66,9 @@ def fit(
     file are not read, but a later ingest refuses a copy of that file where it would skip it.
     """
     chosen = Options.of({"n_clusters": n_clusters, **options}, FIT_OPTIONS)
-    keep = column_names("keep", keep)
     with running(chosen) as log:
         opened = opened_source(source, chosen)
+        keep = kept_names(keep, opened)
         _check_outputs(opened, model, labels, overwrite)
         if model is not None and not overwrite:
             guard_model_output(model)
@@ -76,7 +76,7 @@ def fit(
         for name, wish in {"labels": labels, "refine": chosen.refine}.items():
             if wish:
                 require_rescannable(opened, Option(name))
-        _check_keep(keep, labels, chosen)
+        _check_label_options(keep, labels, chosen, chosen.method)
         with executor_for(opened, chosen) as executor:
             check_labels(labels, opened, keep)
             hashes_whole = unless_downloaded_twice if hash_inputs else never
@@ -106,7 +106,6 @@ def ingest(
     from streamclust.model.ingest import ingest_source, new_state
 
     keywords = {"n_clusters": n_clusters, **options}
-    keep = column_names("keep", keep)
     chosen = Options.of(keywords, INGEST_OPTIONS)
     with running(chosen) as log:
         opened = opened_source(source, chosen)
@@ -121,8 +120,11 @@ def ingest(
                 keywords, as_given = with_text_options(keywords, state), keywords
                 if keywords != as_given and are_names(source):  # nothing else is a text file
                     opened = opened_source(source, Options(**keywords))
+            keep = kept_names(keep, opened)
             with executor_for(opened, chosen) as executor:
-                _check_keep(keep, labels, state.options if state else chosen)
+                _check_label_options(
+                    keep, labels, chosen, (state.options if state else chosen).method
+                )
                 if labels is not None or keep:
                     check_labels(labels, opened, keep)
                 if state is None:
@@ -174,10 +176,16 @@ def _check_outputs(
     guard_other_output(labels, source, overwrite)
 
 
-def _check_keep(keep: Sequence[str], labels: PathLike | None, options: Options) -> None:
-    if keep and labels is None and not method_named(options.method).has_medoids:
-        text = "{--keep} copies columns to the labels. Say where those go, with {-o}."
-        raise OptionError(Message(text))
+def _check_label_options(
+    keep: Sequence[str], labels: PathLike | None, options: Options, method: str
+) -> None:
+    for name, wish in {
+        "keep": keep and not method_named(method).has_medoids,
+        "add": options.add,
+    }.items():
+        if wish and labels is None:
+            text = "{option} adds columns to the labels. Say where those go, with {-o}."
+            raise OptionError(Message(text, option=Option(name)))
 
 
 def _named_states(models: Sequence[Model | PathLike]) -> Iterator[tuple[str, State]]:

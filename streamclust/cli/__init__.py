@@ -13,6 +13,7 @@ from streamclust.cli.fit import fit
 from streamclust.cli.ingest import ingest
 from streamclust.cli.inspect import inspect
 from streamclust.cli.merge import merge
+from streamclust.cli.name import name
 from streamclust.cli.outliers import outliers
 from streamclust.cli.recluster import recluster
 from streamclust.cli.report import report
@@ -42,7 +43,7 @@ def _redacting() -> Iterator[None]:
 
 @click.group(
     cls=_Commands,
-    commands=[inspect, fit, ingest, merge, recluster, assign, describe, outliers, report],
+    commands=[inspect, fit, ingest, merge, recluster, assign, describe, name, outliers, report],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="streamclust")

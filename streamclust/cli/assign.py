@@ -41,7 +41,7 @@ def assign(
 
 
 def _as_json(model: "Model", found: "Assignment") -> dict[str, Any]:
-    clusters = zip(model.ids.tolist(), found.weights.tolist(), strict=True)
+    clusters = zip(model.ids.tolist(), model.names, found.weights.tolist(), strict=True)
     return {
         "rows_read": found.counts.rows_read,
         "rows_used": found.counts.rows_used,
@@ -49,7 +49,7 @@ def _as_json(model: "Model", found: "Assignment") -> dict[str, Any]:
         "missing": found.counts.missing,
         "cost": found.cost,
         "noise": {"weight": found.noise_weight},
-        "clusters": [{"id": id_, "weight": weight} for id_, weight in clusters],
+        "clusters": [{"id": id_, "name": name, "weight": weight} for id_, name, weight in clusters],
     }
 
 

@@ -11,7 +11,7 @@ from streamclust.cli.screens import Parts
 from streamclust.cli.terminal import Terminal
 from streamclust.errors import OptionError
 from streamclust.messages.message import Message
-from streamclust.options import ASSIGN_OPTIONS
+from streamclust.options import SCAN_OPTIONS
 from streamclust.options.declare import parsed, whole_number
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from streamclust.explain.description import Description
 
 
-@command(ASSIGN_OPTIONS)
+@command(SCAN_OPTIONS)
 @model_argument
 @optional_sources
 @columns_option("--keep", "Columns to show for example rows, and whose commonest values to count.")

@@ -8,10 +8,10 @@ import streamclust
 from streamclust.cli.command import command
 from streamclust.cli.parameters import columns_option, model_argument, sources
 from streamclust.cli.terminal import Terminal
-from streamclust.options import ASSIGN_OPTIONS
+from streamclust.options import SCAN_OPTIONS
 
 
-@command(ASSIGN_OPTIONS)
+@command(SCAN_OPTIONS)
 @model_argument
 @sources
 @click.option("-n", metavar="N", help="The number of rows to list. [default: 20]")

@@ -53,7 +53,7 @@ def added_up(
 
 
 keep_for_labels = columns_option(
-    "--keep", "Columns to copy to the labels, and to show for medoids."
+    "--keep", "Columns to copy to the labels, and to show for medoids. '*' is all."
 )
 
 

@@ -13,10 +13,10 @@ from streamclust.cli.parameters import (
     overwrite_option,
 )
 from streamclust.cli.terminal import Terminal
-from streamclust.options import ASSIGN_OPTIONS
+from streamclust.options import SCAN_OPTIONS
 
 
-@command(ASSIGN_OPTIONS)
+@command(SCAN_OPTIONS)
 @model_argument
 @optional_sources
 @click.option("-o", "--output", metavar="FILE.html", required=True, help="Write the report here.")

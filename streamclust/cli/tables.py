@@ -68,7 +68,7 @@ def center_grid(model: Model, width: int) -> Grid:
         return [shortened(names[column]), *map(shortened, map(spelled, centers[:, column]))]
 
     sizes = _size_columns(model, shown)
-    kept = _kept_columns(model, shown)
+    kept = _name_columns(model, shown) + _kept_columns(model, shown)
     order = _most_telling(model)
     fitting = as_many_as_fit(map(center_column, order), width - sum(map(room_for, sizes + kept)))
     in_own_order = [column for _, column in sorted(zip(order, fitting, strict=False))]
@@ -107,6 +107,11 @@ def _size_columns(model: Model, shown: Ints) -> list[list[str]]:
     if model.medoid_rows is not None:
         columns.append(["row", *map(str, model.medoid_rows[shown])])
     return columns
+
+
+def _name_columns(model: Model, shown: Ints) -> list[list[str]]:
+    names = model.names
+    return [["name", *(shortened(names[at] or "", 40) for at in shown)]] if any(names) else []
 
 
 def _kept_columns(model: Model, shown: Ints) -> list[list[str]]:

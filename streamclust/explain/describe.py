@@ -125,6 +125,7 @@ def _description_of(state: State) -> partial[Description]:
     return partial(
         Description,
         ids=state.identified.ids.copy(),
+        names=list(map(state.identified.names.get, state.identified.ids.tolist())),
         columns=state.encoder.own_dimensions,
         weight_name=weight_name(state),
         variables=variables_of(state),

@@ -43,6 +43,7 @@ class Description:
     """The clusters in the order of `ids`, in the data's own units. Noise takes no part."""
 
     ids: Ints  # (k,)
+    names: list[str | None]
     columns: list[str]  # (d,) one such as "colour=red" is 1 for that value, and else 0
     weights: Floats  # (k,)
     means: Floats  # (k, d) NaN for a cluster that none of the given rows is in
@@ -107,6 +108,7 @@ class Description:
 
         columns = {
             "cluster": self.ids,
+            **({"name": pa.array(self.names, pa.string())} if any(self.names) else {}),
             "weight": self.weights,
             "share": self.shares,
             "traits": pa.array(self.traits, pa.list_(pa.string())),
@@ -127,6 +129,7 @@ class Description:
         clusters = [
             {
                 "id": id_,
+                "name": self.names[cluster],
                 "weight": float(self.weights[cluster]),
                 "share": float(shares[cluster]),
                 "mean": listed(self.means[cluster]),
@@ -165,7 +168,13 @@ class Description:
         if len(shown) < len(self.ids):
             remarks.append(showing(f"{len(shown):,} of {len(self.ids):,} clusters"))
         headings = ["cluster", self.weight_name, "share", "set apart by"]
-        return Grid(headings, rows, [3], "Clusters", remarks)
+        if not any(self.names):
+            return Grid(headings, rows, [3], "Clusters", remarks)
+        names = ["name", *(self.names[cluster] or "" for cluster in shown), ""]
+        headings, *named = (
+            [row[0], name, *row[1:]] for row, name in zip([headings, *rows], names, strict=False)
+        )
+        return Grid(headings, named, [1, 4], "Clusters", remarks)
 
     def __repr__(self) -> str:
         return self.grid().as_text()

@@ -123,15 +123,19 @@ class LabelWriter:
         is_collected = self._destination is None and self._waiting
         return pa.concat_tables(self._waiting) if is_collected else None
 
-    def write(self, batch: Batch, columns: Mapping[str, NDArray[Any]]) -> None:
+    def write(self, batch: Batch, columns: Mapping[str, NDArray[Any]], **added: pa.Array) -> None:
         """Add a batch's labels. Each array has a value for every row; unusable rows get null.
 
-        The arrays are written later, so the caller must leave them as they are.
+        The `added` ones have values for the usable rows alone. All are written later,
+        so the caller must leave them as they are.
         """
         numbers = np.arange(batch.first_row, batch.first_row + len(batch.rows), dtype=np.int64)
         kept = [as_kept_type(batch.kept, column) for column in self._kept]
         results = [to_arrow(values, batch.usable) for values in columns.values()]
-        self._add([to_arrow(numbers), *kept, *results], list(columns))
+        if added and batch.usable is not None:
+            positions = to_arrow(np.cumsum(batch.usable) - 1, batch.usable)
+            added = {name: values.take(positions) for name, values in added.items()}
+        self._add([to_arrow(numbers), *kept, *results, *added.values()], [*columns, *added])
         if self._destination is not None and self._waiting_bytes >= LABEL_GROUP_BYTES:
             self._flush()
 

@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +29,7 @@ from streamclust.passes.executors.base import Executor
 from streamclust.passes.executors.local import LocalExecutor
 from streamclust.passes.label import LabelledBatch, Measure
 from streamclust.passes.planning import plan_reading
-from streamclust.passes.write import Part, Write
+from streamclust.passes.write import Addition, Part, Write, cluster_names, nearest_entries
 
 LabelPass = Pass[LabelledBatch, Any, Result]
 
@@ -62,7 +63,9 @@ def assign(
     """The `others` share the scan, and their results come second."""
     source = executor.source
     privacy = state.privacy | privacy_of(source.paths)
-    write = Write(state.identified.ids, kept_fields(source, keep), privacy)
+    write = Write(
+        state.identified.ids, kept_fields(source, keep), privacy, _additions(state, options)
+    )
     job = Together(Measure(state.clustering.n_clusters), write, *others)
     with contextlib.ExitStack() as stack:
         if labels is not None and goes_to_folder(labels, source):
@@ -104,6 +107,15 @@ def with_own_rows_labelled(
     else:
         return state
     return with_found_medoids(state, *results) if find else state
+
+
+def _additions(state: State, options: Options) -> dict[str, Addition]:
+    names = [*map(state.identified.names.get, state.identified.ids.tolist()), None]
+    offered = {
+        "name": partial(cluster_names, names),
+        "entry": partial(nearest_entries, state.summary.means, state.space),
+    }
+    return {name: offered[name] for name in options.add}
 
 
 def _scan(

@@ -5,7 +5,8 @@ reach. It goes on as the new cluster that holds most of them. A group that has a
 out of everyone's reach can therefore inherit from nobody.
 """
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -31,6 +32,7 @@ class Identified:
     next_id: int
     squared_reaches: Floats  # (k,) straight-line
     scale: Floats  # (d,) in which the reaches were measured
+    names: Mapping[int, str] = field(default_factory=dict)  # by id; a cluster need have none
 
     def widened(self, space: Space) -> "Identified":
         """The same clusters, in a space that may have gained categories since."""
@@ -55,7 +57,7 @@ class Changes(NamedTuple):
 def identify(
     clustering: Clustering, summary: Summary, space: Space, before: Identified | None = None
 ) -> Identified:
-    """Give ids: from 0, or carried over from `before`."""
+    """Give ids: from 0, or carried over from `before` with their names."""
     if before is None:
         ids, next_id = np.full(clustering.n_clusters, -1), 0
     else:
@@ -64,7 +66,8 @@ def identify(
     ids[born] = next_id + np.arange(len(born))
     clustering = clustering.reordered(np.argsort(ids))
     reaches = _squared_reaches(clustering, summary, space)
-    return Identified(clustering, np.sort(ids), next_id + len(born), reaches, space.scale)
+    names = {id_: name for id_, name in before.names.items() if id_ in ids} if before else {}
+    return Identified(clustering, np.sort(ids), next_id + len(born), reaches, space.scale, names)
 
 
 def _inherit(clustering: Clustering, summary: Summary, space: Space, before: Identified) -> Ints:

@@ -1,6 +1,6 @@
 """How the options of a later call meet those that a model was built with."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +9,7 @@ from streamclust.feedback import listener
 from streamclust.messages.message import Message, Option
 from streamclust.messages.wording import printable
 from streamclust.model.state import State
-from streamclust.options import ASSIGN_OPTIONS, STORED_OPTIONS, TEXT_OPTIONS, Options, option_names
+from streamclust.options import SCAN_OPTIONS, STORED_OPTIONS, TEXT_OPTIONS, Options, option_names
 from streamclust.options.candidates import Candidates
 from streamclust.options.engine import MethodOptions
 
@@ -49,10 +49,12 @@ def agreeing_options(state: State, keywords: Mapping[str, Any]) -> Options:
     return replace(given, **stored)
 
 
-def labelling_options(state: State, keywords: Mapping[str, Any]) -> Options:
+def labelling_options(
+    state: State, keywords: Mapping[str, Any], allowed: Sequence[str] = SCAN_OPTIONS
+) -> Options:
     """For a scan that learns nothing: the model's options, but for those that were given."""
     kept = [name for name in STORED_OPTIONS if keywords.get(name) is None]
-    given = Options.of(with_text_options(keywords, state), ASSIGN_OPTIONS)
+    given = Options.of(with_text_options(keywords, state), allowed)
     options = replace(given, **state.options.values_of(kept))
     if options.missing == "mean" and state.fill is None:
         raise OptionError(Message("{--missing:mean} needs a model that was fitted with it."))

@@ -14,12 +14,13 @@ from streamclust.options.engine import (
     RunOptions,
     SummaryOptions,
 )
-from streamclust.options.table import ColumnOptions, FormatOptions
+from streamclust.options.table import ColumnOptions, FormatOptions, LabelOptions
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Options(
     RunOptions,
+    LabelOptions,
     IngestOptions,
     RefineOptions,
     MethodOptions,
@@ -53,10 +54,11 @@ def option_names(*groups: type[OptionGroup]) -> list[str]:
 STORED_OPTIONS = option_names(MethodOptions, ColumnOptions, SummaryOptions, RefineOptions)
 # How the first files were said to be written. They are defaults for later ones.
 TEXT_OPTIONS = [name for name in option_names(FormatOptions) if name != "format"]
-FIT_OPTIONS = STORED_OPTIONS + option_names(FormatOptions, RunOptions)
+FIT_OPTIONS = STORED_OPTIONS + option_names(LabelOptions, FormatOptions, RunOptions)
 INGEST_OPTIONS = [name for name in FIT_OPTIONS if name != "refine"] + option_names(IngestOptions)
 RECLUSTER_OPTIONS = [*option_names(MethodOptions), "metric", "p", *option_names(RunOptions)]
-ASSIGN_OPTIONS = ["missing", *option_names(FormatOptions, RunOptions)]
+SCAN_OPTIONS = ["missing", *option_names(FormatOptions, RunOptions)]  # of one that learns nothing
+ASSIGN_OPTIONS = option_names(LabelOptions) + SCAN_OPTIONS
 INSPECT_OPTIONS = [
     *option_names(ColumnOptions),
     *("method", "scale", "metric", "categorical", "max_categories"),

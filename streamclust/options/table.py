@@ -58,6 +58,10 @@ def _transforms(value: Any) -> tuple[tuple[str | None, str], ...]:
     return pairs
 
 
+def _additions(value: Any) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(map(one_of("name", "entry"), names(value))))
+
+
 def _encoding(value: Any) -> str:
     try:
         "".encode(text(value))
@@ -138,4 +142,14 @@ class ColumnOptions(OptionGroup):
     )
     missing_value: tuple[tuple[str | None, float], ...] = option(
         (), _codes, "A=-999", "A number that means missing: in column A, or without A= in all."
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabelOptions(OptionGroup):
+    add: tuple[str, ...] = option(
+        (),
+        _additions,
+        "A,B",
+        "Further columns of the labels: name (the cluster's) and entry (the nearest one).",
     )

@@ -5,7 +5,7 @@ which costs far less than reading the data twice.
 """
 
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,14 +14,19 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from streamclust.arrays import Ints
+from streamclust.arrays import Floats, Ints
+from streamclust.core.clustering import nearest_anchors
 from streamclust.core.passes import Aggregation, ShardContext
+from streamclust.core.space import Space
 from streamclust.errors import OutputError
+from streamclust.io.buffers import text_array, to_arrow
 from streamclust.io.labels import LabelWriter
 from streamclust.io.outputs import PathLike
 from streamclust.io.privacy import Privacy
 from streamclust.machine.scheduling import worker_name
 from streamclust.passes.label import LabelledBatch
+
+Addition = Callable[[LabelledBatch], pa.Array]  # a further column, for a batch's usable rows
 
 
 class Part(NamedTuple):
@@ -41,6 +46,7 @@ class Write(Aggregation[LabelledBatch, list[Part]]):
     ids: Ints
     kept: Sequence[pa.Field]  # with the types of the source's first file, so that parts agree
     privacy: Privacy
+    additions: Mapping[str, Addition]
     destination: PathLike | None = None  # the one file
     drafts: Path | None = None  # or a folder for the shards' files
 
@@ -62,7 +68,8 @@ class Write(Aggregation[LabelledBatch, list[Part]]):
 
     def update(self, state: list[Part], batch: LabelledBatch) -> list[Part]:
         [part] = state
-        part.writer.write(batch.encoded.raw, self._columns(batch))
+        added = {name: make(batch) for name, make in self.additions.items()}
+        part.writer.write(batch.encoded.raw, self._columns(batch), **added)
         return [part._replace(has_rows=True)]
 
     def close(self, state: list[Part]) -> list[Part]:
@@ -87,3 +94,13 @@ class Write(Aggregation[LabelledBatch, list[Part]]):
                 columns[name] = np.zeros(len(usable), values.dtype)
                 columns[name][usable] = values
         return columns
+
+
+def cluster_names(names: Sequence[str | None], batch: LabelledBatch) -> pa.Array:
+    """`names` ends with None, for the noise."""
+    is_named = np.array([name is not None for name in names]).take(batch.labels)
+    return text_array([name or "" for name in names]).take(to_arrow(batch.labels, is_named))
+
+
+def nearest_entries(means: Floats, space: Space, batch: LabelledBatch) -> pa.Array:
+    return to_arrow(nearest_anchors(batch.encoded.usable.rows, means, space).astype(np.int32))

@@ -104,7 +104,7 @@ def test_a_saved_model_labels_raw_rows_and_speaks_in_their_units(method, tmp_pat
         "at around 08:0" in trait or "at around 07:5" in trait
         for trait in described.traits[order[1]]
     )
-    odd = ORDERS.assign(spend=np.where(ORDERS.index == 5, 5e6, ORDERS.spend))
+    odd = ORDERS.assign(spend=np.where(ORDERS.index == GROUPS.argmax(), 5e6, ORDERS.spend))
     reason = model.outliers(odd, 1).rows[0].columns[0]
     assert (reason.column, reason.value) == ("spend", 5e6)
     model.report(tmp_path / "report.html", ORDERS)

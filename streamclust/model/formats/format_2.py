@@ -187,16 +187,18 @@ def _pack_clusters(clusters: Identified, arrays: Arrays) -> Header:
     fields = _stored(clusters.clustering, names) | _stored(clusters, IDS)
     own = {name: value for name, value in fields.items() if isinstance(value, np.ndarray)}
     arrays.update({f"clusters.{name}": array for name, array in own.items()})
-    return {name: value for name, value in fields.items() if name not in own}
+    header = {name: value for name, value in fields.items() if name not in own}
+    return header | {"names": sorted(clusters.names.items())}
 
 
 def _unpack_clusters(header: Header, arrays: Arrays) -> Identified:
     stored = _frozen(header | _group(arrays, "clusters"))
     ids = _loaded({name: stored.pop(name) for name in IDS}, IDS)
+    names = dict(stored.pop("names", ()))
     fields = _loaded(stored, CLUSTERING + OUTLIER_REMOVAL)
     fields["warnings"] = tuple(map(Message.of, fields["warnings"]))
     kind = FilteredClustering if OUTLIER_REMOVAL[0] in stored else Clustering
-    return Identified(kind(**fields), **ids)
+    return Identified(kind(**fields), **ids, names=names)
 
 
 def _unpack_choice(header: Header) -> Choice:
