@@ -167,3 +167,26 @@ def test_a_cut_can_start_kmeans():
     assert agrees(
         group, method_named("kmeans").cluster(Summary.of_rows(rows), PLANE, options), rows
     )
+
+
+@pytest.mark.parametrize("name", ["complete", "average", "weighted", "diana"])
+def test_strays_are_passed_over_where_noise_makes_all_heights_alike(name):
+    rng, space = np.random.default_rng(9), Space(np.ones(200))
+    group = np.arange(1600) % 4
+    rows = 0.6 * rng.normal(size=(4, 200))[group] + rng.normal(size=(1600, 200))
+    rows = np.vstack([rows, 2 * rng.normal(size=(4, 200))])
+    # Only the first two rows of a group share an entry, so the others keep all their noise.
+    summary = Summary.of_rows(rows).merged(np.append(range(4), range(1600)), space.scale)
+    found = cluster(name, summary, space, n_clusters=4)
+    assert adjusted_rand_score(group, found.label(as_rows(rows[:1600]), space)) > 0.95
+    assert [warning.kind for warning in found.warnings] == ["stray-rows"]
+
+
+@each_hierarchy
+def test_a_small_far_group_is_not_given_up_to_split_a_large_one(name):
+    rng = np.random.default_rng(10)
+    group = np.append(np.arange(9000) % 3, [3] * 30)
+    rows = rng.uniform(-1, 1, (9030, 2)) + np.array([[0, 0], [6, 0], [0, 6], [6, 6]])[group]
+    found = cluster(name, summarise(rows), n_clusters=4)
+    assert not found.warnings
+    assert name == "ward" or agrees(group, found, rows)

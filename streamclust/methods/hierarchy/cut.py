@@ -4,17 +4,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from streamclust.arrays import Floats, Ints, read_only
+from streamclust.arrays import Flags, Floats, Ints, read_only
 from streamclust.core.clustering import Clustering
 from streamclust.core.space import Space
 from streamclust.core.summary import Summary
+from streamclust.kernels.groups import group_by, pool
 from streamclust.messages.message import Message
 from streamclust.methods.hierarchy.dendrogram import branches, subtree_sums
 from streamclust.methods.means import describe_means
 from streamclust.methods.method import STRAY_SHARE
 from streamclust.options import Options
 
-_CLEAR_GAP = 1.5  # groups stand apart if they merge this many times higher than their own parts
+_CLEAR_GAP = 1.5  # groups stand apart if they are this many times as far apart as their own parts
 
 
 def cut(linkage: Floats, summary: Summary, space: Space, options: Options) -> Clustering:
@@ -27,19 +28,28 @@ def cut(linkage: Floats, summary: Summary, space: Space, options: Options) -> Cl
     anchors = np.array(space.projected(summary.means))
     clustering = _describe(summary, space, branches(linkage, undone))
     if options.n_clusters is not None and not summary.is_exact:
-        clustering = _past_strays(clustering, linkage, anchors, summary, space)
+        is_compact = options.linkage != "single"
+        clustering = _past_strays(clustering, linkage, anchors, summary, space, is_compact)
     return replace(
         clustering, anchors=anchors, anchor_labels=clustering.entry_labels, linkage=linkage
     )
 
 
 def _past_strays(
-    plain: Clustering, linkage: Floats, anchors: Floats, summary: Summary, space: Space
+    plain: Clustering,
+    linkage: Floats,
+    anchors: Floats,
+    summary: Summary,
+    space: Space,
+    is_compact: bool,
 ) -> Clustering:
     """Keep scattered rows from using up the clusters, while clear groups have to share one.
 
     The more rows there are, the surer it is that the top of a hierarchy only splits off strays.
     Here only *forks* count towards k: the merges of two branches of which neither is stray.
+
+    In many columns, the noise of single rows makes all heights alike, but not the gaps between the
+    branches' means. Those gaps say nothing of chains, so they count only if clusters are compact.
     """
     n_clusters, total = plain.n_clusters, plain.weights.sum()
     least_weight = STRAY_SHARE * total / n_clusters
@@ -49,12 +59,15 @@ def _past_strays(
     forks = np.flatnonzero(heavy[linkage[:, :2].astype(np.int64)].all(axis=1))
     if len(forks) < n_clusters - 1:
         return plain
-    within, between = np.split(forks, [len(forks) - n_clusters + 1])
-    if linkage[between, 2].min() < _CLEAR_GAP * linkage[within, 2].max(initial=0):
+    between = _clearly_greatest(linkage[forks, 2], n_clusters - 1)
+    if between is None and is_compact:
+        between = _clearly_greatest(_gaps(linkage, forks, heavy, summary, space), n_clusters - 1)
+    if between is None:
+        return plain
+    tops = branches(linkage, _at_or_above(linkage, forks[between]))
+    if heavy[np.unique(tops)].sum() > n_clusters:  # another fork lies above one of these
         return plain
 
-    forks_below = subtree_sums(linkage, summary.size + between, np.ones(len(between)))
-    tops = branches(linkage, forks_below[summary.size :] > 0)
     stray = ~heavy[tops]
     tops[stray] = tops[~stray][space.nearest(read_only(anchors[stray]), anchors[~stray])]
     grouped = _describe(summary, space, tops)
@@ -68,6 +81,37 @@ def _past_strays(
         percent=100 * summary.weights[stray].sum() / total,
     )
     return replace(grouped, warnings=(warning,))
+
+
+def _clearly_greatest(values: Floats, count: int) -> Ints | None:
+    """The positions of the `count` greatest values, if all the others are clearly less."""
+    rest, greatest = np.split(np.argsort(values, kind="stable"), [len(values) - count])
+    return greatest if values[greatest].min() >= _CLEAR_GAP * values[rest].max(initial=0) else None
+
+
+def _at_or_above(linkage: Floats, rows: Ints) -> Flags:
+    """Which merges must be taken back in order to take back these."""
+    n_leaves = len(linkage) + 1
+    return subtree_sums(linkage, n_leaves + rows, np.ones(len(rows)))[n_leaves:] > 0
+
+
+def _gaps(linkage: Floats, forks: Ints, heavy: Flags, summary: Summary, space: Space) -> Floats:
+    """For each fork, the distance between its branches' means, without strays that join late."""
+    undone = _at_or_above(linkage, forks)
+    tops = branches(linkage, undone)
+    tips = np.unique(tops[heavy[tops]])
+    labels = np.where(heavy[tops], tips.searchsorted(tops), len(tips))
+    weights, means = pool(summary.weights, summary.means, group_by(labels, len(tips) + 1))
+    tip_of, gaps = {int(node): tip for tip, node in enumerate(tips)}, []
+    for row in np.flatnonzero(undone).tolist():
+        kept, *joining = (tip_of[node] for node in map(int, linkage[row, :2]) if heavy[node])
+        for tip in joining:
+            step = means[tip] - means[kept]
+            gaps.append(np.linalg.norm(step * space.scale))
+            weights[kept] += weights[tip]
+            means[kept] += step * (weights[tip] / weights[kept])
+        tip_of[summary.size + row] = kept
+    return np.array(gaps)
 
 
 def _describe(summary: Summary, space: Space, tops: Ints) -> Clustering:
