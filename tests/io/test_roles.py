@@ -55,6 +55,8 @@ KEPT = {
         for e in (4, 5, 6, 9)
     },
     "amount that never repeats": ("amount", np.cumsum(RANDOM.integers(1, 9, N))),
+    "coordinate": ("x", np.arange(N)),
+    "daily money": ("revenue_day", SPARSE),
     "population": ("c", RANDOM.lognormal(12, 2, N).round()),
     "money": ("c", RANDOM.normal(1.5e9, 1e8, N).round()),
     "money of any size": ("c", RANDOM.uniform(1e9, 2e9, N).round()),
@@ -180,5 +182,7 @@ def test_a_first_row_that_only_lacks_its_number(save):
     assert columns_of(save("1.csv", ",red\n3,blue\n4,red\n5,red\n")) == ["x0"]
     assert columns_of(save("2.csv", ",Ann\n3.5,Bob\n1.5,Cy\n")) == ["x0"]
     assert columns_of(save("3.csv", ",name\n0,Bob\n1,Cy\n"), "kmodes") == ["name"]
+    assert columns_of(save("5.csv", "pet,\ncat,7\ncat,2\n"), "kmodes") == ["pet"]
+    assert columns_of(save("6.csv", ",Ann,red\n3,Bob,red\n3,Cy,red\n")) == ["x0"]
     with pytest.raises(InputError, match="may be names or data"):
         columns_of(save("4.csv", ",Ann\n34,Bob\n27,Cy\n"))

@@ -11,6 +11,7 @@ _QUANTITY = re.compile(
     |valuation|gross|gdp|money|expense|usd|eur|gbp|jpy|cny|inr|dollar|euro|cent
     |population|pop|inhabitant|age|size|byte|length|width|height|depth|area|volume|weight|mass
     |distance|mile|mileage|km|duration|latency|elapsed|frequency|freq|hz|energy|level|rate|per
+    |temperature|temp|humidity|pressure|speed|power|wavelength|altitude|elevation|easting|northing
     )s?""",
     re.VERBOSE,
 )
@@ -23,7 +24,8 @@ def name_words(name: str) -> list[str]:
 
 
 def names_a_quantity(words: list[str]) -> bool:
-    return names_a_count(words) or any(map(_QUANTITY.fullmatch, words))
+    is_coordinate = words in (["x"], ["y"], ["z"])
+    return is_coordinate or names_a_count(words) or any(map(_QUANTITY.fullmatch, words))
 
 
 def names_a_count(words: list[str]) -> bool:

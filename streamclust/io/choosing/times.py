@@ -38,7 +38,7 @@ def is_named_as_time(words: list[str], values: Floats) -> bool:
         return False
     if is_date and _lie_within(values, _DAY_NUMBERS):
         return True
-    years = _FROM_1973_TO_2100 if is_date else _FROM_1998_TO_2039
+    years = _FROM_1973_TO_2100 if is_date and not names_a_quantity(words) else _FROM_1998_TO_2039
     return _spell_dates(values) or any(_lie_within(values / unit, years) for unit in _PER_SECOND)
 
 

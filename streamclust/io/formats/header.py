@@ -79,13 +79,7 @@ def _holds_names(row: Row, below: list[Row], numeric: list[int]) -> bool | None:
     """None if it cannot be told. Numbers are names too: years, wavelengths, or 0, 1, 2."""
     words, numbers = row.words(numeric), row.numbers(numeric)
     if not numbers:
-        # A name does not come again among its column's values, unless the whole header does.
-        columns = zip(*(other.cells for other in below if other.cells != row.cells), strict=True)
-        again = [cell in column for cell, column in zip(row.cells, columns, strict=False) if cell]
-        is_repeated = 2 * sum(again) > len(again)
-        if words or not numeric:
-            return None if is_repeated else True
-        return not is_repeated and _heads_an_index(row, below, numeric)
+        return _words_are_names(row, below, numeric)
     are_whole = all(map(str.isdecimal, numbers))
     are_years = all(map(_YEAR.fullmatch, numbers))
     are_labels = are_whole and (
@@ -113,17 +107,22 @@ def _holds_names(row: Row, below: list[Row], numeric: list[int]) -> bool | None:
     return None if is_odd or (counts and numbers == row.cells) else False
 
 
-def _heads_an_index(row: Row, below: list[Row], numeric: list[int]) -> bool | None:
-    """Of a row with no names over the numbers. pandas and R leave an index unnamed, at the left."""
-    if numeric != list(range(len(numeric))) or any(row.cells[index] for index in numeric):
+def _words_are_names(row: Row, below: list[Row], numeric: list[int]) -> bool | None:
+    """A name does not come again among its column's values, unless the whole header does."""
+    columns = list(zip(*(other.cells for other in below if other.cells != row.cells), strict=True))
+    named = [(cell, column) for cell, column in zip(row.cells, columns, strict=False) if cell]
+    n_again = sum(cell in column for cell, column in named)
+    if row.words(numeric) or not numeric:
+        return None if 2 * n_again > len(named) else True
+    if 2 * n_again > len(named) or not columns or any(row.cells[index] for index in numeric):
         return False
-    first, *others = zip(*(other.cells for other in below or [row]), strict=True)
-    index = _floats(list(first))
-    is_rising = bool(index) and all(a < b for a, b in pairwise(index))
-    # Among values that repeat, a word that never comes again is a name.
-    if is_rising or any(2 * len(set(cells)) <= len(cells) for cells in others[len(numeric) - 1 :]):
+    # Either the numbers are an index, which pandas and R leave unnamed, or this row lacks them.
+    index = columns[numeric[0]]
+    is_index = all(map(str.isdecimal, index)) and len(set(index)) == len(index)
+    is_rising = is_index and sorted(index, key=int) == list(index)
+    if not n_again and (is_rising or any(2 * len(set(own)) <= len(own) for _, own in named)):
         return True
-    return None if all(map(str.isdecimal, first)) and len(set(first)) == len(first) else False
+    return None if is_index else False
 
 
 def _is_series(cells: list[str]) -> bool:
