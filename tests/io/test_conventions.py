@@ -232,7 +232,7 @@ SUMS, MEANS = SALES.sum(axis=0), SALES.mean(axis=0)
         (f"Grand total:,{SUMS[0] + 1},", False),
         (f"Summe,{SUMS[0]},{MEANS[1]:.1f}", False),
         ("Total,219,102", True),
-        ("Total,9000,80", True),
+        ("Total,900,80", True),
     ],
 )
 def test_only_true_totals_are_left_out(means, save, small_blocks, last, is_data):

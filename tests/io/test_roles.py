@@ -87,7 +87,7 @@ def test_names_and_values_decide_in_any_order(case):
 def test_measurements_are_not_taken_for_keys_by_chance():
     random = np.random.default_rng(2)
     for n_rows in (12, 35, 100, 1000):
-        widths = np.geomspace(n_rows, 10 * n_rows**2, 300).astype(int)
+        widths = np.r_[np.geomspace(n_rows, 10 * n_rows**2, 100), [n_rows**2 / 8] * 300].astype(int)
         table = {f"c{i}": random.integers(width, size=n_rows) for i, width in enumerate(widths)}
         assert columns_of(table) == list(table)
 
@@ -182,7 +182,7 @@ def test_a_first_row_that_only_lacks_its_number(save):
     assert columns_of(save("1.csv", ",red\n3,blue\n4,red\n5,red\n")) == ["x0"]
     assert columns_of(save("2.csv", ",Ann\n3.5,Bob\n1.5,Cy\n")) == ["x0"]
     assert columns_of(save("3.csv", ",name\n0,Bob\n1,Cy\n"), "kmodes") == ["name"]
-    assert columns_of(save("5.csv", "pet,\ncat,7\ncat,2\n"), "kmodes") == ["pet"]
+    assert columns_of(save("5.csv", "a,b,\nx,y,7\nx,y,2\n"), "kmodes") == ["a", "b"]
     assert columns_of(save("6.csv", ",Ann,red\n3,Bob,red\n3,Cy,red\n")) == ["x0"]
     with pytest.raises(InputError, match="may be names or data"):
         columns_of(save("4.csv", ",Ann\n34,Bob\n27,Cy\n"))
