@@ -23,7 +23,7 @@ from streamclust.io.outputs import PathLike, real_path
 from streamclust.io.source import Source
 from streamclust.machine.limits import UNLIMITED
 from streamclust.messages.message import Message, Option
-from streamclust.methods.checks import checked
+from streamclust.methods.checks import checked, with_default_refine
 from streamclust.methods.registry import method_named
 from streamclust.model.assign import assign, with_own_rows_labelled
 from streamclust.model.container import read_header
@@ -73,6 +73,8 @@ def fit(
         if model is not None and not overwrite:
             guard_model_output(model)
         chosen = checked(chosen)
+        if options.get("refine") is None and opened.rescannable:
+            chosen = with_default_refine(chosen)
         for name, wish in {"labels": labels, "refine": chosen.refine}.items():
             if wish:
                 require_rescannable(opened, Option(name))

@@ -30,7 +30,8 @@ def compile_ahead(keywords: Mapping[str, Any]) -> None:
         return
     from streamclust.kernels.cache_files import is_intact
 
-    settings = json.dumps({**options.values_of(_KERNEL_OPTIONS), "refine": min(options.refine, 2)})
+    refine = min(options.refine, 2) if "refine" in keywords else None
+    settings = json.dumps({**options.values_of(_KERNEL_OPTIONS), "refine": refine})
     with contextlib.suppress(OSError):  # without a cache there is nothing to gain
         listing = _listing_for(settings)
         files = os.fsdecode(listing.read_bytes()).splitlines() if listing.exists() else []

@@ -94,7 +94,7 @@ class Birch(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, Fit
         min_cluster_size: float | None = None,
         remove_outliers: bool = _DEFAULT.remove_outliers,
         outlier_factor: float | None = None,
-        refine: int = _DEFAULT.refine,
+        refine: int | None = None,
         random_state: Any = _DEFAULT.random_state,
         memory: int | str = _DEFAULT.memory,
         n_jobs: int | None = None,
@@ -199,7 +199,7 @@ class Birch(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, Fit
 
     def _partial_fit_first(self, X: Any, sample_weight: Any) -> None:
         options = self._options()
-        if options.refine or options.missing == "mean":
+        if self.refine or options.missing == "mean":
             raise OptionError("refine and missing='mean' need a second pass, which only fit makes.")
         # The columns are chosen by the first batch that has rows.
         with suppress(NoRowsError), _opened(X, sample_weight, options) as rows:

@@ -20,7 +20,7 @@ from streamclust.estimator.inputs import Features
 from streamclust.estimator.positions import Positions
 from streamclust.estimator.training import LastBatch
 from streamclust.io.opening.collections import is_collection
-from streamclust.methods.checks import check_served, checked, lacks_k
+from streamclust.methods.checks import check_served, checked, lacks_k, with_default_refine
 from streamclust.methods.registry import method_named
 from streamclust.model.state import State
 from streamclust.model.stream import Stream
@@ -200,6 +200,8 @@ class Fitted(BaseEstimator):  # type: ignore[misc]
             check_served(options.method, stream.encoder.categories)
             own = options.values_of([*_METHOD_OPTIONS, "refine"])
             options = replace(stream.options, **own)
+        if self.refine is None:
+            options = with_default_refine(options)
         if lacks_k(options):
             return replace(checked(replace(options, n_clusters=1)), n_clusters=None)
         return checked(options)

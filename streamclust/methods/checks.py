@@ -46,6 +46,12 @@ def lacks_k(options: Options) -> bool:
     return unsaid and not method_named(options.method).finds_k
 
 
+def with_default_refine(options: Options) -> Options:
+    """For rows that can be read again. A scan lets nothing fade, so it would undo a half-life."""
+    scans = method_named(options.method).default_refine if options.half_life is None else 0
+    return replace(options, refine=scans)
+
+
 def check_starts(options: Options, n_columns: int) -> None:
     if not isinstance(options.init, str) and len(options.init[0]) != n_columns:
         template = "Each centre in {--init} has {found:,} values; expected {expected:,}."

@@ -62,6 +62,7 @@ class Method:
 
     # For --refine: yields a better result after each scan, and ends when that no longer changes.
     refine: Refine | None = None
+    default_refine: int = 0  # the scans that `fit` makes unasked, if it can read the rows again
     # A warm start: the local optimum nearest an earlier result, on a summary that has grown.
     resume: Callable[[Clustering, Summary, Space, Options], Clustering] | None = None
     # After `resume`: makes only those changes that each save the given share of the cost.

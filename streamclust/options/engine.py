@@ -262,7 +262,8 @@ class RefineOptions(OptionGroup):
         0,
         whole_number(0, 10_000),
         "N",
-        "Extra scans that improve the centres or medoids on the real rows.",
+        "Extra scans that improve the centres or medoids on the real rows. "
+        "[default: 1 for medoids and k-medians, if the source can be read again; else 0]",
     )
 
 

@@ -43,7 +43,7 @@ def test_a_model_opens_whole_and_goes_on_as_if_it_had_not_been_saved(tmp_path, d
     model.save(tmp_path / "model")
     twins = [model, streamclust.load(tmp_path / "model"), pickle.loads(pickle.dumps(model))]
     for twin in twins[1:]:
-        assert twin.to_dict() | {"scans": 1} == model.to_dict()
+        assert twin.to_dict() | {"scans": model.scans} == model.to_dict()
         assert twin.assign(days[1]).table == model.assign(days[1]).table
     for twin in twins:
         twin.ingest(days)

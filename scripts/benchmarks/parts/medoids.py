@@ -41,11 +41,11 @@ def on_rows(make_rows, k):
         yield from contest.timings(method, n_clusters=k, method=method)
         if method == "pam":
             yield from contest.standings()
-        one_scan, refined = contest.birch.cost, cost(fit(rows, k, method=method, refine=2))
+        default, one_scan = contest.birch.cost, cost(fit(rows, k, method=method, refine=0))
         yield Check(
-            f"`{method}` {one_scan / lowest:.3f} of the lowest peer's cost, "
-            f"{refined / lowest:.3f} with `--refine 2`",
-            one_scan <= 1.01 * lowest,
+            f"`{method}` {default / lowest:.3f} of the lowest peer's cost, "
+            f"{one_scan / lowest:.3f} with `--refine 0`",
+            default <= 1.01 * lowest,
         )
 
 

@@ -148,6 +148,7 @@ METHOD = Method(
     # Its time hardly grows with the entries, so it can afford more of them.
     default_entries=functools.partial(entries_for_k, least=2 * DEFAULT_ENTRIES),
     refine=refine,
+    default_refine=1,
     resume=resume,
     k_search="guided",
     has_medoids=True,

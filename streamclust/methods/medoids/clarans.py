@@ -63,6 +63,7 @@ METHOD = Method(
     bytes_needed=bytes_needed,
     own_options=("n_init", "max_neighbors"),
     refine=refine,
+    default_refine=1,
     resume=resume,
     k_search="guided",
     has_medoids=True,

@@ -163,6 +163,7 @@ METHOD = Method(
     own_options=(*SEEDING_OPTIONS, "n_init", "local_search"),
     check=check_seeding,
     refine=unless_exact(until_converged(median_step)),
+    default_refine=1,
     resume=resume,
     k_search="guided",
 )

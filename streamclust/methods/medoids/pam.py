@@ -127,6 +127,7 @@ METHOD = Method(
     # It compares all pairs of entries, so a large k cannot have many more of them.
     default_entries=functools.partial(entries_for_k, most=2 * DEFAULT_ENTRIES),
     refine=unless_exact(refine),
+    default_refine=1,
     resume=resume,
     k_search="guided",
     has_medoids=True,
