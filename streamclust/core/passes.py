@@ -42,6 +42,10 @@ class Pass(abc.ABC, Generic[Item, Partial, Result]):
         """The shard has no more rows."""
         return state
 
+    def rows_held(self, state: Partial) -> list[int]:
+        """The numbers of the rows that may become medoids, whose kept columns are worth keeping."""
+        return []
+
     @abc.abstractmethod
     def merge(self, first: Partial, later: Partial, n_rows: int) -> Partial:
         """`first` covers `n_rows` rows, by which the row numbers in `later` must rise."""
@@ -73,6 +77,10 @@ class Together(Pass[Item, list[Any], list[Any]]):
     def close(self, state: list[Any]) -> list[Any]:
         return [each.close(own) for each, own in zip(self._passes, state, strict=True)]
 
+    def rows_held(self, state: list[Any]) -> list[int]:
+        pairs = zip(self._passes, state, strict=True)
+        return [row for each, own in pairs for row in each.rows_held(own)]
+
     def merge(self, first: list[Any], later: list[Any], n_rows: int) -> list[Any]:
         states = zip(self._passes, first, later, strict=True)
         return [each.merge(ours, theirs, n_rows) for each, ours, theirs in states]
@@ -97,6 +105,9 @@ class Mapped(Pass[Item, Partial, Result], Generic[Item, Inner, Partial, Result])
 
     def close(self, state: Partial) -> Partial:
         return self._inner.close(state)
+
+    def rows_held(self, state: Partial) -> list[int]:
+        return self._inner.rows_held(state)
 
     def merge(self, first: Partial, later: Partial, n_rows: int) -> Partial:
         return self._inner.merge(first, later, n_rows)

@@ -19,7 +19,7 @@ from streamclust.methods.phase_two import cluster_summary
 from streamclust.methods.refinement import refined
 from streamclust.model.diagnosis import warn_of_clusters
 from streamclust.model.ids import Identified, identify
-from streamclust.model.medoids import remembered_values
+from streamclust.model.medoids import with_medoid_values
 from streamclust.model.state import State
 from streamclust.options import option_names
 from streamclust.options.candidates import Candidates
@@ -62,11 +62,10 @@ def with_clusters(
 
         clustering = refined(clustering, summary, space, options, scan_points)
     warn_of_clusters(state, clustering)
-    clusters, values = (
-        identify(clustering, summary, space, before),
-        remembered_values(state, clustering),
+    clusters = identify(clustering, summary, space, before)
+    return with_medoid_values(
+        replace(state, clusters=clusters, ingesting=False, partial=None), state
     )
-    return replace(state, clusters=clusters, medoid_values=values, ingesting=False, partial=None)
 
 
 def with_k_chosen(state: State, method_bytes: int) -> State:

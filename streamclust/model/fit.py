@@ -18,13 +18,14 @@ from streamclust.methods.registry import method_named
 from streamclust.model.cluster import with_clusters
 from streamclust.model.columns import choose_encoder, with_fitted_transforms
 from streamclust.model.diagnosis import check_rows
+from streamclust.model.medoids import with_medoid_values
 from streamclust.model.records import record_of
 from streamclust.model.snapshots import snapshots_of
 from streamclust.model.state import Learned, State
 from streamclust.model.trees import blank_state, scale_notes
 from streamclust.options import Options
 from streamclust.passes.executors.base import Executor
-from streamclust.passes.keep import LearnKeeping
+from streamclust.passes.keep import LearnKeeping, Remembering, Seen
 from streamclust.passes.planning import Plan, learning_bytes, plan_learning
 
 
@@ -52,11 +53,16 @@ def fit_source(
     state = replace(state, learned=learned, tables=snapshots_of(source))
     check_rows(state, source.name)
 
-    def scan(stage: str, job: Pass[EncodedBatch, Any, Any]) -> Any:
-        return executor.run(stage, Reader(state.encoder, plan.pace), job, state.held_bytes).value
+    seen: list[Seen] = []
+
+    def scan(stage: str, inner: Pass[EncodedBatch, Any, Any]) -> Any:
+        reader, both = Reader(state.encoder, plan.pace), Remembering(inner, job.keep)
+        result, rows = executor.run(stage, reader, both, state.held_bytes).value
+        seen.append(rows)
+        return result
 
     try:
-        return with_clusters(state, plan.method_bytes, scan=scan)
+        return with_medoid_values(with_clusters(state, plan.method_bytes, scan=scan), state, seen)
     except OptionError as error:
         if to_save:  # or else the user would try `recluster` on a model that is not this one
             raise OptionError(Message.join(" ", [error.message, "Nothing was saved."])) from None

@@ -7,28 +7,32 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamclust.arrays import Floats, Ints
-from streamclust.core.clustering import Clustering
 from streamclust.core.passes import Aggregation, ShardContext
 from streamclust.model.state import State
-from streamclust.passes.keep import Values, values_at
+from streamclust.passes.keep import Seen, Values, values_at
 from streamclust.passes.label import LabelledBatch
 
 
-def remembered_values(state: State, clustering: Clustering) -> Values:
-    """Of those medoids that are an entry's real row, or were medoids of `state` already."""
-    if clustering.medoid_rows is None:
-        return {}
-    known = [(state.summary.row_numbers, state.summary.exemplars, state.learned.kept)]
-    if state.clusters and (old := state.clusters.clustering).medoid_rows is not None:
-        known.append((old.medoid_rows, old.centers, state.medoid_values))
-    medoids = dict(zip(clustering.medoid_rows.tolist(), clustering.centers, strict=True))
+def with_medoid_values(state: State, before: State, scans: Sequence[Seen] = ()) -> State:
+    """Of those medoids that are an entry's real row, were medoids `before`, or were seen since."""
+    if (rows := state.clustering.medoid_rows) is None:
+        return replace(state, medoid_values={})
+    known = [*scans, _seen(state.summary.row_numbers, state.summary.exemplars, state.learned.kept)]
+    if before.clusters and (old := before.clusters.clustering).medoid_rows is not None:
+        known.append(_seen(old.medoid_rows, old.centers, before.medoid_values))
     # Two scans may give one number to different rows, so the point must be the same too.
-    return {
-        row: values[row]
-        for numbers, points, values in known
-        for row, point in zip(numbers.tolist(), points, strict=True)
-        if row in values and row in medoids and np.allclose(point, medoids[row], 1e-12, 0)
+    values = {
+        row: seen[row][1]
+        for row, center in zip(rows.tolist(), state.clustering.centers, strict=True)
+        for seen in known
+        if row in seen and np.allclose(seen[row][0], center, 1e-12, 0)
     }
+    return replace(state, medoid_values=values)
+
+
+def _seen(numbers: Ints, points: Floats, values: Values) -> Seen:
+    rows = zip(numbers.tolist(), points, strict=True) if values else ()
+    return {row: (point, values[row]) for row, point in rows if row in values}
 
 
 class Found(NamedTuple):

@@ -1,4 +1,4 @@
-"""Learning that also remembers the `keep` columns of each entry's real row.
+"""Passes that also remember the `keep` columns of the rows that may become medoids.
 
 A medoid then has its name without a second read, which might give the rows in another order.
 """
@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from streamclust.arrays import Ints
-from streamclust.core.passes import Aggregation, ShardContext
+from streamclust.arrays import Floats, Ints
+from streamclust.core.passes import Aggregation, Pass, ShardContext
 from streamclust.encoding.batches import EncodedBatch
 from streamclust.messages.notation import as_json_types
 from streamclust.passes.learn import Learn
@@ -62,7 +62,7 @@ class LearnKeeping(Aggregation[EncodedBatch, Keeping]):
     def update(self, state: Keeping, batch: EncodedBatch) -> Keeping:
         rows_passed, kept = state.tree.buffer.rows_passed, batch.raw.kept
         self._learn.update(state.tree, batch)
-        if self.keep and kept is not None and kept.nbytes <= _MOST_ROW_BYTES * len(kept):
+        if self.keep and _are_short(kept):
             state.waiting.append((batch.first_number, kept))
         if state.tree.buffer.rows_passed > rows_passed:
             state.settle()
@@ -76,6 +76,49 @@ class LearnKeeping(Aggregation[EncodedBatch, Keeping]):
     def merge(self, first: Keeping, later: Keeping, n_rows: int) -> Keeping:
         tree = self._learn.merge(first.tree, later.tree, n_rows)
         return Keeping(tree, joined_values(tree, first.values, later.values, n_rows))
+
+
+Seen = dict[int, tuple[Floats, dict[str, Any]]]  # by row number: its point and its kept columns
+
+
+class Remembering(Pass[EncodedBatch, tuple[Any, Seen], tuple[Any, Seen]]):
+    """Another pass, and what it has seen of the rows that it holds."""
+
+    def __init__(self, inner: Pass[EncodedBatch, Any, Any], keep: Sequence[str]) -> None:
+        self._inner, self.keep = inner, keep
+
+    def start(self, shard: ShardContext) -> tuple[Any, Seen]:
+        return self._inner.start(shard), {}
+
+    def update(self, state: tuple[Any, Seen], batch: EncodedBatch) -> tuple[Any, Seen]:
+        inner, seen = self._inner.update(state[0], batch), state[1]
+        if self.keep and _are_short(batch.raw.kept):
+            points, _, numbers = batch.usable
+            own = np.flatnonzero(np.isin(numbers, self._inner.rows_held(inner)))
+            values = values_at(batch.raw.kept, (numbers[own] - batch.first_number).tolist())
+            found = zip(points[own].astype(np.float64), values, strict=True)
+            seen.update(zip(numbers[own].tolist(), found, strict=True))
+        return self._pruned(inner, seen)
+
+    def close(self, state: tuple[Any, Seen]) -> tuple[Any, Seen]:
+        return self._inner.close(state[0]), state[1]
+
+    def merge(
+        self, first: tuple[Any, Seen], later: tuple[Any, Seen], n_rows: int
+    ) -> tuple[Any, Seen]:
+        seen = first[1] | {row + n_rows: own for row, own in later[1].items()}
+        return self._pruned(self._inner.merge(first[0], later[0], n_rows), seen)
+
+    def finish(self, state: tuple[Any, Seen]) -> tuple[Any, Seen]:
+        return self._inner.finish(state[0]), state[1]
+
+    def _pruned(self, inner: Any, seen: Seen) -> tuple[Any, Seen]:
+        held = self._inner.rows_held(inner) if seen else ()
+        return inner, {row: seen[row] for row in held if row in seen}
+
+
+def _are_short(kept: pa.Table | None) -> bool:
+    return kept is not None and kept.nbytes <= _MOST_ROW_BYTES * len(kept)
 
 
 def values_at(kept: pa.Table | None, positions: Sequence[int]) -> list[dict[str, Any]]:

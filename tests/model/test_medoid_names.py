@@ -39,6 +39,17 @@ def test_names_come_from_the_first_scan_and_last(tmp_path, scheduler):
     assert len(fitted.state.learned.kept) == fitted.summary.size
 
 
+@pytest.mark.parametrize("scheduler", [None, "synchronous"])
+@pytest.mark.parametrize("n_rows", [400, 12_000])
+def test_a_refined_medoid_s_name_takes_no_further_scan(tmp_path, scheduler, n_rows):
+    source = named(tmp_path / "in.parquet", slice(n_rows))
+    fitted = streamclust.fit(source, 4, keep="name", scheduler=scheduler, **PAM)
+    assert not np.isin(fitted.medoid_rows, fitted.summary.row_numbers).all()
+    assert fitted.scans == 2
+    check_names(fitted)
+    check_names(fitted.recluster(4))
+
+
 def test_a_stream_gives_names_too():
     batches = iter(as_table(ROWS, name=NAMES).to_batches(700))
     check_names(streamclust.fit(batches, 4, keep="name", **PAM))

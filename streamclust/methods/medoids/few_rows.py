@@ -46,6 +46,9 @@ class HoldRows(Pass[Block, list[Block] | None, Block | None]):
     def update(self, state: list[Block] | None, batch: Block) -> list[Block] | None:
         return self.merge(state, [batch], 0)
 
+    def rows_held(self, state: list[Block] | None) -> list[int]:
+        return [row for block in state or () for row in block.numbers.tolist()]
+
     def merge(
         self, first: list[Block] | None, later: list[Block] | None, n_rows: int
     ) -> list[Block] | None:

@@ -149,6 +149,9 @@ class _ImproveMedoids(Pass[Block, _Sums, _Improved]):
         state.bounds.add(rows, weights, labels, to_median)
         return state
 
+    def rows_held(self, state: _Sums) -> list[int]:
+        return list(state.nearby.numbers.ravel().tolist())
+
     def merge(self, first: _Sums, later: _Sums, n_rows: int) -> _Sums:
         first.nearby.merge(later.nearby, n_rows)
         first.bounds.merge(later.bounds)
