@@ -108,8 +108,7 @@ class Birch(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, Fit
         options = self._options()
         with _opened(X, sample_weight, options) as rows:
             stream = _new_stream(rows, options)
-            rows.add_to(stream)
-            last = LastBatch(X if is_collection(X) else None, stream.rows_read)
+            (last := rows.add_to(stream)).let_go()
             encoder = stream.summarised.encoder  # which refuses a stream without a usable row
             self._adopt(stream, rows.features, last)
             if options.refine:

@@ -1,7 +1,8 @@
 """The rows that a `Birch` learns from, and the last of them, whose `labels_` may be asked for."""
 
 import math
-from dataclasses import dataclass
+import weakref
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -28,18 +29,30 @@ class LastBatch:
         self._is_copy = isinstance(data, Matrix) and 8 * math.prod(data.rows.shape) <= _COPIED_BYTES
         self._data = data.copy() if self._is_copy else data
         self._fingerprints = None if self._is_copy else fingerprints
+        self._rows: weakref.ref[Any] | None = None
+
+    def let_go(self) -> None:
+        """Hold an array only for as long as its owner does, so that `fit` keeps no X alive."""
+        if isinstance(self._data, Matrix) and not self._is_copy:
+            self._rows, self._data = weakref.ref(self._data.rows), replace(self._data, rows=None)
 
     @property
     def data(self) -> Any:
-        """None if it has changed, or was left out of a pickle."""
+        """None if it has changed, is gone, or was left out of a pickle."""
+        data = self._data
+        if self._rows is not None:
+            if (rows := self._rows()) is None:
+                return None
+            data = replace(data, rows=rows)
         if self._fingerprints:
-            fingerprints = np.concatenate(self._data.fingerprints())
+            fingerprints = np.concatenate(data.fingerprints())
             if not np.array_equal(fingerprints, np.concatenate(self._fingerprints), equal_nan=True):
                 return None
-        return self._data
+        return data
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) if self._is_copy else {**vars(self), "_data": None, "_fingerprints": None}
+        borrowed = () if self._is_copy else ("_data", "_fingerprints", "_rows")
+        return vars(self) | dict.fromkeys(borrowed)
 
 
 @dataclass

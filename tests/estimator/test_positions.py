@@ -83,8 +83,12 @@ def test_positions_last_while_density_clusters_come_and_go():
 def test_labels_are_never_those_of_earlier_clusters():
     rows = rows_at(range(4))
     assert Birch(4).partial_fit(rows).set_params(n_clusters=2).labels_.max() == 1
+    large = np.tile(rows, (1 + 100_000 // len(rows), 1))
+    birch = Birch(4).fit(large)
+    assert birch.set_params(n_clusters=2).labels_.max() == 1
+    del large  # which frees it, since the estimator does not keep it
     with pytest.raises(AttributeError, match="Use predict"):
-        _ = Birch(4).fit(rows).set_params(n_clusters=2).labels_
+        _ = birch.set_params(n_clusters=3).labels_
 
 
 @pytest.mark.parametrize("rule", ["ward", "average", "single", "diana"])
