@@ -8,11 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from streamclust.arrays import Floats, Rows
-from streamclust.kernels.elementary import interpolated, on_circle, signed_log
+from streamclust.kernels.elementary import interpolated, months, on_circle, signed_log, weekdays
 
 DAY = 86_400  # seconds
 PERIODS = {"hour": 24, "weekday": 7, "month": 12}  # these become a cosine and a sine
-_EPOCH_WEEKDAY = 3  # 1 January 1970 was a Thursday, and Monday is 0
 
 
 @dataclass(frozen=True)
@@ -51,10 +50,8 @@ class Transform:
             return [values / DAY]
         if self.kind == "hour":
             return on_circle(values, DAY)
-        days = np.floor(values / DAY)
-        return on_circle(
-            days + _EPOCH_WEEKDAY if self.kind == "weekday" else _months(days), self.period
-        )
+        counts = weekdays(values, DAY) if self.kind == "weekday" else months(values, DAY)
+        return on_circle(counts, self.period)
 
     def inverse(self, points: Rows) -> Floats:
         """Of (n, width) points: amounts, days, hours, weekdays from 0 or months from 1."""
@@ -122,21 +119,6 @@ def circle_dimensions(features: Sequence[Feature]) -> list[int]:
     """Each circle's cosine and sine."""
     circles = (feature for feature in features if feature.transform and feature.transform.period)
     return [feature.dimension + axis for feature in circles for axis in (0, 1)]
-
-
-def _months(days: Floats) -> Floats:
-    """From 1, and running on from year to year. The calendar is asked once for each day."""
-    known = np.isfinite(days)
-    if not known.any():
-        return days
-    first, last = days.min(where=known, initial=np.inf), days.max(where=known, initial=-np.inf)
-    calendar_days = np.arange(first, last + 1) if last - first < len(days) else days[known]
-    months = calendar_days.astype(np.int64).astype("M8[D]").astype("M8[M]").astype(np.int64) + 1.0
-    found = np.full(len(days), np.nan)
-    found[known] = (
-        months[(days[known] - first).astype(np.intp)] if last - first < len(days) else months
-    )
-    return found
 
 
 def _rounded(values: Floats) -> Floats:

@@ -12,6 +12,7 @@ from streamclust.kernels.jit import kernel
 
 _LN_2, _TURN = math.log(2), 2 * math.pi
 _ROOT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
+_DAYS_FROM_MARCH_OF_YEAR_0 = 719_468  # to 1970
 # Taylor series, the highest term first. Each is good to about 1e-15 where it is used.
 _ATANH = tuple(2 / power for power in range(19, 0, -2))
 _COSINE = tuple((-1) ** (power // 2) / math.factorial(power) for power in range(20, -1, -2))
@@ -41,6 +42,27 @@ def interpolated(values: Floats, knots: Floats, levels: Floats) -> Floats:
     table[2, : len(knots) - 1] = np.diff(levels) / np.diff(knots)
     out = np.empty(len(values))
     _interpolate(read_only(values), table[0], table[1], table[2], out)
+    return out
+
+
+@kernel
+def weekdays(times: Floats, day: int) -> Floats:
+    """Days since a Monday, for times that count from Thursday, 1 January 1970."""
+    out = np.empty(len(times))
+    for index in range(len(times)):
+        out[index] = np.floor(times[index] / day) + 3
+    return out
+
+
+@kernel
+def months(times: Floats, day: int) -> Floats:
+    """From 3 for March to 14 for February. With the leap day last, they follow by division."""
+    out = np.empty(len(times))
+    for index in range(len(times)):
+        days = np.floor(times[index] / day) + _DAYS_FROM_MARCH_OF_YEAR_0
+        days -= np.floor(36_524.25 * np.floor((days + 0.75) / 36_524.25))  # within its century
+        days -= np.floor(365.25 * np.floor((days + 0.75) / 365.25))  # within its year
+        out[index] = np.floor((5 * days + 2) / 153) + 3  # any five months from March have 153 days
     return out
 
 

@@ -11,7 +11,7 @@ from scipy.stats import rankdata
 import streamclust
 from streamclust import InputError, OptionError, StreamclustWarning
 from streamclust.core.transforms import Transform
-from streamclust.kernels.elementary import interpolated, on_circle, signed_log
+from streamclust.kernels.elementary import interpolated, months, on_circle, signed_log, weekdays
 from tests.support import same_partition
 
 RNG = np.random.default_rng(0)
@@ -54,6 +54,13 @@ def test_the_kernels_agree_with_numpy(listed):
     circle = np.array(on_circle(np.append(np.clip(listed, -1e4, 1e4), values[-2:]), 24))
     assert circle[:, :-2] == pytest.approx(np.array([np.cos(angles), np.sin(angles)]), abs=1e-11)
     assert not np.isfinite([signed_log(values, 1)[-2:], found[-2:], *circle[:, -2:]]).any()
+
+
+def test_months_and_weekdays_follow_the_calendar():
+    days = np.arange("1500-01-01", "2500-01-01", dtype="M8[D]")
+    seconds = days.astype(np.int64) * 86_400.0 + 86_399
+    assert ((months(seconds, 86_400) - 1) % 12 == days.astype("M8[M]").astype(int) % 12).all()
+    assert ((weekdays(seconds, 86_400) % 7 == 0) == np.is_busday(days, "Mon")).all()
 
 
 def test_each_transform_gives_what_its_name_says():
