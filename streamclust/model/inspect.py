@@ -24,6 +24,7 @@ def inspect_for_fit(source: Source, options: Options) -> Inspection:
 def _by_layout(source: Source, options: Options) -> Inspection:
     layout = with_fitted_transforms(choose_encoder(source, options), source, options, None).layout
     found = inspect_source(source, replace(options, columns=None))
+    reasons = {column.name: column.reason for column in found.columns}
 
     def why_not(name: str) -> Message | str:
         if name in layout.columns:
@@ -34,6 +35,8 @@ def _by_layout(source: Source, options: Options) -> Inspection:
             return Message("named in {--exclude}")
         if options.columns is not None:
             return Message("not named in {--columns}")
+        if not layout.n_categorical and (reason := reasons[name]):
+            return reason
         return role_of(source.schema.field(name)) or "see the notes"
 
     columns = [
