@@ -106,6 +106,14 @@ def test_the_keys_of_a_long_shuffled_table():
     assert columns_of(table) == ["d"]
 
 
+def test_a_dask_frame_is_judged_by_its_first_rows():
+    frames = pytest.importorskip("dask.dataframe")
+    amounts = np.random.default_rng(4).integers(10**12, size=9000)
+    frame = pd.DataFrame({"c": amounts, "name": amounts.astype(str), "colour": np.tile(COLOUR, 3)})
+    options = {"method": "kprototypes", "max_entries": 64, "scheduler": "synchronous"}
+    assert streamclust.fit(frames.from_pandas(frame, 3), 2, **options).columns == ["c", "colour"]
+
+
 def test_what_is_said_and_what_is_left(scan, save):
     table = {"c": np.arange(N), "d": SECONDS, "userid": FEW, "height": HEIGHT}
     for extension in ("csv", "jsonl", "parquet"):

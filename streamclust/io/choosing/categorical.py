@@ -34,7 +34,14 @@ from streamclust.io.choosing.roles import (
     roles_by_values,
     skipping_notes,
 )
-from streamclust.io.choosing.survey import FURTHER, Tally, first_chunks, sample_rows, survey
+from streamclust.io.choosing.survey import (
+    FURTHER,
+    Tally,
+    can_look_further,
+    first_chunks,
+    sample_rows,
+    survey,
+)
 from streamclust.io.extract import kept_columns
 from streamclust.io.layout import Layout
 from streamclust.io.schemas import is_bare, is_untyped
@@ -209,7 +216,7 @@ def _why_no_categories(
     n_single, n_rows = sum(count == 1 for count in counts.values()), counts.total()
     are_names = n_single == n_rows >= _FEWEST_ROWS and isinstance(values[0], str)
     if are_names or (len(counts) > most and 2 * n_single > n_rows):
-        may_go_on = source.rescannable and n_rows == sample_rows(source)
+        may_go_on = can_look_further(source, n_rows)
         return None if may_go_on and _has_common_values(source, name, most) else _UNREPEATED
     return None
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 from streamclust.errors import OptionError
 from streamclust.io.choosing.keys import are_keys, is_named_as_key
 from streamclust.io.choosing.names import name_words, names_a_quantity
-from streamclust.io.choosing.survey import FURTHER, Tally, sample_rows, survey
+from streamclust.io.choosing.survey import FURTHER, Tally, can_look_further, sample_rows, survey
 from streamclust.io.choosing.times import are_times, is_named_as_time
 from streamclust.io.faults import no_such_column
 from streamclust.io.schemas import is_pandas_index
@@ -74,9 +74,9 @@ def roles_by_values(source: Source, tallies: dict[str, Tally]) -> Skipped:
             found[name] = _LIKE_TIMES
         elif verdict := are_keys(values):
             found[name] = _LIKE_KEYS
-        elif verdict is None and tally.rows == sample_rows(source):
+        elif verdict is None and can_look_further(source, tally.rows):
             undecided.append(name)
-    if undecided and source.rescannable:  # as the keys of a long table are, once it is shuffled
+    if undecided:  # as the keys of a long table are, once it is shuffled
         for name, tally in survey(source, undecided, FURTHER * sample_rows(source)).items():
             if are_keys(tally.finite_numbers):
                 found[name] = _LIKE_KEYS

@@ -113,6 +113,11 @@ def sample_rows(source: Source) -> int:
     return min(SAMPLE_ROWS, max(FEWEST_SAMPLE_ROWS, _SAMPLE_VALUES // len(source.schema)))
 
 
+def can_look_further(source: Source, rows_seen: int) -> bool:
+    """A stream would have to hold further first rows in memory, and dask to compute them twice."""
+    return rows_seen == sample_rows(source) and all(item.any_thread for item in source.inputs)
+
+
 def first_chunks(source: Source, names: Sequence[str], n_rows: int) -> Generator[SourceChunk]:
     """Just `n_rows` rows, as they are stored. A one-shot stream keeps them for its scan."""
     request = Request(verbatim=tuple(names), rows=n_rows, peek=True)
