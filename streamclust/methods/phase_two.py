@@ -16,6 +16,7 @@ from streamclust.kernels.threads import thread_count, using_threads
 from streamclust.machine.limits import MemoryLimits
 from streamclust.messages.message import Message
 from streamclust.messages.wording import counted
+from streamclust.methods.density.units import cluster_in_rows
 from streamclust.methods.memory import fewest_for_method, make_room, method_bytes
 from streamclust.methods.registry import method_named
 from streamclust.methods.warm_start import warm_started
@@ -36,15 +37,19 @@ def cluster_summary(
     options: Options,
     spare_bytes: int,
     start: Clustering | None = None,
+    row_weight: float = 1.0,
 ) -> Clustering:
     """The clusters, heaviest first unless their starts were given.
 
     Methods that can will stay near the earlier result `start`, unless that costs much more.
+    `row_weight` is that of the mean row.
     """
     listener().advance("Clustering")
-    run = _cluster_dense if options.remove_outliers else _cluster_all
     with using_threads(thread_count()):  # which memory may limit
-        clustering = run(summary, space, options, spare_bytes, start)
+        if options.remove_outliers:
+            clustering = _cluster_dense(summary, space, options, spare_bytes, start)
+        else:
+            clustering = _cluster_all(summary, space, options, spare_bytes, start, row_weight)
     if not isinstance(options.init, str):
         return clustering
     # Ties go by the centres, so that the order of the rows plays no part.
@@ -71,13 +76,18 @@ def within_memory(summary: Summary, space: Space, options: Options, spare_bytes:
 
 
 def _cluster_all(
-    summary: Summary, space: Space, options: Options, spare_bytes: int, start: Clustering | None
+    summary: Summary,
+    space: Space,
+    options: Options,
+    spare_bytes: int,
+    start: Clustering | None,
+    row_weight: float = 1.0,
 ) -> Clustering:
     wanted = None if options.n_clusters is None else options.most_clusters
     if wanted is not None and wanted > summary.size:
         options = replace(options, n_clusters=summary.size)
     affordable = within_memory(summary, space, options, spare_bytes)
-    clustering = _run(affordable, space, options, start)
+    clustering = _run(affordable, space, options, start, row_weight)
     if affordable is not summary:
         labels = clustering.label(read_only(summary.means), space)
         clustering = replace(clustering, entry_labels=labels)
@@ -106,9 +116,14 @@ def _cluster_dense(
     )
 
 
-def _run(summary: Summary, space: Space, options: Options, start: Clustering | None) -> Clustering:
+def _run(
+    summary: Summary, space: Space, options: Options, start: Clustering | None, row_weight: float
+) -> Clustering:
     method = method_named(options.method)
-    fresh = method.cluster(summary, space, options)
+    if method.finds_k:
+        fresh = cluster_in_rows(method, summary, space, options, row_weight)
+    else:
+        fresh = method.cluster(summary, space, options)
     return fresh if start is None else warm_started(fresh, start, method, summary, space, options)
 
 

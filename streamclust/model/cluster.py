@@ -54,7 +54,7 @@ def with_clusters(
         before = before if before and len(before.ids) == state.options.n_clusters else None
     options = state.options
     start = before.clustering if before and warm_start else None
-    clustering = cluster_summary(summary, space, options, method_bytes, start)
+    clustering = cluster_summary(summary, space, options, method_bytes, start, _row_weight(state))
     if scan is not None:
 
         def scan_points(stage: str, job: Pass[Any, Any, Any]) -> Any:
@@ -109,6 +109,18 @@ def recluster(
         before=state.clusters if may_keep_k else None,
         warm_start=not afresh and options.values_of(_DECIDING) == old.values_of(_DECIDING),
     )
+
+
+def _row_weight(state: State) -> float:
+    """The mean weight of the rows that have any. Under a half-life, of those not yet forgotten."""
+    tree, counts = state.learned.tree, state.learned.counts
+    total = float(tree.entries.weights.sum() + tree.wild.weights.sum())
+    # Only the tree leaves out rows of weight zero, but it does not count those of merged models.
+    n_rows = float(counts.rows_used if total == counts.rows_used else tree.buffer.rows_passed)
+    if (half_life := state.options.half_life) is not None:
+        rate = np.log(2) / half_life
+        n_rows *= np.expm1(-rate * counts.rows_read) / np.expm1(-rate) / counts.rows_read
+    return total / n_rows
 
 
 def _check_metric(old: str, new: str) -> None:

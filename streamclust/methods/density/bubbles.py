@@ -58,6 +58,13 @@ class Bubbles(NamedTuple):
             distances=held_distances(points, space.p),
         )
 
+    @property
+    def extents(self) -> Floats:
+        """The root mean squared distance between two rows of each entry."""
+        others = np.maximum(self.weights - 1, self.weights / 2)
+        extents: Floats = self.radii * np.sqrt(2 * self.weights / others)
+        return extents
+
     def with_offsets(self) -> "Bubbles":
         """Let links count how far the two nearest rows lie off the line between their means.
 
@@ -78,12 +85,18 @@ class Bubbles(NamedTuple):
         reach = Reach(self.pads, cores, is_mutual, longest, self.distances, self.squared_offsets)
         return span_reach(self.points, self.p == 2, members, reach)
 
-    def core_distances(self, min_samples: float | Floats, bound: float = np.inf) -> Floats:
-        """As in scikit-learn, a row counts itself. A distance past `bound` may be infinite."""
-        size, is_exact = len(self.points), not self.radii.any()
+    def core_distances(
+        self, min_samples: float | Floats, bound: float = np.inf, which: Ints | None = None
+    ) -> Floats:
+        """As in scikit-learn, a row counts itself.
+
+        A distance past `bound` may be infinite, and so are those of the entries not in `which`.
+        """
+        size, is_exact, extents = len(self.points), not self.radii.any(), self.extents
         wanted = np.full(size, _SLACK) * min_samples
         cores = np.full(size, np.inf)
-        waiting = np.flatnonzero(wanted <= self.weights.sum())
+        waiting = np.arange(size) if which is None else which
+        waiting = waiting[wanted[waiting] <= self.weights.sum()]
         farthest = bound * (1 + 1e-9) + 2 * self.pads.max()
         search = search_among(self.points, self.p, self.distances, farthest)
         weights = np.append(self.weights, 0)  # a neighbour that is not found has the last index
@@ -98,7 +111,7 @@ class Bubbles(NamedTuple):
                 if is_exact:
                     cores[own] = np.where(enough, distances, np.inf).min(axis=1)
                 else:
-                    _find_cores(self, own, distances, near, wanted, cores)
+                    _find_cores(self, extents, own, distances, near, wanted, cores)
                 is_cut_off = ~enough[:, (count - 1) // surplus] & np.isfinite(distances[:, -1])
                 unsettled.append(own[is_cut_off & (count < size)])
             waiting, count = np.concatenate(unsettled), 2 * count
@@ -128,14 +141,20 @@ def as_distances(lengths: Floats, space: Space) -> Floats:
 
 @kernel
 def _find_cores(
-    bubbles: Bubbles, ids: Ints, distances: Floats, near: Ints, wanted: Floats, cores: Floats
+    bubbles: Bubbles,
+    extents: Floats,
+    ids: Ints,
+    distances: Floats,
+    near: Ints,
+    wanted: Floats,
+    cores: Floats,
 ) -> None:
     """By bisection. The distances to a neighbour's rows are spread evenly over a range."""
     ranges, power = np.empty((near.shape[1], 3)), bubbles.n_dimensions
     for row in range(len(ids)):
         entry, count = ids[row], 0
         # Its own rows fill a ball, whose radius is the paper's extent.
-        weight, extent = bubbles.weights[entry], np.sqrt(2) * bubbles.radii[entry]
+        weight, extent = bubbles.weights[entry], extents[entry]
         itself, high = min(weight, 1.0), extent
         for index in range(near.shape[1]):
             other = near[row, index]

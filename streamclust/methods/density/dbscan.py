@@ -6,6 +6,7 @@ if `eps` is small beside the data, and m^2 d at most.
 """
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -16,10 +17,14 @@ from streamclust.core.summary import Summary
 from streamclust.errors import OptionError
 from streamclust.messages.message import Message
 from streamclust.methods.density.bubbles import Bubbles, as_distances, as_length, bytes_for_bubbles
-from streamclust.methods.density.levels import LEAST_ROWS
-from streamclust.methods.density.outcome import describe_dense
-from streamclust.methods.density.radius import dense_groups
-from streamclust.methods.density.settings import DENSITY_METRICS, check_sizes, entries_for_radius
+from streamclust.methods.density.outcome import describe_dense, noise_warnings
+from streamclust.methods.density.radius import advice_on_radius, dense_groups
+from streamclust.methods.density.settings import (
+    DENSITY_METRICS,
+    LEAST_ROWS,
+    check_sizes,
+    entries_for_radius,
+)
 from streamclust.methods.method import Method
 from streamclust.options import Options
 
@@ -27,7 +32,8 @@ from streamclust.options import Options
 def cluster(summary: Summary, space: Space, options: Options) -> Clustering:
     assert options.eps is not None
     bubbles, eps = Bubbles.of(summary, space), as_length(options.eps, space)
-    cores = bubbles.core_distances(options.min_samples or LEAST_ROWS, eps)
+    min_samples = options.min_samples or LEAST_ROWS
+    cores = bubbles.core_distances(min_samples, eps)
     dense, groups, warnings = dense_groups(bubbles, cores, summary, space, options)
 
     labels = np.full(summary.size, -1)
@@ -39,6 +45,8 @@ def cluster(summary: Summary, space: Space, options: Options) -> Clustering:
         nearest = nearest_anchors(outside, anchors, space)
         is_near = space.distances_to(outside, anchors, nearest) <= reaches[nearest]
         labels[others] = np.where(is_near, groups[nearest], -1)
+    advice = partial(advice_on_radius, bubbles, min_samples, space, options)
+    warnings += noise_warnings(labels, summary, advice)
     return replace(describe_dense(summary, space, labels, dense, reaches), warnings=warnings)
 
 

@@ -4,22 +4,66 @@ It is DBSCAN at every radius at once: a spanning tree over mutual reachability, 
 stable clusters are taken. Cost: that of `spanning_tree`.
 """
 
+from dataclasses import replace
+
+from streamclust.arrays import Ints
 from streamclust.core.clustering import Clustering
 from streamclust.core.space import Space
 from streamclust.core.summary import Summary
+from streamclust.errors import OptionError
+from streamclust.messages.message import Message
 from streamclust.methods.density.bubbles import bytes_for_bubbles
-from streamclust.methods.density.levels import LEAST_ROWS, all_levels, default_size
-from streamclust.methods.density.settings import DENSITY_METRICS, check_sizes
-from streamclust.methods.density.stability import most_stable
+from streamclust.methods.density.contrast import with_small_groups
+from streamclust.methods.density.levels import Density, Levels
+from streamclust.methods.density.outcome import noise_warnings
+from streamclust.methods.density.settings import (
+    DENSITY_METRICS,
+    LEAST_ROWS,
+    check_sizes,
+    default_size,
+    given_size,
+)
+from streamclust.methods.density.stability import LevelTree, most_stable
 from streamclust.methods.method import Method
 from streamclust.options import Options
 
 
 def cluster(summary: Summary, space: Space, options: Options) -> Clustering:
-    min_samples = options.min_samples or options.min_cluster_size or LEAST_ROWS
-    levels = all_levels(summary, space, options, min_samples, is_mutual=True)
-    size = options.min_cluster_size or default_size(summary)
-    return levels.describe(most_stable(levels, summary.weights, size), summary, space)
+    size = given_size(summary, options)
+    density = Density.of(summary, space, options.min_samples or size, size is None)
+    levels = Levels.of(summary, space, density, is_mutual=True)
+    labels = stable_labels(levels, summary, size)
+    warnings = noise_warnings(labels, summary, advice_on_sizes)
+    return replace(levels.describe(labels, summary, space), warnings=warnings)
+
+
+def stable_labels(
+    levels: Levels, summary: Summary, size: float | None, least: float = LEAST_ROWS
+) -> Ints:
+    """Each entry's cluster, or -1. Without a `size`, one of at least `least` rows is chosen."""
+    tree = LevelTree.of(levels)
+    if size is not None or levels.is_exact:
+        size = size or default_size(summary, least, is_exact=True)
+        labels = most_stable(tree, tree.holding(size))
+    else:
+        size = default_size(summary, least, is_exact=False)
+        labels = with_small_groups(tree, levels.bubbles.n_dimensions, size)
+    if labels.max() < 0:
+        raise OptionError(
+            Message(
+                "Found no cluster: the rows never part into two dense groups of {size:,g} or more. "
+                "Lower {--min-cluster-size} or {--min-samples}, unless they are all one group.",
+                size=size,
+            )
+        )
+    return labels[: summary.size]
+
+
+def advice_on_sizes() -> Message:
+    return Message(
+        "If the clusters are many and small, raise {--min-cluster-size}; otherwise lower "
+        "{--min-samples}. If the groups overlap, use {--method:gmm} or {--method:kmeans}."
+    )
 
 
 def bytes_needed(n_entries: int, width: int, options: Options) -> int:

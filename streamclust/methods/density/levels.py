@@ -1,4 +1,4 @@
-"""What `hdbscan` and `optics` share: default sizes, and the tree of density levels."""
+"""What `hdbscan` and `optics` share: core distances at every radius, and the tree of levels."""
 
 from typing import NamedTuple
 
@@ -9,19 +9,40 @@ from streamclust.core.clustering import Clustering
 from streamclust.core.space import Space
 from streamclust.core.summary import Summary
 from streamclust.errors import OptionError
-from streamclust.feedback import listener
 from streamclust.messages.message import Message
 from streamclust.methods.density.bubbles import Bubbles, as_distances
 from streamclust.methods.density.outcome import describe_dense
+from streamclust.methods.density.settings import LEAST_ROWS
+from streamclust.methods.density.single_rows import has_uneven_rows, spread_out
 from streamclust.methods.hierarchy.dendrogram import Merges
-from streamclust.options import Options
 
-LEAST_ROWS = 5  # scikit-learn's default for all these sizes
-_DEFAULT_SHARE = 1 / 800  # of the rows: five of the default budget's entries
-_RESOLUTION = 8  # times an entry's weight: the fewest rows over which its density is measured
-_SEAM = 1.3  # pads grow by this factor, or the seams between entries would pass for gaps
+_RESOLUTION = 6  # times an entry's weight: the fewest rows over which its density is measured
+_DOUBT = 0.6  # the usual error in the logarithm of one entry's own density, however many its rows
+# Pads grow by this share, over the number of dimensions, or the seams between entries would pass
+# for gaps. The more dimensions, the more ways there are around a seam.
+_SEAM = 0.6
 _TAIL = 10  # standard deviations past its radius, to which an entry at a group's edge holds rows
-_FEW_VALUES = 20  # distinct rows; more of them with many copies are taken for rounded data
+_ROWS_PER_SAMPLE, _MOST_SAMPLES = 3200, 10  # many rows make chance bridges, unless cores take more
+
+
+class Density(NamedTuple):
+    bubbles: Bubbles
+    cores: Floats  # (m,) as lengths among the bubbles
+
+    @classmethod
+    def of(
+        cls, summary: Summary, space: Space, min_samples: float | None, is_size_free: bool
+    ) -> "Density":
+        """For all radii, even those far below the size of an entry."""
+        bubbles, samples = Bubbles.of(summary, space), min_samples or LEAST_ROWS
+        if min_samples is None and is_size_free:
+            bubbles, row_weight = spread_out(bubbles, summary, space.scale)
+            if bubbles.radii.any():
+                per_sample = _MOST_SAMPLES**2 if has_uneven_rows(summary) else _ROWS_PER_SAMPLE
+                rows = summary.weights.sum() / per_sample
+                samples = row_weight * min(max(rows, LEAST_ROWS), _MOST_SAMPLES)
+        pads = (1 + _SEAM / bubbles.n_dimensions) * bubbles.pads
+        return cls(bubbles._replace(pads=pads).with_offsets(), _smooth_cores(bubbles, samples))
 
 
 class Levels(NamedTuple):
@@ -31,13 +52,12 @@ class Levels(NamedTuple):
     edges: Merges  # as Prim's algorithm adds them: the entry in the tree, and the one that joins
     ordering: Ints  # (m,) the entries, as they join
     spans: Floats  # (m,) the distance from an entry's mean within which its rows surely lie
-    is_exact: bool  # no bubble has an extent
+    bubbles: Bubbles
 
     @classmethod
-    def of(
-        cls, summary: Summary, space: Space, bubbles: Bubbles, cores: Floats, is_mutual: bool
-    ) -> "Levels":
+    def of(cls, summary: Summary, space: Space, density: Density, is_mutual: bool) -> "Levels":
         """Of equally reachable entries, the one with the earlier row joins first."""
+        bubbles, cores = density
         pairs, lengths = bubbles.spanned(
             np.argsort(summary.row_numbers, kind="stable"), cores, is_mutual
         )
@@ -49,8 +69,12 @@ class Levels(NamedTuple):
             edges=Merges(pairs, as_distances(lengths, space)),
             ordering=np.append(summary.row_numbers.argmin(), pairs[:, 1]),
             spans=as_distances(spans, space),
-            is_exact=not bubbles.radii.any(),
+            bubbles=bubbles,
         )
+
+    @property
+    def is_exact(self) -> bool:
+        return not self.bubbles.radii.any()
 
     def describe(self, labels: Ints, summary: Summary, space: Space) -> Clustering:
         """A new row joins its nearest entry, unless it is far more isolated than its rows."""
@@ -60,22 +84,22 @@ class Levels(NamedTuple):
         return describe_dense(summary, space, labels, np.arange(len(labels)), reaches)
 
 
-def all_levels(
-    summary: Summary, space: Space, options: Options, min_samples: float, is_mutual: bool
-) -> Levels:
-    """The levels at every radius, even those far below the size of an entry.
+def _smooth_cores(bubbles: Bubbles, min_samples: float) -> Floats:
+    """One entry's weight and radius tell its density only roughly, so it is measured over several.
 
-    One entry's weight and radius tell its density only roughly. So it is measured over several,
-    and the core distance is scaled down from there as in an even spread of rows.
+    The core distance is scaled down from there as in an even spread of rows. But those several may
+    be more than the entry's whole group, so a heavy, tight entry is dense by itself.
     """
-    bubbles = Bubbles.of(summary, space)
-    if options.min_samples is None and options.min_cluster_size is None:
-        bubbles = _unrounded(bubbles, min_samples)
-    resolved = np.minimum(_RESOLUTION * bubbles.weights, bubbles.weights.sum() / 16)
+    weights, power = bubbles.weights, 1 / bubbles.n_dimensions
+    resolved = np.minimum(_RESOLUTION * weights, weights.sum() / 16)
     counts = np.maximum(min_samples, resolved * (bubbles.radii > 0))
-    cores = checked_cores(bubbles, counts) * (min_samples / counts) ** (1 / bubbles.n_dimensions)
-    bubbles = bubbles._replace(pads=_SEAM * bubbles.pads).with_offsets()
-    return Levels.of(summary, space, bubbles, cores, is_mutual)
+    smooth = checked_cores(bubbles, counts) * (min_samples / counts) ** power
+    direct = bubbles.extents * (min_samples / weights) ** power
+    light = np.flatnonzero((weights < min_samples) & (counts > min_samples))
+    direct[light] = bubbles.core_distances(min_samples, which=light)[light]
+    doubt = _DOUBT + 1 / np.sqrt(np.maximum(weights, min_samples))
+    is_bound = (counts > min_samples) | (weights >= min_samples)
+    return np.where(is_bound, np.minimum(smooth, direct * np.exp(doubt * power)), smooth)
 
 
 def checked_cores(bubbles: Bubbles, min_samples: float | Floats) -> Floats:
@@ -83,40 +107,10 @@ def checked_cores(bubbles: Bubbles, min_samples: float | Floats) -> Floats:
     if np.isinf(cores).any():
         raise OptionError(
             Message(
-                "Found no cluster: a dense neighbourhood takes {needed:,g} rows, but all of them "
-                "together weigh only {total:,g}. Lower {--min-samples}.",
+                "Found no cluster: a dense neighbourhood takes {needed:,g} rows of mean weight, "
+                "but all of them together weigh only {total:,g} such rows. Lower {--min-samples}.",
                 needed=np.max(min_samples),
                 total=bubbles.weights.sum(),
             )
         )
     return cores
-
-
-def default_size(summary: Summary, least: float = LEAST_ROWS) -> float:
-    """`least` rows of a few thousand, a share of more, and never just an entry or two."""
-    share = max(_DEFAULT_SHARE, 0 if summary.is_exact else min(4 / summary.size, 0.05))
-    size = max(least, np.floor(summary.weights.sum() * share))
-    if size > least:
-        listener().note(
-            Message(
-                "Taking a dense group for a cluster if it has 1 in {parts:.0f} of the rows; "
-                "{--min-cluster-size} sets another number.",
-                kind="cluster-size",
-                parts=1 / share,
-            )
-        )
-    return float(size)
-
-
-def _unrounded(bubbles: Bubbles, min_samples: float) -> Bubbles:
-    """Copies are infinitely dense. Here they fill the cell that they have been rounded from."""
-    size, copies = len(bubbles.points), (bubbles.weights >= min_samples) & (bubbles.radii == 0)
-    if size <= _FEW_VALUES or not copies.any():
-        return bubbles
-    spacings = bubbles._replace(weights=np.ones(size), radii=np.zeros(size)).core_distances(2)
-    # A far value with many copies is a group of its own, and no cell.
-    spacings = np.minimum(spacings, 4 * np.median(spacings))
-    return bubbles._replace(
-        radii=np.where(copies, 0.4 * spacings, bubbles.radii),
-        pads=np.where(copies, spacings / 2, bubbles.pads),
-    )

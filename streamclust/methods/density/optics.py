@@ -5,6 +5,7 @@ distances is cut at `eps`, or else searched for valleys. Cost: that of `spanning
 """
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -15,40 +16,51 @@ from streamclust.core.summary import Summary
 from streamclust.errors import OptionError
 from streamclust.messages.message import Message
 from streamclust.methods.density.bubbles import Bubbles, bytes_for_bubbles
-from streamclust.methods.density.levels import (
+from streamclust.methods.density.hdbscan import advice_on_sizes, stable_labels
+from streamclust.methods.density.levels import Density, Levels, checked_cores
+from streamclust.methods.density.outcome import noise_warnings
+from streamclust.methods.density.radius import advice_on_radius, dense_groups
+from streamclust.methods.density.settings import (
+    DENSITY_METRICS,
     LEAST_ROWS,
-    Levels,
-    all_levels,
-    checked_cores,
+    check_sizes,
     default_size,
+    entries_for_radius,
+    given_size,
 )
-from streamclust.methods.density.radius import dense_groups
-from streamclust.methods.density.settings import DENSITY_METRICS, check_sizes, entries_for_radius
-from streamclust.methods.density.stability import most_stable
 from streamclust.methods.density.valleys import valleys
 from streamclust.methods.method import Method
 from streamclust.options import Options
 
+_ADVICE_ON_VALLEYS = (
+    "Only the innermost valleys of the plot are clusters. Raise {--min-cluster-size}, cut the plot "
+    "with {--eps}, or use {--method:hdbscan}."
+)
+
 
 def cluster(summary: Summary, space: Space, options: Options) -> Clustering:
-    min_samples = options.min_samples or LEAST_ROWS
-    warnings: tuple[Message, ...] = ()
+    min_samples, size = options.min_samples or LEAST_ROWS, given_size(summary, options)
     if options.eps is not None:
         bubbles = Bubbles.of(summary, space)
         cores = checked_cores(bubbles, min_samples)
         warnings = dense_groups(bubbles, cores, summary, space, options).warnings
-        levels = Levels.of(summary, space, bubbles, cores, is_mutual=False)
+        levels = Levels.of(summary, space, Density(bubbles, cores), is_mutual=False)
         labels = _cut(levels, options.eps)
         sizes = np.bincount(labels + 1, summary.weights)
-        labels[sizes[labels + 1] < (options.min_cluster_size or 0)] = -1
+        labels[sizes[labels + 1] < (size or 0) * (1 - 1e-12)] = -1
+        advice = partial(advice_on_radius, bubbles, min_samples, space, options)
+        warnings += noise_warnings(labels, summary, advice)
     else:
-        levels = all_levels(summary, space, options, min_samples, is_mutual=False)
-        size = options.min_cluster_size or default_size(summary, min_samples)
+        density = Density.of(summary, space, options.min_samples, size is None)
+        levels = Levels.of(summary, space, density, is_mutual=False)
         if levels.is_exact:
+            size = size or default_size(summary, min_samples, is_exact=True)
             labels = _in_valleys(levels, summary.weights, min_samples, size)
         else:  # steepness is a matter of neighbouring rows, which a summary no longer has
-            mutual = all_levels(summary, space, options, min_samples, is_mutual=True)
-            labels = most_stable(mutual, summary.weights, size)
+            mutual = Levels.of(summary, space, density, is_mutual=True)
+            labels = stable_labels(mutual, summary, size, min_samples)
+        advice = partial(Message, _ADVICE_ON_VALLEYS)
+        warnings = noise_warnings(labels, summary, advice if levels.is_exact else advice_on_sizes)
     if labels.max() < 0:
         raise OptionError(
             Message(

@@ -1,5 +1,6 @@
 """From labels with noise to a `Clustering`."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +9,7 @@ from streamclust.arrays import Floats, Ints
 from streamclust.core.clustering import Clustering
 from streamclust.core.space import Space
 from streamclust.core.summary import Summary
+from streamclust.messages.message import Message
 from streamclust.methods.means import describe_means
 
 
@@ -25,3 +27,14 @@ def describe_dense(
         anchor_labels=numbered[anchors],
         anchor_reaches=reaches,
     )
+
+
+def noise_warnings(
+    labels: Ints, summary: Summary, advice: Callable[[], Message]
+) -> tuple[Message, ...]:
+    """A warning if most rows are noise. `advice` is a sentence on what to try."""
+    share = float(summary.weights[labels < 0].sum() / summary.weights.sum())
+    if share <= 0.5:
+        return ()
+    template = "{share:.0%} of the rows are noise, and in no cluster. {advice}"
+    return (Message(template, kind="mostly-noise", share=share, advice=advice()),)

@@ -29,6 +29,7 @@ _MOST_ROWS = 0.98  # the share of the rows whose entries' radius is judged
 # it, and the one that a larger budget aims at.
 _FINE, _COARSE, _AIM = 1 / 4, 3 / 4, 1 / 5.5
 _STEADY = 0.95  # of the pairs of rows that share a cluster: those that do so on both trials
+_SAMPLE = 256  # rows, whose core distances suggest another eps
 _BASE_BYTES = 350 * 10**6  # for the interpreter and for reading
 
 
@@ -82,6 +83,24 @@ def dense_groups(
         kind="borderline-radius",
     )
     return DenseGroups(dense, labels, (warning,))
+
+
+def advice_on_radius(
+    bubbles: Bubbles, min_samples: float, space: Space, options: Options
+) -> Message:
+    """What to try if most rows are noise."""
+    assert options.eps is not None
+    running = np.cumsum(bubbles.weights)
+    sample = running.searchsorted((np.arange(_SAMPLE) + 0.5) / _SAMPLE * running[-1])
+    cores = bubbles.core_distances(min_samples, which=np.unique(sample))[sample]
+    eps = float(as_distances(np.sort(cores), space)[_SAMPLE * 3 // 4])
+    if eps <= options.eps:  # the rows are dense enough, but their groups were too small
+        return Message("Lower {--min-cluster-size}, raise {--eps}, or use {--method:hdbscan}.")
+    return Message(
+        "At {--eps:{eps:.2g}}, about three quarters would be dense. Raise {--eps}, which is "
+        "measured after scaling, lower {--min-samples}, or use {--method:hdbscan}.",
+        eps=eps,
+    )
 
 
 def _wide_radius(bubbles: Bubbles) -> float:
