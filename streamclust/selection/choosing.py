@@ -7,8 +7,8 @@ only the smallest values of the grid, and those where k-means found something.
 """
 
 import bisect
-import functools
-from collections.abc import Callable, Iterable, Sequence
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -18,22 +18,24 @@ from streamclust.core.space import Space
 from streamclust.core.summary import Summary
 from streamclust.core.threads import PLANNED_THREADS
 from streamclust.feedback import listener, listening
+from streamclust.methods.centroids.lloyd import Lloyd
+from streamclust.methods.means import describe_means
 from streamclust.methods.memory import make_room, method_bytes
 from streamclust.methods.phase_two import SilentListener, within_memory
 from streamclust.methods.registry import method_named
 from streamclust.options import Options
 from streamclust.options.candidates import MOST_CLUSTERS, Candidates
 from streamclust.selection.choice import Choice, Scores
-from streamclust.selection.picking import pick, promising, warnings_about_pick, without_spikes
+from streamclust.selection.picking import at_the_end, credible, pick, promising, weakness
 from streamclust.selection.scores import score
 from streamclust.selection.silhouette import row_weight
 
-_GRID_RATIO = 1.4  # between two neighbouring k
+_EVERY_K, _GRID_RATIO = 8, 1.4  # the grid has no gaps up to this k, and then grows by this factor
 _ALWAYS_TRIED = 6  # grid values that a guided search tries, whatever k-means has found
+_LOWEST_RIVAL = 0.5  # of the best silhouette: a peak of k-means that a guided search tries
 _PATIENCE = 3  # grid values past the lowest BIC
-_NEVER_PRUNED = 9  # the smallest grid values
+_NEVER_PRUNED = 11  # the smallest grid values
 _AT_ONCE = 32  # partitions that are scored together; one at a time, a search takes 50% longer
-_SMALL_CLUSTER, _CLEAR = 50, 0.5  # rows; and the silhouette that such clusters need to count
 # With fewer entries or rows in a cluster, the scores would reward chance.
 _ENTRIES_PER_CLUSTER, _ROWS_PER_CLUSTER = 3, 10
 _FEW_VALUES = 32  # distinct rows, each of which may be a cluster
@@ -57,14 +59,17 @@ def choose_k(summary: Summary, space: Space, options: Options, spare_bytes: int)
     if listed:
         trials.run(listed)
     else:
-        ceiling = _ceiling(summary, options, spare_bytes)
-        make_room(options, spare_bytes, _bytes_for(summary, options, ceiling))
-        _search(trials, _geometric_grid(ceiling))
-    picked, rule = pick(trials.table if listed else trials.credible)
-    for warning in warnings_about_pick(picked, trials.table, candidates, summary.is_exact):
+        _search(trials, _grid(_ceiling(summary, options, spare_bytes)))
+    if trials.method.has_mean_centers:
+        trials.score(_continued(trials))
+    table = trials.table if listed else trials.credible
+    picked, rule = pick(table)
+    if warning := weakness(picked, trials.table):
         listener().warn(warning)
+    elif picked is trials.table[-1] and picked.sse > 0 and len(table) > 1:
+        listener().warn(at_the_end(picked, bool(listed), summary.is_exact))
     count = max(picked.k, min(candidates.listed, default=1))  # the data may have fewer rows
-    return Choice(count, rule, tuple(trials.table), weight)
+    return Choice(count, rule, tuple(table), weight)
 
 
 class _Trials:
@@ -86,53 +91,61 @@ class _Trials:
 
     @property
     def credible(self) -> list[Scores]:
-        """Chance alone gives small clusters a fair silhouette, so `auto` asks more of them."""
-        table, n_rows = self.table, self.summary.weights.sum() / row_weight(self.summary)
-        if table[0].bic is not None:
-            return without_spikes(table, n_rows, self.summary.width)
-        most = n_rows / _SMALL_CLUSTER
-        return [s for s in table if s.k <= most or (s.silhouette or 0) >= _CLEAR] or table
+        n_rows = self.summary.weights.sum() / row_weight(self.summary)
+        return credible(self.table, n_rows, self.summary.width)
 
     def run(self, counts: Iterable[int]) -> None:
         """Try those of `counts` that are new."""
-        new = sorted(set(counts) - self.tried.keys())
-        for start in range(0, len(new), _AT_ONCE):
-            self._run_together(new[start : start + _AT_ONCE])
+        self.score((count, self.cluster(count)) for count in sorted({*counts} - {*self.tried}))
 
-    def _run_together(self, counts: Sequence[int]) -> None:
-        partitions, outcomes = [], []
-        for count in counts:
-            made = self._cluster(count)
-            if self.method.strict_bic is not None:
-                self.strict_bics[count] = self.method.strict_bic(made, self.summary)
+    def score(self, runs: Iterator[tuple[int, Clustering]]) -> None:
+        outcomes = ((count, run.entry_labels, run.n_clusters, run.bic) for count, run in runs)
+        while some := list(itertools.islice(outcomes, _AT_ONCE)):
             # A mixture's component may be no entry's likeliest, so labels can have gaps.
-            partitions.append(np.unique(made.entry_labels, return_inverse=True)[1])
-            outcomes.append((made.n_clusters, made.bic))
-        scored = score(self.summary, self.space, partitions)
-        for count, (found, bic), scores in zip(counts, outcomes, scored, strict=True):
-            self.tried[count] = replace(scores, k=found, bic=bic)
+            partitions = [np.unique(labels, return_inverse=True)[1] for _, labels, _, _ in some]
+            scored = score(self.summary, self.space, partitions)
+            for (count, _, found, bic), scores in zip(some, scored, strict=True):
+                self.tried[count] = replace(scores, k=found, bic=bic)
 
-    def _cluster(self, count: int) -> Clustering:
+    def cluster(self, count: int) -> Clustering:
         listener().advance(f"Trying k = {count:,}")
         options = replace(self.options, n_clusters=count)
         if self._linkage is not None:
             from streamclust.methods.hierarchy.cut import cut
 
             return cut(self._linkage, self.summary, self.space, options)
-        return self.method.cluster(self.summary, self.space, options)
+        made = self.method.cluster(self.summary, self.space, options)
+        if self.method.strict_bic is not None:
+            self.strict_bics[count] = self.method.strict_bic(made, self.summary)
+        return made
 
 
-def _search(trials: _Trials, grid: Sequence[int], to_beat: float = np.inf) -> None:
+def _continued(trials: _Trials) -> Iterator[tuple[int, Clustering]]:
+    """Where k-means ended with more error than at a smaller k, it goes on from that result."""
+    summary, space, last = trials.summary, Space(trials.space.scale), None
+    for before, scores in itertools.pairwise(trials.table):
+        if scores.sse <= (last.cost if last else before.sse):
+            last = None
+            continue
+        last = last or describe_means(summary, space, trials.cluster(before.k).entry_labels)
+        state = Lloyd(summary.means, summary.weights, space, last.centers.copy())
+        costliest = np.argsort(-summary.weights * state.squared)[: scores.k - before.k]
+        state = state.changed(np.ones(before.k, np.bool_), summary.means[costliest])
+        yield scores.k, (last := describe_means(summary, space, state.run(0.0).labels))
+
+
+def _search(trials: _Trials, grid: Sequence[int]) -> None:
     search = trials.method.k_search
     if search == "bic":
         _search_by_bic(trials, grid)
         return
     if search == "guided" and len(grid) > _ALWAYS_TRIED:
-        trials.run(grid[:_ALWAYS_TRIED])
-        trials.run(_favoured_by_kmeans(trials, grid))
+        # By setting a few far rows apart, k-means can reach a silhouette that dwarfs its others.
+        picked, *rivals = promising(_guide(trials, grid).credible, lowest=_LOWEST_RIVAL)
+        trials.run([*grid[:_ALWAYS_TRIED], *_with_neighbours(picked, grid), *rivals])
     elif search == "pruned":
         trials.run(grid[:_NEVER_PRUNED])
-        while counts := _not_pruned(trials, grid, to_beat):
+        while counts := _not_pruned(trials, grid):
             trials.run(counts)
     else:
         trials.run(grid)
@@ -140,14 +153,14 @@ def _search(trials: _Trials, grid: Sequence[int], to_beat: float = np.inf) -> No
         trials.run(untried)
 
 
-def _not_pruned(trials: _Trials, grid: Sequence[int], to_beat: float) -> list[int]:
+def _not_pruned(trials: _Trials, grid: Sequence[int]) -> list[int]:
     """The untried grid values, less those just above a silhouette that is far too low.
 
     With a centre for one in n clear groups, k-means has about an nth of their silhouette or more.
     So a k with an nth of the best has no rival below n k. This skips half as far, and takes an
     untried k to be like the last one tried, until it knows better.
     """
-    best = min(to_beat, max(scores.silhouette or 0.0 for scores in trials.credible))
+    best = max(scores.silhouette or 0.0 for scores in trials.credible)
     counts, skip, least = [], 1.0, 0.0
     for count in grid:
         if count in trials.tried:
@@ -161,50 +174,37 @@ def _not_pruned(trials: _Trials, grid: Sequence[int], to_beat: float) -> list[in
     return counts
 
 
-def _favoured_by_kmeans(trials: _Trials, grid: Sequence[int]) -> list[int]:
-    """The k that k-means picks, with its neighbours and its rivals."""
-    # By setting a few wild rows apart, k-means can reach a silhouette that dwarfs its other peaks.
-    to_beat = max(scores.silhouette or 0.0 for scores in trials.table)
-    guide = _search_by_kmeans(trials, grid, to_beat)
-    picked, *rivals = promising(guide.credible, to_beat)
-    return [*_with_neighbours(picked, grid), *rivals]
-
-
 def _search_by_bic(trials: _Trials, grid: Sequence[int]) -> None:
     """BIC can judge one cluster too. Large mixtures are slow, so they are tried one at a time."""
     for count in [1, *grid[:_ALWAYS_TRIED]]:
         trials.run([count])
         if sum(tried > pick(trials.table)[0].k for tried in trials.tried) >= _PATIENCE:
             break
-    favoured = _clear_to_kmeans(trials, grid)
+    # BIC is flat until nearly each of many groups is served, so a clear pick of k-means is tried.
+    guide = _guide(trials, grid)
+    picked, _ = pick(guide.credible)
+    is_clear = picked is not guide.table[-1] and not weakness(picked, guide.table)
+    favoured = _with_neighbours(picked.k, grid) if is_clear else []
     trials.run(favoured)
     while True:
         # Where groups are not normal, BIC falls for as long as components can trace their shapes.
         worthwhile = max([min(trials.strict_bics, key=trials.strict_bics.__getitem__), *favoured])
         in_reach = grid[: bisect.bisect(grid, worthwhile) + 1]
-        if not (untried := _beside(promising(trials.table), set(trials.tried), in_reach)):
+        if not (untried := _beside(promising(trials.credible), set(trials.tried), in_reach)):
             return
         trials.run([max(untried)])
 
 
-def _clear_to_kmeans(trials: _Trials, grid: Sequence[int]) -> list[int]:
-    """Its pick and their neighbours. BIC is flat until nearly each of many groups is served."""
-    guide = _search_by_kmeans(trials, grid)
-    picked, _ = pick(guide.credible)
-    if any(warnings_about_pick(picked, guide.table, Candidates.of(), is_exact=False)):
-        return []
-    return _with_neighbours(picked.k, grid)
+def _guide(trials: _Trials, grid: Sequence[int]) -> _Trials:
+    """The same search by k-means."""
+    space = trials.space if trials.space.p == 2 else Space(trials.space.scale)
+    guide = _Trials(trials.summary, space, Options(random_state=trials.options.random_state))
+    _search(guide, grid)
+    return guide
 
 
 def _with_neighbours(count: int, grid: Sequence[int]) -> list[int]:
     return [max(count - 1, grid[0]), count, min(count + 1, grid[-1])]
-
-
-def _search_by_kmeans(trials: _Trials, grid: Sequence[int], to_beat: float = np.inf) -> _Trials:
-    space = trials.space if trials.space.p == 2 else Space(trials.space.scale)
-    guide = _Trials(trials.summary, space, Options(random_state=trials.options.random_state))
-    _search(guide, grid, to_beat)
-    return guide
 
 
 def _beside(counts: Iterable[int], tried: set[int], grid: Sequence[int]) -> set[int]:
@@ -217,27 +217,28 @@ def _beside(counts: Iterable[int], tried: set[int], grid: Sequence[int]) -> set[
     return wanted - tried
 
 
-def _geometric_grid(ceiling: int) -> list[int]:
-    counts = [min(2, ceiling)]
+def _grid(ceiling: int) -> list[int]:
+    counts = list(range(min(2, ceiling), min(_EVERY_K, ceiling) + 1))
     while (last := counts[-1]) < ceiling:
         counts.append(min(ceiling, max(last + 1, round(_GRID_RATIO * last))))
     return counts
 
 
 def _ceiling(summary: Summary, options: Options, spare_bytes: int) -> int:
-    """The largest k that the data can bear out, and that the method can afford."""
+    """The largest k that the data bears out and the method can afford. Limits the threads."""
+
+    def needed(threads: int) -> int:
+        return method_bytes(
+            replace(options, n_clusters=ceiling), summary.size, summary.width, threads
+        )
+
     rows = summary.weights / row_weight(summary)
-    by_rows = max(rows.sum() / _ROWS_PER_CLUSTER, np.sqrt(rows.sum()))
+    by_rows = max(rows.sum() / _ROWS_PER_CLUSTER, 2 * np.sqrt(rows.sum()))
     ceiling = max(min(2, summary.size), int(min(by_rows, summary.size / _ENTRIES_PER_CLUSTER)))
     if summary.size <= _FEW_VALUES and summary.is_exact and rows.min() >= _ROWS_PER_CLUSTER:
         ceiling = summary.size  # a few distinct rows, each with many copies, may all be clusters
     ceiling = min(ceiling, options.sample_size or ceiling, MOST_CLUSTERS)
-    while ceiling > 8 and _bytes_for(summary, options, ceiling)(PLANNED_THREADS) > spare_bytes:
+    while ceiling > 8 and needed(PLANNED_THREADS) > spare_bytes:
         ceiling = ceiling * 3 // 4
+    make_room(options, spare_bytes, needed)
     return ceiling
-
-
-def _bytes_for(summary: Summary, options: Options, count: int) -> Callable[[int], int]:
-    """What a run for `count` clusters takes, given the threads."""
-    asked = replace(options, n_clusters=count)
-    return functools.partial(method_bytes, asked, summary.size, summary.width)

@@ -25,41 +25,25 @@ def score(summary: Summary, space: Space, partitions: Sequence[Ints]) -> list[Sc
     widths, is_exact = silhouettes(summary, space, partitions)
     estimated: tuple[str, ...] = () if is_exact else ("silhouette",)
     estimated += () if summary.is_exact else ("davies_bouldin",)
-    scorer = _Scorer(summary, space.scale)
-    return [
-        scorer.scores(labels, width, estimated)
-        for labels, width in zip(partitions, widths.tolist(), strict=True)
-    ]
+    scale, weights, points = space.scale, summary.weights, read_only(summary.means)
+    squared_radii = summary.squared_errors(scale) / weights
+    spreads, unit = mean_distance_factor(summary, scale) * squared_radii, row_weight(summary)
 
-
-class _Scorer:
-    """Holds what all partitions of one summary share."""
-
-    def __init__(self, summary: Summary, scale: Floats) -> None:
-        self._weights = summary.weights
-        self._points = read_only(summary.means)
-        self._scale = scale
-        self._squared_radii = summary.squared_errors(scale) / summary.weights
-        self._factor = mean_distance_factor(summary, scale)
-        self._row_weight = row_weight(summary)
-        self._n_rows = float(summary.weights.sum() / self._row_weight)
-
-    def scores(self, labels: Ints, silhouette: float, estimated: tuple[str, ...]) -> Scores:
+    def scores(labels: Ints, silhouette: float) -> Scores:
         count = int(labels.max()) + 1
-        scale = self._scale
-        sizes, means = pool(self._weights, self._points, group_by(labels, count))
-        squared = squared_distances_to(self._points, means, labels, scale)
-        within = float((self._weights * (squared + self._squared_radii)).sum())
+        sizes, means = pool(weights, points, group_by(labels, count))
+        squared = squared_distances_to(points, means, labels, scale)
+        within = float((weights * (squared + squared_radii)).sum())
         shares = sizes / sizes.sum()
         offsets = (means - means[0]) * scale  # so that a far origin costs no precision
         offsets -= (shares[:, None] * offsets).sum(axis=0)
         between = float((sizes[:, None] * offsets**2).sum())
 
-        distances = np.sqrt(squared + self._factor * self._squared_radii)
-        scatters = np.bincount(labels, self._weights * distances, count) / sizes
+        distances = np.sqrt(squared + spreads)
+        scatters = np.bincount(labels, weights * distances, count) / sizes
         davies_bouldin, bcv = _compare_centers(means, scatters, scale)
-        freedom = self._n_rows - count
-        variance = _ratio(within / self._row_weight, freedom * np.count_nonzero(scale))
+        freedom = float(weights.sum() / unit) - count
+        variance = _ratio(within / unit, freedom * np.count_nonzero(scale))
         return Scores(
             k=count,
             sse=within,
@@ -73,6 +57,8 @@ class _Scorer:
             smallest_share=float(shares.min()),
             estimated=estimated,
         )
+
+    return list(map(scores, partitions, widths.tolist()))
 
 
 def _compare_centers(

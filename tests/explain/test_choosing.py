@@ -1,3 +1,4 @@
+import itertools
 import pickle
 from dataclasses import replace
 
@@ -9,6 +10,8 @@ from datasets.generate import make_centers
 from streamclust import Birch, OptionError, StreamclustWarning
 from streamclust.model.store import load_state, save_state
 from streamclust.options import Options
+from streamclust.selection.choice import Scores
+from streamclust.selection.picking import pick
 from tests.support import blobs, same_partition, write
 
 METHODS = ["kmeans", "kmedians", "pam", "clara", "clarans", "agglomerative", "diana", "gmm"]
@@ -33,7 +36,7 @@ def test_auto_has_no_low_ceiling():
 
 
 @pytest.mark.parametrize("method", ["kmedians", "pam", "clara", "clarans"])
-def test_a_scouted_method_finds_a_large_k_in_few_runs_with_its_own_scores(method):
+def test_a_guided_method_finds_a_large_k_in_few_runs_with_its_own_scores(method):
     rows = blobs(4000, 2 * make_centers("grid", 36, 2))[0]
     model = streamclust.fit(rows, "auto", method=method, max_entries=600)
     tried = {scores.k: scores for scores in model.k_choice.scores}
@@ -43,11 +46,12 @@ def test_a_scouted_method_finds_a_large_k_in_few_runs_with_its_own_scores(method
     assert tried[36].silhouette == pytest.approx(model.scores().silhouette)
 
 
-def test_wild_rows_that_draw_the_scout_do_not_hide_the_clusters():
+def test_far_rows_that_draw_k_means_do_not_hide_the_clusters_from_medoids():
     rows = blobs(4000, 2 * make_centers("grid", 36, 2))[0]
     rows[0] = 40 * rows.std()
     rows[1] = 90 * rows.std()
-    assert 36 <= len(streamclust.fit(rows, "auto", method="pam", max_entries=600).ids) <= 38
+    model = streamclust.fit(rows, "auto", method="pam", max_entries=600, scale="none")
+    assert 36 <= len(model.ids) <= 38
 
 
 def test_auto_stays_within_clara_s_sample():
@@ -158,3 +162,65 @@ def test_birch_chooses_again_as_the_stream_changes():
     assert birch.partial_fit(rows[:9]).k_choice_.picked == 4
     assert birch.partial_fit(blobs(300, np.array([[25.0, 25]]))[0]).k_choice_.picked == 5
     assert not hasattr(Birch(4).fit(rows), "k_choice_")
+
+
+def ring_of_groups(count, size, apart, seed):
+    rng, turns = np.random.default_rng(seed), np.arange(count) * 2 * np.pi / count
+    centers = np.column_stack([np.cos(turns), np.sin(turns)]) * apart / (2 * np.sin(np.pi / count))
+    return np.repeat(centers, size, axis=0) + rng.normal(size=(count * size, 2))
+
+
+def is_beaten(choice):
+    """Whether another k of the table is better than the pick by both of its scores."""
+    [picked] = [scores for scores in choice.scores if scores.k == choice.picked]
+    wider = [scores for scores in choice.scores if scores.silhouette > picked.silhouette]
+    return any(scores.calinski_harabasz > picked.calinski_harabasz for scores in wider)
+
+
+@pytest.mark.parametrize(("count", "size", "apart"), [(3, 20, 4), (5, 30, 4.2), (7, 25, 4.6)])
+@pytest.mark.filterwarnings("ignore:No k stands out")
+def test_a_small_table_of_groups_that_touch_gets_their_number(count, size, apart):
+    choices = [
+        streamclust.fit(ring_of_groups(count, size, apart, seed), "auto").k_choice
+        for seed in range(8)
+    ]
+    assert sum(choice.picked == count for choice in choices) >= 7
+    assert not any(map(is_beaten, choices))
+
+
+@pytest.mark.parametrize(("count", "size", "spread"), [(12, 20, 1.7), (13, 6, 4)])
+def test_many_small_groups_count_where_the_silhouette_peaks(count, size, spread):
+    rng = np.random.default_rng(0)
+    rows = np.repeat(3 * spread * np.eye(count, 14), size, axis=0)
+    choice = streamclust.fit(rows + rng.normal(size=rows.shape), "auto", scale="none").k_choice
+    assert choice.picked == count
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.filterwarnings("ignore::streamclust.StreamclustWarning")
+def test_small_clusters_that_chance_gives_are_neither_picked_nor_listed(seed):
+    choice = streamclust.fit(np.random.default_rng(seed).random((250, 2)), "auto").k_choice
+    assert [scores.k for scores in choice.scores] == list(range(2, 9))
+    assert not is_beaten(choice)
+
+
+def test_a_slightly_higher_index_does_not_outweigh_the_silhouette():
+    def picked(*rows):
+        table = [Scores(k, 1, *row, *[None] * 5, 0.1, ()) for k, row in enumerate(rows, 2)]
+        return pick(table)[0].k
+
+    assert picked((0.6, 100), (0.58, 108)) == 2
+    assert picked((0.6, 100), (0.55, 150)) == 3
+    assert picked((0.6, 100), (0.5, 900)) == 2
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"metric": "cosine"}, {"local_search": False}, {"method": "agglomerative"}]
+)
+@pytest.mark.filterwarnings("ignore::streamclust.StreamclustWarning")
+def test_the_squared_error_never_rises_with_k(options):
+    rows = np.random.default_rng(1).normal(size=(120, 3))
+    choice = streamclust.fit(rows, [*range(2, 60), 63, 64, 70], **options).k_choice
+    assert len(choice.scores) == 61
+    assert all(more.sse < fewer.sse for fewer, more in itertools.pairwise(choice.scores))
+    assert not is_beaten(choice)
