@@ -122,6 +122,7 @@ def test_what_is_said_and_what_is_left(scan, save):
             "'userid' (named like an identifier). Choose with `columns`"
         ) in scan(save(f"t.{extension}", table)).said
     assert scan(table, exclude="height").names == ["c", "d"]
+    assert columns_of(table, transform="height=rank") == ["height"]
     with pytest.raises(InputError, match="no column of numbers"):
         scan(table, exclude="height,c,d")
 

@@ -98,7 +98,7 @@ def choose(source: Source, options: ColumnOptions, survey_all: SurveyAll | None 
             warnings += _skipping_warnings(source, name, fault, tally)
     usable = {name: tallies[name] for name in names if name not in skipped}
     roles = roles_by_values(source, usable) if is_automatic else {}
-    if roles.keys() == usable.keys():
+    if roles.keys() == usable.keys() and not any(name for name, _ in options.transform):
         # With nothing else to cluster, numbers that only look like keys or times are the data.
         roles = {name: why for name, why in roles.items() if why not in BY_VALUES_ALONE}
     skipped |= roles
