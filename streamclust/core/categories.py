@@ -1,15 +1,15 @@
 """Categories as dimensions: an indicator for each known value, and one more for all the others.
 
 A point is a row's numbers, then each categorical column's indicator of other values, then the
-indicators of the known values in the order in which they came. A new value therefore only appends
-a dimension that has been zero so far. An entry's mean is its share of each value, and two values
-that differ are a squared distance of 2 apart. No centre is ever "other", so such a value
-mismatches them all, as it should.
+indicators of the known values in the order in which they came. A new value therefore only appends a
+dimension that has been zero so far, or takes a rarer value's if there is no room. An entry's mean
+is its share of each value, and two values that differ are a squared distance of 2 apart. No centre
+is ever "other", so such a value mismatches them all, as it should.
 """
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -92,15 +92,23 @@ class Categories:
     def dimension_of(self, column: int, value: Value) -> int:
         return self._dimensions[column].get(value, len(self.numbers) + column)
 
-    def indexed(self, rows: Rows, legend: Legend) -> Rows:
+    def indexed(
+        self, rows: Rows, legend: Legend, if_unknown: Callable[[int, Value], int] | None = None
+    ) -> Rows:
         """Coded rows, with each code replaced by its value's dimension."""
         indexed = np.array(rows)
         for column, values in enumerate(legend):
-            dimensions = np.array(
-                [self.dimension_of(column, v) for v in self._read(column, values)]
-            )
-            own = indexed[:, len(self.numbers) + column]
-            own[:] = dimensions.take(own.astype(np.intp))
+            own, known = indexed[:, len(self.numbers) + column], self._dimensions[column]
+            codes, other = own.astype(np.intp), len(self.numbers) + column
+            met: Sequence[int] = range(len(values))
+            if len(values) > len(known):  # a legend may serve many more rows than these
+                met = np.flatnonzero(np.bincount(codes)).tolist()
+            dimensions = np.empty(len(values), rows.dtype)
+            dimensions[met] = [
+                known.get(value) or (if_unknown(column, value) if if_unknown else other)
+                for value in self._read(column, [values[code] for code in met])
+            ]
+            own[:] = dimensions.take(codes)
         return read_only(indexed)
 
     def one_hot(self, indexed: Rows, width: int) -> Rows:
