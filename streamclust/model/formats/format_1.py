@@ -78,6 +78,7 @@ def upgraded(header: Header) -> Header:
             "conventions": [],
             "screen": None,
             "kept": {},
+            "overflow": {"waiting": [], "missed": []},
         }
         for part in ("learned", "partial")
     }

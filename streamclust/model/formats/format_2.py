@@ -13,6 +13,7 @@ from streamclust.arrays import Block
 from streamclust.core.categories import Categories
 from streamclust.core.clustering import Clustering
 from streamclust.core.filtered import FilteredClustering
+from streamclust.core.overflow import Overflow
 from streamclust.core.summary import Summary
 from streamclust.core.transforms import Transform
 from streamclust.encoding.batches import Counts
@@ -143,6 +144,7 @@ def _pack_learned(learned: Learned, prefix: str, arrays: Arrays) -> Header:
     return {
         "settings": _stored(tree.settings, SETTINGS),
         "categories": tree.categories and _stored(tree.categories, CATEGORIES),
+        "overflow": _pack_overflow(tree.overflow) if isinstance(tree, CategoryTree) else None,
         "screen": screen,
         "threshold": tree.threshold,
         "clock": tree.clock,
@@ -160,8 +162,9 @@ def _unpack_learned(header: Header, prefix: str, arrays: Arrays) -> Learned:
 
     settings = TreeSettings(**_frozen(_loaded(header["settings"], SETTINGS)))
     if known := header["categories"]:
+        categories = Categories(**_frozen(_loaded(known, CATEGORIES)))
         tree: ScreenedTree = CategoryTree(
-            settings, Categories(**_frozen(_loaded(known, CATEGORIES)))
+            settings, categories, None, _unpack_overflow(header["overflow"])
         )
     else:
         tree = ScreenedTree(settings)
@@ -178,6 +181,20 @@ def _unpack_learned(header: Header, prefix: str, arrays: Arrays) -> Learned:
     counts = Counts(**_loaded(header["counts"], COUNTS))
     conventions = frozenset(map(Convention._make, header["conventions"]))
     return Learned(tree, counts, unpacked_ledger(header), conventions, _by_row(header["kept"]))
+
+
+def _pack_overflow(overflow: Overflow) -> Header:
+    return {
+        "waiting": [[column, list(codes)] for column, codes in overflow.waiting.items()],
+        "missed": [[*key, weight] for key, weight in overflow.missed.items()],
+    }
+
+
+def _unpack_overflow(header: Header) -> Overflow:
+    return Overflow(
+        {column: {v: ~at for at, v in enumerate(values)} for column, values in header["waiting"]},
+        {(column, value): weight for column, value, weight in header["missed"]},
+    )
 
 
 def _pack_clusters(clusters: Identified, arrays: Arrays) -> Header:
