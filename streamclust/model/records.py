@@ -25,7 +25,7 @@ class Record:
     head: str | None = None  # a hash of its first block, after unpacking
     content: str | None = None  # a hash of all of it, after unpacking
     length: int | None = None  # of what `content` is a hash of
-    partitions: dict[str, str] = field(default_factory=dict)  # those values that the model uses
+    partitions: dict[str, str] = field(default_factory=dict)  # the values of its partition keys
     table: str | None = None  # the id of the lakehouse table that it is part of
     member: str | None = None  # its path within that table
     deletes: str | None = None  # a hash of which of its rows that table had deleted
@@ -93,7 +93,10 @@ def record_of(item: Input, layout: Layout) -> Record:
         with reporting_faults(item.name):
             path = Path(file.path).resolve()
             name, (size, stamp) = str(path), size_and_stamp(path)
-    used = [key for key in file.partitions if key in layout.columns or key == layout.weight]
+    # A table tells its own files apart, and its paths need not give away unused values.
+    used = [
+        key for key in file.partitions if not file.table or key in (*layout.columns, layout.weight)
+    ]
     partitions = {key: partition_text(file.partitions[key][0].as_py()) for key in used}
     record = Record(name, 0, size, stamp, partitions=partitions, deletes=file.deletes)
     if file.table is None:

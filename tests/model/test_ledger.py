@@ -116,9 +116,9 @@ def test_a_file_that_was_not_hashed_whole_is_never_guessed_at(tmp_path):
     assert rows_read(model.ingest(save(tmp_path / "other.npy", blobs(seed=1)[0]))) == 205_000
 
 
-@pytest.mark.parametrize(("columns", "n_rows"), [("a,b,day", 1000), ("a,b", 500)])
+@pytest.mark.parametrize("columns", ["a,b,day", "a,b", None])
 @pytest.mark.parametrize("place", [shutil.copy, os.symlink, os.link])
-def test_equal_files_differ_by_the_partition_values_in_use(tmp_path, columns, n_rows, place):
+def test_equal_files_differ_by_their_partitions(tmp_path, columns, place):
     stored = write(tmp_path / "stored.parquet", blobs(500)[0])
     for day in (1, 2):
         (tmp_path / "table" / f"day={day}").mkdir(parents=True)
@@ -126,7 +126,7 @@ def test_equal_files_differ_by_the_partition_values_in_use(tmp_path, columns, n_
     model = streamclust.ingest(tmp_path / "model", tmp_path / "table", 4, columns=columns)
     moved = shutil.copytree(tmp_path / "table", tmp_path / "run=2")
     (moved / "day=1").rename(moved / "day=01")
-    assert rows_read(model.ingest(tmp_path / "table").ingest(moved)) == n_rows
+    assert rows_read(model.ingest(tmp_path / "table").ingest(moved)) == 1000
 
 
 def test_remote_parquet_is_hashed_in_long_requests(tmp_path):

@@ -69,12 +69,11 @@ _QUOTED_CELLS = {
 def upgraded(header: Header) -> Header:
     """The header as format 2 has it. The arrays are the same in both."""
     layout = header["layout"]
-    used = {*layout["columns"], layout["weight"]}
     learned = {
         part: header[part]
         and header[part]
         | {
-            "ledger": _ledger(header[part]["ledger"], used),
+            "ledger": _ledger(header[part]["ledger"]),
             "conventions": [],
             "screen": None,
             "kept": {},
@@ -108,14 +107,14 @@ def _message(text: str) -> Header:
     return {"kind": kind, "parts": [text]}
 
 
-def _ledger(records: list[Header], used: set[str]) -> list[Header]:
+def _ledger(records: list[Header]) -> list[Header]:
     """Only an ingest hashed a file whole, or added a stream to other inputs."""
     return [
         {
             **record,
             **dict.fromkeys(["head", "content", "length", "table", "member", "deletes"]),
             "name": redact(record["name"]),
-            "partitions": _partitions(record["name"], used),
+            "partitions": _partitions(record["name"]),
             "ingested": bool(record["digest"]) or (index > 0 and record["size"] is None),
             "digest": record["sample" if is_sampled_whole(record["size"] or 0) else "digest"],
         }
@@ -123,6 +122,6 @@ def _ledger(records: list[Header], used: set[str]) -> list[Header]:
     ]
 
 
-def _partitions(name: str, used: set[str]) -> dict[str, str]:
+def _partitions(name: str) -> dict[str, str]:
     keys = partition_keys(re.split(r"[/\\]", name)[:-1])
-    return {key: partition_text(text) for key, text in keys.items() if key in used}
+    return {key: partition_text(text) for key, text in keys.items()}
