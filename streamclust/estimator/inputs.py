@@ -60,6 +60,7 @@ def first_batch(X: Any, options: Options) -> tuple[Features, Encoder, Any]:
 
     data = _as_table(X, None) if has_categories else X
     source = open_source(data)
+    source.may_hold_keys = False  # a caller has picked its features, and sees no notes
     options = replace(options, columns=_every_column(source)) if uses_all else options
     encoder = choose_encoder(source, options)
     layout = encoder.layout

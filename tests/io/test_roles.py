@@ -169,6 +169,7 @@ def test_a_key_that_only_later_files_have_needs_no_warning(save):
 def test_arrays_and_birch_use_every_column():
     frame = pd.DataFrame({"c": np.arange(100), "d": SECONDS[:100], "height": HEIGHT[:100]})
     assert Birch(2).fit(frame).cluster_centers_.shape == (2, 3)
+    assert Birch(2, exclude="d").fit(frame).cluster_centers_.shape == (2, 2)
     model = streamclust.fit(frame.to_numpy(), 2)
     assert model.assign(frame).cost == pytest.approx(model.cost)
     model = streamclust.fit(frame[["height"]].to_numpy(), 2)
