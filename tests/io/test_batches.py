@@ -152,10 +152,9 @@ def test_reading_and_writing_files_never_loads_pandas(save, people, tmp_path):
         from streamclust.io.batches import read_batches, reading_bytes
         from streamclust.io.kept import kept_fields
         from streamclust.io.labels import LabelWriter
-        from streamclust.io.lookup import fetch_rows
         source, keep = open_source(sys.argv[2:]), ["name", "k"]
         layout = choose_columns(source)
-        inspect_source(source), fetch_rows(source, [5], keep), reading_bytes(source, layout, 99)
+        inspect_source(source), reading_bytes(source, layout, 99)
         for name in ("/out.csv", "/out.parquet"):
             with LabelWriter(sys.argv[1] + name, kept_fields(source, keep)) as labels:
                 for batch in read_batches(source, layout, batch_rows=99, keep=keep):

@@ -16,7 +16,6 @@ from scipy import sparse
 from streamclust.errors import InputError
 from streamclust.io.batches import read_batches
 from streamclust.io.choosing.numeric import choose_columns
-from streamclust.io.lookup import fetch_rows
 from streamclust.io.opening.sources import open_source
 from streamclust.io.shards import Shard, split_files
 from streamclust.io.source import Source
@@ -41,8 +40,6 @@ def test_one_table_reads_alike_in_any_format_and_cut(scan, save, people, extensi
     assert progress == sorted(progress)
     assert progress[-1] == 1
     assert found.source.n_rows == (300 if extension in ("parquet", "arrow") else None)
-    names = [row["name"] for row in fetch_rows(found.source, [299, 1, 26, 1], ["name"])]
-    assert names == people.table["name"].take([299, 1, 26, 1]).to_pylist()
 
 
 @pytest.mark.parametrize("extension", ["arrows", "csv", "jsonl"])
@@ -282,11 +279,8 @@ def test_only_what_is_needed_is_decoded(scan, save):
         damage_column(path, group, 1)
     assert_array_equal(scan(path).rows.ravel(), table["a"])
     source = open_source(path)
-    assert fetch_rows(source, [25], ["name", "a"]) == [{"name": "25", "a": 25}]
     with pytest.raises(InputError, match="damaged"):
         list(read_batches(source, choose_columns(source), batch_rows=10, keep=["name"]))
-    with pytest.raises(InputError, match="no row 40"):
-        fetch_rows(source, [40], ["a"])
 
 
 def test_a_stream_of_tiny_and_large_batches_in_one_buffer_keeps_every_row(scan):
