@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from scipy.cluster.hierarchy import dendrogram, fcluster, is_monotonic
+from scipy.spatial.distance import cdist
 from sklearn.metrics import adjusted_rand_score
 
 from streamclust.arrays import Block, as_rows
@@ -190,3 +191,25 @@ def test_a_small_far_group_is_not_given_up_to_split_a_large_one(name):
     found = cluster(name, summarise(rows), n_clusters=4)
     assert not found.warnings
     assert name == "ward" or agrees(group, found, rows)
+
+
+@pytest.mark.parametrize("name", ["complete", "weighted"])
+def test_groups_of_heavy_entries_stay_apart_beside_groups_of_light_ones(name):
+    rng, space = np.random.default_rng(11), Space(np.ones(200))
+    group = np.repeat(range(4), 200)
+    rows = 0.8 * rng.normal(size=(4, 200))[group] + rng.normal(size=(800, 200))
+    entry_of_row = np.append(range(400), 400 + np.arange(400) // 20)
+    found = cluster(
+        name, Summary.of_rows(rows).merged(entry_of_row, space.scale), space, n_clusters=4
+    )
+    assert adjusted_rand_score(group, found.entry_labels[entry_of_row]) == 1
+
+
+@pytest.mark.parametrize("name", ["complete", "weighted"])
+@pytest.mark.parametrize(("metric", "power"), [("euclidean", 2), ("cosine", 1)])
+def test_two_entries_merge_at_the_distance_between_their_rows(name, metric, power):
+    rows = to_points(metric, as_rows(np.random.default_rng(12).normal(size=(12, 5))))
+    space = Space(np.ones(5), metric)
+    summary = Summary.of_rows(rows).merged(np.repeat([0, 1], [4, 8]), space.scale)
+    height = cluster(name, summary, space, n_clusters=1).linkage[0, 2]
+    assert height**power == pytest.approx((cdist(rows[:4], rows[4:], metric) ** power).mean())

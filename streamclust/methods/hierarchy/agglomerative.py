@@ -38,6 +38,7 @@ _LINKAGES_OF_MEANS = ("ward", "centroid", "median")
 # columns, but a fifth as fast at 2.
 _WIDE = 32
 _SPARE_MEMORY = 1 / 6  # the share of --memory that a matrix may take merely to save time
+_STRIP = 4  # rows of the matrix at a time, so that their copies stay in the cache
 
 
 def agnes(D: ArrayLike, linkage: str = "average") -> Floats:
@@ -83,7 +84,10 @@ def hierarchy(summary: Summary, space: Space, options: Options) -> Floats:
     anchors = space.projected(summary.means)
     if rule == "single":
         return _spanning_tree(anchors, space, on_matrix).by_height().as_linkage()
-    distances = pairwise_distances(anchors, None, space)
+    if rule != "average" and space.p == 2 and not summary.is_exact:
+        distances = _between_rows(summary, space)
+    else:
+        distances = pairwise_distances(anchors, None, space)
     return _merged(Forest.of_matrix(distances, weights, rule), rule).as_linkage()
 
 
@@ -110,6 +114,23 @@ def _uses_matrix(n_entries: int, width: int, options: Options) -> bool:
     if options.linkage not in ("single", *_LINKAGES_OF_MEANS) or options.p not in (None, 1, 2):
         return True
     return width > _WIDE and 8 * n_entries**2 <= _SPARE_MEMORY * options.memory
+
+
+def _between_rows(summary: Summary, space: Space) -> Floats:
+    """For each two entries, the root mean squared distance between their rows: BIRCH's D2.
+
+    In many columns a light entry's mean keeps its rows' noise, and a heavy one's does not. By their
+    means, a linkage that ignores weights would join two groups of heavy entries before it had
+    finished one of light entries.
+    """
+    squared_radii = summary.squared_errors(space.scale) / summary.weights
+    distances = squared_distances_among(summary.means, space.scale)
+    for start in range(0, summary.size, _STRIP):
+        strip = slice(start, start + _STRIP)
+        spreads = squared_radii[strip, None] + squared_radii
+        distances[strip] = space.from_squared(distances[strip] + spreads)
+    np.fill_diagonal(distances, 0)
+    return distances
 
 
 def _spanning_tree(points: Floats, space: Space, on_matrix: bool) -> Merges:
