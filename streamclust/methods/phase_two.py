@@ -2,10 +2,11 @@
 
 import functools
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from streamclust.arrays import read_only
+from streamclust.arrays import Flags, read_only
 from streamclust.core.clustering import Clustering
 from streamclust.core.filtered import FilteredClustering
 from streamclust.core.space import Space
@@ -18,10 +19,14 @@ from streamclust.messages.message import Message
 from streamclust.messages.wording import counted
 from streamclust.methods.density.units import cluster_in_rows
 from streamclust.methods.memory import fewest_for_method, make_room, method_bytes
+from streamclust.methods.method import STRAY_SHARE
 from streamclust.methods.registry import method_named
 from streamclust.methods.warm_start import warm_started
 from streamclust.options import Options
 from streamclust.tree.condense import condense
+
+if TYPE_CHECKING:
+    from streamclust.methods.sparse import Sparsity
 
 
 class SilentListener(Listener):
@@ -45,11 +50,9 @@ def cluster_summary(
     `row_weight` is that of the mean row.
     """
     listener().advance("Clustering")
+    run = _cluster_dense if options.remove_outliers else _cluster_all
     with using_threads(thread_count()):  # which memory may limit
-        if options.remove_outliers:
-            clustering = _cluster_dense(summary, space, options, spare_bytes, start)
-        else:
-            clustering = _cluster_all(summary, space, options, spare_bytes, start, row_weight)
+        clustering = run(summary, space, options, spare_bytes, start, row_weight)
     if not isinstance(options.init, str):
         return clustering
     # Ties go by the centres, so that the order of the rows plays no part.
@@ -99,21 +102,48 @@ def _cluster_all(
 
 
 def _cluster_dense(
-    summary: Summary, space: Space, options: Options, spare_bytes: int, start: Clustering | None
+    summary: Summary,
+    space: Space,
+    options: Options,
+    spare_bytes: int,
+    start: Clustering | None,
+    row_weight: float,
 ) -> Clustering:
     from streamclust.methods.sparse import find_sparse
 
-    sparsity = find_sparse(summary, space, options.outlier_factor)
+    sparsity = find_sparse(summary, space, options.outlier_factor, row_weight)
     kept, spare_bytes = sparsity.is_dense, spare_bytes - _bytes_of(summary)
     if options.linkage != "single":  # whose chains have no rim, and would be joined by one
         with listening(SilentListener()):
-            first = _cluster_all(summary.take(kept), space, options, spare_bytes, None)
-        kept = sparsity.with_rims(summary, first.centers, space)
+            kept = _in_clusters(sparsity, summary, space, options, spare_bytes)
     start = start.inner if isinstance(start, FilteredClustering) else start
     inner = _cluster_all(summary.take(kept), space, options, spare_bytes, start)
     return FilteredClustering.around(
         inner, summary.means.copy(), sparsity.squared_reaches(kept, space)
     )
+
+
+def _in_clusters(
+    sparsity: "Sparsity", summary: Summary, space: Space, options: Options, spare_bytes: int
+) -> Flags:
+    """The dense entries, their clusters' rims, and groups that are sparse as a whole."""
+    from streamclust.methods.removal.tails import with_rims
+    from streamclust.methods.removal.thin_groups import thin_groups
+
+    first = _cluster_all(summary.take(sparsity.is_dense), space, options, spare_bytes, None)
+    kept = sparsity.with_rims(summary, first.centers, space)
+    if (
+        space.categories is not None
+        or summary.weights[~kept].sum() < STRAY_SHARE * first.weights.mean()
+    ):
+        return kept
+    whole = _cluster_all(summary, space, options, spare_bytes, None)
+    thin = thin_groups(summary, whole.entry_labels, space.scale, kept)
+    if not thin.any():
+        return kept
+    known = sparsity.is_dense | thin
+    second = _cluster_all(summary.take(known), space, options, spare_bytes, None)
+    return with_rims(summary, second.centers, space.scale, known, sparsity.row_weight)
 
 
 def _run(

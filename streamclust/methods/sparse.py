@@ -4,8 +4,8 @@ The paper calls an entry sparse if it has few rows, since all of its entries hav
 differ in radius, and may be single rows. So each gets a *neighbourhood*: the root mean squared
 distance from its mean to a fixed weight of the nearest rows. Cost: m^2 d.
 
-The rim of a good cluster is sparse too. As in the paper, what lies within twice the radius of a
-cluster is taken back, once a first clustering has shown where the clusters are.
+The rim of a good cluster is sparse too. It is taken back once a first clustering has shown where
+the clusters are: see `removal`.
 
 Categories differ in three ways. Their distance, a count of mismatches, is itself a square, so the
 factors below apply to squares. Equal rows are the rule, so a neighbourhood of one mismatch is
@@ -21,23 +21,23 @@ from streamclust.arrays import Flags, Floats, read_only
 from streamclust.core.space import Space
 from streamclust.core.summary import Summary
 from streamclust.kernels.distances import squared_distances_to
-from streamclust.kernels.nearest import nearest_and_squared
+from streamclust.kernels.nearest import nearest_centers
 from streamclust.methods.pairwise import STRIP_VALUES, pairwise_distances
+from streamclust.methods.removal.tails import with_rims
 from streamclust.options.engine import OUTLIER_FACTOR
 
 _FEWEST_ROWS, _MEAN_ENTRIES = 10, 2  # a neighbourhood holds the greater of these weights
 _NEIGHBOURS = 64  # the entries that are looked at
 _ENTRY_RADII = 3.0  # a dense entry reaches at least this far
 _NEIGHBOURHOODS = 1.5  # and this many times its own neighbourhood
-_CLUSTER_RADII = 2.0  # the BIRCH paper's limit for an outlier
-_RIM = 3.0  # times the limit: a wider neighbourhood is noise, however near a cluster
-_WIDENINGS = 4  # rounds of taking back the rims
+_RIM = 3.0  # times the limit: with categories, a wider neighbourhood is on no rim
 
 
 class Sparsity(NamedTuple):
     squared_neighbourhoods: Floats  # (m,)
     squared_radii: Floats  # (m,)
     squared_limit: float  # on a dense entry's neighbourhood
+    row_weight: float
 
     @property
     def is_dense(self) -> Flags:
@@ -45,24 +45,18 @@ class Sparsity(NamedTuple):
 
     def with_rims(self, summary: Summary, centers: Floats, space: Space) -> Flags:
         """The dense entries, and those on the rims of the clusters around `centers`."""
-        points, kept = read_only(summary.means), self.is_dense
-        labels, squared = nearest_and_squared(points, centers, space.scale)
-        own_radii = self.squared_radii
-        may_return = self.squared_neighbourhoods <= _RIM**2 * self.squared_limit
+        scale, may_return = space.scale, np.ones(summary.size, np.bool_)
         if space.categories is not None:
-            of_numbers = space.scale * (np.arange(summary.width) < len(space.categories.numbers))
-            of_categories = space.scale - of_numbers
-            mismatches = squared_distances_to(points, centers, labels, of_categories)
-            mismatches += summary.squared_errors(of_categories) / summary.weights
+            points = read_only(summary.means)
+            labels = nearest_centers(points, centers, space.scale)
+            scale = space.scale * (np.arange(summary.width) < len(space.categories.numbers))
+            mismatches = squared_distances_to(points, centers, labels, space.scale - scale)
+            mismatches += summary.squared_errors(space.scale - scale) / summary.weights
             may_return &= mismatches <= _half_mismatched(space)
-            squared = squared_distances_to(points, centers, labels, of_numbers)
-            own_radii = summary.squared_errors(of_numbers) / summary.weights
-        for _ in range(_WIDENINGS):  # a cluster's radius grows as its rim returns
-            weights = summary.weights * kept
-            errors = np.bincount(labels, weights * (squared + own_radii))
-            squared_radii = errors / np.maximum(np.bincount(labels, weights), 1e-300)
-            kept |= may_return & (squared <= _CLUSTER_RADII**2 * squared_radii[labels])
-        return kept
+            may_return &= self.squared_neighbourhoods <= _RIM**2 * self.squared_limit
+        return self.is_dense | (
+            may_return & with_rims(summary, centers, scale, self.is_dense, self.row_weight)
+        )
 
     def squared_reaches(self, kept: Flags, space: Space) -> Floats:
         """How far a row may be from each entry; -1, which admits no row, if it is not `kept`."""
@@ -74,21 +68,26 @@ class Sparsity(NamedTuple):
         return np.where(kept, np.maximum(reaches, apart), -1.0)
 
 
-def find_sparse(summary: Summary, space: Space, factor: float | None) -> Sparsity:
+def find_sparse(
+    summary: Summary, space: Space, factor: float | None, row_weight: float | None = None
+) -> Sparsity:
     """An entry is sparse if its neighbourhood is over `factor` times as wide as the typical one."""
     squared_radii = summary.squared_errors(space.scale) / summary.weights
     weights, total = summary.weights, float(summary.weights.sum())
-    wanted = _FEWEST_ROWS * min(1.0, weights.min())
+    row_weight = row_weight or min(1.0, weights.min())
+    wanted = _FEWEST_ROWS * row_weight
     if space.categories is None or not summary.is_exact:
         wanted = max(wanted, _MEAN_ENTRIES * total / summary.size)
     wanted = min(wanted, total / 4)
     squared, squared_to_next = _neighbourhoods(summary, squared_radii, space.scale, wanted)
     # Copies of one row have no extent, and must neither set the standard nor outvote the rest.
     least = squared_to_next if space.categories is None else _mismatches(space).max()
-    standards, votes = np.maximum(squared, least), np.minimum(weights, wanted)
+    is_point = (squared_radii == 0) | (space.categories is not None)
+    standards = np.maximum(squared, least)
+    votes = np.where(is_point, np.minimum(weights, wanted), weights)
     typical = np.quantile(standards, 0.5, weights=votes, method="inverted_cdf")
     limit = _squared(factor or OUTLIER_FACTOR, space) * typical
-    return Sparsity(squared, squared_radii, float(limit))
+    return Sparsity(squared, squared_radii, float(limit), row_weight)
 
 
 def _squared(factor: float, space: Space) -> float:

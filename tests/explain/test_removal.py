@@ -59,14 +59,74 @@ def test_noise_moves_no_centre_and_is_counted(tmp_path, options):
     assert model.weights.tolist() == np.bincount(labels[labels >= 0]).tolist()
 
 
-@pytest.mark.parametrize("n_rows", [2000, 100_000])
-def test_clean_clusters_keep_their_rims(n_rows):
-    assert streamclust.fit(blobs(n_rows)[0], 4, remove_outliers=True).noise_weight < 0.04 * n_rows
+def removed(rows, count, weights=None, **options):
+    birch = Birch(count, remove_outliers=True, **options)
+    return birch.fit(rows, sample_weight=weights).labels_ < 0
+
+
+@pytest.mark.parametrize(
+    ("n_rows", "width"), [(100, 2), (2000, 1), (2000, 2), (100_000, 2), (2000, 5), (1500, 100)]
+)
+@pytest.mark.filterwarnings("ignore:.*almost alone")
+@pytest.mark.parametrize("is_slanted", [False, True])
+def test_clean_clusters_keep_their_rims(n_rows, width, is_slanted):
+    rng = np.random.default_rng(width)
+    rows = rng.normal(size=(n_rows, width))
+    if is_slanted:
+        rows = rows / np.arange(1, width + 1) @ np.linalg.qr(rng.normal(size=(width, width)))[0]
+    rows[:, 0] += 25 * rng.integers(4, size=n_rows)
+    assert removed(rows, 4, max_entries=1000).mean() < 0.002
+
+
+def test_many_small_clusters_keep_their_rims():
+    assert removed(blobs(1500, 3 * make_centers("grid", 64, 2))[0], 64).mean() < 0.002
+
+
+@pytest.mark.parametrize("width", [2, 20])
+@pytest.mark.parametrize(("n_thin", "spread"), [(100, 1), (300, 3)])
+def test_a_small_or_wide_group_is_no_background(width, n_thin, spread):
+    rng = np.random.default_rng(0)
+    groups = np.repeat([0, 1, 2], [1400, 1400, n_thin])
+    rows = rng.normal(size=(len(groups), width)) * np.where(groups == 2, spread, 1)[:, None]
+    rows[:, :2] += 30 * np.eye(3, 2)[groups]
+    labels = Birch(3, remove_outliers=True).fit_predict(rows)
+    assert labels.min() == 0
+    assert same_partition(labels, groups)
+
+
+@pytest.mark.parametrize("width", [2, 12])
+@pytest.mark.parametrize("is_even", [True, False])
+@pytest.mark.parametrize("count", [3, 5])
+def test_a_background_is_removed_even_with_clusters_to_spare(width, is_even, count):
+    rng = np.random.default_rng(0)
+    rows, shape = blobs(2000, 15 * np.eye(3, width))[0], (200, width)
+    background = rng.uniform(-30, 40, shape) if is_even else rng.normal(5, 30, shape)
+    noise = removed(np.vstack([background, rows]), count)
+    assert noise[:200].mean() > 0.9
+    assert noise[200:].mean() < 0.01
+
+
+@pytest.mark.filterwarnings("ignore:.*removed as outliers")
+def test_a_background_that_takes_most_entries_does_not_set_the_standard():
+    rng = np.random.default_rng(0)
+    rows = np.vstack([rng.uniform(-20, 120, (6000, 2)), blobs(14_000, 10 * CORNERS)[0]])
+    noise = removed(rng.permutation(rows), 4, max_entries=1000)
+    assert noise.mean() == pytest.approx(0.3, abs=0.02)
+
+
+@pytest.mark.parametrize("unit", [1e-4, 250])
+def test_the_unit_of_weights_removes_no_other_rows(unit):
+    rng = np.random.default_rng(0)
+    rows = np.vstack([blobs(1500)[0], rng.uniform(-10, 20, (100, 2))])
+    weights = rng.lognormal(0, 1, 1600)
+    noise = removed(rows, 4, weights)
+    assert (removed(rows, 4, unit * weights) == noise).all()
+    assert noise[:1500].mean() < 0.02 < 0.5 < noise[1500:].mean()
 
 
 def test_recluster_turns_it_on_and_off_and_ingest_keeps_the_ids():
     rows = scattered()[0]
-    model = streamclust.fit(rows, 4, remove_outliers=True, outlier_factor=12)
+    model = streamclust.fit(rows, 4, scale="none", remove_outliers=True, outlier_factor=12)
     before = model.assign(CORNERS).table["cluster"]
     assert model.ingest(blobs(500, seed=3)[0]).assign(CORNERS).table["cluster"] == before
     assert model.recluster(3).noise_weight == 30

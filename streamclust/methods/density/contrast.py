@@ -68,4 +68,5 @@ def _clear_clusters(tree: LevelTree, contrasts: Floats, size: float) -> Flags:
     gives_way = (n_parts > 1) & (held > _PARTS_HOLD * tree.sizes)
     is_clear = contrasts >= _LEAST_TO_KEEP + _CHANCE_TO_KEEP * chance
     is_clear &= tree.sizes >= _KEPT_SIZES * size
-    return np.where(gives_way[outer], parts, (outer == nodes) & is_clear)
+    kept: Flags = np.where(gives_way[outer], parts, (outer == nodes) & is_clear)
+    return kept

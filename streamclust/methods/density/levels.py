@@ -99,7 +99,8 @@ def _smooth_cores(bubbles: Bubbles, min_samples: float) -> Floats:
     direct[light] = bubbles.core_distances(min_samples, which=light)[light]
     doubt = _DOUBT + 1 / np.sqrt(np.maximum(weights, min_samples))
     is_bound = (counts > min_samples) | (weights >= min_samples)
-    return np.where(is_bound, np.minimum(smooth, direct * np.exp(doubt * power)), smooth)
+    cores: Floats = np.minimum(smooth, np.where(is_bound, direct * np.exp(doubt * power), np.inf))
+    return cores
 
 
 def checked_cores(bubbles: Bubbles, min_samples: float | Floats) -> Floats:

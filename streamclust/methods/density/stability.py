@@ -50,7 +50,7 @@ class LevelTree(NamedTuple):
 
     def sums(self, values: Floats | Flags) -> Floats:
         """By node, the sum of the values at it and under it. They may be for the entries only."""
-        return subtree_sums(self.linkage, np.arange(len(values)), 1.0 * values)
+        return subtree_sums(self.linkage, np.arange(len(values)), values.astype(np.float64))
 
 
 def most_stable(
@@ -63,7 +63,7 @@ def most_stable(
     n_leaves, children = tree.n_leaves, tree.children
     if n_leaves == 1:
         return np.where(heavy, 0, -1)
-    is_fork = heavy[children].all(axis=1)
+    is_fork = heavy[children[:, 0]] & heavy[children[:, 1]]
     owners, forks = node_tops(tree.linkage, is_fork), np.flatnonzero(is_fork)
     shares = heavy * (tree.sizes / tree.sizes[-1])
     stabilities = np.bincount(owners, shares * (tree.ends - tree.starts), len(owners))

@@ -32,5 +32,5 @@ def cluster_in_rows(
     if options.min_samples is not None:
         options = replace(options, min_samples=options.min_samples / unit)
     found = method.cluster(in_rows, space, options)
-    weights = np.bincount(found.entry_labels + 1, summary.weights)[1:]
+    weights = np.bincount(found.entry_labels + 1, summary.weights)[1:].astype(np.float64)
     return replace(found, weights=weights, cost=found.cost * unit)

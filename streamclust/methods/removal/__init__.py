@@ -1,0 +1,1 @@
+"""How `--remove-outliers` tells the sparse parts of clusters from a background."""

@@ -1,0 +1,175 @@
+"""What the density methods find by default, judged by the groups that made the data."""
+
+import re
+
+import numpy as np
+import pytest
+from sklearn.cluster import DBSCAN, HDBSCAN
+from sklearn.metrics import adjusted_rand_score
+
+import streamclust
+from streamclust import Birch, StreamclustWarning
+from tests.support import CORNERS, blobs, same_partition
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*nearly empty|.*almost alone|One cluster holds")
+
+FORMS = [{"method": "hdbscan"}, {"method": "dbscan", "eps": 0.7}, {"method": "optics", "eps": 0.7}]
+
+
+def found(rows, weights=None, method="hdbscan", **options):
+    return Birch(method=method, **options).fit(rows, sample_weight=weights).labels_
+
+
+def with_group(rows, groups, center, spread, count):
+    """The rows with `count` of them, at random places, made into a group of its own."""
+    rng = np.random.default_rng(1)
+    chosen = rng.permutation(len(rows))[:count]
+    rows[chosen] = rng.normal(center, spread, (count, rows.shape[1]))
+    groups[chosen] = groups.max() + 1
+    return rows, groups
+
+
+@pytest.mark.parametrize("method", ["hdbscan", "optics"])
+def test_hotspots_of_one_entry_each_are_found_in_a_background(method):
+    rng = np.random.default_rng(0)
+    rows, groups = blobs(40_000, 150.0 * np.indices((8, 8)).reshape(2, -1).T)
+    is_background = rng.random(len(rows)) < 0.3
+    rows[is_background] = rng.uniform(-75, 1125, (is_background.sum(), 2))
+    labels = found(rows, method=method, max_entries=1500)
+    assert adjusted_rand_score(groups[~is_background], labels[~is_background]) > 0.99
+    assert (labels[is_background] < 0).mean() > 0.4
+
+
+@pytest.mark.parametrize(
+    ("center", "spread"), [((-9, -9), 0.1), ((-20, -20), 1), ((-3, -2.5), 0.02)], ids=str
+)
+def test_a_small_group_is_found_among_many_rows(center, spread):
+    rows, groups = with_group(*blobs(150_000), center, spread, 100)
+    labels = found(rows)
+    assert labels.max() == 4
+    assert (labels[groups == 4] == 4).mean() > 0.9
+    assert adjusted_rand_score(groups, labels) > 0.99
+
+
+def test_a_small_tight_group_is_found_at_the_edge_of_a_wide_one():
+    rows, groups = with_group(*blobs(6000, 30 * np.eye(2, 40)), np.eye(40)[0] * 40, 0.1, 12)
+    assert same_partition(found(rows, max_entries=1000), groups)
+
+
+def test_a_small_far_group_does_not_join_touching_ones():
+    rows, groups = with_group(*blobs(50_000, CORNERS / 2), (90, 90), 0.1, 200)
+    labels = found(rows)
+    assert labels.max() == 4
+    assert adjusted_rand_score(groups, labels) > 0.75
+
+
+def test_groups_may_outnumber_what_the_default_size_allows():
+    rows, groups = blobs(50_000, 30.0 * np.indices((30, 30)).reshape(2, -1).T)
+    assert adjusted_rand_score(groups, found(rows)) > 0.99
+
+
+def test_clean_wide_groups_have_no_noise():
+    rows, groups = blobs(8000, np.random.default_rng(0).normal(0, 5, (50, 100)))
+    labels = found(rows, max_entries=1000)
+    assert labels.min() == 0
+    assert same_partition(labels, groups)
+
+
+@pytest.mark.parametrize("n_rows", [5000, 60_000])
+def test_chance_gaps_do_not_part_a_line(n_rows):
+    rng = np.random.default_rng(0)
+    groups = rng.integers(3, size=n_rows)
+    assert same_partition(found((rng.random(n_rows) + 1.2 * groups)[:, None]), groups)
+
+
+def test_chance_clumps_are_no_clusters_just_past_the_budget():
+    rows, groups = blobs(5000, CORNERS / 2)
+    labels = found(rows)
+    assert labels.max() == 3
+    assert adjusted_rand_score(groups, labels) > 0.75
+
+
+def test_columns_may_be_rounded_to_different_steps():
+    rows, groups = blobs(30_000)
+    assert adjusted_rand_score(groups, found(np.round(rows) * [1, 0.4])) > 0.95
+
+
+@pytest.mark.parametrize("options", [*FORMS, {"method": "optics", "min_cluster_size": 0.1}])
+@pytest.mark.parametrize("unit", [1e-3, 70])
+def test_rows_of_one_weight_are_plain_rows(options, unit):
+    rows = blobs(800)[0]
+    plain, birch = Birch(**options).fit(rows), Birch(**options)
+    birch.fit(rows, sample_weight=np.full(800, unit))
+    assert (birch.labels_ == plain.labels_).all()
+    np.testing.assert_allclose(birch.model_.weights, unit * plain.model_.weights)
+    assert birch.model_.cost == pytest.approx(unit * plain.model_.cost)
+
+
+@pytest.mark.parametrize(("n_rows", "width"), [(200, 2), (2000, 2), (20_000, 2), (1500, 20)])
+@pytest.mark.parametrize("unevenness", [0.5, 2])
+def test_heavy_rows_are_no_clusters_in_any_unit(n_rows, width, unevenness):
+    rows, groups = blobs(n_rows, 15 * np.eye(3, width))
+    weights = np.random.default_rng(0).lognormal(0, unevenness, n_rows)
+    labels = found(rows, weights)
+    assert adjusted_rand_score(groups, labels) > 0.97
+    assert adjusted_rand_score(found(rows, weights * 1e4), labels) > 0.999
+
+
+def test_counts_on_a_grid_show_where_it_is_dense():
+    rng = np.random.default_rng(0)
+    rows = np.vstack([blobs(20_000, 3 * CORNERS)[0] / 3, rng.uniform(-5, 15, (20_000, 2))])
+    cells, counts = np.unique(np.round(rows), axis=0, return_counts=True)
+    birch = Birch(method="hdbscan").fit(cells, sample_weight=counts)
+    assert sorted(birch.predict(CORNERS)) == [0, 1, 2, 3] == list(range(birch.labels_.max() + 1))
+
+
+@pytest.mark.parametrize("options", FORMS)
+def test_rows_of_weight_zero_are_not_counted(options):
+    rows, is_used = blobs(2000)[0], np.arange(2000) % 3 == 0
+    assert same_partition(
+        found(rows, 9.0 * is_used, **options)[is_used], found(rows[is_used], **options)
+    )
+
+
+def test_faded_rows_are_not_counted():
+    rows = blobs(3000)[0]
+    weights = np.exp2((np.arange(3000) - 2999) / 1000)
+    expected = DBSCAN(0.6, min_samples=5).fit(rows, sample_weight=weights)
+    assert (
+        (found(rows, method="dbscan", eps=0.6, half_life=1000) < 0) == (expected.labels_ < 0)
+    ).all()
+
+
+def test_given_sizes_are_weights():
+    rows = blobs(600)[0]
+    expected = HDBSCAN(30, min_samples=8, copy=True).fit_predict(rows)
+    labels = found(rows, np.full(600, 50.0), min_cluster_size=1500, min_samples=400)
+    assert adjusted_rand_score(expected, labels) > 0.99
+
+
+@pytest.mark.parametrize("options", [FORMS[0], FORMS[2], {"method": "optics"}])
+def test_a_size_below_one_is_a_share(options):
+    rows = with_group(*blobs(1000), (-8, -8), 0.2, 30)[0]
+    for share in (0.02, 0.1):
+        labels = found(rows, min_cluster_size=share, min_samples=15, **options)
+        assert (
+            labels == found(rows, min_cluster_size=1000 * share, min_samples=15, **options)
+        ).all()
+        assert np.bincount(labels[labels >= 0]).min() >= 1000 * share
+
+
+@pytest.mark.parametrize("method", ["dbscan", "optics"])
+def test_mostly_noise_names_a_radius_that_will_do(method):
+    rows = blobs(1000)[0]
+    with pytest.warns(StreamclustWarning, match="% of the rows are noise"):
+        model = streamclust.fit(rows, method=method, eps=0.15)
+    eps = float(re.search(r"eps=([\d.]+)", str(model.warnings))[1])
+    assert len(DBSCAN(eps).fit(rows).core_sample_indices_) == pytest.approx(750, abs=60)
+    assert "noise" not in str(model.recluster(eps=eps).warnings)
+
+
+@pytest.mark.parametrize("method", ["hdbscan", "optics"])
+def test_mostly_noise_says_what_to_try(method):
+    rows = np.random.default_rng(0).normal(size=(600, 6))
+    with pytest.warns(StreamclustWarning, match="rows are noise.*min_cluster_size"):
+        streamclust.fit(rows, method=method, min_samples=3)
