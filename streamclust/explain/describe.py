@@ -3,16 +3,24 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from streamclust.arrays import Floats, Ints, Rows
+from streamclust.core.categories import Value
 from streamclust.core.passes import Pass, ShardContext
+from streamclust.core.space import Space
+from streamclust.encoding.batches import EncodedBatch
 from streamclust.explain.description import Description, Example
+from streamclust.explain.distributions import Distributions
 from streamclust.explain.moments import Moments
+from streamclust.explain.row_sample import RowSample, draws_for
+from streamclust.explain.rules import find_rules
 from streamclust.explain.tally import Tally, is_countable
 from streamclust.explain.top_rows import TopRows, kept_values
-from streamclust.explain.variables import variables_of
+from streamclust.explain.variables import categorical_values, own_numbers, variables_of
 from streamclust.io.labels import check_labels
 from streamclust.io.source import Source
 from streamclust.model.assign import run_labelled
@@ -22,6 +30,9 @@ from streamclust.options import Options
 from streamclust.passes.label import LabelledBatch
 
 _COMMONEST = 3  # values that are listed for each cluster and kept column
+# Quartiles, rules and examples' values cover only the most separating columns, to bound their cost.
+_MOST_COLUMNS = 32
+_MOST_SKETCHES = 4096  # of about 12 kB each: one for each cluster and column with quartiles
 
 
 def describe_summary(state: State) -> Description:
@@ -46,17 +57,29 @@ def describe_rows(
     return run_labelled(state, source, options, "Describing", job)[0]
 
 
+class _Nearest(NamedTuple):
+    """What becomes an `Example` if no later row is nearer."""
+
+    row: int
+    distance: float
+    keep: dict[str, Any]
+    raw: Rows
+    categories: list[Value]
+
+
 @dataclass
 class _Profiles:
     moments: Moments
-    examples: TopRows[Example]
+    distributions: Distributions
+    sample: RowSample
+    examples: TopRows[_Nearest]
     tallies: dict[str, Tally]  # by kept column
     noise_weight: float = 0.0
     n_rows: int = 0
 
 
 class ProfilePass(Pass[LabelledBatch, _Profiles, Description]):
-    """Each cluster's exact moments, its rows nearest the centre and its commonest kept values."""
+    """Each cluster's moments, quartiles, rules, most central rows and commonest kept values."""
 
     def __init__(
         self, state: State, schema: pa.Schema, keep: Sequence[str], n_examples: int
@@ -67,10 +90,26 @@ class ProfilePass(Pass[LabelledBatch, _Profiles, Description]):
         self._n_examples = n_examples
         self._description = _description_of(state)
 
+        expected = describe_summary(state)
+        self._ids = expected.ids
+        self._weights = np.append(expected.weights, expected.noise_weight)
+        best = list(expected.most_separating(_MOST_COLUMNS))
+        self._variables = {index: expected.variables[index] for index in sorted(best)}
+        self._numbers = [index for index, own in self._variables.items() if not own.values]
+        self._n_numbers = sum(not variable.values for variable in expected.variables)
+        numbers = [index for index in best if index in self._numbers]
+        self._sketched = numbers[: _MOST_SKETCHES // len(self._centers)]
+        in_points = variables_of(state, in_own_units=False)
+        self._indicators = [in_points[at].dimensions for at in self._variables if at not in numbers]
+        # Rows are read as they were written, not as points on the sphere.
+        self._flat = Space(self._space.scale, features=self._space.features)
+
     def start(self, shard: ShardContext) -> _Profiles:
         n_clusters = len(self._centers)
         return _Profiles(
             Moments(self._centers, self._space),
+            Distributions(self._centers, self._space, self._sketched),
+            RowSample(self._weights, len(self._variables)),
             TopRows(n_clusters, self._n_examples),
             {name: Tally(n_clusters) for name in self._counted},
         )
@@ -80,23 +119,35 @@ class ProfilePass(Pass[LabelledBatch, _Profiles, Description]):
         points, weights, numbers = batch.usable
         state.noise_weight += float(weights[labels < 0].sum())
         state.n_rows += len(points)
+        draws = draws_for(numbers, measures.distances)
+        state.sample.add(labels, weights, draws, partial(self._table, batch))
         if not (clustered := labels >= 0).any():
             return state
 
-        def example(index: int) -> Example:
-            row = int(numbers[index])
-            return Example(row, float(measures.distances[index]), kept_values(batch, row))
+        def nearest(index: int) -> _Nearest:
+            row, distance = int(numbers[index]), float(measures.distances[index])
+            raw = batch.raw.rows[row - batch.first_number].copy()
+            categories = categorical_values(batch, index, self._space)
+            return _Nearest(row, distance, kept_values(batch, row), raw, categories)
 
         state.moments.add_rows(points, weights, labels)
-        state.examples.offer(labels, measures.distances, example)
+        state.distributions.add(points, weights, labels, state.moments.weights, draws)
+        state.examples.offer(labels, measures.distances, nearest)
         for name, tally in state.tallies.items():
             assert batch.raw.kept is not None
             indices = numbers[clustered] - batch.first_number
             tally.add(batch.raw.kept.column(name), indices, labels[clustered])
         return state
 
+    def close(self, state: _Profiles) -> _Profiles:
+        state.distributions.flush()
+        state.sample.trim()
+        return state
+
     def merge(self, first: _Profiles, later: _Profiles, n_rows: int) -> _Profiles:
         first.moments.merge(later.moments)
+        first.distributions.merge(later.distributions)
+        first.sample.merge(later.sample)
         first.examples.merge(later.examples, lambda found: found._replace(row=found.row + n_rows))
         for name, tally in first.tallies.items():
             tally.merge(later.tallies[name])
@@ -107,6 +158,7 @@ class ProfilePass(Pass[LabelledBatch, _Profiles, Description]):
     def finish(self, state: _Profiles) -> Description:
         means, variances = state.moments.result()
         tallies = state.tallies.items()
+        weights = np.append(state.moments.weights, state.noise_weight)
         return self._description(
             weights=state.moments.weights,
             means=means,
@@ -114,10 +166,39 @@ class ProfilePass(Pass[LabelledBatch, _Profiles, Description]):
             noise_weight=state.noise_weight,
             is_exact=True,
             rows_described=state.n_rows,
-            examples=state.examples.by_group(),
+            examples=[self._examples(own) for own in state.examples.by_group()],
             commonest={name: tally.commonest(_COMMONEST) for name, tally in tallies},
             undercounted=tuple(name for name, tally in tallies if not tally.is_exact),
+            distributions=state.distributions,
+            rules=find_rules(state.sample, weights, list(self._variables.values()), self._ids),
         )
+
+    def _table(self, batch: EncodedBatch, which: Ints) -> Floats:
+        """(variables, which) of the usable rows. A category is its index among the values."""
+        points, _, numbers = batch.usable
+        read = numbers[which] - batch.first_number
+        codes = (points[np.ix_(which, own)].argmax(axis=1) for own in self._indicators)
+        return np.vstack([own_numbers(batch.raw.rows, read, self._flat, self._numbers), *codes])
+
+    def _examples(self, nearest: list[_Nearest]) -> list[Example]:
+        if not nearest:
+            return []
+        raw = np.stack([each.raw for each in nearest])
+        numbers = own_numbers(raw, np.arange(len(raw)), self._flat, self._numbers)
+        if raw.dtype == np.float32 and not self._space.features:  # 0.1, and not 0.10000000149
+            numbers = numbers.astype(np.float32).astype(str).astype(np.float64)
+        examples = []
+        for (row, distance, keep, _, categories), own in zip(
+            nearest, numbers.T.tolist(), strict=True
+        ):
+            values = {
+                variable.name: categories[index - self._n_numbers]
+                if variable.values
+                else variable.text(own[at]) or own[at]
+                for at, (index, variable) in enumerate(self._variables.items())
+            }
+            examples.append(Example(row, distance, keep, values))
+        return examples
 
 
 def _description_of(state: State) -> partial[Description]:

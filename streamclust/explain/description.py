@@ -9,7 +9,9 @@ import pyarrow as pa
 
 from streamclust.arrays import Floats, Ints
 from streamclust.core.categories import spelled
+from streamclust.explain.distributions import Distributions
 from streamclust.explain.moments import wrapped
+from streamclust.explain.rules import Rules
 from streamclust.explain.tally import Common
 from streamclust.explain.variables import Variable
 from streamclust.messages.notation import Grid, number, share, showing
@@ -25,6 +27,7 @@ class Example(NamedTuple):
     row: int
     distance: float  # to its cluster's centre
     keep: dict[str, Any]
+    values: dict[str, Any]  # in the clustered columns, with dates and times as text
 
 
 class Profile(NamedTuple):
@@ -57,6 +60,26 @@ class Description:
     examples: list[list[Example]] | None = None  # each cluster's rows nearest its centre
     commonest: dict[str, list[list[Common]]] | None = None  # by kept column, then by cluster
     undercounted: tuple[str, ...] = ()  # kept columns with too many values to count exactly
+    distributions: Distributions | None = None
+    rules: Rules | None = None
+
+    @cached_property
+    def quartiles(self) -> Floats | None:
+        """(k, d, 3) the first quartile, the median and the third. They need the data.
+
+        They are NaN for categories, and for the less separating columns where there are many.
+        """
+        if self.distributions is None or not self.distributions.sketches:
+            return None
+        return self.distributions.quartiles(self.variables, len(self.columns))
+
+    def distribution(self, variable: int) -> tuple[Floats, Floats] | None:
+        """A histogram of one of `variables`, if it has quartiles: edges, and (k, bins) shares.
+
+        Each cluster's shares add up to 1. The first and last bins also hold what lies beyond them.
+        """
+        found = self.distributions
+        return None if found is None else found.histogram(self.variables[variable])
 
     @property
     def shares(self) -> Floats:
@@ -76,7 +99,11 @@ class Description:
         return self._analysis[2]
 
     def profiles(self, most: int) -> list[Profile]:
-        """Those of the `most` columns of the data that separate the clusters best, in that order.
+        """Those of the `most` columns that separate the clusters best, in that order."""
+        return [self._profile(*pair) for pair in self.most_separating(most).items()]
+
+    def most_separating(self, most: int) -> dict[int, float]:
+        """The separations of the `most` best of `variables`, by their indices and in that order.
 
         A categorical column's variance is the sum over its indicators, which makes its separation
         Goodman and Kruskal's tau.
@@ -87,7 +114,7 @@ class Description:
             for _, own, *_ in self.variables
         ]
         best = np.argsort(-np.array(separations), kind="stable")[:most]
-        return [self._profile(self.variables[index], separations[index]) for index in best]
+        return {index: separations[index] for index in best.tolist()}
 
     @cached_property
     def traits(self) -> list[list[str]]:
@@ -147,6 +174,7 @@ class Description:
             "undercounted": list(self.undercounted),
             "noise": {"weight": self.noise_weight},
             "clusters": clusters,
+            **({"rules": self.rules.to_dict()} if self.rules else {}),
         }
 
     def largest(self, most: int = _MOST_CLUSTERS) -> Ints:
@@ -188,9 +216,10 @@ class Description:
     def _n_numeric(self) -> int:
         return sum(not variable.values for variable in self.variables)
 
-    def _profile(self, variable: Variable, separation: float) -> Profile:
+    def _profile(self, index: int, separation: float) -> Profile:
+        variable = self.variables[index]
         commonest = variable.commonest(self.means)
-        modes = [spelled(variable.values[index]) for index in commonest if variable.values]
+        modes = [spelled(variable.values[at]) for at in commonest if variable.values]
         cells = np.arange(len(self.ids)), np.take(variable.dimensions, commonest)
         figures = self.means[cells], self.spreads[cells], self.contrasts[cells]
         return Profile(variable.name, separation, modes, *figures)
@@ -214,8 +243,9 @@ class Description:
         found: dict[str, Any] = {}
         if self.examples is not None:
             found["examples"] = [
-                {"row": row, "distance": distance, **({"keep": keep} if keep else {})}
-                for row, distance, keep in self.examples[cluster]
+                {"row": row, "distance": distance, "values": values}
+                | ({"keep": keep} if keep else {})
+                for row, distance, keep, values in self.examples[cluster]
             ]
         if self.commonest:
             found["commonest"] = {

@@ -19,9 +19,7 @@ class Moments:
         self._circles = {
             at: own for at, (*_, own) in enumerate(space.features) if own and own.period
         }
-        self._periods = {column: own.period for column, own in self._circles.items()}
-        if space.metric == "haversine":
-            self._periods = {1: 360}
+        self._periods = periods_of(space)
         self.weights = np.zeros(len(centers))
         self._sums, self._square_sums = np.zeros((2, *self._origins.shape))
 
@@ -63,6 +61,13 @@ class Moments:
         for column, transform in self._circles.items():
             means[:, column] = transform.wrapped(means[:, column])
         return means, np.maximum(self._square_sums / weights - shifts**2, 0)
+
+
+def periods_of(space: Space) -> dict[int, int]:
+    """Of the columns of `Space.in_own_units` that are circles."""
+    if space.metric == "haversine":
+        return {1: 360}
+    return {at: own.period for at, (*_, own) in enumerate(space.features) if own and own.period}
 
 
 def wrapped(values: Floats, period: float = 360) -> Floats:

@@ -13,7 +13,6 @@ import numpy as np
 import pyarrow as pa
 
 from streamclust.arrays import Floats, read_only
-from streamclust.core.categories import Value, canonical
 from streamclust.core.passes import Pass, ShardContext
 from streamclust.core.transforms import in_own_units
 from streamclust.encoding.batches import Counts, EncodedBatch
@@ -21,7 +20,7 @@ from streamclust.explain.moments import wrapped
 from streamclust.explain.rarity import RareValue, Rarity
 from streamclust.explain.shapes import shapes_of
 from streamclust.explain.top_rows import TopRows, kept_values
-from streamclust.explain.variables import variables_of
+from streamclust.explain.variables import categorical_values, variables_of
 from streamclust.io.labels import check_labels
 from streamclust.io.source import Source
 from streamclust.kernels.threads import limiting_blas
@@ -217,7 +216,7 @@ class OutlierPass(Pass[LabelledBatch, TopRows[Outlier], list[Outlier]]):
 
     def _reasons(self, batch: EncodedBatch, index: int, judge: int) -> list[Reason | RareValue]:
         point = np.asarray(batch.usable.rows[index], np.float64)
-        rare = self._rarity.reasons(point, self._categorical_values(batch, index), judge)
+        rare = self._rarity.reasons(point, categorical_values(batch, index, self._space), judge)
         found: list[tuple[float, Reason | RareValue]] = [*self._odd_numbers(point, judge), *rare]
         found.sort(key=lambda pair: -pair[0])
         most_telling = found[:_MOST_REASONS]
@@ -244,15 +243,6 @@ class OutlierPass(Pass[LabelledBatch, TopRows[Outlier], list[Outlier]]):
             suggested = _if_needed(value, mean, expected[column], deviations[column])
             if not np.isnan(parts[column]):
                 yield float(parts[column]), Reason(self._names[column], value, mean, suggested)
-
-    def _categorical_values(self, batch: EncodedBatch, index: int) -> list[Value]:
-        """As they were read, since a point does not tell apart the values that are pooled."""
-        if (categories := self._space.categories) is None:
-            return []
-        row = batch.raw.rows[batch.usable.numbers[index] - batch.first_number]
-        codes = row[len(categories.numbers) :].astype(int)
-        columns = zip(batch.raw.legend, codes, categories.kinds, strict=True)
-        return [canonical(values[code], kind) for values, code, kind in columns]
 
 
 def _scale_of(state: State) -> Floats:

@@ -1,12 +1,15 @@
 """The columns as users know them, and the dimensions of a point that stand for each."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from streamclust.arrays import Floats, Ints
-from streamclust.core.categories import Value
+from streamclust.arrays import Floats, Ints, Rows
+from streamclust.core.categories import Value, canonical
+from streamclust.core.space import Space
 from streamclust.core.transforms import Transform
+from streamclust.encoding.batches import EncodedBatch
 from streamclust.model.state import State
 
 OTHER = "(other)"  # all the values of a column that the model does not count by themselves
@@ -24,6 +27,10 @@ class Variable(NamedTuple):
         """For each of `means` (n, d), an index into `dimensions`: that of its largest share."""
         found: Ints = means[:, self.dimensions].argmax(axis=1)
         return found
+
+    def text(self, value: float) -> str | None:
+        """A date, an hour, a weekday or a month as people write it. None for a plain number."""
+        return self.transform.text(value) if self.transform else None
 
 
 def variables_of(state: State, in_own_units: bool = True) -> list[Variable]:
@@ -44,3 +51,24 @@ def variables_of(state: State, in_own_units: bool = True) -> list[Variable]:
             values[int(columns[other])] = OTHER
             variables.append(Variable(name, list(values), tuple(values.values())))
     return variables
+
+
+def own_numbers(points: Rows, which: Ints, space: Space, columns: Sequence[int]) -> Floats:
+    """(columns, which) some columns of `Space.in_own_units`, without converting the others."""
+    if space.metric == "haversine":
+        return space.in_own_units(points[which].astype(np.float64)).T[list(columns)]
+    if not space.features:
+        return points[np.ix_(which, columns)].T.astype(np.float64, order="C")
+    rows = points[which, : space.features[-1].dimensions.stop]
+    found = [space.features[column].values(rows) for column in columns]
+    return np.reshape(found, (len(columns), len(which)))
+
+
+def categorical_values(batch: EncodedBatch, index: int, space: Space) -> list[Value]:
+    """Those of a usable row as they were read, since a point does not tell pooled values apart."""
+    if (categories := space.categories) is None:
+        return []
+    row = batch.raw.rows[batch.usable.numbers[index] - batch.first_number]
+    codes = row[len(categories.numbers) :].astype(int)
+    columns = zip(batch.raw.legend, codes, categories.kinds, strict=True)
+    return [canonical(values[code], kind) for values, code, kind in columns]

@@ -1,0 +1,116 @@
+"""Weighted quantiles of one column in each cluster, in bounded memory.
+
+A sketch is a sorted list of real values with weights. Equal values share an item, so it is exact
+until a cluster has too many distinct ones. Then neighbours are joined while together they weigh at
+most 1/512 of the cluster, and one of them, drawn by weight, stands for all. That leaves every rank
+unbiased whatever the order of the rows, and its error about as large as one such item.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamclust.arrays import Floats, Ints
+from streamclust.kernels.jit import inline, kernel
+
+_PARTS = 512
+_MOST_ITEMS = 2 * _PARTS  # since any two neighbours that stay apart weigh more than a part
+
+
+class Sketch(NamedTuple):
+    bounds: Ints  # (k + 1,) where each cluster's items start
+    values: Floats  # rising within each cluster
+    weights: Floats
+
+    @classmethod
+    def empty(cls, n_clusters: int) -> "Sketch":
+        return cls(np.zeros(n_clusters + 1, np.int64), np.empty(0), np.empty(0))
+
+    def merged(self, other: "Sketch") -> "Sketch":
+        """`other` may be of any length, and may repeat values."""
+        bounds = np.zeros_like(self.bounds)
+        values, weights = np.empty((2, len(self.values) + len(other.values)))
+        _merge(*self, *other, bounds, values, weights)
+        return Sketch(bounds, values[: bounds[-1]].copy(), weights[: bounds[-1]].copy())
+
+    @property
+    def clusters(self) -> Ints:
+        """That of each item."""
+        return np.arange(len(self.bounds) - 1).repeat(np.diff(self.bounds))
+
+    def quantiles(self, ranks: Floats) -> Floats:
+        """(k, ranks), and NaN for a cluster without rows."""
+        found = np.full((len(self.bounds) - 1, len(ranks)), np.nan)
+        for cluster in np.flatnonzero(np.diff(self.bounds)):
+            own = slice(*self.bounds[cluster : cluster + 2])
+            found[cluster] = quantiles(self.values[own], self.weights[own], ranks)
+        return found
+
+
+def quantiles(values: Floats, weights: Floats, ranks: Floats) -> Floats:
+    """Of sorted values. A rank that falls just between two gets their mean, as a median does."""
+    running = weights.cumsum()
+    below, above = (running.searchsorted(ranks * running[-1] * by) for by in (1 - 1e-12, 1 + 1e-12))
+    return values[below] / 2 + values[above] / 2
+
+
+@inline
+def uniform(first: int, second: float) -> float:
+    """A number from 0 to 1 that looks random, by the mixing steps of SplitMix64."""
+    bits = np.uint64(first + 1) * np.uint64(0x9E3779B97F4A7C15) ^ np.float64(second).view(np.uint64)
+    bits = (bits ^ bits >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ bits >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    return np.int64(bits >> np.uint64(11)) * 2.0**-53  # type: ignore[return-value]
+
+
+@kernel
+def _merge(
+    our_bounds: Ints,
+    ours: Floats,
+    our_weights: Floats,
+    their_bounds: Ints,
+    theirs: Floats,
+    their_weights: Floats,
+    bounds: Ints,
+    values: Floats,
+    weights: Floats,
+) -> None:
+    for cluster in range(len(bounds) - 1):
+        our, our_end = our_bounds[cluster], our_bounds[cluster + 1]
+        their, their_end = their_bounds[cluster], their_bounds[cluster + 1]
+        start = end = bounds[cluster]
+        total = 0.0
+        while our < our_end or their < their_end:
+            if their == their_end or (our < our_end and ours[our] <= theirs[their]):
+                value, weight = ours[our], our_weights[our]
+                our += 1
+            else:
+                value, weight = theirs[their], their_weights[their]
+                their += 1
+            total += weight
+            if end > start and value == values[end - 1]:
+                weights[end - 1] += weight
+            else:
+                values[end], weights[end] = value, weight
+                end += 1
+        if end - start > _MOST_ITEMS:
+            end = start + _compress(values[start:end], weights[start:end], total / _PARTS)
+        bounds[cluster + 1] = end
+
+
+@inline
+def _compress(values: Floats, weights: Floats, heaviest: float) -> int:
+    """Join neighbours in place, and return how many items are left."""
+    first = n_left = 0
+    while first < len(values):
+        stop, weight = first + 1, weights[first]
+        while stop < len(values) and weight + weights[stop] <= heaviest:
+            weight += weights[stop]
+            stop += 1
+        drawn = weight * uniform(n_left, heaviest)
+        while first < stop - 1 and drawn >= weights[first]:
+            drawn -= weights[first]
+            first += 1
+        values[n_left], weights[n_left] = values[first], weight
+        first, n_left = stop, n_left + 1
+    return n_left

@@ -1,0 +1,149 @@
+"""The best way to part some rows in two by one column, by the Gini impurity of their classes.
+
+A set of rows scores the sum of its classes' squared weights over its own weight. That is its weight
+less its impurity, so a split gains what its two sides score more than the whole.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from streamclust.arrays import Flags, Floats, Ints
+from streamclust.explain.conditions import STEPS_IN_HOUR, Among, Condition, Range, round_threshold
+from streamclust.explain.variables import Variable
+from streamclust.kernels.jit import kernel
+
+_ROUNDING_LOSS = 0.003  # of a split's gain, that may be given up for a rounder threshold
+_MOST_LISTED = 4  # categories that one split names
+
+
+class Split(NamedTuple):
+    gain: float
+    column: int
+    sides: tuple[Condition, Condition]
+
+
+@dataclass(frozen=True)
+class Examples:
+    """The rows that a tree learns from."""
+
+    variables: list[Variable]
+    n_codes: list[int]  # of each variable; 0 for a number
+    table: Floats  # (variables, n)
+    classes: Ints
+    weights: Floats
+    n_classes: int
+
+    def best_split(self, orders: Ints) -> Split | None:
+        """`orders` (variables, m) lists the same rows in the order of each variable's values."""
+        totals = np.bincount(self.classes[orders[0]], self.weights[orders[0]], self.n_classes)
+        if np.count_nonzero(totals) < 2:
+            return None
+        whole, scores = float(_score(totals)), np.empty(orders.shape)
+        _score_cuts(self.table, orders, self.classes, self.weights, totals, scores)
+        found = [self._among(at, orders[at], whole) for at, n in enumerate(self.n_codes) if n]
+        if numbers := [at for at, n in enumerate(self.n_codes) if not n]:
+            column = numbers[scores.max(axis=1)[numbers].argmax()]
+            found.append(self._cut(column, orders[column], scores[column] - whole))
+        useful = [split for split in found if split and split.gain > 1e-9 * whole]
+        return max(useful, key=lambda split: split.gain, default=None)
+
+    def _cut(self, column: int, order: Ints, gains: Floats) -> Split | None:
+        """`gains[i]` is that of a cut after the row `order[i]`; infinitely low within a tie."""
+        variable, values, best = self.variables[column], self.table[column, order], gains.argmax()
+        if gains[best] <= 0:
+            return None
+        cuts = np.flatnonzero(np.isfinite(gains))
+        poor = np.flatnonzero(gains[cuts] < (1 - _ROUNDING_LOSS) * gains[best])
+        first = poor[cuts[poor] < best].max(initial=-1) + 1
+        last = poor[cuts[poor] > best].min(initial=len(cuts)) - 1
+        middle = values[best] / 2 + values[best + 1] / 2
+        low, high = values[[cuts[first], cuts[last] + 1]].tolist()
+        if math.isnan(threshold := round_threshold(variable, low, high, float(middle))):
+            return None
+        sides = Range(variable, high=threshold), Range(variable, low=threshold)
+        return Split(float(gains[best]), column, sides)
+
+    def _among(self, column: int, rows: Ints, whole: float) -> Split | None:
+        variable, size = self.variables[column], self.n_codes[column]
+        cells = self.table[column, rows].astype(np.intp) * self.n_classes + self.classes[rows]
+        counts = np.bincount(cells, self.weights[rows], size * self.n_classes).reshape(size, -1)
+        counts = counts[:, counts.any(axis=0)].astype(np.float64, copy=False)
+        gain, chosen = (_best_values if variable.values else _best_arc)(counts, whole)
+        sides = Among(variable, tuple(chosen.tolist())), Among(variable, tuple((~chosen).tolist()))
+        return Split(gain, column, sides)
+
+
+def _best_values(counts: Floats, whole: float) -> tuple[float, Flags]:
+    """The few values that are most typical of one class. The last, for all others, is never one."""
+    sizes, chosen = counts[:-1].sum(axis=1, keepdims=True), np.zeros(len(counts), bool)
+    if not len(present := np.flatnonzero(sizes)):
+        return 0.0, chosen
+    # A value's own share of the class is not enough: a rare value would take a place in the list.
+    excess = counts[present] - sizes[present] * counts.sum(axis=0) / counts.sum()
+    orders = [
+        np.argsort(-key, axis=0, kind="stable")[:_MOST_LISTED]
+        for key in (excess, -excess, excess / sizes[present])
+    ]
+    lists = present[np.hstack(orders)]
+    gains = _gains(counts[lists].cumsum(axis=0), counts, whole)
+    lengths, which = np.nonzero(gains >= gains.max() - _ROUNDING_LOSS * abs(gains.max()))
+    chosen[lists[: lengths[0] + 1, which[0]]] = True
+    return float(gains[lengths[0], which[0]]), chosen
+
+
+def _best_arc(counts: Floats, whole: float) -> tuple[float, Flags]:
+    starts, stops, roughness = _arcs(len(counts))
+    running = np.vstack([np.zeros(counts.shape[1]), counts.cumsum(axis=0)])
+    gains = _gains(running[stops] - running[starts], counts, whole)
+    good = np.flatnonzero(gains >= gains.max() - _ROUNDING_LOSS * abs(gains.max()))
+    best = good[np.lexsort([-gains[good], roughness[good]])[0]]
+    steps = np.arange(len(counts))
+    return float(gains[best]), (starts[best] <= steps) & (steps < stops[best])
+
+
+@cache
+def _arcs(size: int) -> tuple[Ints, Ints, Ints]:
+    """Each way to cut a circle twice, and how many of the cuts are not at a full hour."""
+    starts, stops = np.triu_indices(size, 1)
+    step = STEPS_IN_HOUR if size == 24 * STEPS_IN_HOUR else 1
+    return starts, stops, np.sign(starts % step) + np.sign(stops % step)
+
+
+def _gains(sides: Floats, counts: Floats, whole: float) -> Floats:
+    return _score(sides) + _score((counts.sum(axis=0) - sides).clip(0)) - whole
+
+
+def _score(counts: Floats) -> Floats:
+    scores: Floats = (counts**2).sum(axis=-1) / np.maximum(counts.sum(axis=-1), 1e-300)
+    return scores
+
+
+@kernel
+def _score_cuts(
+    table: Floats, orders: Ints, classes: Ints, weights: Floats, totals: Floats, scores: Floats
+) -> None:
+    """For each column and each row in its order, the two sides' score for a cut after that row."""
+    left, total, all_squares = np.empty(len(totals)), 0.0, 0.0
+    for each in totals:
+        total += each
+        all_squares += each * each
+    for column in range(len(orders)):
+        order, values = orders[column], table[column]
+        for own in range(len(left)):
+            left[own] = 0.0
+        weight, squares, other_squares = 0.0, 0.0, all_squares
+        for at in range(len(order) - 1):
+            own, moved = classes[order[at]], weights[order[at]]
+            squares += moved * (2 * left[own] + moved)
+            other_squares -= moved * (2 * (totals[own] - left[own]) - moved)
+            left[own] += moved
+            weight += moved
+            score = squares / weight + other_squares / (total - weight)
+            # The far side's score is lost in rounding once that side weighs next to nothing.
+            is_cut = values[order[at]] < values[order[at + 1]] and weight < total * (1 - 1e-9)
+            scores[column, at] = score if is_cut else -np.inf
+        scores[column, len(order) - 1] = -np.inf
