@@ -1,6 +1,7 @@
-"""Check what CI's one environment cannot: other installs, versions and processors.
+"""Check what CI's one environment cannot: other installs, versions, processors and databases.
 
-It takes some 15 minutes, and needs `uv` and `git`. Give names to run only some of the checks.
+It takes some 15 minutes, and needs `uv`, `git` and PostgreSQL's server programs. Give names to run
+only some of the checks.
 """
 
 import os
@@ -82,8 +83,14 @@ def processors(folder):
     run(pytest, *KERNEL_TESTS, NUMBA_CPU_NAME="generic")
 
 
+def postgres(folder):
+    """Exported queries, on a server of this check's own."""
+    run(install(folder, "--editable", ".[test]") / "python", "-m", "scripts.check_exports")
+
+
 CHECKS = {
-    check.__name__: check for check in (wheel, git_url, lowest_versions, newest_python, processors)
+    check.__name__: check
+    for check in (wheel, git_url, lowest_versions, newest_python, processors, postgres)
 }
 
 if __name__ == "__main__":

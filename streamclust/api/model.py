@@ -249,6 +249,25 @@ class Model:
         with atomic_output(path, self.state.privacy | privacy_of(paths)) as temporary:
             temporary.write_text(page, encoding="utf-8")
 
+    def export(
+        self,
+        path: PathLike,
+        *,
+        dialect: str | None = None,
+        table: str | None = None,
+        column: str | None = None,
+        add: Names = (),
+        overwrite: bool = False,
+    ) -> None:
+        """Write the way from raw columns to the cluster as a .sql, .onnx or .json file.
+
+        A query is in `dialect` (duckdb). It selects every column of `table` (input), and the ids
+        as `column` (cluster). `add="name"` adds the clusters' names.
+        """
+        from streamclust.export.files import write_export
+
+        write_export(self.state, path, dialect, table, column, column_names("add", add), overwrite)
+
     def plot(self, kind: str = "map", *, axes: Names = ()) -> "Figure":
         """A matplotlib figure: the map, profiles, scores, dendrogram or reachability."""
         from streamclust.explain.pictures.gallery import Gallery

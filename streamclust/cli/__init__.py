@@ -9,6 +9,7 @@ import click
 from streamclust import __version__
 from streamclust.cli.assign import assign
 from streamclust.cli.describe import describe
+from streamclust.cli.export import export
 from streamclust.cli.fit import fit
 from streamclust.cli.ingest import ingest
 from streamclust.cli.inspect import inspect
@@ -43,7 +44,19 @@ def _redacting() -> Iterator[None]:
 
 @click.group(
     cls=_Commands,
-    commands=[inspect, fit, ingest, merge, recluster, assign, describe, name, outliers, report],
+    commands=[
+        inspect,
+        fit,
+        ingest,
+        merge,
+        recluster,
+        assign,
+        describe,
+        name,
+        outliers,
+        report,
+        export,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="streamclust")
