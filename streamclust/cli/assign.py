@@ -46,6 +46,7 @@ def _as_json(model: "Model", found: "Assignment") -> dict[str, Any]:
         "rows_read": found.counts.rows_read,
         "rows_used": found.counts.rows_used,
         "rows_skipped": found.counts.rows_skipped,
+        "rows_filtered": found.counts.rows_filtered,
         "missing": found.counts.missing,
         "cost": found.cost,
         "noise": {"weight": found.noise_weight},
@@ -58,6 +59,10 @@ def _in_words(model: "Model", found: "Assignment") -> str:
     if noise := found.noise_weight:
         amount = f"{noise:,.0f}" if model.options.weight is None else f"a weight of {number(noise)}"
         text += f" ({amount} as noise)"
-    if skipped := found.counts.rows_skipped:
-        text += f", and left {skipped:,} with missing values null"
+    reasons = {
+        "with missing values": found.counts.rows_skipped,
+        "that --where filters out": found.counts.rows_filtered,
+    }
+    if left := [f"{count:,} {reason}" for reason, count in reasons.items() if count]:
+        text += f", and left {' and '.join(left)} null"
     return f"{text}. Cost: {number(found.cost, 7)}."

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclust.arrays import Block, Flags, Floats, Rows, read_only, select
+from streamclust.arrays import Block, Flags, Floats, Rows, as_rows, read_only, select
 from streamclust.core.categories import Categories, Legend
 from streamclust.core.fences import NO_FENCES, Codes, Fences, find_codes
 from streamclust.core.space import SPHERICAL_METRICS, Space, point_width, to_points
@@ -62,7 +62,7 @@ class Encoder:
             layout.width
         )
         is_plain = not (is_chosen or layout.weight or layout.n_categorical or layout.transforms)
-        return layout.width if is_plain else None
+        return layout.width if is_plain and layout.where is None else None
 
     @cached_property
     def keeps_rows(self) -> bool:
@@ -126,9 +126,16 @@ class Encoder:
 
     def encode(self, batch: Batch, first_number: int) -> EncodedBatch:
         n_rows, missing = len(batch.rows), {}
+        n_filtered = 0 if batch.left_out is None else int(np.count_nonzero(batch.left_out))
+        if n_filtered == n_rows > 0:
+            points = self.points(as_rows(batch.rows[:1]), batch.legend, batch.first_row)
+            nothing = Block(points[:0], np.empty(0), np.empty(0, np.int64))
+            return EncodedBatch(batch, nothing, Counts(n_rows, 0, {}, n_rows), first_number)
         if batch.usable is not None or self.fill is not None:
             counts = zip(self.layout.columns, batch.missing_counts.tolist(), strict=True)
             missing = {name: count for name, count in counts if count}
+        if batch.left_out is not None and batch.weights is None:  # for passes that use `raw`
+            batch = replace(batch, weights=np.where(batch.left_out, 0.0, 1.0))
         rows, lacking = self.without_codes(batch.rows, batch.first_row)
         for column, found in lacking.items():
             missing[column] = missing.get(column, 0) + int(found.sum())
@@ -148,7 +155,7 @@ class Encoder:
         block = Block(points, weights, np.arange(first_number, first_number + n_rows))
         block = block if batch.usable is None else select(block, batch.usable)
         strays = self.fences.are_outside(block.rows) if self.fences.ends else None
-        counted = Counts(n_rows, n_rows - len(block.rows), missing)
+        counted = Counts(n_rows, n_rows - n_filtered - len(block.rows), missing, n_filtered)
         return EncodedBatch(batch, block, counted, first_number, strays)
 
     def expanded(self, learnt: EncodedBatch) -> Iterator[Block]:

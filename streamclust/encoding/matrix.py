@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from streamclust.arrays import LARGEST_VALUE, Floats, Rows, as_rows
+from streamclust.arrays import LARGEST_VALUE, Flags, Floats, Rows, as_rows
 from streamclust.core.categories import Legend
 from streamclust.encoding.batches import EncodedBatch
 from streamclust.encoding.encoder import Encoder, no_direction
@@ -32,19 +32,21 @@ class Matrix:
     weights: Floats | None
     legend: Legend
     step: int  # the rows in a slice
+    left_out: Flags | None = None  # the rows that do not meet the condition. They hold only NaN.
 
     @classmethod
     def of(cls, data: Any, encoder: Encoder, sample_weight: Any = None) -> "Matrix":
         legend: Legend = ()
+        left_out = None
         if is_plain_array(data) and data.shape[1:] == (encoder.array_width,):
             rows, weights = data, None
         else:
-            rows, weights, legend = _gathered(data, encoder.layout)
+            rows, weights, legend, left_out = _gathered(data, encoder.layout)
         if sample_weight is not None:
             given = _checked_weights(sample_weight, rows.shape[0])
             weights = given if weights is None else given * weights
         step = 1 << max(1, min(17, (_SLICE_VALUES // encoder.most_width).bit_length()))
-        return cls(rows, weights, legend, step)
+        return cls(rows, weights, legend, step, left_out)
 
     def __len__(self) -> int:
         return int(self.rows.shape[0])
@@ -55,7 +57,7 @@ class Matrix:
         for start, rows in self._slices(self.step):
             fingerprints.append(fingerprint(rows))
             if np.isnan(fingerprints[-1]).any() or encoder.metric == "cosine":
-                refuse_bad_values(encoder, rows, start)
+                self._refuse_bad_values(encoder, rows, start)
             if encoder.metric == "haversine" or (encoder.codes and encoder.missing == "error"):
                 encoder.points(encoder.without_codes(rows, start)[0], self.legend, start)
         return fingerprints
@@ -67,11 +69,15 @@ class Matrix:
         for start, rows in self._slices(self.step):
             usable, missing = None, _NONE_MISSING
             if not is_complete or encoder.fill is not None:
-                usable, missing, _ = find_missing(rows, encoder.layout.spans)
+                usable, missing, _ = find_missing(self._judged(rows, start), encoder.layout.spans)
             if encoder.fill is not None:
-                rows, usable = _filled(rows, encoder.fill), None
+                rows, usable = self._filled(rows, start, encoder.fill), None
+            if (left_out := self._left_out(start, len(rows))) is not None:
+                usable = ~left_out if usable is None else usable & ~left_out
             weights = None if self.weights is None else self.weights[start : start + len(rows)]
-            batch = Batch(start, rows, weights, usable, missing, 0, None, None, self.legend)
+            batch = Batch(
+                start, rows, weights, usable, missing, 0, None, None, self.legend, left_out
+            )
             yield encoder.encode(batch, first_number + start)
 
     def map(
@@ -85,20 +91,34 @@ class Matrix:
         is_ready = returns_labels and encoder.keeps_rows and _is_ready(self.rows)
         results = []
         for start, rows in self._slices(max(1, len(self)) if is_ready else self.step):
-            rows = rows if encoder.fill is None else _filled(rows, encoder.fill)
+            rows = rows if encoder.fill is None else self._filled(rows, start, encoder.fill)
             points = encoder.points(encoder.without_codes(rows, start)[0], self.legend, start)
             if not returns_labels and np.isnan(fingerprint(points)).any():
-                refuse_bad_values(encoder, rows, start)
+                self._refuse_bad_values(encoder, rows, start)
             results.append(function(points, start))
             if returns_labels and results[-1].min() < 0:
-                refuse_bad_values(encoder, rows, start)
+                self._refuse_bad_values(encoder, rows, start)
         return results
 
     def fingerprints(self) -> list[Floats]:
         return [fingerprint(rows) for _, rows in self._slices(self.step)]
 
     def copy(self) -> "Matrix":
-        return Matrix(self.rows.copy(), None, self.legend, self.step)
+        return Matrix(self.rows.copy(), None, self.legend, self.step, self.left_out)
+
+    def _left_out(self, start: int, count: int) -> Flags | None:
+        return None if self.left_out is None else self.left_out[start : start + count]
+
+    def _judged(self, rows: Rows, start: int) -> Rows:
+        """With harmless values in the rows that are left out."""
+        left_out = self._left_out(start, len(rows))
+        return rows if left_out is None else as_rows(np.where(left_out[:, None], 1, rows))
+
+    def _refuse_bad_values(self, encoder: Encoder, rows: Rows, start: int) -> None:
+        refuse_bad_values(encoder, self._judged(rows, start), start)
+
+    def _filled(self, rows: Rows, start: int, fill: Floats) -> Rows:
+        return as_rows(np.where(np.isfinite(self._judged(rows, start)), rows, fill))
 
     def _slices(self, step: int) -> Iterator[tuple[int, Rows]]:
         for start in range(0, self.rows.shape[0], step):
@@ -153,8 +173,8 @@ def _bad_value(layout: Layout, value: float, row: int, column: int) -> InputErro
     )
 
 
-def _gathered(data: Any, layout: Layout) -> tuple[Rows, Floats | None, list[list[Any]]]:
-    """The rows, their weights and their legend, from a table or any other source."""
+def _gathered(data: Any, layout: Layout) -> tuple[Rows, Floats | None, Legend, Flags | None]:
+    """The rows, their weights, their legend and those left out, from any source."""
     read = read_coded_batches if layout.n_categorical else read_batches
     batches = list(read(open_source(data), layout, batch_rows=1 << 16))
     if any(batch.missing_weights for batch in batches):
@@ -169,7 +189,12 @@ def _gathered(data: Any, layout: Layout) -> tuple[Rows, Floats | None, list[list
         for values, more in zip(legend, batch.legend, strict=True):
             values += more
     weights = [batch.weights for batch in batches if batch.weights is not None]
-    return rows, np.concatenate(weights) if weights else None, legend
+    left_out = np.zeros(len(rows), bool)
+    for batch in batches:
+        if batch.left_out is not None:
+            left_out[batch.first_row : batch.first_row + len(batch.rows)] = batch.left_out
+    joined = np.concatenate(weights) if weights else None
+    return rows, joined, legend, left_out if left_out.any() else None
 
 
 def _checked_weights(given: Any, n_rows: int) -> Floats:
@@ -184,10 +209,6 @@ def _checked_weights(given: Any, n_rows: int) -> Floats:
             f"or over {LARGEST_VALUE:g}."
         )
     return weights
-
-
-def _filled(rows: Rows, fill: Floats) -> Rows:
-    return as_rows(np.where(np.isfinite(rows), rows, fill))
 
 
 def _is_ready(rows: Any) -> bool:

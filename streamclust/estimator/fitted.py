@@ -30,8 +30,9 @@ from streamclust.passes.label import Labeller
 from streamclust.selection.choice import Choice
 
 DEFAULT_CLUSTERS = 3  # as in scikit-learn
-# `transform` is a method in scikit-learn, whose pipelines prepare the columns.
-_OPTIONS = [name for name in STORED_OPTIONS if name != "transform"] + option_names(RunOptions)
+# `transform` is a method in scikit-learn, whose pipelines prepare the columns and the rows.
+_OPTIONS = [name for name in STORED_OPTIONS if name not in ("transform", "where")]
+_OPTIONS += option_names(RunOptions)
 _METHOD_OPTIONS = option_names(MethodOptions)
 _method_parameters = attrgetter(*_METHOD_OPTIONS)
 

@@ -5,6 +5,7 @@ import dataclasses
 import functools
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,13 +14,18 @@ from streamclust.arrays import LARGEST_VALUE, Flags, Floats, Ints, Rows, as_rows
 from streamclust.core.categories import Legend
 from streamclust.errors import InputError
 from streamclust.io.background import read_ahead
-from streamclust.io.buffers import Recycler
+from streamclust.io.buffers import Recycler, to_arrow
 from streamclust.io.choosing.numeric import fit_to_source
-from streamclust.io.extract import Extract, extract
+from streamclust.io.extract import extract, kept_columns
+from streamclust.io.gather import Columns
 from streamclust.io.inputs import CHUNK_BYTES, Request
 from streamclust.io.layout import Layout
+from streamclust.io.schemas import is_bare
 from streamclust.io.sizes import rows_to_fill, running_bytes
-from streamclust.io.source import Source, SourceChunk
+from streamclust.io.source import Source, SourceChunk, is_all_left_out
+from streamclust.io.values import NUMBER, kind_of, plain, without_views
+from streamclust.io.where import condition_of
+from streamclust.io.where.condition import Condition
 from streamclust.kernels.screening import all_in_range, find_missing
 from streamclust.kernels.threads import thread_count, using_threads
 from streamclust.messages.message import Message, Option
@@ -41,6 +47,7 @@ class Batch:
     kept: pa.Table | None
     progress: float | None  # the share of the source read so far
     legend: Legend = ()  # only from `read_coded_batches`
+    left_out: Flags | None = None  # rows that do not meet the condition. They hold only NaN.
 
 
 def read_batches(
@@ -61,8 +68,8 @@ def read_batches(
     for missing ones. `chunk_rows` has the readers decode fewer rows at a time, which saves memory
     and changes no batch.
     """
-    layout = fit_to_source(layout, source)
-    request = _request(layout, min(batch_rows, chunk_rows or batch_rows), keep)
+    layout = _fitted(layout, source)
+    request = _request(source, layout, min(batch_rows, chunk_rows or batch_rows), keep)
     if len(source.inputs) == 1:
         request = dataclasses.replace(request, skippable=start)
     batches = _assemble(
@@ -89,7 +96,7 @@ def reading_bytes(
 ) -> int:
     """An upper estimate of the memory that reading `source`, and writing its labels, holds."""
     rows = min(batch_rows, chunk_rows or batch_rows)
-    request = _request(fit_to_source(layout, source), rows, keep, threads)
+    request = _request(source, _fitted(layout, source), rows, keep, threads)
     batch_bytes = batch_rows * (8 * layout.width + 32) + (CHUNK_BYTES if keep else 0)
     n_batches = (
         _BATCHES_AHEAD * (request.threads > 1)
@@ -104,15 +111,29 @@ def batches_encoded_ahead(source: Source, threads: int) -> int:
     return int(threads >= _CORES_PER_GATHERER and all(item.any_thread for item in source.inputs))
 
 
+def _fitted(layout: Layout, source: Source) -> Layout:
+    """A layout that is made anew for the source's columns keeps its condition."""
+    fitted = fit_to_source(layout, source)
+    return fitted if fitted is layout else dataclasses.replace(fitted, where=layout.where)
+
+
 def _request(
-    layout: Layout, batch_rows: int, keep: Sequence[str], threads: int | None = None
+    source: Source, layout: Layout, batch_rows: int, keep: Sequence[str], threads: int | None = None
 ) -> Request:
     weight = [] if layout.weight is None else [layout.weight]
     times = [own.column for own in layout.transforms if own.is_time and not own.ticks]
     numbers = (*(name for name in layout.columns if name not in times), *weight)
-    return Request(
-        numbers, tuple(dict.fromkeys([*keep, *times])), batch_rows, threads or thread_count()
-    )
+    verbatim, kept = tuple(dict.fromkeys([*keep, *times])), tuple(dict.fromkeys(keep))
+    request = Request(numbers, verbatim, batch_rows, threads or thread_count(), kept=kept)
+    return request.under(_condition(source, layout))
+
+
+def _condition(source: Source, layout: Layout) -> Condition | None:
+    """A bare array's columns are those of a table's model, in order."""
+    where = source.where or condition_of(layout.where)
+    if where and layout.array_width is None and source.has_rows and is_bare(source.schema):
+        return where.renamed(dict(zip(layout.feature_names, source.schema.names, strict=False)))
+    return where
 
 
 def _assemble(
@@ -127,12 +148,12 @@ def _assemble(
 ) -> Generator[Batch]:
     builder, first_row, from_row = None, source.first_row, source.first_row + from_row
     new_builder = functools.partial(_BatchBuilder, layout, batch_rows, refuse_missing, Recycler())
-    with contextlib.closing(source.read(request)) as chunks:
+    with contextlib.closing(source.scan(request)) as chunks:
         for chunk in chunks:
             first_row += chunk.passed_over
             start = max(0, from_row - first_row)
             if start < len(chunk.data):
-                found = extract(source, chunk, layout, keep)
+                found = _extract(source, chunk, layout, keep)
                 kept_bytes = None if found.kept is None else running_bytes(found.kept)
             while start < len(chunk.data):
                 if builder is not None and not builder.can_hold(found):
@@ -149,6 +170,32 @@ def _assemble(
         yield dataclasses.replace(builder.finish(fill), progress=1.0)
 
 
+class _Found(NamedTuple):
+    """As an `Extract`, but it has no features if all rows are left out."""
+
+    features: Columns | None
+    weights: Floats | None
+    kept: pa.RecordBatch | None
+
+
+def _extract(source: Source, chunk: SourceChunk, layout: Layout, keep: Sequence[str]) -> _Found:
+    """The rows that are left out give only their kept columns, so nothing else in them matters."""
+    if chunk.left_out is None:
+        return _Found(*extract(source, chunk, layout, keep))
+    kept = kept_columns(chunk, keep) if keep else None
+    if is_all_left_out(chunk):
+        return _Found(None, None if layout.weight is None else np.zeros(len(chunk.data)), kept)
+    if isinstance(data := chunk.data, pa.RecordBatch):
+        present = to_arrow(np.arange(len(data)), ~chunk.left_out)
+        wanted = {*layout.columns, layout.weight}
+        for index, (about, cells) in enumerate(zip(data.schema, data.columns, strict=True)):
+            if about.name in wanted and kind_of(about.type) != NUMBER:
+                cells = without_views(plain(cells)).take(present)
+                data = data.set_column(index, about.with_type(cells.type), cells)
+    features, weights, _ = extract(source, chunk._replace(data=data), layout, ())
+    return _Found(features, weights, kept)
+
+
 class _BatchBuilder:
     """A batch that is being filled from one chunk after another."""
 
@@ -163,6 +210,7 @@ class _BatchBuilder:
         self._kept_room = CHUNK_BYTES
         self._complete: Flags | None = None
         self._blank: Flags | None = None  # rows that are no data, and so lack nothing
+        self._left_out: Flags | None = None
         self._missing_counts = np.zeros(len(layout.columns), np.int64)
         self._progress: float | None = None
         self.length = 0
@@ -171,23 +219,28 @@ class _BatchBuilder:
     def is_full(self) -> bool:
         return self.length == self._capacity or self._kept_room <= 0
 
-    def can_hold(self, found: Extract) -> bool:
+    def can_hold(self, found: _Found) -> bool:
         if found.kept is not None and found.kept.schema != self._kept[0].schema:
             return False
+        if found.features is None or not len(self._rows):
+            return True
         return found.features.fits_float32 or self._rows.dtype == np.float64
 
-    def add(self, chunk: SourceChunk, found: Extract, kept_bytes: Ints | None, start: int) -> int:
+    def add(self, chunk: SourceChunk, found: _Found, kept_bytes: Ints | None, start: int) -> int:
         """Take the rows from `start` for which there is room. Returns the first row left."""
         count = min(len(chunk.data) - start, self._capacity - self.length)
         if kept_bytes is not None:
             count = min(count, rows_to_fill(kept_bytes, start, self._kept_room))
             self._kept_room -= int(kept_bytes[start + count] - kept_bytes[start])
         stop, features = start + count, found.features
-        if count == self._capacity and (view := features.view(start, stop)) is not None:
+        is_whole = count == self._capacity and chunk.left_out is None
+        if features is None:
+            in_range = True
+        elif is_whole and (view := features.view(start, stop)) is not None:
             self._rows = as_rows(view)
             in_range = all_in_range(self._rows)
         else:
-            if self.length == 0:
+            if not len(self._rows):
                 dtype = np.float32 if features.fits_float32 else np.float64
                 self._rows = self._arrays.empty((self._capacity, features.width), dtype)
             in_range = features.copy(start, self._rows[self.length : self.length + count])
@@ -195,6 +248,12 @@ class _BatchBuilder:
         if blank is not None:
             self._blank = np.zeros(self._capacity, bool) if self._blank is None else self._blank
             self._blank[self.length : self.length + count] = blank
+        if chunk.left_out is not None:
+            left_out = chunk.left_out[start:stop]
+            if self._left_out is None:
+                self._left_out = np.zeros(self._capacity, bool)
+            self._left_out[self.length : self.length + count] = left_out
+            blank = left_out if blank is None else blank | left_out
         if not in_range:
             self._note_missing(chunk, start, count, blank)
         if found.weights is not None:
@@ -209,12 +268,17 @@ class _BatchBuilder:
 
     def finish(self, fill: Floats | None) -> Batch:
         rows = self._rows[: self.length]
+        left_out = None if self._left_out is None else self._left_out[: self.length]
         usable = None if self._complete is None else self._complete[: self.length]
         if usable is not None and fill is not None:
             rows, usable = np.where(np.isfinite(rows), rows, np.asarray(fill, np.float64)), None
         if self._blank is not None:
             is_data = ~self._blank[: self.length]
             usable = is_data if usable is None else usable & is_data
+        if left_out is not None:
+            usable = ~left_out if usable is None else usable & ~left_out
+            if len(rows):
+                rows[left_out] = np.nan
         weights, missing_weights = None, 0
         if self._weights:
             weights = np.concatenate(self._weights)
@@ -224,7 +288,11 @@ class _BatchBuilder:
                 usable = weighed if usable is None else usable & weighed
         kept = pa.Table.from_batches(self._kept) if self._kept else None
         counts = (self._missing_counts, missing_weights)
-        return Batch(self._first_row, as_rows(rows), weights, usable, *counts, kept, self._progress)
+        nothing = np.broadcast_to(np.float32("nan"), (self.length, self._layout.width))
+        rows = as_rows(rows) if len(rows) else nothing
+        return Batch(
+            self._first_row, rows, weights, usable, *counts, kept, self._progress, (), left_out
+        )
 
     def _note_missing(
         self, chunk: SourceChunk, start: int, count: int, blank: Flags | None

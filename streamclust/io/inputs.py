@@ -3,7 +3,7 @@
 import abc
 import contextlib
 from collections import deque
-from collections.abc import Collection, Generator, Iterable, Iterator
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -12,6 +12,7 @@ import pyarrow as pa
 from streamclust.arrays import Flags
 from streamclust.errors import InputError
 from streamclust.io.conventions import Conventions
+from streamclust.io.where.condition import Condition
 from streamclust.messages.message import Message
 
 Item = TypeVar("Item")
@@ -34,10 +35,19 @@ class Request:
     threads: int = 1
     peek: bool = False  # a one-shot stream keeps what it yields, for the next scan
     skippable: int = 0  # rows at the start that a reader may pass over, if that saves decoding
+    where: Condition | None = None  # `Source.scan` marks the rows that do not meet it
+    kept: tuple[str, ...] = ()  # the columns that are wanted of those rows too
 
     @property
     def names(self) -> list[str]:
         return list(dict.fromkeys(self.numbers + self.verbatim))
+
+    def under(self, where: Condition | None) -> "Request":
+        """With a condition and its columns, which stay as they are stored."""
+        if where is None:
+            return self
+        verbatim = tuple(dict.fromkeys(self.verbatim + where.columns))
+        return replace(self, verbatim=verbatim, where=where)
 
 
 class Chunk(NamedTuple):
@@ -47,6 +57,19 @@ class Chunk(NamedTuple):
     findings: tuple[Message, ...] = ()  # for `Source.warn`
     passed_over: int = 0  # skippable rows before this chunk
     currencies: tuple[tuple[str, str], ...] = ()  # column and symbol, of text parsed as numbers
+    left_out: Flags | None = None  # rows that do not meet the request's condition
+
+
+class Bounds(NamedTuple):
+    """What is known of a column in some groups of rows. Each array has a cell for each group."""
+
+    lows: pa.Array  # no value is lower; null if that is not known
+    highs: pa.Array
+    may_lack: Flags  # whether some row may be null or NaN
+    may_have: Flags  # whether some row may have a value
+
+
+Judge = Callable[[Mapping[str, Bounds], int], Flags]  # which of so many groups are to be read
 
 
 class Input(abc.ABC):
@@ -60,6 +83,7 @@ class Input(abc.ABC):
     first_row = 0  # of a part, within its file; messages count from there
     conventions = NO_CONVENTIONS  # or those of the first source that it was part of
     bad_numbers: str | None = None  # the value of that option, in the formats that heed it
+    is_mostly_skipped = False  # whether a scan has passed over most of it, by its statistics
 
     @property
     def n_rows(self) -> int | None:
@@ -89,6 +113,10 @@ class Input(abc.ABC):
     def parts(self) -> list["Input"]:
         """Consecutive parts that can be read apart."""
         return [self]
+
+    def runs(self, names: Sequence[str], judge: Judge) -> list[tuple["Input", bool]]:
+        """Consecutive parts, each with the verdict on what is known of some columns in it."""
+        return [(self, bool(judge({}, 1)[0]))]
 
     def dialect(self) -> dict[str, str]:
         """How a text file is read: a value for each option's name."""

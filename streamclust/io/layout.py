@@ -23,6 +23,7 @@ class Layout:
     transforms: tuple[
         Transform, ...
     ] = ()  # in the columns' order; `lengths` counts their dimensions
+    where: str | None = None  # the condition that a row must meet
 
     @property
     def categorical(self) -> list[str]:

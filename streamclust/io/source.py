@@ -8,12 +8,14 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
-from streamclust.arrays import Flags
+from streamclust.arrays import Flags, Ints
 from streamclust.errors import InputError, NoRowsError
 from streamclust.feedback import listener
 from streamclust.io.background import ordered_map
+from streamclust.io.buffers import to_arrow
 from streamclust.io.conventions import KINDS, Conventions
 from streamclust.io.inputs import (
     CHUNK_BYTES,
@@ -25,6 +27,8 @@ from streamclust.io.inputs import (
 )
 from streamclust.io.layout import MAX_COLUMNS
 from streamclust.io.schemas import is_bare
+from streamclust.io.values import plain, without_views
+from streamclust.io.where.condition import Condition, selects_nothing
 from streamclust.machine import scheduling
 from streamclust.messages.message import Message
 from streamclust.messages.wording import counted, quote
@@ -32,6 +36,7 @@ from streamclust.messages.wording import counted, quote
 # Files below this size are opened and decoded several at a time, each by one thread.
 _SMALL_FILE_BYTES = 2 << 20
 _MOST_FILES_AHEAD = 8  # bounds the memory on a machine of many cores
+_MOST_PEEKED_ROWS = 1 << 17  # of a one-shot stream, in search of rows that meet a condition
 _POOL_STEP_BYTES = 32 << 20  # Arrow's allocator grows by this much
 
 
@@ -45,8 +50,28 @@ class SourceChunk(NamedTuple):
     passed_over: int = 0
     blank: Flags | None = None
     currencies: tuple[tuple[str, str], ...] = ()
+    left_out: Flags | None = None
+    positions: Ints | None = None  # of its rows in the chunk that they were selected from
+
+    @property
+    def selected(self) -> "SourceChunk":
+        """Without the rows that are left out."""
+        if self.left_out is None:
+            return self
+        kept, data = ~self.left_out, self.data
+        if isinstance(data, np.ndarray):
+            data = data[kept]
+        else:
+            columns = [without_views(plain(cells)).filter(to_arrow(kept)) for cells in data.columns]
+            fields = [
+                own.with_type(cells.type) for own, cells in zip(data.schema, columns, strict=True)
+            ]
+            data = pa.RecordBatch.from_arrays(columns, schema=pa.schema(fields))
+        blank = None if self.blank is None else self.blank[kept]
+        return self._replace(data=data, blank=blank, left_out=None, positions=np.flatnonzero(kept))
 
     def location(self, row: int, column: str | None = None) -> str:
+        row = row if self.positions is None else int(self.positions[row])
         where = f"{self.input.name}, row {self.input.first_row + self.row + row:,}"
         return where if column is None else f"{where}, column {quote(column)}"
 
@@ -84,6 +109,7 @@ class Source:
         self.may_hold_keys = True  # False if its numbers are features, however they look
         self.is_sharded = False  # whether jobs hand it to dask, in place of reading it here
         self.scheduler: Any = None  # as `--scheduler` gives it
+        self.where: Condition | None = None  # this call's, which goes before a model's own
         self.shards: Any = None  # how it was cut, kept from one job to the next
 
     @property
@@ -168,7 +194,41 @@ class Source:
         return scheduling.opened(self.scheduler) if self.is_sharded else contextlib.nullcontext()
 
     def read(self, request: Request) -> Generator[SourceChunk]:
-        """The chunks that hold rows, in order."""
+        """The rows that meet the source's condition, if it has one, in order."""
+        if self.where is None:
+            return self.scan(request)
+        if request.peek:
+            return self._first_selected(request, self.where)
+        return self._selected(request.under(self.where))
+
+    def _selected(self, request: Request) -> Generator[SourceChunk]:
+        with contextlib.closing(self.scan(request)) as chunks:
+            yield from (chunk.selected for chunk in chunks if not is_all_left_out(chunk))
+
+    def _first_selected(self, request: Request, where: Condition) -> Generator[SourceChunk]:
+        """They may lie far on, so they are looked for as in a scan.
+
+        A one-shot stream must hold all that is looked at. If nothing is selected near its start,
+        its first rows have to stand in.
+        """
+        own = Request(request.numbers, request.verbatim, peek=not self.rescannable).under(where)
+        n_seen = n_selected = 0
+        with contextlib.closing(self.scan(own)) as chunks:
+            for chunk in chunks:
+                if not is_all_left_out(chunk):
+                    n_selected += 1
+                    yield chunk.selected
+                n_seen += len(chunk.data)
+                if own.peek and n_seen >= _MOST_PEEKED_ROWS:
+                    break
+            else:
+                if not n_selected:
+                    raise selects_nothing(where.text, self.name)
+        if not n_selected:
+            yield from self.scan(request)
+
+    def scan(self, request: Request) -> Generator[SourceChunk]:
+        """The chunks that hold rows, in order, with those rows that the request leaves out."""
         lengths: list[int] = []
         bytes_before = 0
         with contextlib.closing(self._started_inputs(request)) as started:
@@ -189,6 +249,7 @@ class Source:
                                 chunk.passed_over,
                                 chunk.blank,
                                 chunk.currencies,
+                                chunk.left_out,
                             )
                             row += len(chunk.data)
                             done = chunk.done or 0.0
@@ -222,10 +283,19 @@ class Source:
         """Each input, its first chunk if it is small enough to be read ahead, and the others."""
         alone = dataclasses.replace(request, threads=1)
 
+        if request.where is not None:
+            from streamclust.io.where.reading import check_condition, read_where
+
+            if self.has_rows:
+                check_condition(request.where, self.first_nonempty)
+
+        def read(item: Input, own: Request) -> Generator[Chunk]:
+            return item.read(own) if own.where is None else read_where(item, own)
+
         def start(item: Input) -> tuple[Input, list[Chunk], Generator[Chunk]]:
             if len(self.inputs) == 1 or not _is_small(item):
-                return item, [], item.read(request)
-            chunks = item.read(alone)
+                return item, [], read(item, request)
+            chunks = read(item, alone)
             return item, list(islice(chunks, 1)), chunks
 
         return ordered_map(start, self.inputs, request.threads, self._files_ahead(request))
@@ -242,6 +312,10 @@ class Source:
             return None
         start, share = bytes_before / self.size, item.size / self.size
         return start + share * before, min(1.0, start + share * after)
+
+
+def is_all_left_out(chunk: SourceChunk) -> bool:
+    return chunk.left_out is not None and bool(chunk.left_out.all())
 
 
 def _is_small(item: Input) -> bool:

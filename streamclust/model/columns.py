@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from operator import attrgetter
 
+from streamclust.core.passes import Mapped
 from streamclust.core.space import SPHERICAL_METRICS
 from streamclust.core.transforms import Transform
 from streamclust.encoding.encoder import Encoder
@@ -12,6 +14,7 @@ from streamclust.io.choosing.numeric import SurveyAll, choose, choose_columns
 from streamclust.io.layout import Layout
 from streamclust.io.schemas import is_bare
 from streamclust.io.source import Source
+from streamclust.io.where import condition_of
 from streamclust.messages.message import Message
 from streamclust.messages.wording import quote
 from streamclust.methods.registry import method_named
@@ -23,6 +26,7 @@ from streamclust.passes.sample import SampleColumns
 def choose_encoder(source: Source, options: Options, survey: SurveyAll | None = None) -> Encoder:
     """For the columns that the method can cluster. Its transforms are not fitted yet."""
     kind = method_named(options.method).columns
+    source.where = condition_of(options.where)  # columns are judged by the rows that meet it
     transforms = _checked_transforms(source, options, kind)
     # A column with a transform is used, whatever its name and its type.
     names = list(dict.fromkeys(transform.column for transform in transforms))
@@ -43,6 +47,7 @@ def choose_encoder(source: Source, options: Options, survey: SurveyAll | None = 
         numbers = tuple(layout.numeric.feature_names)
         room = categories.room + len(numbers) - len(categories.numbers)
         categories = replace(categories, numbers=numbers, room=room)
+    layout = replace(layout, where=options.where)
     return Encoder(layout, options.metric, options.missing, categories=categories)
 
 
@@ -55,7 +60,8 @@ def with_fitted_transforms(
     layout, names = encoder.layout, sampled_columns(encoder.layout, options)
     if scan and names and any(kind in ("rank", "auto") for _, kind in options.transform):
         plain = replace(layout.numeric, columns=names, lengths=[None] * len(names), transforms=())
-        samples = scan(Encoder(plain), "Sampling", SampleColumns(names))
+        job = Mapped(attrgetter("selected"), SampleColumns(names))
+        samples = scan(Encoder(plain), "Sampling", job)
     else:
         samples = first_samples(source, names)
     return replace(encoder, layout=fitted(layout, options, samples))

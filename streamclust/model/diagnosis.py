@@ -11,6 +11,7 @@ from streamclust.core.summary import Summary
 from streamclust.encoding.batches import NO_DIRECTION, Counts
 from streamclust.errors import InputError, NoRowsError
 from streamclust.feedback import listener
+from streamclust.io.where.condition import selects_nothing
 from streamclust.messages.message import Message
 from streamclust.messages.wording import counted, quote
 from streamclust.methods.registry import method_named
@@ -29,7 +30,7 @@ _NAMED_COLUMNS = 6
 _SCALE_DRIFT = 3.0  # the factor by which a column's spread may move before it is mentioned
 _DECISIVE = 0.95  # of the squared distance between the centres
 
-_MISSING_NOTE = "missing-values"
+_MISSING_NOTE, _FILTER_NOTE = "missing-values", "filtered-rows"
 _FILLING = Message("Leave such columns out with {--exclude}, or fill them with {--missing:mean}.")
 
 
@@ -38,6 +39,8 @@ def check_rows(state: State, name: str, before: State | None = None) -> None:
     counts = state.counts
     if counts.rows_read == 0:
         raise NoRowsError(f"{name} holds no rows.")
+    if counts.rows_filtered == counts.rows_read:
+        raise selects_nothing(state.options.where or "", name)
     for warning in wild_value_warnings(state, before):
         listener().warn(warning)
     if state.summary.size == 0:
@@ -45,7 +48,7 @@ def check_rows(state: State, name: str, before: State | None = None) -> None:
             raise InputError(f"Every row of {name} has the weight zero.")
         text = "Every row of {name} lacks a value ({missing}). {remedy}"
         raise InputError(Message(text, name=name, missing=_listed(counts), remedy=_FILLING))
-    for note in _missing_notes(state):
+    for note in (*_filter_notes(state), *_missing_notes(state)):
         listener().note(note)
     warn_of_skipped_rows(counts)
     warn_of_tree(state.learned.tree)
@@ -53,7 +56,19 @@ def check_rows(state: State, name: str, before: State | None = None) -> None:
 
 def with_missing_note(state: State) -> State:
     """With what became of all rows so far, in place of an earlier count."""
+    state = state.with_notes(_filter_notes(state), outdated=_FILTER_NOTE)
     return state.with_notes(_missing_notes(state), outdated=_MISSING_NOTE)
+
+
+def _filter_notes(state: State) -> list[Message]:
+    if state.options.where is None:
+        return []
+    counts, text = (
+        state.counts,
+        "{selected:,} of {read:,} rows meet the condition of {--where}, {where}.",
+    )
+    fields = {"selected": counts.rows_selected, "read": counts.rows_read}
+    return [Message(text, kind=_FILTER_NOTE, where=quote(state.options.where), **fields)]
 
 
 def _missing_notes(state: State) -> list[Message]:
@@ -66,19 +81,26 @@ def _missing_notes(state: State) -> list[Message]:
     )
     if state.fill is not None:
         text = "Filled missing values with their column's mean ({missing})."
-    fields = {"skipped": counts.rows_skipped, "read": counts.rows_read, "missing": _listed(counts)}
+    fields = {
+        "skipped": counts.rows_skipped,
+        "read": counts.rows_selected,
+        "missing": _listed(counts),
+    }
     return [Message(text, kind=_MISSING_NOTE, **fields)]
 
 
 def warn_of_skipped_rows(counts: Counts) -> None:
+    if counts.rows_read and not counts.rows_selected:
+        text = "No row meets the condition of {--where}, so none has a cluster."
+        listener().warn(Message(text, kind="nothing-selected"))
     # A CSV file's empty rows are skipped too, but lack no value.
     n_lacking = min(counts.rows_skipped, sum(counts.missing.values()))
-    if n_lacking > _MANY_SKIPPED * counts.rows_read:
+    if n_lacking > _MANY_SKIPPED * counts.rows_selected:
         listener().warn(
             Message(
                 "{share:.0%} of the rows were skipped for missing values ({missing}).{remedy}",
                 kind="many-skipped",
-                share=n_lacking / counts.rows_read,
+                share=n_lacking / counts.rows_selected,
                 missing=_listed(counts),
                 remedy="" if NO_DIRECTION in counts.missing else Message.join(" ", ["", _FILLING]),
             )

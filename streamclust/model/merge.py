@@ -12,6 +12,7 @@ from streamclust.core.summary import Summary, entries_bytes
 from streamclust.errors import InputError
 from streamclust.feedback import listener
 from streamclust.io.conventions import Conventions
+from streamclust.io.where import condition_of
 from streamclust.messages.message import Message, Option
 from streamclust.messages.wording import listing, quote
 from streamclust.model.cluster import recluster
@@ -38,6 +39,7 @@ _MUST_AGREE = (
     "half_life",
     "category_weight",
     "missing_value",
+    "where",
 )
 
 
@@ -125,7 +127,7 @@ def _check_compatible(first_name: str, first: State, name: str, state: State) ->
         raise InputError(message(text, column=quote(min(own.column for own in differing))))
     for option in _MUST_AGREE:
         own, other = getattr(first.options, option), getattr(state.options, option)
-        if own != other:
+        if condition_of(own) != condition_of(other) if option == "where" else own != other:
             text = "{name} was built with {other}, but {first} with {own}. Build both alike."
             raise InputError(
                 message(text, other=Option(option, as_typed(other)), own=as_typed(own))

@@ -11,7 +11,9 @@ from streamclust.model.wild_values import wild_values
 
 def headline(state: State) -> str:
     counts, n_entries = state.counts, state.summary.size
-    skipped = f" ({counts.rows_skipped:,} skipped)" if counts.rows_skipped else ""
+    others = {"filtered out": counts.rows_filtered, "skipped": counts.rows_skipped}
+    listed = ", ".join(f"{count:,} {what}" for what, count in others.items() if count)
+    skipped = f" ({listed})" if listed else ""
     columns = counted(len(state.layout.own_names), "column")
     sentences = [
         f"{counted(state.clustering.n_clusters, 'cluster')} by {state.options.method} from "
@@ -34,6 +36,8 @@ def overview(state: State, scans: int) -> dict[str, Any]:
         "rows_read": counts.rows_read,
         "rows_used": counts.rows_used,
         "rows_skipped": counts.rows_skipped,
+        "rows_filtered": counts.rows_filtered,
+        "where": options.where,
         "missing": counts.missing,
         "wild_values": wild_values(state),
         "scans": scans,

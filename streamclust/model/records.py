@@ -127,6 +127,11 @@ def never(item: FileInput) -> bool:
 
 
 def unless_downloaded_twice(item: FileInput) -> bool:
-    """For `fit`. A large object is known by its version, and a copy of it is refused."""
+    """For `fit`. A large object is known by its version, and a copy of it is refused.
+
+    So is a large file of which the scan has read little.
+    """
     is_large = (item.file.size or 0) > _SMALL_OBJECT_BYTES
+    if is_large and item.is_mostly_skipped:
+        return False
     return item.file.version is None or not is_large or item.is_hashed_in_passing

@@ -6,6 +6,7 @@ from typing import Any
 
 from streamclust.errors import OptionError
 from streamclust.feedback import listener
+from streamclust.io.where import condition_of
 from streamclust.messages.message import Message, Option
 from streamclust.messages.wording import printable
 from streamclust.model.state import State
@@ -27,6 +28,8 @@ def agreeing_options(state: State, keywords: Mapping[str, Any]) -> Options:
     }
     if set(given.columns or ()) == set(columns):  # they match by name
         given = replace(given, columns=columns)
+    if condition_of(given.where) == condition_of(state.options.where):
+        given = replace(given, where=state.options.where)
     asked, picked = given.n_clusters, state.options.n_clusters
     if isinstance(asked, Candidates) and isinstance(picked, int) and asked.allows(picked):
         text = "Keeping k = {picked:,}; `recluster` with {-k:{asked}} picks it anew."
@@ -78,7 +81,7 @@ def as_typed(value: Any) -> str:
         return ",".join(f"{name}={factor}" for name, factor in value.items())
     if isinstance(value, tuple):
         return ",".join(map(_as_item, value)) or "none"
-    return "none" if value is None else str(value)
+    return "none" if value is None else printable(str(value))
 
 
 def _as_item(item: Any) -> str:

@@ -57,7 +57,8 @@ TEXT_OPTIONS = [name for name in option_names(FormatOptions) if name != "format"
 FIT_OPTIONS = STORED_OPTIONS + option_names(LabelOptions, FormatOptions, RunOptions)
 INGEST_OPTIONS = [name for name in FIT_OPTIONS if name != "refine"] + option_names(IngestOptions)
 RECLUSTER_OPTIONS = [*option_names(MethodOptions), "metric", "p", *option_names(RunOptions)]
-SCAN_OPTIONS = ["missing", *option_names(FormatOptions, RunOptions)]  # of one that learns nothing
+# Of a scan that learns nothing.
+SCAN_OPTIONS = ["where", "missing", *option_names(FormatOptions, RunOptions)]
 ASSIGN_OPTIONS = option_names(LabelOptions) + SCAN_OPTIONS
 INSPECT_OPTIONS = [
     *option_names(ColumnOptions),

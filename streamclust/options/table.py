@@ -126,6 +126,12 @@ class ColumnOptions(OptionGroup):
         None, names, "A,B", "Columns to cluster. [default: the numeric ones]", "-c"
     )
     exclude: tuple[str, ...] = option((), names, "A,B", "Columns to leave out.")
+    where: str | None = option(
+        None,
+        text,
+        "CONDITION",
+        "Use only the rows that meet this SQL condition. The others are labelled null.",
+    )
     weight: str | None = option(None, text, "COLUMN", "A column of row weights.")
     missing: str = option(
         "skip",

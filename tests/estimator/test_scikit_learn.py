@@ -27,7 +27,8 @@ def test_scikit_learn_checks(estimator, check):
 def test_it_takes_every_option_and_all_that_scikit_learn_s_birch_takes():
     theirs = inspect.signature(sklearn.cluster.Birch).parameters.keys() - {"copy"}
     assert Birch().get_params().keys() == {*STORED_OPTIONS, *option_names(RunOptions), *theirs} - {
-        "transform"
+        "transform",
+        "where",
     }
 
 

@@ -7,7 +7,7 @@ holding more rows. A table too wide for that is read in windows.
 import bisect
 import contextlib
 import copy
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from itertools import accumulate, groupby
 from typing import Any, Self
 
@@ -24,6 +24,7 @@ from streamclust.io.inputs import (
     CHUNKS_IN_FLIGHT,
     Chunk,
     Input,
+    Judge,
     Request,
     in_chunks,
     measured_bytes,
@@ -96,13 +97,37 @@ class ParquetInput(FileInput):
         for _, members in groupby(range(len(groups)), part_with_middle_of):
             indices = list(members)
             first, stop = indices[0], indices[-1] + 1
-            part = copy.copy(self)
-            part._row_groups = groups[first:stop]
-            part._n_rows = starts[stop] - starts[first]
-            part.first_row = self.first_row + starts[first]
-            part.size = max(1, (self.size or 0) * part._n_rows // n_rows)
-            parts.append(part)
+            parts.append(self._part(groups, starts, first, stop))
         return parts or [self]
+
+    def runs(self, names: Sequence[str], judge: Judge) -> list[tuple[Input, bool]]:
+        """Whole row groups."""
+        from streamclust.io.formats.statistics import bounds_of
+
+        with self.reporting(), self._open_for(Request()) as reader:
+            footer, schema = reader.metadata, table_schema(reader.schema_arrow)
+            groups = self._groups(footer)
+            stored = Selection(self.file, reader, groups, Request(verbatim=tuple(names)))
+            bounds = {
+                name: bounds_of(footer, groups, stored.leaves([name])[0], schema.field(name).type)
+                for name in stored.names
+            }
+        starts = [0, *accumulate(_lengths(footer, groups))]
+        runs: list[tuple[Input, bool]] = []
+        first = 0
+        for verdict, members in groupby(judge(bounds, len(groups)).tolist()):
+            stop = first + len(list(members))
+            runs.append((self._part(groups, starts, first, stop), verdict))
+            first = stop
+        return runs
+
+    def _part(self, groups: range, starts: Sequence[int], first: int, stop: int) -> Self:
+        part = copy.copy(self)
+        part._row_groups = groups[first:stop]
+        part._n_rows = starts[stop] - starts[first]
+        part.first_row = self.first_row + starts[first]
+        part.size = max(1, (self.size or 0) * part._n_rows // max(1, starts[-1]))
+        return part
 
     def _count_rows(self) -> int:
         if self._n_rows is None:

@@ -14,10 +14,11 @@ from streamclust.io.opening.collections import CollectionInput, is_collection
 from streamclust.io.opening.finding import find_files, find_table_files
 from streamclust.io.opening.objects import open_object
 from streamclust.io.source import Source
+from streamclust.io.where import condition_of
 from streamclust.machine import scheduling
 from streamclust.messages.message import Message
 from streamclust.options.engine import RunOptions
-from streamclust.options.table import FormatOptions
+from streamclust.options.table import ColumnOptions, FormatOptions
 
 
 def open_source(data: Any, options: FormatOptions | None = None) -> Source:
@@ -25,6 +26,7 @@ def open_source(data: Any, options: FormatOptions | None = None) -> Source:
     if isinstance(data, Source):
         return data
     scheduler = options.scheduler if isinstance(options, RunOptions) else None
+    where = condition_of(options.where) if isinstance(options, ColumnOptions) else None
     if is_collection(data):
         source = Source([CollectionInput(data, scheduler)])
         source.is_sharded = True
@@ -43,7 +45,7 @@ def open_source(data: Any, options: FormatOptions | None = None) -> Source:
                 source=source.name,
             )
         )
-    source.scheduler = scheduler
+    source.scheduler, source.where = scheduler, where
     return source
 
 

@@ -27,7 +27,6 @@ from streamclust.model.formats.format_1 import (
     CATEGORIES,
     CHOICE,
     CLUSTERING,
-    COUNTS,
     ENTRIES,
     IDS,
     OUTLIER_REMOVAL,
@@ -49,8 +48,9 @@ from streamclust.tree.screening.tree import ScreenedTree
 from streamclust.tree.settings import TreeSettings
 from streamclust.tree.spread import Spread
 
-OPTIONS = (*format_1.OPTIONS, "missing_value", "transform")
-LAYOUT = (*format_1.LAYOUT, "transforms")
+OPTIONS = (*format_1.OPTIONS, "missing_value", "transform", "where")
+COUNTS = (*format_1.COUNTS, "rows_filtered")
+LAYOUT = (*format_1.LAYOUT, "transforms", "where")
 TRANSFORM = ("column", "kind", "is_time", "zone", "ticks", "unit", "knots", "ranks", "codes")
 SETTINGS = (*format_1.SETTINGS, "circles")
 RECORD = (

@@ -90,15 +90,20 @@ def scan_shard(
     With `earlier`, that state goes on, and has had the shard's first `start` rows already.
     """
     files = [*filter(is_file, shard.inputs)] if reader.hashes_whole else []
+
+    def wants_digest(item: FileInput) -> bool:
+        """The scan may change the answer, by what it passes over."""
+        return bool(reader.hashes_whole and reader.hashes_whole(item))
+
     for item in files:
-        item.wants_digest = bool(reader.hashes_whole and reader.hashes_whole(item))
+        item.wants_digest = wants_digest(item)
     with contextlib.ExitStack() as resources:
         state, counts, _ = earlier or Scanned(job.start(ShardContext(shard, resources)))
         batches = reader.batches(shard, job.keep, start, counts.rows_read - start)
         for batch in resources.enter_context(contextlib.closing(batches)):
             state, counts = job.update(state, batch), counts + batch.counts
             yield Scanned(state, counts), batch
-    digests = {item.file.serial: item.hashed(item.wants_digest) for item in files}
+    digests = {item.file.serial: item.hashed(wants_digest(item)) for item in files}
     yield Scanned(job.close(state), counts, digests), None
 
 

@@ -24,6 +24,7 @@ from streamclust.io.inputs import Input
 from streamclust.io.opening.collections import CollectionInput
 from streamclust.io.shards import Shard, pack, portable, shard_bytes, split_files
 from streamclust.io.source import Source
+from streamclust.io.where.condition import Condition
 from streamclust.kernels.threads import thread_count
 from streamclust.machine.limits import MemoryLimits
 from streamclust.machine.scheduling import opened
@@ -83,7 +84,7 @@ class DaskExecutor(Executor):
                     yield Progress(item, earlier, is_whole=True)
 
     def survey(self, names: Sequence[str]) -> dict[str, Tally]:
-        work = partial(survey, names=names, most_rows=None)
+        work = partial(_survey, names, self.source.where)
         tallies: dict[str, Tally] = self._reduce_all("Counting", Reduction(work, _add_tallies))
         return tallies
 
@@ -203,13 +204,22 @@ def _scanning(source: Source, reader: Reader, job: Job[Any], held_bytes: int) ->
     copies = batches_bytes(reader.pace, reader.encoder.layout.width)
     task_bytes = held_bytes + reader.held_bytes(source, job.keep, on_worker=True) + copies
     # A shard must not choose its columns by its own first rows.
-    encoder = replace(reader.encoder, layout=fit_to_source(reader.encoder.layout, source))
+    layout = fit_to_source(reader.encoder.layout, source)
+    layout = replace(
+        layout, where=source.where.text if source.where else reader.encoder.layout.where
+    )
+    encoder = replace(reader.encoder, layout=layout)
     work = partial(_scan, replace(reader, encoder=encoder), job)
     return Reduction(work, partial(merged, job), task_bytes)
 
 
 def _scan(reader: Reader, job: Job[Any], shard: Source) -> Scanned:
     return deque(scan_shard(reader, job, shard), maxlen=1)[0][0]
+
+
+def _survey(names: Sequence[str], where: Condition | None, shard: Source) -> dict[str, Tally]:
+    shard.where = where
+    return survey(shard, names, None)
 
 
 def _add_tallies(first: dict[str, Tally], later: dict[str, Tally]) -> dict[str, Tally]:
