@@ -44,11 +44,6 @@ class Entries:
         self.n_distinct = distinct_rows(summary, family.scale)
         self.offsets = read_only((summary.exemplars - summary.means) * family.scale)
 
-    @property
-    def per_column(self) -> float:
-        """The points that are known for each column: all rows, or else only the entries."""
-        return (self.n_rows if self.is_exact else len(self.means)) / max(1, self.family.width)
-
     def replaced(self, summary: Summary) -> "Entries":
         return Entries(summary, self.family, self.spikes)
 

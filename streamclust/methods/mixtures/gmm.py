@@ -147,16 +147,16 @@ def _describe(mixture: Mixture, summary: Summary) -> Clustering:
 
 
 def _warnings(entries: Entries, count: int) -> Iterator[Message]:
-    family = entries.family
-    if family.covariance == "full" and entries.per_column <= count < len(entries.means):
+    family, size = entries.family, entries.summary.size / count
+    if family.covariance == "full" and 1 < size <= family.width:
         yield Message(
             "Full covariances of {width:,} columns cannot be estimated from about {size:,} {unit} "
             "each, so the components show little of their slant. {--covariance:diagonal} suits "
             "such data, and is quicker.",
             kind="scarce-covariance",
             width=family.width,
-            size=round(entries.per_column * family.width / count),
-            unit="rows" if entries.is_exact else "entries",
+            size=round(size),
+            unit="distinct rows" if entries.is_exact else "entries",
         )
 
 

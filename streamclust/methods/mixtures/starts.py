@@ -30,6 +30,7 @@ _MOST_WHITENED, _ENTRIES_PER_COLUMN = 32, 20  # past these, neighbours tell noth
 _CLEAR_GAIN = 0.1  # per row, for which a fit to the exemplars replaces one to all rows
 _ROUNDED_MARGIN = 0.05  # per row: on coarse steps, a wrong mixture can be this much likelier
 _MOST_ROWS = 10_000  # more only measure how far the groups are from normal
+_ROUNDED = 1e-3  # a coarseness from which the steps of some column matter
 _APART = 0.999  # the mean probability of a group's entries, if the start cuts through nothing
 
 
@@ -41,13 +42,19 @@ def best_start(summary: Summary, space: Space, options: Options) -> Mixture:
     family = Family(options.covariance, np.where(added > 0, space.scale, 0), added)
     entries = Entries(summary, family, floors.spikes * (space.scale > 0))
     best = entries.start(first.entry_labels)
-    is_scarce = best.components.is_full and entries.per_column < ROWS_PER_COLUMN * first.n_clusters
-    if is_scarce and options.n_init is None:  # the likeliest start would be the most overfitted
-        return best.run(_ROUGH)
-    needs_whitening = options.n_init != 1 and _may_cut_groups(best, first.entry_labels)
-    best = best.run(_ROUGH)
+    is_cut, best = _cuts_a_group(best, first.entry_labels), best.run(_ROUGH)
+    if options.n_init == 1 or first.n_clusters == 1:
+        return best
+    if is_rounded := best.coarseness > _ROUNDED:
+        space = _discounting_steps(summary, family)
+        best = _best_of(best, [_start(entries, summary, space, options, 0)])
+    is_scarce = summary.size < ROWS_PER_COLUMN * family.width * first.n_clusters
+    if is_scarce and best.components.is_full and options.n_init is None:
+        return best  # the likeliest of many starts would be the most overfitted
     best = _best_of(best, _further_starts(entries, space, options), options.n_init is None)
-    return _best_with_whitening(best, options) if needs_whitening else best
+    can_whiten = 1 < family.width <= min(_MOST_WHITENED, summary.size // _ENTRIES_PER_COLUMN)
+    # A cut between two steps of a rounded column looks like a gap.
+    return _best_with_whitening(best, options) if can_whiten and (is_cut or is_rounded) else best
 
 
 def most_components(width: int, options: Options) -> int:
@@ -58,7 +65,7 @@ def most_components(width: int, options: Options) -> int:
     return _SURPLUS * count if can_merge else count
 
 
-def _best_of(best: Mixture, starts: Iterable[Mixture], may_stop: bool) -> Mixture:
+def _best_of(best: Mixture, starts: Iterable[Mixture], may_stop: bool = False) -> Mixture:
     """If it `may_stop`, it does so once enough starts agree."""
     enough_agreeing = 4 if best.entries.is_exact else 2
     n_agreeing = 1
@@ -92,13 +99,17 @@ def _margin(other: Mixture, best: Mixture) -> float:
     return float(2 * error + _ROUNDED_MARGIN * min(best.coarseness, other.coarseness))
 
 
-def _may_cut_groups(start: Mixture, labels: Ints) -> bool:
-    family, shares = start.entries.family, start.entries.shares
-    widest = min(_MOST_WHITENED, len(labels) // _ENTRIES_PER_COLUMN)
-    kept = np.bincount(labels, shares * start.ownership[labels, np.arange(len(labels))])
-    is_cut = (kept < _APART * start.components.weights).any()
-    is_rounded = start.coarseness > 1 - _APART  # a cut between two steps looks like a gap
-    return bool(is_cut or is_rounded) and 1 < family.width <= widest
+def _cuts_a_group(start: Mixture, labels: Ints) -> bool:
+    kept = start.entries.shares * start.ownership[labels, np.arange(len(labels))]
+    return bool((np.bincount(labels, kept) < _APART * start.components.weights).any())
+
+
+def _discounting_steps(summary: Summary, family: Family) -> Space:
+    """Columns of few values weigh less in it, or k-means would split on any z-scored flag."""
+    whole = summary.merged(np.zeros(summary.size, np.int64), family.scale)
+    variances = whole.squared_deviations[0] / whole.weights[0]
+    squared_steps = np.maximum(12 * family.floors, np.finfo(float).tiny)
+    return Space(family.scale * variances / (variances + squared_steps))
 
 
 def _best_with_whitening(best: Mixture, options: Options) -> Mixture:
@@ -109,26 +120,13 @@ def _best_with_whitening(best: Mixture, options: Options) -> Mixture:
     """
     entries, count = best.entries, len(best.ownership)
     summary, family = entries.summary, entries.family
-    rng = np.random.default_rng(options.random_state)
-    order = summary.standard_order(family.scale)
-    # Rounded values lie on thin planes too, unless they are spread over their steps.
-    rows = summary.exemplars[order] + rng.uniform(-1, 1, summary.means.shape) * np.sqrt(
-        3 * family.floors
-    )
-    points = np.empty((summary.size, family.width))
-    points[order] = whitened_within((rows * family.scale)[:, family.scale > 0], count, rng)
-    whitened, sample = (
-        Summary.of_rows(points, summary.weights),
-        entries.replaced(Summary.of_rows(summary.exemplars, summary.weights)),
-    )
-    space = Space(np.ones(family.width))
-    found = _start(sample, whitened, space, options, 0).run(_ROUGH)
-    found = _best_of(found, [_start(sample, whitened, space, options, 1)], may_stop=False)
+    sample = entries.replaced(Summary.of_rows(summary.exemplars, summary.weights))
+    points, space = _whitened(summary, family, options), Space(np.ones(family.width))
+    plain, merged = (_start(sample, points, space, options, turn) for turn in range(2))
+    found = _best_of(plain.run(_ROUGH), [merged])
     if len(found.ownership) < count:
         return best
-    best = _best_of(
-        best, [entries.maximise(found.ownership, found.components.means)], may_stop=False
-    )
+    best = _best_of(best, [entries.maximise(found.ownership, found.components.means)])
     if entries.is_exact or not best.components.is_full:
         return best
     # Exemplars lie nearer the means than other rows do, so only fits to them can be compared.
@@ -138,13 +136,23 @@ def _best_with_whitening(best: Mixture, options: Options) -> Mixture:
     return found if is_better else best
 
 
+def _whitened(summary: Summary, family: Family, options: Options) -> Summary:
+    """The exemplars, in coordinates that make the groups round."""
+    rng, order = np.random.default_rng(options.random_state), summary.standard_order(family.scale)
+    # Rounded values lie on thin planes too, unless they are spread over their steps.
+    jitter = rng.uniform(-1, 1, summary.means.shape) * np.sqrt(3 * family.floors)
+    rows = ((summary.exemplars[order] + jitter) * family.scale)[:, family.scale > 0]
+    points = whitened_within(rows, options.most_clusters, rng)
+    return Summary.of_rows(points[order.argsort()], summary.weights)
+
+
 def _further_starts(entries: Entries, space: Space, options: Options) -> Iterator[Mixture]:
     summary = entries.summary
     count, width = options.most_clusters, summary.width
     n_covariances = width**2 if options.covariance == "full" else width
     work = summary.size * count * (n_covariances + 64)
     n_starts = options.n_init or int(np.clip(_SEARCH_WORK / work, 2, _MOST_STARTS))
-    for turn in range(1, n_starts if count > 1 else 1):
+    for turn in range(1, n_starts):
         yield _start(entries, summary, space, options, turn)
 
 
