@@ -243,6 +243,7 @@ UNRELATED = {
     "flag": lambda rng, n: rng.random(n) < 0.4,
     "rare flag": lambda rng, n: rng.random(n) < 0.02,
     "one-hot": lambda rng, n: np.eye(4)[rng.integers(4, size=n)],
+    "many flags": lambda rng, n: rng.random((n, 36)) < 0.2,
     "count": lambda rng, n: rng.poisson(0.7, n),
     "uneven steps": lambda rng, n: rng.choice([0, 1, 5], n),
     "mostly zero": lambda rng, n: rng.exponential(1, n) * (rng.random(n) < 0.4),
@@ -295,7 +296,9 @@ def layers(n_rows, width, count, seed=0):
 )
 def test_thin_groups_side_by_side_are_found_even_where_entries_blend_them(n_rows, width, count):
     rows, groups = layers(n_rows, width, count)
-    assert adjusted_rand_score(groups, labels_of(rows, count, max_entries=1500)) > 0.99
+    birch = Birch(count, method="gmm", max_entries=1500).fit(rows)
+    assert adjusted_rand_score(groups, birch.labels_) > 0.99
+    assert birch.model_.cost == pytest.approx(-birch.score(rows), abs=0.3 * n_rows)
 
 
 def test_components_with_fewer_rows_than_columns_label_new_rows_and_say_so():
@@ -305,3 +308,11 @@ def test_components_with_fewer_rows_than_columns_label_new_rows_and_say_so():
             birch = Birch(3, method="gmm", refine=refine).fit(rows[:300])
         assert same_partition(birch.predict(rows[300:]), groups[300:])
     assert same_partition(labels_of(rows[:300], 3, covariance="diagonal"), groups[:300])
+
+
+def test_a_start_that_is_likelier_by_a_hair_does_not_replace_that_of_k_means():
+    rng = np.random.default_rng(0)
+    groups, centers = rng.integers(9, size=1500), 3.2 * np.mgrid[:3, :3].reshape(2, -1).T
+    rows = centers[groups] + 0.8 * rng.standard_t(6, (1500, 2))
+    plain = adjusted_rand_score(groups, labels_of(rows, 9, n_init=1))
+    assert adjusted_rand_score(groups, labels_of(rows, 9, n_init=8)) > plain - 0.02

@@ -150,6 +150,30 @@ class Mixture:
         return np.maximum(penalties, 0) / 2
 
 
+def widened(mixture: Mixture, entries: Entries) -> Mixture:
+    """A fit to the exemplars, with the spread that they lack for being near their entries' means.
+
+    Each moves away from its mean, except in the directions in which its component is the thinner.
+    """
+    summary, components, labels = entries.summary, mixture.components, mixture.ownership.argmax(0)
+    found = entries.shares @ (entries.offsets**2).sum(axis=1)
+    stretch = np.sqrt(max(1, entries.shares @ entries.squared_radii / (found or np.inf)))
+    rows = summary.exemplars.copy()
+    for label in np.unique(labels):
+        own, covariance = labels == label, components.covariances[label]
+        offsets, whitener = rows[own] - summary.means[own], mixture.gaussians.whiteners[label]
+        if not components.is_full:
+            shrinkage = np.maximum((offsets**2).mean(axis=0) * whitener**2, 1)
+            rows[own] += (stretch - 1) * offsets / shrinkage
+            continue
+        offsets = offsets @ whitener.T
+        variances, axes = np.linalg.eigh(offsets.T @ offsets / len(offsets))
+        kept = axes / np.maximum(variances, 1) @ axes.T
+        rows[own] += (stretch - 1) * offsets @ kept @ whitener @ covariance
+    sample = entries.replaced(Summary.of_rows(rows, summary.weights))
+    return sample.maximise(mixture.ownership, components.means)
+
+
 def without_blends(mixture: Mixture) -> Mixture:
     """Fit again, with each entry that blends two flat components moved to its exemplar.
 

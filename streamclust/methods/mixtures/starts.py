@@ -16,7 +16,7 @@ from streamclust.core.space import Space
 from streamclust.core.summary import Summary
 from streamclust.methods.centroids import kmeans
 from streamclust.methods.mixtures.components import ROWS_PER_COLUMN, Components, Family
-from streamclust.methods.mixtures.em import Entries, Mixture
+from streamclust.methods.mixtures.em import Entries, Mixture, widened
 from streamclust.methods.mixtures.floors import Floors
 from streamclust.methods.mixtures.whitening import whitened_within
 from streamclust.options import Options
@@ -30,6 +30,7 @@ _MOST_WHITENED, _ENTRIES_PER_COLUMN = 32, 20  # past these, neighbours tell noth
 _CLEAR_GAIN = 0.1  # per row, for which a fit to the exemplars replaces one to all rows
 _ROUNDED_MARGIN = 0.05  # per row: on coarse steps, a wrong mixture can be this much likelier
 _MOST_ROWS = 10_000  # more only measure how far the groups are from normal
+_MANY_MOVED = 10  # times the share that lies between two groups
 _ROUNDED = 1e-3  # a coarseness from which the steps of some column matter
 _APART = 0.999  # the mean probability of a group's entries, if the start cuts through nothing
 
@@ -53,8 +54,11 @@ def best_start(summary: Summary, space: Space, options: Options) -> Mixture:
         return best  # the likeliest of many starts would be the most overfitted
     best = _best_of(best, _further_starts(entries, space, options), options.n_init is None)
     can_whiten = 1 < family.width <= min(_MOST_WHITENED, summary.size // _ENTRIES_PER_COLUMN)
-    # A cut between two steps of a rounded column looks like a gap.
-    return _best_with_whitening(best, options) if can_whiten and (is_cut or is_rounded) else best
+    if can_whiten and (is_cut or is_rounded):  # a cut between two steps looks like a gap
+        return _best_with_exemplars(best, _whitened(summary, family, options), options)
+    if is_rounded and not entries.is_exact:
+        return _best_with_exemplars(best, summary.exemplars * space.scale, options)
+    return best
 
 
 def most_components(width: int, options: Options) -> int:
@@ -112,38 +116,52 @@ def _discounting_steps(summary: Summary, family: Family) -> Space:
     return Space(family.scale * variances / (variances + squared_steps))
 
 
-def _best_with_whitening(best: Mixture, options: Options) -> Mixture:
-    """`best`, or the start from k-means on the whitened exemplars.
+def _best_with_exemplars(best: Mixture, coordinates: Floats, options: Options) -> Mixture:
+    """`best`, or a start from k-means on the exemplars, which have these coordinates.
 
     Entries that are wider than the gaps between groups blend them past repair. But the exemplars
     are real rows, so the mixture is fitted to them if they show groups that the entries do not.
     """
     entries, count = best.entries, len(best.ownership)
-    summary, family = entries.summary, entries.family
+    summary = entries.summary
     sample = entries.replaced(Summary.of_rows(summary.exemplars, summary.weights))
-    points, space = _whitened(summary, family, options), Space(np.ones(family.width))
+    points, space = (
+        Summary.of_rows(coordinates, summary.weights),
+        Space(np.ones(coordinates.shape[1])),
+    )
     plain, merged = (_start(sample, points, space, options, turn) for turn in range(2))
     found = _best_of(plain.run(_ROUGH), [merged])
     if len(found.ownership) < count:
         return best
     best = _best_of(best, [entries.maximise(found.ownership, found.components.means)])
-    if entries.is_exact or not best.components.is_full:
+    if entries.is_exact:
         return best
     # Exemplars lie nearer the means than other rows do, so only fits to them can be compared.
     held = sample.maximise(best.ownership, best.components.means).run(_ROUGH, 2)
-    by_chance = family.n_parameters(count) * (sample.shares**2).sum()
-    is_better = found.gain_over(held) > _CLEAR_GAIN + by_chance and found.n_strays <= held.n_strays
-    return found if is_better else best
+    # A search among few rows overfits them, but least where it finds groups that are far apart.
+    by_chance = entries.family.n_parameters(count) * (sample.shares**2).sum()
+    by_chance /= 2 if _unsure(found) < 1 - _APART else 1
+    if found.gain_over(held) > _CLEAR_GAIN + by_chance and found.n_strays <= held.n_strays:
+        return widened(found, entries)
+    # Or the groups are the same, and far apart, but blends have put the borders in the wrong place.
+    moved = sample.shares @ (
+        held.ownership.argmax(axis=0) != best.gaussians.likeliest(sample.means)
+    )
+    return widened(held, entries) if moved > _MANY_MOVED * (_unsure(held) + 1 - _APART) else best
 
 
-def _whitened(summary: Summary, family: Family, options: Options) -> Summary:
+def _unsure(mixture: Mixture) -> float:
+    """The share of the weight that is expected in another component than its likeliest."""
+    return float(1 - mixture.entries.shares @ mixture.ownership.max(axis=0))
+
+
+def _whitened(summary: Summary, family: Family, options: Options) -> Floats:
     """The exemplars, in coordinates that make the groups round."""
     rng, order = np.random.default_rng(options.random_state), summary.standard_order(family.scale)
     # Rounded values lie on thin planes too, unless they are spread over their steps.
     jitter = rng.uniform(-1, 1, summary.means.shape) * np.sqrt(3 * family.floors)
     rows = ((summary.exemplars[order] + jitter) * family.scale)[:, family.scale > 0]
-    points = whitened_within(rows, options.most_clusters, rng)
-    return Summary.of_rows(points[order.argsort()], summary.weights)
+    return whitened_within(rows, options.most_clusters, rng)[order.argsort()]
 
 
 def _further_starts(entries: Entries, space: Space, options: Options) -> Iterator[Mixture]:
