@@ -35,5 +35,6 @@ def _whitener(steps: Floats, power: float) -> Floats:
     limit = 9 * np.median(squared) or 1.0
     steps = steps / np.sqrt(np.maximum(squared, limit))[:, None]
     variances, axes = np.linalg.eigh(steps.T @ steps)
-    whitener: Floats = axes * (variances / (variances.mean() or 1) + 1e-9) ** (-power / 2)
-    return whitener / np.exp(np.log(np.linalg.norm(whitener, axis=0)).mean())
+    lengths = (variances / (variances.mean() or 1) + 1e-9) ** (-power / 2)
+    whitener: Floats = axes * lengths / np.exp(np.log(lengths).mean())  # which keeps volumes
+    return whitener
