@@ -21,14 +21,14 @@ from streamclust.options import SCAN_OPTIONS
 @optional_sources
 @click.option("-o", "--output", metavar="FILE.html", required=True, help="Write the report here.")
 @columns_option("--axes", "The map's columns. [default: principal components]")
-@columns_option("--keep", "Columns to show for example rows and outliers.")
+@columns_option("--keep", "Further columns to show for typical and unusual rows.")
 @overwrite_option
 def report(
     terminal: Terminal, model: str, sources: tuple[str, ...], output: str, **options: Any
 ) -> None:
-    """Write one HTML page about MODEL, which works offline.
+    """Write one HTML page about MODEL, with a card for each cluster. It works offline.
 
-    With a SOURCE, one scan makes the figures exact, and finds example rows and outliers.
+    With a SOURCE, one scan makes the figures exact, and adds rules and unusual rows.
     """
     from streamclust.io.outputs import check_output
 

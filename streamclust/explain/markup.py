@@ -13,10 +13,15 @@ def element(tag: str, *children: Element | str, **attributes: object) -> Element
         if not isinstance(child, str):
             made.append(child)
         elif len(made):
-            made[-1].tail = printable(child)
+            made[-1].tail = (made[-1].tail or "") + printable(child)
         else:
-            made.text = printable(child)
+            made.text = (made.text or "") + printable(child)
     return made
+
+
+def key(text: str, colour: str) -> Element:
+    """A cluster's id in a ring of its colour, so that the colour never stands alone."""
+    return element("b", text, class_="key", style=f"border-color:{colour}")
 
 
 def as_html(root: Element) -> str:

@@ -9,13 +9,14 @@ import numpy as np
 from streamclust.arrays import Floats, Ints
 from streamclust.messages.notation import column_of
 
-WIDTH, LETTER = 840, 7  # in pixels: of a large chart, and about that of a letter
+WIDTH, PHONE_WIDTH, LETTER = 840, 280, 7  # in pixels: of a large chart, and about of a letter
+MOST_TICKS = 7
 INK, FAINT, NOISE, ACCENT = "#22262b", "#e3e5e8", "#a9adb3", "#2f6fb5"
 WARM, COOL = "#e8743b", "#4a90d9"
+# The first eight stay apart, and apart from the grey of noise, in each kind of colour blindness.
 PALETTE = (
-    *("#2f6fb5", "#ee8422", "#3a9e4d", "#d63f3f", "#8d62c2"),
-    *("#1fb0bd", "#dd6fb8", "#8c5a3c", "#b5b021", "#27406b"),
-    *("#86b6e8", "#f5bd6e", "#8fd18a", "#8f1d3c", "#c3a8e6", "#146b5c"),
+    *("#0072b2", "#e69f00", "#882255", "#44cc77", "#9988ff", "#445500", "#dd7744", "#ff99ff"),
+    *("#2244aa", "#aa6666", "#99bbee", "#228811", "#771177", "#ddbb55", "#cc3388", "#006655"),
 )
 _MOST_COLOURED_APART = 5000  # clusters; further ones take the colours in turn
 
@@ -29,13 +30,15 @@ class Axis(NamedTuple):
     is_on_top: bool = False  # for an x axis whose ticks are headings
 
     @classmethod
-    def over(cls, label: str, low: float, high: float, margin: float = 0.04) -> Self:
+    def over(
+        cls, label: str, low: float, high: float, margin: float = 0.04, most: int = MOST_TICKS
+    ) -> Self:
         """An axis that covers the values, with ticks at round numbers."""
         is_one_value = high - low <= 1e-12 * abs(high)
         pad = (abs(high) / 10 or 1.0) if is_one_value else margin * (high - low)
         start, stop = low - pad, high + pad
         unit = 10.0 ** math.floor(math.log10((stop - start) / 3))
-        step = next(unit * f for f in (1, 2, 5, 10) if (stop - start) / (unit * f) <= 7)
+        step = next(unit * f for f in (1, 2, 5, 10) if (stop - start) / (unit * f) <= most)
         positions = [step * i for i in range(math.ceil(start / step), math.floor(stop / step) + 1)]
         if step >= 1e7 and low * high <= 0:
             texts = [f"{position:g}" for position in positions]
@@ -67,13 +70,14 @@ class Boxes(NamedTuple):
 class Lines(NamedTuple):
     paths: Sequence[Floats]  # (n, 2) each
     colours: Sequence[str]
+    width: float = 1.4  # in pixels
 
 
 class Labels(NamedTuple):
     positions: Floats  # (n, 2) of their middles
     texts: Sequence[str]
-    size: float = 12.0  # in pixels
-    has_halo: bool = False
+    colours: Sequence[str] = ()  # with them, each text is a cluster's id, in a ring of its colour
+    names: Sequence[Sequence[str]] = ()  # the lines of each, which follow its id
 
 
 Mark = Dots | Boxes | Lines | Labels
@@ -86,6 +90,22 @@ class Chart(NamedTuple):
     marks: Sequence[Mark]
     size: tuple[int, int]  # of the area between the axes, in pixels
     remark: str = ""
+
+
+class Legend(NamedTuple):
+    """How each cluster is shown, by its position. Noise comes last, so the label -1 finds it."""
+
+    ids: list[str]
+    names: list[str]  # empty where a cluster has none
+    colours: list[str]
+
+    def title(self, cluster: int) -> str:
+        return self.names[cluster] or f"Segment {self.ids[cluster]}"
+
+    def caption(self, cluster: int) -> str:
+        """With its id, for places that have no key."""
+        name = self.names[cluster]
+        return f"{self.ids[cluster]}: {name}" if name else self.title(cluster)
 
 
 def colours_of(ids: Ints, positions: Floats) -> list[str]:

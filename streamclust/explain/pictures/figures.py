@@ -1,9 +1,10 @@
 """Draw charts as a matplotlib figure."""
 
 import math
+import textwrap
 from collections.abc import Sequence
 
-from matplotlib import patheffects, pyplot
+from matplotlib import pyplot
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.figure import Figure
@@ -12,6 +13,7 @@ from streamclust.explain.pictures.chart import FAINT, INK, Boxes, Chart, Dots, L
 from streamclust.messages.wording import printable
 
 _PIXELS_PER_INCH, _POINTS_PER_PIXEL = 96, 0.75
+_LABEL_LINE = 85  # letters that fit along the shorter side of the map
 _MARGINS = (90, 70)  # around each chart, in pixels
 
 
@@ -33,7 +35,8 @@ def _draw(chart: Chart, axes: Axes) -> None:
         positions = [position for position, _ in own.ticks]
         texts = [printable(text) for _, text in own.ticks]
         axis.set_ticks(positions, texts, parse_math=False)
-        axis.set_label_text(printable(own.label), parse_math=False, fontsize=9)
+        label = textwrap.fill(printable(own.label), _LABEL_LINE)
+        axis.set_label_text(label, parse_math=False, fontsize=9)
         if own.is_ruled:
             axis.grid(color=FAINT)
     if chart.x.is_on_top:
@@ -57,21 +60,26 @@ def _draw_mark(mark: Mark, axes: Axes, depth: int) -> None:
             PolyCollection(outlines, facecolors=mark.colours, antialiased=False, zorder=depth)
         )
     elif isinstance(mark, Lines):
+        widths = _POINTS_PER_PIXEL * mark.width
         axes.add_collection(
-            LineCollection(mark.paths, colors=mark.colours, linewidths=1, zorder=depth)
+            LineCollection(mark.paths, colors=mark.colours, linewidths=widths, zorder=depth)
         )
     else:
-        halo = [patheffects.withStroke(linewidth=2.5, foreground="white")]
-        for (x, y), text in zip(mark.positions, mark.texts, strict=True):
+        for index, (x, y) in enumerate(mark.positions):
+            text = printable(mark.texts[index])
+            if mark.names and mark.names[index]:
+                text += ": " + "\n".join(map(printable, mark.names[index]))
+            ring = None
+            if mark.colours:
+                ring = {"boxstyle": "round", "fc": "white", "ec": mark.colours[index], "lw": 1.8}
             axes.text(
                 x,
                 y,
-                printable(text),
+                text,
                 parse_math=False,
                 color=INK,
-                size=_POINTS_PER_PIXEL * mark.size,
-                weight="bold" if mark.has_halo else "normal",
-                path_effects=halo if mark.has_halo else None,
+                size=9,
+                bbox=ring,
                 ha="center",
                 va="center",
                 zorder=depth,

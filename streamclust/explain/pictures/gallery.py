@@ -6,9 +6,9 @@ from functools import cached_property
 from streamclust.errors import OptionError
 from streamclust.explain.describe import describe_summary
 from streamclust.explain.description import Description
-from streamclust.explain.pictures.chart import Chart
+from streamclust.explain.pictures.chart import Chart, Legend
 from streamclust.explain.pictures.curves import score_charts
-from streamclust.explain.pictures.map import cluster_colours, map_chart
+from streamclust.explain.pictures.map import Map, cluster_colours
 from streamclust.explain.pictures.plane import plane_of
 from streamclust.explain.pictures.profiles import profile_chart
 from streamclust.explain.pictures.structure import dendrogram_chart, reachability_chart
@@ -27,7 +27,16 @@ class Gallery:
     def __init__(self, state: State, axes: Sequence[str] = ()) -> None:
         self._state = state
         self._plane = plane_of(state, axes)
-        self.colours = cluster_colours(state, self._plane)  # by position, and that of noise last
+        ids = state.identified.ids.tolist()
+        self.legend = Legend(
+            [*map(str, ids), "-1"],
+            [*(state.identified.names.get(id_, "") for id_ in ids), "In no segment"],
+            cluster_colours(state, self._plane),
+        )
+
+    @cached_property
+    def map(self) -> Map:
+        return Map(self._state, self._plane, self.legend)
 
     @cached_property
     def described(self) -> Description:
@@ -56,6 +65,6 @@ class Gallery:
         if kind == "profiles":
             return [profile_chart(self.described)]
         if kind == "map":
-            return [map_chart(state, self._plane, self.colours)]
+            return [self.map.chart()]
         draw = dendrogram_chart if kind == "dendrogram" else reachability_chart
-        return [draw(state, self.colours)]
+        return [draw(state, self.legend)]

@@ -8,6 +8,7 @@ import numpy as np
 from streamclust.arrays import Floats
 from streamclust.core.categories import spelled
 from streamclust.errors import OptionError
+from streamclust.explain.pictures.units import Units
 from streamclust.explain.variables import OTHER, Variable, variables_of
 from streamclust.io.faults import no_such_column
 from streamclust.kernels.threads import limiting_blas
@@ -17,7 +18,8 @@ from streamclust.model.state import State
 
 _SPARE_DIRECTIONS, _ITERATIONS = 10, 6  # of the subspace iteration
 _MOST_NAMED_COLUMNS = 40  # among more, no few columns stand for a component
-_LONGEST_LABEL = 85  # letters that fit along the shorter side of the map
+_BULK = (0.1, 0.9)  # the ranks of its ends
+_MOST_TERMS = 4  # in the name of a component
 _MOST_VALUES = 12  # on a categorical axis
 _JITTER = 0.35  # of the step between two values, so that their entries do not hide each other
 
@@ -26,11 +28,13 @@ class Coordinate(NamedTuple):
     label: str
     entries: Floats  # (m,)
     values: Sequence[str] = ()  # of a categorical column: those at 0, 1, 2 and so on
+    units: Units | None = None  # of a numeric column
 
 
 class Plane(NamedTuple):
     x: Coordinate
     y: Coordinate
+    is_blended: bool = False  # its axes are principal components
 
     @property
     def entries(self) -> Floats:
@@ -42,7 +46,7 @@ def plane_of(state: State, axes: Sequence[str] = ()) -> Plane:
     names = [variable.name for variable in variables]
     if not axes and len(names) == 1:
         ids = np.append(state.identified.ids, -1).astype(np.float64)
-        by_cluster = Coordinate("cluster", ids[state.clustering.entry_labels])
+        by_cluster = Coordinate("segment", ids[state.clustering.entry_labels])
         return Plane(_coordinate(state, variables[0]), by_cluster)
     if not axes and len(names) > 2:
         return _principal_plane(state)
@@ -54,7 +58,8 @@ def plane_of(state: State, axes: Sequence[str] = ()) -> Plane:
     for name in axes:
         if name not in names:
             raise no_such_column(name, names, "The model")
-    return Plane(*(_coordinate(state, variables[names.index(name)]) for name in axes))
+    x, y = (_coordinate(state, variables[names.index(name)]) for name in axes)
+    return Plane(x, y)
 
 
 def _coordinate(state: State, variable: Variable) -> Coordinate:
@@ -63,7 +68,9 @@ def _coordinate(state: State, variable: Variable) -> Coordinate:
     entries = state.space.in_own_units(state.summary.means)
     if not variable.values:
         (dimension,) = variable.dimensions
-        return Coordinate(label, entries[:, dimension])
+        units = Units(variable.transform)
+        label += f" ({units.note})" if units.note else ""
+        return Coordinate(label, units.positions(entries[:, dimension]), units=units)
     modes, other = variable.commonest(entries), len(variable.values) - 1
     weights = np.bincount(modes, state.summary.weights, other + 1)[:other]
     named = np.argsort(-weights, kind="stable")[: min(_MOST_VALUES, np.count_nonzero(weights))]
@@ -94,22 +101,45 @@ def _principal_plane(state: State) -> Plane:
     total = (weighted**2).sum() + summary.squared_errors(scale).sum() / summary.weights.sum()
 
     entries = gaps @ directions
+    variables = variables_of(state, in_own_units=False)
 
     def coordinate(axis: int) -> Coordinate:
-        label = f"component {axis + 1}, {variances[-1 - axis] / (total or 1):z.0%} of the variance"
-        if len(variables_of(state)) <= _MOST_NAMED_COLUMNS:
-            room = _LONGEST_LABEL - len(label)
-            label += f" ({_main_dimensions(directions[:, axis], state.encoder.dimensions, room)})"
-        return Coordinate(label, entries[:, axis])
+        label = f"blend {axis + 1} of the columns"
+        if len(variables) <= _MOST_NAMED_COLUMNS:
+            label = _meaning(directions[:, axis], variables)
+        label += f" ({variances[-1 - axis] / (total or 1):z.0%} of all variation)"
+        return Coordinate(label, _with_short_tails(entries[:, axis], shares))
 
-    return Plane(coordinate(0), coordinate(1))
+    return Plane(coordinate(0), coordinate(1), is_blended=True)
 
 
-def _main_dimensions(loadings: Floats, names: Sequence[str], room: int) -> str:
-    """Such as "+distance -air_time" or "+colour=red": up to three that fit in `room` letters."""
-    sizes = np.abs(loadings)
-    main = [index for index in np.argsort(-sizes)[:3] if sizes[index] > sizes.max() / 2]
-    terms = [("+" if loadings[index] > 0 else "-") + names[index] for index in main]
-    while len(terms) > 1 and len(" ".join(terms)) > room:
-        terms.pop()
-    return shortened(" ".join(terms), room)
+def _with_short_tails(positions: Floats, shares: Floats) -> Floats:
+    """Far beyond the bulk, distances shrink to their logarithm, so that the bulk has room."""
+    low, high = np.quantile(positions, _BULK, weights=shares, method="inverted_cdf")
+    if not (unit := (high - low) / 8):
+        return positions
+    near = positions.clip(low - 3 * unit, high + 3 * unit)
+    beyond = positions - near
+    drawn: Floats = near + np.sign(beyond) * unit * np.log1p(np.abs(beyond) / unit)
+    return drawn
+
+
+def _meaning(loadings: Floats, variables: Sequence[Variable]) -> str:
+    """What is so further along a direction, such as "higher distance, colour more often red"."""
+    terms = []
+    for whole_name, dimensions, values, transform in variables:
+        name, first = shortened(whole_name), dimensions[0]
+        if values:
+            likeliest = loadings[dimensions].argmax()
+            value = shortened(spelled(values[likeliest]))
+            terms.append((np.linalg.norm(loadings[dimensions]), f"{name} more often {value}"))
+        elif transform and transform.period:
+            pair = loadings[first : first + 2]
+            peak = Units(transform).text(round(transform.inverse(pair[None])[0]))
+            terms.append((np.linalg.norm(pair), f"{name} nearer {peak}"))
+        else:
+            is_date = transform is not None and transform.kind == "days"
+            less, more = ("earlier", "later") if is_date else ("lower", "higher")
+            terms.append((abs(loadings[first]), f"{more if loadings[first] > 0 else less} {name}"))
+    terms.sort(key=lambda term: -term[0])
+    return ", ".join(text for size, text in terms[:_MOST_TERMS] if size >= terms[0][0] / 2)

@@ -4,7 +4,7 @@ import numpy as np
 
 from streamclust.arrays import Floats, Ints, read_only
 from streamclust.core.filtered import FilteredClustering
-from streamclust.explain.pictures.chart import INK, WIDTH, Axis, Boxes, Chart, Dots, Lines
+from streamclust.explain.pictures.chart import INK, WIDTH, Axis, Boxes, Chart, Dots, Legend, Lines
 from streamclust.messages.notation import number
 from streamclust.methods.hierarchy.dendrogram import branches
 from streamclust.model.state import State
@@ -15,7 +15,7 @@ _MIXED = -2  # the label of a branch that spans several clusters
 _MOST_BARS = 5000
 
 
-def dendrogram_chart(state: State, colours: list[str]) -> Chart:
+def dendrogram_chart(state: State, legend: Legend) -> Chart:
     """The top of the hierarchy. Each tip stands for a whole branch."""
     ids = state.identified.ids
     linkage = state.clustering.linkage
@@ -43,9 +43,9 @@ def dendrogram_chart(state: State, colours: list[str]) -> Chart:
             )
             path_labels.append(labels[child])
 
-    palette = dict(enumerate(colours[:-1])) | {-1: colours[-1], _MIXED: INK}
-    captions = {label: f"cluster {id_}" for label, id_ in enumerate(ids)}
-    captions |= {-1: "noise", _MIXED: "several clusters"}
+    palette = {label: legend.colours[label] for label in range(-1, len(ids))} | {_MIXED: INK}
+    captions = {label: legend.caption(label) for label in range(-1, len(ids))}
+    captions[_MIXED] = "Several segments"
     tip_labels = np.array([labels[tip] for tip in tips])
     dots = Dots(
         np.array([positions[tip] for tip in tips]),
@@ -60,16 +60,16 @@ def dendrogram_chart(state: State, colours: list[str]) -> Chart:
     ticks = [(float(np.median(np.flatnonzero(tip_labels == own))), str(ids[own])) for own in named]
     return Chart(
         "",
-        Axis("cluster" if ticks else "", -1, n_tips, ticks),
+        Axis("segment" if ticks else "", -1, n_tips, ticks),
         Axis.over("height", 0, float(linkage[first_row:, 2].max(initial=0))),
         [Lines(paths, [palette[label] for label in path_labels]), dots],
         _SIZE,
         f"The last {n_tips - 1:,} of {len(linkage):,} merges. Each dot is a branch, sized by its "
-        "weight and coloured by its cluster.",
+        "weight and coloured by its segment.",
     )
 
 
-def reachability_chart(state: State, colours: list[str]) -> Chart:
+def reachability_chart(state: State, legend: Legend) -> Chart:
     reachability, ordering = state.clustering.reachability, state.clustering.ordering
     assert reachability is not None
     assert ordering is not None
@@ -90,9 +90,10 @@ def reachability_chart(state: State, colours: list[str]) -> Chart:
         "",
         Axis.over("rows, in the order of OPTICS", 0, float(edges[-1]), 0)._replace(is_ruled=False),
         Axis.over("reachability", 0, top, 0),
-        [Boxes(np.column_stack(corners), [colours[label] for label in labels[starts]])],
+        [Boxes(np.column_stack(corners), [legend.colours[label] for label in labels[starts]])],
         _SIZE,
-        "Each bar is an entry, as wide as its weight. Valleys are clusters, and grey is noise.",
+        "Each bar stands for some similar rows, and is lower where rows lie closer together. "
+        "Valleys are segments, and grey rows are in none.",
     )
 
 
