@@ -197,6 +197,17 @@ def test_memory_is_as_promised_and_threads_change_nothing(covariance, width, cou
     assert (np.bincount(first.entry_labels, minlength=count) > 0).all()
 
 
+@pytest.mark.parametrize(
+    ("covariance", "max_entries"), [("full", 300), ("full", 800), ("diagonal", 800)]
+)
+def test_memory_is_as_promised_beside_many_flags(covariance, max_entries):
+    rows = np.column_stack([blobs(8000)[0] / 20, np.random.default_rng(0).random((8000, 36)) < 0.3])
+    summary, options = summarised(rows, max_entries), Options(n_clusters=4, covariance=covariance)
+    fitted(summary, 4, covariance=covariance)
+    peak = peak_bytes(lambda: fitted(summary, 4, covariance=covariance))
+    assert peak <= gmm.bytes_needed(summary.size, summary.width, options)
+
+
 def test_every_verb_keeps_the_mixture(tmp_path):
     rows, groups = blobs(20_000)
     files = [write(tmp_path / f"{i}.parquet", part) for i, part in enumerate(np.split(rows, 2))]

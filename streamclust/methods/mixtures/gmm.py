@@ -21,7 +21,7 @@ from streamclust.methods.centroids import kmeans
 from streamclust.methods.method import Method, Scan, until_converged
 from streamclust.methods.mixtures.components import TURN_VALUES, Components, Family
 from streamclust.methods.mixtures.em import Entries, Mixture, distinct_rows, without_blends
-from streamclust.methods.mixtures.starts import best_start, most_components
+from streamclust.methods.mixtures.starts import best_start, most_components, skips_search
 from streamclust.options import Options
 
 _FINE = 1e-5  # the least gain per row and step
@@ -39,9 +39,10 @@ def cluster(summary: Summary, space: Space, options: Options) -> Clustering:
 
 
 def bytes_needed(n_entries: int, width: int, options: Options) -> int:
-    count = most_components(width, options)
+    searches = not skips_search(n_entries, width, options)
+    count = most_components(width, options) if searches else options.most_clusters
     shape = width * (width if options.covariance == "full" else 1)
-    own = n_entries * (7 * count + 12 * width + 16) + 4 * count**2
+    own = n_entries * (7 * count + (21 if searches else 9) * width + 16) + 4 * count**2
     own += 10 * count * (shape + width) + 16 * min(count * shape, max(shape, TURN_VALUES))
     return 8 * own + kmeans.bytes_needed(n_entries, width, replace(options, n_clusters=count))
 

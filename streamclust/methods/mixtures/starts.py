@@ -49,9 +49,8 @@ def best_start(summary: Summary, space: Space, options: Options) -> Mixture:
     if is_rounded := best.coarseness > _ROUNDED:
         space = _discounting_steps(summary, family)
         best = _best_of(best, [_start(entries, summary, space, options, 0)])
-    is_scarce = summary.size < ROWS_PER_COLUMN * family.width * first.n_clusters
-    if is_scarce and best.components.is_full and options.n_init is None:
-        return best  # the likeliest of many starts would be the most overfitted
+    if skips_search(summary.size, summary.width, options):
+        return best
     best = _best_of(best, _further_starts(entries, space, options), options.n_init is None)
     can_whiten = 1 < family.width <= min(_MOST_WHITENED, summary.size // _ENTRIES_PER_COLUMN)
     if can_whiten and (is_cut or is_rounded):  # a cut between two steps looks like a gap
@@ -59,6 +58,12 @@ def best_start(summary: Summary, space: Space, options: Options) -> Mixture:
     if is_rounded and not entries.is_exact:
         return _best_with_exemplars(best, summary.exemplars * space.scale, options)
     return best
+
+
+def skips_search(n_entries: int, width: int, options: Options) -> bool:
+    """With few entries for each column, the likeliest of many starts is the most overfitted."""
+    is_scarce = n_entries < ROWS_PER_COLUMN * width * options.most_clusters
+    return is_scarce and options.covariance == "full" and options.n_init is None
 
 
 def most_components(width: int, options: Options) -> int:
