@@ -320,3 +320,13 @@ def test_the_default_budget_holds_ten_thousand_rows_for_a_radius():
     rows = blobs(10_000, np.random.default_rng(0).normal(0, 6, (20, 7)))[0]
     labels = Birch(method="dbscan", eps=2.5).fit_predict(rows)
     assert adjusted_rand_score(DBSCAN(2.5).fit_predict(rows), labels) > 0.999
+
+
+@pytest.mark.parametrize("method", ["dbscan", "optics"])
+@pytest.mark.parametrize(("width", "gap"), [(12, 12), (60, 12)])
+def test_a_radius_works_on_a_summary_of_many_columns_with_a_background(method, width, gap):
+    rows, groups = blobs(4000, gap * np.eye(4, width))
+    rows[::20], groups[::20] = np.random.default_rng(0).uniform(-5, gap + 5, (200, width)), -1
+    eps = np.quantile(np.sort(cdist(rows[1:400:2], rows))[:, 40], 0.95)
+    labels = Birch(method=method, eps=eps, min_samples=40, max_entries=1000).fit_predict(rows)
+    assert agreement(labels, DBSCAN(eps, min_samples=40).fit_predict(rows)) > 0.97

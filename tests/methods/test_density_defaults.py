@@ -173,3 +173,30 @@ def test_mostly_noise_says_what_to_try(method):
     rows = np.random.default_rng(0).normal(size=(600, 6))
     with pytest.warns(StreamclustWarning, match="rows are noise.*min_cluster_size"):
         streamclust.fit(rows, method=method, min_samples=3)
+
+
+def test_amounts_on_a_grid_are_not_taken_for_counts():
+    rows, groups = blobs(3000)
+    weights = np.random.default_rng(0).lognormal(0, 1.5, 3000)
+    assert adjusted_rand_score(groups, found(np.round(5 * rows), weights)) > 0.97
+
+
+def test_a_few_heavy_rows_do_not_shatter_a_summary_with_a_given_size():
+    rows, groups = blobs(30_000)
+    weights = np.where(np.arange(30_000) % 50 == 0, 100.0, 1)
+    assert adjusted_rand_score(groups, found(rows, weights, min_samples=60)) > 0.95
+
+
+def test_optics_finds_groups_of_unevenly_weighted_rows():
+    rows, groups = blobs(1000)
+    weights = np.random.default_rng(0).integers(1, 9, 1000)
+    labels = found(rows, weights, method="optics", min_samples=100)
+    assert adjusted_rand_score(groups, labels) > 0.95
+
+
+@pytest.mark.parametrize("options", [{}, {"min_cluster_size": 0.02, "min_samples": 300}])
+def test_touching_groups_are_told_apart_though_another_is_far(options):
+    rows, groups = blobs(40_000, np.array([[0, 0], [4.5, 0], [0, 40]]))
+    labels = found(rows, max_entries=1000, **options)
+    assert labels.max() == 2
+    assert adjusted_rand_score(groups, labels) > 0.8

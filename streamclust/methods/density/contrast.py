@@ -5,6 +5,8 @@ large one loses a hotspot among a million rows. So groups are also judged by the
 mean, over their rows, of the logarithm of how much denser they are than where they join the rest.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from streamclust.arrays import Flags, Floats, Ints
@@ -23,16 +25,21 @@ _LEAST_TO_KEEP, _LEAST_TO_PART = 0.3, 0.5  # what an even spread of rows shows a
 _KEPT_SIZES = 8  # times the least size: a smaller cluster may be a few small groups side by side
 _PARTS_HOLD = 0.6  # of a cluster's rows, if it is to give way to them
 _PARTS_CONTRAST = 1 / 8  # of the cluster's own, or the gaps along a thin line would part it
+_PLAIN = 1.0  # a contrast that no such gap gives
+
+
+class Chance(NamedTuple):
+    """What the errors in the densities can make up."""
+
+    size: float  # the rows in such a group
+    contrast: float = 1.0  # a factor on its contrast: less if a core distance spans many entries
 
 
 def with_small_groups(tree: LevelTree, n_dimensions: float, size: float) -> Ints:
     """Each node's cluster, or -1. A group of `size` rows is large."""
-    with np.errstate(divide="ignore"):
-        starts, ends = min(n_dimensions, _MOST_DIMENSIONS) * np.log([tree.starts, tree.ends])
-    starts[-1] = ends[-1]  # the whole joins nothing
+    starts, ends = _log_densities(tree, n_dimensions)
     large, leaves = tree.holding(size), slice(tree.n_leaves)
-    # A row counts only as long as it is in a large node, so that clumps add nothing.
-    coarse = tree.sums(np.where(large, tree.sizes * (ends - starts), 0)) / tree.sizes
+    coarse = _contrasts(tree, n_dimensions, size)
     fine = tree.sums(tree.sizes[leaves] * ends[leaves]) / tree.sizes - starts
 
     def holds_outstanding(base: float) -> Flags:
@@ -40,7 +47,10 @@ def with_small_groups(tree: LevelTree, n_dimensions: float, size: float) -> Ints
         stands_out[-1] = False
         return tree.sums(stands_out) > 0
 
-    kept, heavy = _clear_clusters(tree, coarse, size), large | holds_outstanding(_BASE)
+    kept, heavy = (
+        _clear_clusters(tree, coarse, size, Chance(size)),
+        large | holds_outstanding(_BASE),
+    )
     labels = most_stable(tree, heavy, kept=kept)
 
     # A small group in a kept cluster takes its own rows, and leaves the rest as they are.
@@ -53,20 +63,47 @@ def with_small_groups(tree: LevelTree, n_dimensions: float, size: float) -> Ints
     return np.where(leaving[tops], tops, labels)
 
 
-def _clear_clusters(tree: LevelTree, contrasts: Floats, size: float) -> Flags:
-    """The stable clusters of `size` rows that are beyond chance. Nothing small breaks them."""
+def of_given_size(tree: LevelTree, n_dimensions: float, size: float, chance: Chance) -> Ints:
+    """Each node's cluster, or -1."""
+    kept = _clear_clusters(tree, _contrasts(tree, n_dimensions, size), size, chance)
+    return most_stable(tree, tree.holding(size), kept=kept)
+
+
+def _log_densities(tree: LevelTree, n_dimensions: float) -> tuple[Floats, Floats]:
+    """At the start and the end of each node, up to a constant."""
+    with np.errstate(divide="ignore"):
+        starts, ends = min(n_dimensions, _MOST_DIMENSIONS) * np.log([tree.starts, tree.ends])
+    starts[-1] = ends[-1]  # the whole joins nothing
+    return starts, ends
+
+
+def _contrasts(tree: LevelTree, n_dimensions: float, size: float) -> Floats:
+    """A row counts only as long as it is in a node of `size` rows, so that clumps add nothing."""
+    starts, ends = _log_densities(tree, n_dimensions)
+    return tree.sums(np.where(tree.holding(size), tree.sizes * (ends - starts), 0)) / tree.sizes
+
+
+def _clear_clusters(tree: LevelTree, contrasts: Floats, size: float, chance: Chance) -> Flags:
+    """The stable clusters of `size` rows that are beyond chance. Nothing small breaks them.
+
+    Stability favours a cluster that is far from all others over the plain groups within it, so
+    such a cluster gives way to them.
+    """
     large, nodes = tree.holding(size), np.arange(len(contrasts))
-    chance = np.sqrt(size / tree.sizes)
+    errors = np.sqrt(chance.size / tree.sizes)
     outer = most_stable(tree, large)
-    inner = most_stable(tree, large, barred=tree.sums(outer == nodes) > 0)
-    # Stability favours a cluster that is far from all others over the plain groups within it.
-    needed = np.maximum(_CHANCE_TO_PART * chance, _PARTS_CONTRAST * contrasts[outer])
-    parts = (inner == nodes) & (contrasts >= np.maximum(needed, _LEAST_TO_PART))
-    n_parts, held = (
-        np.bincount(outer[parts], weights, len(nodes)) for weights in (None, tree.sizes[parts])
-    )
-    gives_way = (n_parts > 1) & (held > _PARTS_HOLD * tree.sizes)
-    is_clear = contrasts >= _LEAST_TO_KEEP + _CHANCE_TO_KEEP * chance
-    is_clear &= tree.sizes >= _KEPT_SIZES * size
-    kept: Flags = np.where(gives_way[outer], parts, (outer == nodes) & is_clear)
-    return kept
+    kept: Flags = (outer == nodes) & (tree.sizes >= _KEPT_SIZES * size)
+    kept &= contrasts >= _LEAST_TO_KEEP + _CHANCE_TO_KEEP * errors
+    is_plain = contrasts >= chance.contrast * np.maximum(_LEAST_TO_PART, _CHANCE_TO_PART * errors)
+    while True:
+        inner = most_stable(tree, large, barred=tree.sums(outer == nodes) > 0)
+        parts = (inner == nodes) & (outer >= 0) & is_plain
+        parts &= contrasts >= np.minimum(_PARTS_CONTRAST * contrasts[outer], _PLAIN)
+        n_parts, held = (
+            np.bincount(outer[parts], weights, len(nodes)) for weights in (None, tree.sizes[parts])
+        )
+        gives_way = (n_parts > 1) & (held > _PARTS_HOLD * tree.sizes)
+        if not gives_way.any():
+            return kept
+        kept = np.where(gives_way[outer], parts, kept)
+        outer = np.where(gives_way[outer], inner, outer)

@@ -31,7 +31,7 @@ from streamclust.options import Options
 
 def cluster(summary: Summary, space: Space, options: Options) -> Clustering:
     assert options.eps is not None
-    bubbles, eps = Bubbles.of(summary, space), as_length(options.eps, space)
+    bubbles, eps = Bubbles.of(summary, space).with_offsets(), as_length(options.eps, space)
     min_samples = options.min_samples or LEAST_ROWS
     cores = bubbles.core_distances(min_samples, eps)
     dense, groups, warnings = dense_groups(bubbles, cores, summary, space, options)
@@ -43,7 +43,10 @@ def cluster(summary: Summary, space: Space, options: Options) -> Clustering:
         points = space.projected(summary.means)
         outside, anchors = read_only(points[others]), points[dense]
         nearest = nearest_anchors(outside, anchors, space)
-        is_near = space.distances_to(outside, anchors, nearest) <= reaches[nearest]
+        # In many dimensions, an entry's rows are all farther from an anchor than their mean is.
+        aside = bubbles.radii[others] ** 2 * max(0.0, 1 - 2 / bubbles.n_dimensions)
+        room = np.sqrt(np.maximum((eps + bubbles.pads[dense][nearest]) ** 2 - aside, 0))
+        is_near = space.distances_to(outside, anchors, nearest) <= as_distances(room, space)
         labels[others] = np.where(is_near, groups[nearest], -1)
     advice = partial(advice_on_radius, bubbles, min_samples, space, options)
     warnings += noise_warnings(labels, summary, advice)

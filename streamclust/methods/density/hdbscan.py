@@ -13,8 +13,8 @@ from streamclust.core.summary import Summary
 from streamclust.errors import OptionError
 from streamclust.messages.message import Message
 from streamclust.methods.density.bubbles import bytes_for_bubbles
-from streamclust.methods.density.contrast import with_small_groups
-from streamclust.methods.density.levels import Density, Levels
+from streamclust.methods.density.contrast import Chance, of_given_size, with_small_groups
+from streamclust.methods.density.levels import Density, Levels, density_error
 from streamclust.methods.density.outcome import noise_warnings
 from streamclust.methods.density.settings import (
     DENSITY_METRICS,
@@ -22,6 +22,7 @@ from streamclust.methods.density.settings import (
     check_sizes,
     default_size,
     given_size,
+    size_beyond_chance,
 )
 from streamclust.methods.density.stability import LevelTree, most_stable
 from streamclust.methods.method import Method
@@ -32,22 +33,26 @@ def cluster(summary: Summary, space: Space, options: Options) -> Clustering:
     size = given_size(summary, options)
     density = Density.of(summary, space, options.min_samples or size, size is None)
     levels = Levels.of(summary, space, density, is_mutual=True)
-    labels = stable_labels(levels, summary, size)
+    # As in scikit-learn, the default size does not follow `min_samples`.
+    min_samples = LEAST_ROWS if size is None else options.min_samples or size
+    labels = stable_labels(levels, summary, size, min_samples)
     warnings = noise_warnings(labels, summary, advice_on_sizes)
     return replace(levels.describe(labels, summary, space), warnings=warnings)
 
 
-def stable_labels(
-    levels: Levels, summary: Summary, size: float | None, least: float = LEAST_ROWS
-) -> Ints:
-    """Each entry's cluster, or -1. Without a `size`, one of at least `least` rows is chosen."""
+def stable_labels(levels: Levels, summary: Summary, size: float | None, min_samples: float) -> Ints:
+    """Each entry's cluster, or -1. A default size is at least `min_samples`."""
     tree = LevelTree.of(levels)
-    if size is not None or levels.is_exact:
-        size = size or default_size(summary, least, is_exact=True)
+    n_dimensions = levels.bubbles.n_dimensions
+    if levels.is_exact:
+        size = size or default_size(summary, min_samples, is_exact=True)
         labels = most_stable(tree, tree.holding(size))
+    elif size is None:
+        size = default_size(summary, min_samples, is_exact=False)
+        labels = with_small_groups(tree, n_dimensions, size)
     else:
-        size = default_size(summary, least, is_exact=False)
-        labels = with_small_groups(tree, levels.bubbles.n_dimensions, size)
+        chance = Chance(size_beyond_chance(summary), density_error(summary, min_samples))
+        labels = of_given_size(tree, n_dimensions, size, chance)
     if labels.max() < 0:
         raise OptionError(
             Message(

@@ -21,6 +21,8 @@ _DOUBT = 0.6  # the usual error in the logarithm of one entry's own density, how
 # Pads grow by this share, over the number of dimensions, or the seams between entries would pass
 # for gaps. The more dimensions, the more ways there are around a seam.
 _SEAM = 0.6
+_LEAST_ERROR = 0.4  # of the usual one; what is left comes from the seams
+_HEAVIEST_ROW = 100  # times the mean, among rows of uneven weight
 _TAIL = 10  # standard deviations past its radius, to which an entry at a group's edge holds rows
 _ROWS_PER_SAMPLE, _MOST_SAMPLES = 3200, 10  # many rows make chance bridges, unless cores take more
 
@@ -35,14 +37,18 @@ class Density(NamedTuple):
     ) -> "Density":
         """For all radii, even those far below the size of an entry."""
         bubbles, samples = Bubbles.of(summary, space), min_samples or LEAST_ROWS
+        least_heavy = _HEAVIEST_ROW * has_uneven_rows(summary)
         if min_samples is None and is_size_free:
+            least_heavy = 0
             bubbles, row_weight = spread_out(bubbles, summary, space.scale)
-            if bubbles.radii.any():
+            if bubbles.radii.any() or has_uneven_rows(summary):
                 per_sample = _MOST_SAMPLES**2 if has_uneven_rows(summary) else _ROWS_PER_SAMPLE
                 rows = summary.weights.sum() / per_sample
                 samples = row_weight * min(max(rows, LEAST_ROWS), _MOST_SAMPLES)
         pads = (1 + _SEAM / bubbles.n_dimensions) * bubbles.pads
-        return cls(bubbles._replace(pads=pads).with_offsets(), _smooth_cores(bubbles, samples))
+        return cls(
+            bubbles._replace(pads=pads).with_offsets(), _smooth_cores(bubbles, samples, least_heavy)
+        )
 
 
 class Levels(NamedTuple):
@@ -74,7 +80,8 @@ class Levels(NamedTuple):
 
     @property
     def is_exact(self) -> bool:
-        return not self.bubbles.radii.any()
+        """Whether each entry is whole rows at one point."""
+        return not (self.bubbles.radii.any() or (self.bubbles.weights % 1).any())
 
     def describe(self, labels: Ints, summary: Summary, space: Space) -> Clustering:
         """A new row joins its nearest entry, unless it is far more isolated than its rows."""
@@ -84,11 +91,12 @@ class Levels(NamedTuple):
         return describe_dense(summary, space, labels, np.arange(len(labels)), reaches)
 
 
-def _smooth_cores(bubbles: Bubbles, min_samples: float) -> Floats:
+def _smooth_cores(bubbles: Bubbles, min_samples: float, least_heavy: float) -> Floats:
     """One entry's weight and radius tell its density only roughly, so it is measured over several.
 
     The core distance is scaled down from there as in an even spread of rows. But those several may
     be more than the entry's whole group, so a heavy, tight entry is dense by itself.
+    One under `least_heavy` is not, since it may only look tight for a single heavy row.
     """
     weights, power = bubbles.weights, 1 / bubbles.n_dimensions
     resolved = np.minimum(_RESOLUTION * weights, weights.sum() / 16)
@@ -98,9 +106,15 @@ def _smooth_cores(bubbles: Bubbles, min_samples: float) -> Floats:
     light = np.flatnonzero((weights < min_samples) & (counts > min_samples))
     direct[light] = bubbles.core_distances(min_samples, which=light)[light]
     doubt = _DOUBT + 1 / np.sqrt(np.maximum(weights, min_samples))
-    is_bound = (counts > min_samples) | (weights >= min_samples)
+    is_bound = ((counts > min_samples) | (weights >= min_samples)) & (weights >= least_heavy)
     cores: Floats = np.minimum(smooth, np.where(is_bound, direct * np.exp(doubt * power), np.inf))
     return cores
+
+
+def density_error(summary: Summary, min_samples: float) -> float:
+    """As a share of the usual one. It falls once a core distance spans more entries than usual."""
+    n_entries = min_samples / summary.weights.mean()
+    return float(np.clip(np.sqrt(_RESOLUTION / n_entries), _LEAST_ERROR, 1))
 
 
 def checked_cores(bubbles: Bubbles, min_samples: float | Floats) -> Floats:

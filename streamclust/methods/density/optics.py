@@ -32,6 +32,7 @@ from streamclust.methods.density.valleys import valleys
 from streamclust.methods.method import Method
 from streamclust.options import Options
 
+_SINGLE = 0.9  # of the entries
 _ADVICE_ON_VALLEYS = (
     "Only the innermost valleys of the plot are clusters. Raise {--min-cluster-size}, cut the plot "
     "with {--eps}, or use {--method:hdbscan}."
@@ -41,7 +42,7 @@ _ADVICE_ON_VALLEYS = (
 def cluster(summary: Summary, space: Space, options: Options) -> Clustering:
     min_samples, size = options.min_samples or LEAST_ROWS, given_size(summary, options)
     if options.eps is not None:
-        bubbles = Bubbles.of(summary, space)
+        bubbles = Bubbles.of(summary, space).with_offsets()
         cores = checked_cores(bubbles, min_samples)
         warnings = dense_groups(bubbles, cores, summary, space, options).warnings
         levels = Levels.of(summary, space, Density(bubbles, cores), is_mutual=False)
@@ -53,14 +54,15 @@ def cluster(summary: Summary, space: Space, options: Options) -> Clustering:
     else:
         density = Density.of(summary, space, options.min_samples, size is None)
         levels = Levels.of(summary, space, density, is_mutual=False)
-        if levels.is_exact:
+        has_valleys = levels.is_exact and _are_mostly_single(summary)
+        if has_valleys:
             size = size or default_size(summary, min_samples, is_exact=True)
             labels = _in_valleys(levels, summary.weights, min_samples, size)
-        else:  # steepness is a matter of neighbouring rows, which a summary no longer has
+        else:  # steepness is a matter of neighbouring rows, which are not to be had
             mutual = Levels.of(summary, space, density, is_mutual=True)
             labels = stable_labels(mutual, summary, size, min_samples)
         advice = partial(Message, _ADVICE_ON_VALLEYS)
-        warnings = noise_warnings(labels, summary, advice if levels.is_exact else advice_on_sizes)
+        warnings = noise_warnings(labels, summary, advice if has_valleys else advice_on_sizes)
     if labels.max() < 0:
         raise OptionError(
             Message(
@@ -80,6 +82,11 @@ def cluster(summary: Summary, space: Space, options: Options) -> Clustering:
 
 def bytes_needed(n_entries: int, width: int, options: Options) -> int:
     return bytes_for_bubbles(n_entries, width)
+
+
+def _are_mostly_single(summary: Summary) -> bool:
+    """Whether most entries are one row. Copies and uneven weights make steps of their own."""
+    return bool(np.count_nonzero(summary.weights == 1) >= _SINGLE * summary.size)
 
 
 def _cut(levels: Levels, eps: float) -> Ints:

@@ -1,7 +1,8 @@
 """Clusters at a given radius, and whether the summary is fine enough to tell them.
 
 An entry hides the gaps among its rows. So links are also tried a little shorter and a little
-longer than `eps`: if the clusters stay the same, what is hidden does not matter.
+longer than `eps`: if the clusters stay the same, what is hidden does not matter. In many
+dimensions little of an entry's radius lies along any one link, so it hides less.
 """
 
 import math
@@ -20,6 +21,7 @@ from streamclust.methods.density.bubbles import (
     as_length,
     bytes_for_bubbles,
 )
+from streamclust.methods.density.settings import LEAST_ROWS
 from streamclust.methods.hierarchy.dendrogram import Merges, branches
 from streamclust.options import Options
 from streamclust.options.engine import MOST_ENTRIES
@@ -44,8 +46,11 @@ def dense_groups(
 ) -> DenseGroups:
     """`cores` are the core distances."""
     assert options.eps is not None
-    eps, radius = as_length(options.eps, space), _wide_radius(bubbles)
-    if radius > _COARSE * eps:
+    eps, along = as_length(options.eps, space), min(1.0, 2 / bubbles.n_dimensions)
+    radius = _wide_radius(bubbles.radii, bubbles.weights)
+    # A background has wide entries, but those that are too light to hold a cluster hide little.
+    is_light = (cores > eps) & (bubbles.weights < (options.min_samples or LEAST_ROWS))
+    if _wide_radius(bubbles.radii * np.where(is_light, along, 1), bubbles.weights) > _COARSE * eps:
         raise _too_coarse(radius, summary, space, options)
     dense = np.flatnonzero(cores <= eps)
     if len(dense) == 0:
@@ -69,13 +74,13 @@ def dense_groups(
         return DenseGroups(dense, labels)
 
     # Rows may lie that much nearer, or else no nearer than their entries' means do.
-    nearer = np.hypot(*bubbles.radii[pairs].T)
-    farther = np.maximum(nearer, bubbles.pads[pairs].sum(axis=1))
+    nearer = along * np.hypot(*bubbles.radii[pairs].T)
+    farther = np.maximum(nearer, along * bubbles.pads[pairs].sum(axis=1))
     fewest = _paired(_components(links, lengths + farther <= eps), bubbles.weights[dense])
     most = _paired(_components(links, lengths - nearer <= eps), bubbles.weights[dense])
     if fewest >= _STEADY * most:
         return DenseGroups(dense, labels)
-    if radius > _FINE * eps:
+    if along * radius > _FINE * eps:
         raise _too_coarse(radius, summary, space, options)
     warning = Message(
         "Some clusters only just join or part at this {--eps}, by less than the summary can "
@@ -103,11 +108,9 @@ def advice_on_radius(
     )
 
 
-def _wide_radius(bubbles: Bubbles) -> float:
+def _wide_radius(radii: Floats, weights: Floats) -> float:
     """A radius that the entries of nearly all rows keep within."""
-    return float(
-        np.quantile(bubbles.radii, _MOST_ROWS, weights=bubbles.weights, method="inverted_cdf")
-    )
+    return float(np.quantile(radii, _MOST_ROWS, weights=weights, method="inverted_cdf"))
 
 
 def _components(links: Ints, kept: Flags) -> Ints:

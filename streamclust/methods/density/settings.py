@@ -27,12 +27,17 @@ def given_size(summary: Summary, options: Options) -> float | None:
     return size if size is None or size >= 1 else size * float(summary.weights.sum())
 
 
-def default_size(summary: Summary, least: float, is_exact: bool) -> float:
-    """`least` rows of a few thousand, a share of more, and never just an entry or two."""
+def size_beyond_chance(summary: Summary) -> float:
+    """A share of the rows, and never just an entry or two."""
     total = float(summary.weights.sum())
-    size = total * max(_DEFAULT_SHARE, 0 if summary.is_exact else min(4 / summary.size, 0.05))
-    if not is_exact:
-        size = max(size, min(_BEYOND_CHANCE, total / 20))
+    share = max(_DEFAULT_SHARE, 0 if summary.is_exact else min(4 / summary.size, 0.05))
+    return max(total * share, min(_BEYOND_CHANCE, total / 20))
+
+
+def default_size(summary: Summary, least: float, is_exact: bool) -> float:
+    """On a few thousand plain rows it is scikit-learn's, `least`."""
+    total = float(summary.weights.sum())
+    size = total * _DEFAULT_SHARE if is_exact else size_beyond_chance(summary)
     size = max(least, math.floor(size * (1 + 1e-9)))
     if size > least:
         listener().note(

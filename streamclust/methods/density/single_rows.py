@@ -19,6 +19,7 @@ _FEW_VALUES = 20  # distinct rows, each of which may be a cluster
 _NEIGHBOURS = 20  # entries, whose median is the usual weight among them
 _HEAVIEST = 2.0  # times that usual weight
 _SCATTERED = 10  # rows of a weighted entry that count as filling its cell, however tight it looks
+_SMOOTH = 0.5  # in the logarithm of a weight: the scatter of counts of a few rows
 _FEW_STEPS = 5  # a column with fewer has levels of its own, and was not rounded
 _WIDEST_CELL = 0.7  # of the distance to the next entry: rows with that radius are that far apart
 
@@ -35,15 +36,16 @@ def spread_out(bubbles: Bubbles, summary: Summary, scale: Floats) -> Spread:
     if summary.size <= _FEW_VALUES or not (is_weighted or fills.any()):
         return Spread(bubbles)
     spacings, usual_weights = _surroundings(bubbles)
-    step, shares = _widest_step(summary.exemplars, scale), fills * 1.0
-    if is_weighted and summary.is_exact and np.median(spacings) <= 1.01 * step:
+    step, shares = _widest_step(summary.exemplars, scale), fills * 1.0  # of a cell, by variance
+    is_grid = summary.is_exact and np.median(spacings) <= 1.01 * step
+    if is_weighted and is_grid and _are_smooth(weights, usual_weights):
         row_weight = min(1.0, float(np.quantile(weights, 0.25)))
     elif is_weighted:
         # The excess is taken for one row at the entry's mean, so the squared deviations stay.
         capped = np.minimum(weights, _HEAVIEST * usual_weights)
         radii, pads = (lengths * np.sqrt(weights / capped) for lengths in (radii, pads))
         weights = capped * (weights.sum() / capped.sum())
-        shares = np.maximum(shares, np.minimum(1, _SCATTERED / weights))
+        shares = np.where(radii > 0, np.minimum(1, _SCATTERED / weights), weights >= LEAST_ROWS)
     # A far value with many copies is a group of its own, and no cell.
     sides = np.maximum(np.minimum(spacings, 4 * np.median(spacings)), step)
     cells = sides * np.sqrt(shares * min(bubbles.n_dimensions / 12, _WIDEST_CELL**2))
@@ -55,6 +57,13 @@ def spread_out(bubbles: Bubbles, summary: Summary, scale: Floats) -> Spread:
 def has_uneven_rows(summary: Summary) -> bool:
     """The mean row weighs 1, so rows of one weight add up to whole numbers."""
     return bool((summary.weights % 1).any())
+
+
+def _are_smooth(weights: Floats, usual_weights: Floats) -> bool:
+    """Whether weights are mostly like those around them, as counts are and amounts are not."""
+    logs = np.log(weights)
+    scatter = np.median(np.abs(logs - np.log(usual_weights)))
+    return bool(scatter <= max(_SMOOTH, np.median(np.abs(logs - np.median(logs))) / 2))
 
 
 def _surroundings(bubbles: Bubbles) -> tuple[Floats, Floats]:

@@ -44,4 +44,5 @@ def _entropies(summary: Summary, columns: Ints, kept: Flags, groups: list[Flags]
 
     scatter = variances(~kept, kept)
     normals = [scatter, *(variances(members, members) + _FLOOR * scatter for members in groups)]
-    return np.append(np.log(ranges).sum(), np.log(2 * np.pi * np.e * np.array(normals)).sum(1) / 2)
+    entropies: Floats = np.log([ranges, *np.sqrt(2 * np.pi * np.e * np.array(normals))]).sum(axis=1)
+    return entropies
