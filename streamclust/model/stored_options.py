@@ -65,7 +65,10 @@ def labelling_options(
 
 
 def with_text_options(keywords: Mapping[str, Any], state: State) -> dict[str, Any]:
-    """The keywords, with what was said of how the model's first files are written as defaults."""
+    """The keywords, with what was said of how the model's first files are written as defaults.
+
+    Its condition is one too, since that decides which folders' names are read as columns.
+    """
     defaults = Options()
     stored = state.options.values_of([name for name in TEXT_OPTIONS if keywords.get(name) is None])
     stored = {name: value for name, value in stored.items() if value != getattr(defaults, name)}
@@ -73,6 +76,8 @@ def with_text_options(keywords: Mapping[str, Any], state: State) -> dict[str, An
         listed = (Option(name, printable(str(value))) for name, value in stored.items())
         text = "Reading text as the model's first files were read: {options}."
         listener().note(Message(text, kind="text-options", options=Message.join(" ", listed)))
+    if keywords.get("where") is None and state.options.where is not None:
+        stored["where"] = state.options.where
     return {**keywords, **stored}
 
 

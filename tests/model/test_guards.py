@@ -6,6 +6,7 @@ import traceback
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.dataset
@@ -62,6 +63,9 @@ LAZY = {
     "dask": lambda: dask_frames().read_parquet("data.parquet").query("a > -9"),
     "dask array": lambda: dask_frames().read_parquet("data.parquet").to_dask_array(),
     "dask csv": lambda: dask_frames().read_csv("*.csv"),
+    "polars": lambda: pl.scan_parquet("data.parquet").filter(pl.col("a") > -9),
+    "polars csv": lambda: pl.scan_csv(["data.csv", "data.csv"]),
+    "polars join": lambda: pl.scan_parquet("d*.parquet").join(pl.from_arrow(TABLE).lazy(), "a"),
     "url": lambda: f"local://{Path('data.parquet').resolve()}",
 }
 
@@ -203,6 +207,7 @@ def with_view(query):
 UNSEEN = {
     "view": lambda: with_view("from v"),
     "view and file": lambda: with_view("select v.* from 'data.parquet' f, v where f.a = v.a"),
+    "polars": lambda: pl.scan_pyarrow_dataset(LAZY["dataset"]()),
     "reader": lambda: LAZY["dataset"]().scanner().to_reader(),
     "dask": lambda: dask_frames().from_pandas(TABLE.to_pandas()),
 }
@@ -210,7 +215,7 @@ OPEN = {
     "table": lambda: TABLE,
     "frame": TABLE.to_pandas,
     "iterator": lambda: iter(TABLE.to_batches()),
-    **{kind: LAZY[kind] for kind in ("dataset", "subtree", "relation", "query", "dask")},
+    **{kind: LAZY[kind] for kind in ("dataset", "subtree", "relation", "query", "dask", "polars")},
 }
 
 

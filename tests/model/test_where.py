@@ -191,6 +191,8 @@ def test_equal_files_differ_if_the_condition_uses_their_partition(tmp_path):
     model = streamclust.ingest(tmp_path / "m", tmp_path / "t", 4, where="day > 1")
     assert model.weights.sum() == 600
     assert len(streamclust.ingest(tmp_path / "m", tmp_path / "t").last_ingest.skipped) == 3
+    saved(tmp_path / "t" / "day=4" / "0.parquet", table)
+    assert streamclust.ingest(tmp_path / "m", tmp_path / "t" / "day=4").weights.sum() == 900
 
 
 def test_fit_does_not_hash_a_large_file_that_it_mostly_skips(tmp_path, monkeypatch):

@@ -8,7 +8,8 @@ import os
 import pickle
 import re
 import types
-from collections.abc import Iterable
+import warnings
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,8 @@ from streamclust.io.privacy import UNSEEN
 
 _QUOTED = re.compile(r"'((?:[^']|'')*)'|\"([^\"]*)\"")
 _FOLDER_FIRST = re.compile(r"[^*?\[]+/|\*$")  # unlike a regular expression or a lone slash
+_FIRST_SCANNED = re.compile(r" SCAN \[(.+?)(?:, .*)?\]$", re.MULTILINE)  # in polars' plan
+_UNNAMED_ROWS = re.compile(r"^\s*(DF \[|PYTHON)", re.MULTILINE)
 _ROW_HOLDERS = ("numpy", "pandas")  # whose objects may be huge, and name no file
 
 
@@ -36,6 +39,8 @@ def files_behind(data: Any) -> list[Path]:
         return files_behind(data.children)
     if is_instance(data, "duckdb", "DuckDBPyRelation"):
         return _files_of_query(data.sql_query())
+    if is_instance(data, "polars", "LazyFrame"):
+        return _files_of_lazy_frame(data)
     if is_collection(data):
         return existing_files(_texts_in(dict(data.__dask_graph__()))) or [UNSEEN]
     if is_instance(data, "pyarrow.dataset", "FileSystemDataset"):
@@ -68,6 +73,32 @@ def _names_a_table(query: str) -> bool:
     json.loads(tree, object_hook=nodes.append)
     names = [node["table_name"] for node in nodes if node.get("type") == "BASE_TABLE"]
     return nodes[-1]["error"] or not all(map(format_by_name, names))
+
+
+def _files_of_lazy_frame(query: Any) -> list[Path]:
+    """Its printed plan names only the first file of each scan. Its serialized one names all, but
+    would copy any rows that are in memory."""
+    names: list[str] = []
+    are_all = False
+    with contextlib.suppress(Exception), warnings.catch_warnings(action="ignore"):
+        plan = query.explain(optimized=False)
+        names += _FIRST_SCANNED.findall(plan)
+        if not _UNNAMED_ROWS.search(plan):
+            scanned = [*_scanned_paths(json.loads(query.serialize(format="json")))]
+            are_all = len(scanned) >= len(names)
+            names += scanned
+    folders = filter(os.path.isdir, names)
+    patterns = [*names, *(f"{glob.escape(folder)}/**" for folder in folders)]
+    files = existing_files({*names, *(n for p in patterns for n in glob.glob(p, recursive=True))})  # noqa: PTH207
+    return files if files and are_all else [*files, UNSEEN]
+
+
+def _scanned_paths(node: Any) -> Iterator[str]:
+    if isinstance(node, dict):
+        yield from (path["inner"] for path in node.get("Paths", ()))
+        node = list(node.values())
+    for part in node if isinstance(node, list) else ():
+        yield from _scanned_paths(part)
 
 
 def _mapped_file(array: Any) -> list[str]:

@@ -18,9 +18,10 @@ from streamclust.io.opening.partitions import add_partitions
 from streamclust.io.opening.remote import Listing, fixed_start, list_url
 from streamclust.io.opening.urls import is_url, links, local_if_possible, public_name
 from streamclust.io.source import Source
+from streamclust.io.where import condition_of
 from streamclust.messages.message import Message
 from streamclust.messages.wording import listing, printable
-from streamclust.options.table import FormatOptions
+from streamclust.options.table import ColumnOptions, FormatOptions
 
 if TYPE_CHECKING:
     from streamclust.io.lakehouse.tables import Tables
@@ -63,7 +64,9 @@ def find_files(names: Iterable[str], options: FormatOptions) -> Source:
     if twice := [name for name, count in Counter(f.name for f in found).items() if count > 1]:
         template = "Named more than once, and so read more than once: {files}."
         notes.append(Message(template, kind="repeated-files", files=listing(twice)))
-    add_partitions([item for item in found if isinstance(item, File)], folders)
+    where = condition_of(options.where) if isinstance(options, ColumnOptions) else None
+    named = where.columns if where else ()
+    add_partitions([item for item in found if isinstance(item, File)], folders, named)
     inputs = [open_file(item, options) if isinstance(item, File) else item for item in found]
     if tables is not None:
         paths, notes = paths + tables.paths, tables.notes + notes

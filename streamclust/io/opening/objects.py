@@ -22,6 +22,8 @@ _TINY_VALUES, _MOST_JOINED = 2048, 256  # in a batch; and batches
 def open_object(data: Any) -> Input:
     if (whole := _open_whole(data)) is not None:
         return whole
+    if is_instance(data, "polars", "LazyFrame"):
+        return StreamInput(lambda: _polars_batches(data), repeats=True)
     if hasattr(data, "__arrow_c_stream__"):
         # A DuckDB relation runs its query again. Nothing tells that of other streams.
         repeats = is_instance(data, "duckdb", "DuckDBPyRelation")
@@ -245,6 +247,16 @@ def _arrow_batches(stream: Any) -> Iterator[pa.RecordBatch]:
         yield from stream if is_reader else pa.RecordBatchReader.from_stream(stream)
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"Cannot read the stream as a table: {reason(error)}.") from error
+
+
+def _polars_batches(query: Any) -> Iterator[Any]:
+    """The streaming engine waits until its batches are taken, so it runs only a little ahead."""
+    if not hasattr(query, "collect_batches"):
+        raise InputError("This polars cannot stream a lazy frame. Upgrade it, or call collect().")
+    try:
+        yield from query.collect_batches(chunk_size=Request.rows, engine="streaming")
+    except (sys.modules["polars"].exceptions.PolarsError, OSError) as error:
+        raise InputError(f"Cannot run the lazy frame's query: {reason(error)}.") from error
 
 
 def _dense(array: Any) -> NDArray[Any]:

@@ -4,6 +4,7 @@ pyarrow.dataset reads them too, but it imports pandas and takes 007 for a number
 """
 
 import re
+from collections.abc import Collection
 from itertools import takewhile
 from urllib.parse import unquote
 
@@ -15,12 +16,19 @@ from streamclust.io.files import File
 _NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
-def add_partitions(files: list[File], folders: list[str]) -> None:
-    """Read the keys below the common parent of `folders`, with one type for each."""
+def add_partitions(files: list[File], folders: list[str], named: Collection[str] = ()) -> None:
+    """Read the keys below the common parent of `folders`, with one type for each.
+
+    Those that are `named` are read above it too, so that one partition can be given alone.
+    """
     levels = [folder.split("/") if folder else [] for folder in folders]
     shared = takewhile(lambda names: len(set(names)) == 1, zip(*levels, strict=False))
     depth = len(list(shared))
-    spelled = [partition_keys(file.path.split("/")[depth:-1]) for file in files]
+    spelled = []
+    for file in files:
+        names = file.path.split("/")[:-1]
+        above, below = partition_keys(names[:depth]), partition_keys(names[depth:])
+        spelled.append({key: above[key] for key in named if key in above} | below)
     keys = {key for own in spelled for key in own}
     values = {key: _values({own[key] for own in spelled if key in own}) for key in keys}
     for file, own in zip(files, spelled, strict=True):
