@@ -1,12 +1,14 @@
 """The entries that a method wants, and the memory that it takes."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from streamclust.core.summary import entries_bytes
 from streamclust.core.threads import PLANNED_THREADS, fewer_threads, threads_bytes
 from streamclust.kernels.threads import limit_threads, using_threads
 from streamclust.machine.allocator import release_unused
 from streamclust.machine.limits import MemoryLimits
+from streamclust.messages.message import Message
 from streamclust.methods.checks import lacks_k
 from streamclust.methods.registry import method_named
 from streamclust.options import Options
@@ -49,3 +51,19 @@ def least_method_bytes(options: Options, budget: int, width: int) -> int:
     fewest = min(budget, fewest_for_method(options))
     condensed = entries_bytes(budget, width) + method_bytes(options, fewest, width)
     return min(method_bytes(options, budget, width), condensed)
+
+
+def cheaper_way(options: Options, width: int) -> Message | str:
+    """What a refusal for lack of memory says first, if full covariances are to blame."""
+    if not method_named(options.method).takes("covariance"):
+        return ""
+    size = fewest_for_method(options)
+    full = method_bytes(options, size, width)
+    if full < 2 * method_bytes(replace(options, covariance="diagonal"), size, width):
+        return ""
+    return Message(
+        "Full covariances of {width:,} columns take about {size:,}MB; {--covariance:diagonal} "
+        "takes far less.",
+        width=width,
+        size=-(-full // 10**6),
+    )

@@ -18,7 +18,7 @@ from streamclust.machine.limits import MemoryLimits
 from streamclust.messages.message import Message
 from streamclust.messages.wording import counted
 from streamclust.methods.density.units import cluster_in_rows
-from streamclust.methods.memory import fewest_for_method, make_room, method_bytes
+from streamclust.methods.memory import cheaper_way, fewest_for_method, make_room, method_bytes
 from streamclust.methods.method import STRAY_SHARE
 from streamclust.methods.registry import method_named
 from streamclust.methods.warm_start import warm_started
@@ -164,7 +164,8 @@ def _affordable_size(summary: Summary, options: Options, spare_bytes: int) -> in
         least = min(least, needed(size, PLANNED_THREADS))
         if size == fewest:
             limits = MemoryLimits.of(options)
-            raise limits.refusal(limits.planned - spare_bytes + int(least))
+            cause = cheaper_way(options, summary.width)
+            raise limits.refusal(limits.planned - spare_bytes + int(least), cause)
         size = max(fewest, size * 15 // 16)
     return size
 

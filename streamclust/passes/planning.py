@@ -18,7 +18,7 @@ from streamclust.io.source import Source
 from streamclust.kernels.threads import limit_threads, thread_count, using_threads
 from streamclust.machine.limits import MemoryLimits
 from streamclust.messages.message import Message
-from streamclust.methods.memory import default_entries, least_method_bytes
+from streamclust.methods.memory import cheaper_way, default_entries, least_method_bytes
 from streamclust.options import Options
 from streamclust.passes.executors.base import FAN_IN, Executor
 from streamclust.tree.blocks import block_sizes
@@ -64,7 +64,11 @@ def plan_memory(options: Options, width: int, reading_bytes: ReadingBytes, trees
     fitting = (found for found in best_first() if needed(*found) <= limits.planned)
     budget, planned = next(fitting, (fewest, paces[-1]))
     pace = _pace_here(
-        limits, planned, functools.partial(needed, budget), lambda: needed(fewest, paces[-1])
+        limits,
+        planned,
+        functools.partial(needed, budget),
+        lambda: needed(fewest, paces[-1]),
+        cheaper_way(options, width),
     )
     if budget < wanted:
         listener().note(
@@ -150,7 +154,11 @@ def _paces(width: int) -> list[Pace]:
 
 
 def _pace_here(
-    limits: MemoryLimits, planned: Pace, needed: Callable[[Pace], int], least: Callable[[], int]
+    limits: MemoryLimits,
+    planned: Pace,
+    needed: Callable[[Pace], int],
+    least: Callable[[], int],
+    cause: Message | str = "",
 ) -> Pace:
     """The quickest that fits on this machine. `least` is what the smallest plan of all needs.
 
@@ -161,9 +169,11 @@ def _pace_here(
     # Shorter batches leave the tree as it is, but change how sums over the rows are rounded.
     paces += [paces[-1]._replace(batch_rows=max(1, planned.batch_rows // n)) for n in (4, 16)]
     if needed(planned) > limits.planned:
-        raise limits.refusal(needed(planned))
+        raise limits.refusal(needed(planned), cause)
     for pace in paces:
         if needed(pace) + threads_bytes(pace.threads) <= limits.available:
             limit_threads(pace.threads)
             return pace
-    raise limits.refusal(min(map(needed, paces[-5:])), can_shrink=least() <= limits.available)
+    raise limits.refusal(
+        min(map(needed, paces[-5:])), cause, can_shrink=least() <= limits.available
+    )

@@ -327,3 +327,17 @@ def test_a_start_that_is_likelier_by_a_hair_does_not_replace_that_of_k_means():
     rows = centers[groups] + 0.8 * rng.standard_t(6, (1500, 2))
     plain = adjusted_rand_score(groups, labels_of(rows, 9, n_init=1))
     assert adjusted_rand_score(groups, labels_of(rows, 9, n_init=8)) > plain - 0.02
+
+
+def test_full_covariances_that_cannot_fit_are_refused_with_the_way_out():
+    rows, groups = blobs(400, np.random.default_rng(0).normal(0, 3, (8, 400)))
+    options = {"method": "gmm", "memory": "130MB"}
+    advice = 'Full covariances of 400 columns.*covariance="diagonal".*at least memory='
+    with pytest.raises(OptionError, match=advice):
+        streamclust.fit(rows, 8, **options)
+    model = streamclust.fit(rows, 8, covariance="diagonal", **options)
+    assert same_partition(model.assign(rows).table["cluster"].to_numpy(), groups)
+    with pytest.raises(OptionError, match=advice):
+        model.recluster(covariance="full", memory="130MB")
+    with pytest.raises(OptionError, match=r"^memory=.* is too little"):
+        streamclust.fit(rows[:, :2], 8, method="gmm", memory="1MB")
