@@ -10,6 +10,7 @@ SCORE_NAMES = {
     "bic": "BIC",
     "sse": "SSE",
     "silhouette": "silhouette",
+    "stability": "stability",
     "calinski_harabasz": "Calinski-Harabasz",
     "davies_bouldin": "Davies-Bouldin",
     "rmsstd": "RMSSTD",
@@ -30,17 +31,23 @@ def score_grid(every: Sequence[Scores], picked: int = 0, most: int = _MOST_SCORE
     nearest = sorted(every, key=lambda row: abs(math.log(row.k / max(1, picked))))
     rows = sorted(nearest[:most], key=lambda row: row.k)
     estimated = {name for row in rows for name in row.estimated}
-    names = [name for name in SCORE_NAMES if name != "bic" or rows[0].bic is not None]
+    names = [
+        name
+        for name in SCORE_NAMES
+        if name not in ("bic", "stability") or any(getattr(row, name) is not None for row in rows)
+    ]
     columns = [["k", *(f"{'> ' if row.k == picked else ''}{row.k}" for row in rows)]]
     for name in names:
         heading = _SHORT_NAMES.get(name, SCORE_NAMES[name]) + ("*" if name in estimated else "")
         columns.append([heading, *_score_cells(name, [getattr(row, name) for row in rows])])
     columns.append(["smallest", *(share(row.smallest_share) for row in rows)])
     remarks = ["CH is Calinski-Harabasz, and DB Davies-Bouldin (lower is better)."]
+    if "stability" in names:
+        remarks.append("Stability is near 1 where resamples of the data give the same clusters.")
     if estimated:
         remarks.append("* marks an estimate; the others are exact for the clusters of entries.")
     else:
-        remarks.append("All are exact.")
+        remarks.append("The other scores are exact." if "stability" in names else "All are exact.")
     if len(rows) < len(every):
         remarks.append(showing(f"{len(rows)} of the {len(every):,} k that were tried"))
     return Grid.of_columns(columns, title="Scores", remarks=remarks)
@@ -49,7 +56,7 @@ def score_grid(every: Sequence[Scores], picked: int = 0, most: int = _MOST_SCORE
 def _score_cells(name: str, values: Sequence[float | None]) -> list[str]:
     if name == "bic":
         return column_of(values)
-    if name in ("silhouette", "davies_bouldin", "r_squared"):
+    if name in ("silhouette", "stability", "davies_bouldin", "r_squared"):
         return ["-" if value is None else f"{value:z.3f}" for value in values]
     # The others span orders of magnitude.
     return ["-" if value is None else _short(value) for value in values]

@@ -20,6 +20,7 @@ class Scores:
     smallest_share: float
     estimated: tuple[str, ...]  # the names of those above that are not exact
     bic: float | None = None  # of a mixture
+    stability: float | None = None  # where k was chosen: how well resamples agree, up to 1
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ only the smallest values of the grid, and those where k-means found something.
 
 import bisect
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -29,6 +29,7 @@ from streamclust.selection.choice import Choice, Scores
 from streamclust.selection.picking import at_the_end, credible, pick, promising, weakness
 from streamclust.selection.scores import score
 from streamclust.selection.silhouette import row_weight
+from streamclust.selection.stability import stabilities
 
 _EVERY_K, _GRID_RATIO = 8, 1.4  # the grid has no gaps up to this k, and then grows by this factor
 _ALWAYS_TRIED = 6  # grid values that a guided search tries, whatever k-means has found
@@ -69,6 +70,14 @@ def choose_k(summary: Summary, space: Space, options: Options, spare_bytes: int)
     elif picked is trials.table[-1] and picked.sse > 0 and len(table) > 1:
         listener().warn(at_the_end(picked, bool(listed), summary.is_exact))
     count = max(picked.k, min(candidates.listed, default=1))  # the data may have fewer rows
+
+    def clusterer(resample: Summary) -> Callable[[int], Clustering]:
+        return _Trials(resample, space, replace(options, remove_outliers=False)).cluster
+
+    with listening(SilentListener()):
+        counts = [scores.k for scores in table]
+        stable = stabilities(summary, space, counts, picked.k, clusterer, options.random_state)
+    table = [replace(scores, stability=stable.get(scores.k)) for scores in table]
     return Choice(count, rule, tuple(table), weight)
 
 

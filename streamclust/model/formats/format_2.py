@@ -31,7 +31,6 @@ from streamclust.model.formats.format_1 import (
     IDS,
     OUTLIER_REMOVAL,
     PENDING,
-    SCORES,
     SPREAD,
     Header,
 )
@@ -52,6 +51,7 @@ OPTIONS = (*format_1.OPTIONS, "missing_value", "transform", "where")
 COUNTS = (*format_1.COUNTS, "rows_filtered")
 LAYOUT = (*format_1.LAYOUT, "transforms", "where")
 TRANSFORM = ("column", "kind", "is_time", "zone", "ticks", "unit", "knots", "ranks", "codes")
+SCORES = (*format_1.SCORES, "stability")
 SETTINGS = (*format_1.SETTINGS, "circles")
 RECORD = (
     *format_1.RECORD,
