@@ -28,7 +28,8 @@ _TRANSFORMS = {
 
 def default_title(state: State) -> str:
     segments = counted(state.clustering.n_clusters, "segment")
-    if not (records := state.learned.ledger):
+    records = state.learned.ledger
+    if not records or records[0].size is None:  # a stream, or an object in memory, has no name
         return segments
     more = f" and {counted(len(records) - 1, 'other input')}" if len(records) > 1 else ""
     return f"{segments} in {shortened(PurePath(records[0].name).name, 60)}{more}"
@@ -41,6 +42,8 @@ def lead(state: State, described: Description) -> str:
         f"{counted(state.counts.rows_used, 'row')} were sorted into groups, called segments, so "
         f"that the rows in each are alike in {columns}."
     )
+    if described.noise_weight:
+        text += " Some rows are like too few others, and are in no segment."
     if described.rows_described not in (None, state.counts.rows_used):
         text += (
             f" The figures below are for {described.rows_described:,} rows, sorted the same way."
@@ -77,7 +80,7 @@ def method_in_words(state: State, described: Description) -> Iterator[str]:
     if method_named(options.method).finds_k:
         yield "The method found the number of segments by itself."
     elif state.choice is not None:
-        yield f"Of {len(state.choice.scores):,} numbers of segments, a score picked this one."
+        yield "Several numbers of segments were tried, and a score picked this one."
     else:
         yield "The number of segments was set beforehand. Another number may serve as well."
     for kind, words in _TRANSFORMS.items():

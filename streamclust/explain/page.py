@@ -1,6 +1,7 @@
 """The parts of a page, and the frames that hold them: a whole file, or a notebook's cell."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 from xml.etree.ElementTree import Element
 
 from streamclust.explain.markup import as_html, element, key
@@ -10,6 +11,7 @@ from streamclust.explain.style import style_sheet
 from streamclust.messages.notation import Grid
 
 _MOST_OPEN = 64  # lines of a table. A longer one scrolls, so that it does not bury what follows.
+_LONGEST_UNBROKEN = 19  # letters in a cell. A number or a date is shorter, and stays on one line.
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"  # the page loads and runs nothing
 
 
@@ -52,6 +54,9 @@ def table(grid: Grid, colours: Mapping[str, str] | None = None) -> Element:
 
 
 def table_of(headings: Sequence[Element], rows: Sequence[Sequence[Element]]) -> Element:
+    for cell in chain(headings, *rows):
+        if len("".join(cell.itertext())) > _LONGEST_UNBROKEN:
+            cell.set("class", f"{cell.get('class', '')} text".lstrip())
     head = element("thead", element("tr", *headings))
     body = element("tbody", *(element("tr", *cells) for cells in rows))
     kind = "scroll long" if len(rows) > _MOST_OPEN else "scroll"

@@ -100,7 +100,10 @@ def _findings(state: State, gallery: Gallery, outliers: Outliers | None) -> Iter
         cards = (card(comparison, legend, cluster, n_columns) for cluster in shown)
         yield section("The segments, largest first", _how_to_read(comparison), *cards)
     if len(others):
-        listed = section("The smaller segments", tables.overview(described, legend, others, False))
+        text = element("p", f"These {len(others):,} have no card. The largest come first.")
+        listed = section(
+            "The smaller segments", text, tables.overview(described, legend, others, False)
+        )
         if len(by_size) > _MOST_LISTED:
             listed.append(remark(showing(f"{_MOST_LISTED:,} of {len(by_size):,} segments")))
         yield listed

@@ -14,6 +14,7 @@ _TABLES_AND_CHARTS = """
 & th { border-color: #22262b; font-weight: 600; vertical-align: bottom; }
 & tr { break-inside: avoid; }
 & .left { text-align: left; white-space: normal; overflow-wrap: break-word; }
+& .text { min-width: 6em; white-space: normal; overflow-wrap: anywhere; }
 & .key { display: inline-block; box-sizing: border-box; min-width: 24px; padding: 0 4px;
   border: 3px solid; border-radius: 12px; background: white; font-size: 12px; line-height: 18px;
   text-align: center; white-space: nowrap; }
@@ -64,8 +65,8 @@ body& { margin: 24px auto 64px; }
 & .lead { margin: 0 0 12px; font-size: 17px; }
 & .full table { width: 100%; }
 & .full .bar { width: 150px; }
-& .full td:first-child { width: 1%; }
-& .long { max-height: 420px; overflow-y: auto; }
+& .full td:first-child:not(.named), & .full td.wide { width: 1%; }
+& .long { max-height: 420px; border: 1px solid #d3d7db; overflow-y: auto; }
 & .long th { position: sticky; top: 0; z-index: 1; background: white; }
 & .card { margin: 16px 0; padding: 14px 18px; border: 1px solid #d3d7db; border-radius: 8px;
   border-top-width: 5px; break-inside: avoid; }
@@ -90,11 +91,12 @@ body& { margin: 24px auto 64px; }
 & .rule b, & .kept b { font-weight: 600; }
 & .kept { margin-top: 8px; }
 & .typical table { width: 100%; font-size: 13px; }
-& .typical th, & .typical td { padding: 2px 0 2px 8px; white-space: normal;
-  overflow-wrap: anywhere; }
+& .typical th, & .typical td { padding: 2px 0 2px 8px; }
 & .typical th { border-color: #b9bec4; }
-& .typical .left { padding-left: 0; color: #555c64; }
+& .typical .left { padding-left: 0; color: #555c64; white-space: nowrap; }
 & .prose { min-width: 170px; }
+& .named.text { min-width: 0; }
+& td.named { width: 30%; }
 & .tiles { display: grid; grid-template-columns: repeat(auto-fill, minmax(140px, 1fr)); gap: 14px;
   font-size: 13px; }
 & .tiles svg { box-sizing: border-box; margin-bottom: 4px; border: 1px solid #d3d7db;
@@ -102,8 +104,6 @@ body& { margin: 24px auto 64px; }
 & .tiles.few { grid-template-columns: repeat(auto-fill, minmax(max(140px, 28%), 1fr)); }
 & .pairs { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(100%, 300px), 1fr));
   gap: 0 24px; max-width: 760px; }
-& .compared th { white-space: normal; overflow-wrap: break-word; }
-& .compared .full td:first-child { width: auto; }
 & .compared td:first-child, & .compared th:first-child { position: sticky; left: 0;
   background: white; }
 & .named { text-align: left; }
@@ -113,11 +113,14 @@ body& { margin: 24px auto 64px; }
   body& { margin-top: 8px; padding: 8px 12px; }
   & h1 { font-size: 24px; }
   & .card { padding: 12px; }
-  & .typical table { display: grid; grid-auto-flow: column; font-size: 11px; }
+  & .typical table { display: grid; grid-auto-flow: column; font-size: 11px;
+    grid-template-columns: fit-content(35%); }
   & .typical thead, & .typical tbody, & .typical tr { display: contents; }
-  & .typical th { padding-left: 0; border-color: #e3e5e8; font-weight: 400; text-align: left;
-    overflow-wrap: break-word; }
+  & .typical th { padding-left: 0; border-color: #e3e5e8; font-weight: 400; text-align: left; }
   & .typical td, & .typical td.left { padding-left: 5px; text-align: right; }
+  & .typical td, & .typical td.left, & .typical th { min-width: auto; white-space: normal; }
+  & .typical td:not(.text) { overflow-wrap: normal; }
+  & td.named { width: 1%; white-space: nowrap; }
 }
 @page { margin: 12mm; }
 @media print {
@@ -129,8 +132,6 @@ body& { margin: 24px auto 64px; }
   & .card { margin: 12px 0; padding: 10px 18px; }
   & .plots { gap: 8px 30px; margin: 10px 0; }
   & .plots svg { height: 44px; }
-  & .named, & .prose, & .compared th { white-space: normal; overflow-wrap: anywhere; }
-  & .compared td { white-space: normal; }
 }
 """
 

@@ -51,7 +51,7 @@ def side_by_side(comparison: Comparison, legend: Legend, shown: Ints) -> Element
     indices = comparison.columns[:_MOST_COMPARED]
     rows = [
         [
-            _named(legend, cluster) if cluster >= 0 else element("td", "Everyone", class_="left"),
+            _named(legend, cluster) if cluster >= 0 else element("td", "Everyone", class_="named"),
             *(_typical(comparison, cluster, index) for index in indices),
         ]
         for cluster in [*shown, -1]
@@ -72,9 +72,10 @@ def unusual_rows(outliers: Outliers, comparison: Comparison, legend: Legend) -> 
     indices = {variable.name: index for index, variable in enumerate(variables)}
 
     def in_words(reason: Reason | RareValue, judge: int | None) -> str:
+        column = shortened(reason.column, 60)
         if isinstance(reason, RareValue):
             value, typical = (shortened(spelled(own), 60) for own in (reason.value, reason.typical))
-            return f"{reason.column} {value}, typical {typical}"
+            return f"{column} {value}, typical {typical}"
         index, other = indices[reason.column], reason.expected
         if other is None and judge is not None and index in comparison.histograms:  # as on its card
             other = comparison.histograms[index].quartiles[legend.ids.index(str(judge)), 1]
@@ -82,7 +83,7 @@ def unusual_rows(outliers: Outliers, comparison: Comparison, legend: Legend) -> 
             other = reason.typical
         text = Units(variables[index].transform, abs(reason.value - other)).text
         link = "typical" if reason.expected is None else "its other columns suggest"
-        return f"{reason.column} {text(reason.value)}, {link} {text(other, 2)}"
+        return f"{column} {text(reason.value)}, {link} {text(other, 2)}"
 
     rows = [
         [

@@ -41,7 +41,7 @@ class Axis(NamedTuple):
         step = next(unit * f for f in (1, 2, 5, 10) if (stop - start) / (unit * f) <= most)
         positions = [step * i for i in range(math.ceil(start / step), math.floor(stop / step) + 1)]
         if step >= 1e7 and low * high <= 0:
-            texts = [f"{position:g}" for position in positions]
+            texts = list(map(_in_millions, positions))
         else:  # without the rounding noise of the multiples
             texts = column_of([float(f"{position:.14g}") for position in positions], 1)
         return cls(label, start, stop, list(zip(positions, texts, strict=True)), is_ruled=True)
@@ -64,7 +64,6 @@ class Dots(NamedTuple):
 class Boxes(NamedTuple):
     corners: Floats  # (n, 4) left, bottom, right, top
     colours: Sequence[str]
-    tips: Sequence[str] = ()
 
 
 class Lines(NamedTuple):
@@ -106,6 +105,14 @@ class Legend(NamedTuple):
         """With its id, for places that have no key."""
         name = self.names[cluster]
         return f"{self.ids[cluster]}: {name}" if name else self.title(cluster)
+
+
+def _in_millions(value: float) -> str:
+    """Or in billions or trillions, such as "2.5B"."""
+    for power, letter in ((6, "M"), (9, "B"), (12, "T")):
+        if 1 <= abs(value) / 10**power < 1000:
+            return f"{value / 10**power:g}{letter}"
+    return f"{value:g}"
 
 
 def colours_of(ids: Ints, positions: Floats) -> list[str]:

@@ -101,11 +101,9 @@ def _group(chart: Chart, mark: Dots | Boxes | Lines) -> Element:
     if isinstance(mark, Boxes):
         corners = _pixels(chart, mark.corners.reshape(-1, 2, 2)).round(1).tolist()
         for index, ((left, low), (right, high)) in enumerate(corners):
-            tip = mark.tips[index] if mark.tips else ""
-            paths[0, mark.colours[index], 0, tip].append(
-                f"M{left:g} {low:g}H{right:g}V{high:g}H{left:g}Z"
-            )
-        shapes = (_path(parts, tip, fill=colour) for (_, colour, _, tip), parts in paths.items())
+            outline = f"M{left:g} {low:g}H{right:g}V{high:g}H{left:g}Z"
+            paths[0, mark.colours[index], 0, ""].append(outline)
+        shapes = (_path(parts, "", fill=colour) for (_, colour, *_), parts in paths.items())
         return element("g", *shapes)
     for path, colour in zip(mark.paths, mark.colours, strict=True):
         points = " ".join(f"{value:g}" for value in _pixels(chart, path).round(1).flat)
