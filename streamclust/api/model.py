@@ -225,12 +225,13 @@ class Model:
         *,
         keep: Names = (),
         axes: Names = (),
+        title: str | None = None,
         overwrite: bool = False,
         **options: Any,
     ) -> None:
         """Write one HTML file that works offline. `axes` names the two columns of its map.
 
-        With a `source`, one scan makes the figures exact, and adds example rows and outliers.
+        With a `source`, one scan makes the figures exact, and adds rules and unusual rows.
         """
         from streamclust.explain.report import report
 
@@ -245,7 +246,7 @@ class Model:
             paths = opened.paths if opened else []
             check_output(path, paths)
             guard_other_output(path, opened, overwrite)
-            page = report(self.state, opened, kept_names(keep, opened), axes, chosen)
+            page = report(self.state, opened, kept_names(keep, opened), axes, chosen, title)
         with atomic_output(path, self.state.privacy | privacy_of(paths)) as temporary:
             temporary.write_text(page, encoding="utf-8")
 

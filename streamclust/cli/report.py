@@ -20,6 +20,7 @@ from streamclust.options import SCAN_OPTIONS
 @model_argument
 @optional_sources
 @click.option("-o", "--output", metavar="FILE.html", required=True, help="Write the report here.")
+@click.option("--title", metavar="TEXT", help="The heading. [default: from the input's name]")
 @columns_option("--axes", "The map's columns. [default: principal components]")
 @columns_option("--keep", "Further columns to show for typical and unusual rows.")
 @overwrite_option

@@ -51,15 +51,15 @@ def lead(state: State, described: Description) -> str:
     return text
 
 
-def data_changes(state: State, described_counts: Counts | None) -> Iterator[str]:
+def data_changes(state: State, counts: Counts, condition: str | None) -> Iterator[str]:
     """Each way in which the figures are not those of the data as it was given."""
-    counts = described_counts or state.counts
-    if condition := getattr(state.options, "where", None):
-        yield f"Only rows where {shortened(condition, 200)} were used."
+    if condition:
+        yield f"Only rows that meet this condition were used: {shortened(condition, 200)}."
     if counts.rows_skipped:
         yield (
-            f"{counts.rows_skipped:,} of {counted(counts.rows_read, 'row')} "
-            f"({share(counts.rows_skipped / counts.rows_read)}) were left out for missing values."
+            f"{counts.rows_skipped:,} of {counted(counts.rows_selected, 'row')} "
+            f"({share(counts.rows_skipped / counts.rows_selected)}) were left out for missing "
+            "values."
         )
     if counts.missing and state.fill is not None:
         yield f"Missing values in {_in_words(list(counts.missing))} were replaced by the average."
@@ -117,7 +117,7 @@ def option_grid(state: State) -> Grid:
     for name, value in state.options.values_of(STORED_OPTIONS).items():
         if name != "columns" and (name in _ALWAYS_SHOWN or value != getattr(defaults, name)):
             text = as_typed(value).replace(",", ", ") if isinstance(value, tuple) else str(value)
-            rows.append((str(Message.of([Option(name)])), shortened(text, 300)))
+            rows.append((str(Message.of([Option(name)])).strip("`"), shortened(text, 300)))
     records = state.learned.ledger
     for record in records[-_MOST_INPUTS:]:
         rows.append(("input", f"{PurePath(record.name).name} ({counted(record.rows, 'row')})"))

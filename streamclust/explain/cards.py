@@ -17,6 +17,7 @@ from streamclust.messages.notation import Grid, number, share, shortened, value_
 from streamclust.messages.wording import counted
 
 _MOST_VALUES = 3  # of a categorical column
+_COMMON = 0.01  # the least share of a kept value that is worth naming
 _MOST_KEPT = 4  # columns, so that a card fits across a sheet of paper
 # A further rule is shown if it finds this share of the cluster, and keeps the whole so short.
 _WORTH_READING, _MOST_CONDITIONS = 0.05, 10
@@ -66,7 +67,9 @@ def anchor(legend: Legend, cluster: int) -> str:
 def _in_brief(traits: list[str], name: str) -> Iterator[Element]:
     if not traits:
         yield element("p", "No single column sets it far apart from the other segments.")
-    elif not name.startswith(traits[0].split()[0]):  # or else the name was made from them
+    elif not name.startswith(
+        tuple(own.split()[0] for own in traits)
+    ):  # or else the name was made from them
         yield element("p", f"Set apart by {', '.join(shortened(own, 80) for own in traits)}.")
 
 
@@ -108,7 +111,7 @@ def _values(comparison: Comparison, cluster: int, index: int, colour: str) -> El
 def _kept_values(described: Description, cluster: int) -> Iterator[Element]:
     lines = []
     for name, by_cluster in list((described.commonest or {}).items())[:_MOST_KEPT]:
-        if commonest := by_cluster[cluster]:
+        if commonest := [own for own in by_cluster[cluster] if own.share >= _COMMON]:
             least = "at least " * (name in described.undercounted)
             texts = (f"{value_text(own.value)} ({least}{rough(own.share)})" for own in commonest)
             lines.append(

@@ -57,7 +57,7 @@ class Comparison:
                     units.positions(edges),
                     self._with_total(shares),
                     quartiles[:, index],
-                    _median(found.sketches[index], units),
+                    _median(found.sketches[index], units, state.space.metric),
                 )
         # Those that can be shown, with the most separating first.
         self.columns = [at for at in best if at in self.histograms or variables[at].values]
@@ -126,9 +126,11 @@ def _summary_distributions(state: State, columns: list[int]) -> Distributions:
     return found
 
 
-def _median(sketch: Sketch, units: Units) -> float:
+def _median(sketch: Sketch, units: Units, metric: str) -> float:
     """Of all clusters together. A circle is cut opposite its mean."""
     values, weights = sketch.values, sketch.weights
+    if metric == "haversine":  # a cluster across the date line has longitudes beyond 180
+        values = wrapped(values)
     if period := units.period:
         turn = 2 * np.pi / period
         middle = np.angle(weights @ np.exp(1j * turn * values)) / turn

@@ -45,21 +45,21 @@ def report(
     keep: Sequence[str],
     axes: Sequence[str],
     options: Options,
-    title: str | None = None,
+    title: str | None,
 ) -> str:
     """With a `source`, one scan makes the figures exact, and adds rules and outliers."""
     gallery = Gallery(state, axes)
-    outliers = None
+    outliers, counts, condition = None, state.counts, state.options.where
     if source is not None:
         check_labels(None, source, keep)
         job = Together(
             ProfilePass(state, source.schema, keep, N_EXAMPLES), OutlierPass(state, _OUTLIERS, keep)
         )
         (gallery.described, rows), counts = run_labelled(state, source, options, "Describing", job)
-        outliers = Outliers(rows, counts)
-    changes = list(background.data_changes(state, outliers.counts if outliers else None))
+        outliers, condition = Outliers(rows, counts), options.where
+    changes = list(background.data_changes(state, counts, condition))
     return document(
-        title or background.default_title(state),
+        str(title or "") or background.default_title(state),
         element("p", background.lead(state, gallery.described), class_="lead"),
         *_notice(changes, len(state.warnings)),
         *_findings(state, gallery, outliers),

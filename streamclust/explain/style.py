@@ -21,7 +21,7 @@ _TABLES_AND_CHARTS = """
 & .bar { position: relative; display: block; height: 8px; background: #eceef0; }
 & .bar i { position: absolute; left: 0; height: 100%; }
 & .bar u { position: absolute; top: -2px; bottom: -2px; width: 2px; margin-left: -1px;
-  background: #22262b; }
+  background: #22262b; box-shadow: 0 0 0 1px white; }
 & .remark { margin: 6px 0; color: #555c64; font-size: 13px; }
 & .warning { margin: 8px 0; padding: 8px 12px; border-left: 4px solid #e69f00; background: #fdf6e7;
   break-inside: avoid; }
@@ -95,7 +95,7 @@ body& { margin: 24px auto 64px; }
 & .typical th { border-color: #b9bec4; }
 & .typical .left { padding-left: 0; color: #555c64; white-space: nowrap; }
 & .prose { min-width: 170px; }
-& .named.text { min-width: 0; }
+& .named.text { min-width: 14em; }
 & td.named { width: 30%; }
 & .tiles { display: grid; grid-template-columns: repeat(auto-fill, minmax(140px, 1fr)); gap: 14px;
   font-size: 13px; }
@@ -114,13 +114,13 @@ body& { margin: 24px auto 64px; }
   & h1 { font-size: 24px; }
   & .card { padding: 12px; }
   & .typical table { display: grid; grid-auto-flow: column; font-size: 11px;
-    grid-template-columns: fit-content(35%); }
+    grid-template-columns: fit-content(38%); }
   & .typical thead, & .typical tbody, & .typical tr { display: contents; }
   & .typical th { padding-left: 0; border-color: #e3e5e8; font-weight: 400; text-align: left; }
   & .typical td, & .typical td.left { padding-left: 5px; text-align: right; }
   & .typical td, & .typical td.left, & .typical th { min-width: auto; white-space: normal; }
-  & .typical td:not(.text) { overflow-wrap: normal; }
-  & td.named { width: 1%; white-space: nowrap; }
+  & .typical tr > :not(.text) { overflow-wrap: normal; }
+  & td.named, & td.named.text { width: 1%; min-width: 0; white-space: nowrap; }
 }
 @page { margin: 12mm; }
 @media print {

@@ -17,7 +17,7 @@ from streamclust.explain.pictures.units import Units
 from streamclust.explain.rarity import RareValue
 from streamclust.messages.notation import number, share, shortened, value_text
 
-_MOST_COMPARED, _MOST_KEPT = 7, 4  # columns, so that a table fits across a sheet of paper
+_MOST_COMPARED, _MOST_KEPT = 6, 4  # columns, so that a table fits across a sheet of paper
 _NOTABLE = 0.5  # how far a marked mean is from that of all rows, in standard deviations
 
 
@@ -57,7 +57,7 @@ def side_by_side(comparison: Comparison, legend: Legend, shown: Ints) -> Element
         for cluster in [*shown, -1]
     ]
     headings = [element("th", shortened(variables[index].name)) for index in indices]
-    text = "\u25b2 marks a segment whose average is well above everyone's, and \u25bc well below."
+    text = "\u25b2 marks a segment that is well above everyone, and \u25bc well below."
     if any(variables[index].values for index in indices):
         text += " For a category, that is the share of the segment's commonest value."
     if len(indices) < len(variables):
@@ -114,14 +114,15 @@ def _typical(comparison: Comparison, cluster: int, index: int) -> Element:
     if variable.values:
         shares = comparison.value_shares(index)[cluster]
         at = int(shares.argmax())
-        text = f"{shortened(spelled(variable.values[at]), 20)} {rough(shares[at])}"
+        text, gap = f"{shortened(spelled(variable.values[at]), 20)} {rough(shares[at])}", 0.0
     else:
         found = comparison.histograms[index]
-        text = found.units.text(
-            found.quartiles[cluster, 1] if cluster >= 0 else found.overall_median
-        )
+        median = found.quartiles[cluster, 1] if cluster >= 0 else found.overall_median
+        text, gap = found.units.text(median), median - found.overall_median
     contrast = comparison.described.contrasts[cluster, variable.dimensions[at]]
-    if cluster < 0 or abs(contrast) < _NOTABLE or Units(variable.transform).period:
+    # The mark comes from the mean, and must not contradict the median beside it.
+    agrees = variable.values or (gap * contrast > 0 and not Units(variable.transform).period)
+    if cluster < 0 or abs(contrast) < _NOTABLE or not agrees:
         return element("td", text)
     sign, kind = ("\u25b2", "higher") if contrast > 0 else ("\u25bc", "lower")
     return element("td", f"{sign} {text}", class_=kind)

@@ -162,6 +162,24 @@ def test_the_findings_come_first_and_the_warnings_last(tmp_path, orders, segment
     assert {"0Night owls", "2Big spenders"} <= set(map(text_of, labels))
 
 
+def test_the_top_has_the_title_and_says_which_rows_were_used(tmp_path, orders):
+    orders.to_parquet(tmp_path / "orders.parquet")
+    model = streamclust.fit(
+        tmp_path / "orders.parquet", 2, columns=["spend", "age"], where="shop <> 'web'"
+    )
+    chosen = orders[orders.shop != "web"]
+    body = reported(model, tmp_path).root.find("body")
+    assert body.find("h1").text == "2 segments in orders.parquet"
+    notice = body.find("p[@class='warning']").text
+    assert f"shop <> 'web'. {chosen.age.isna().sum()} of {len(chosen):,} rows" in notice
+
+    page = reported(model, tmp_path, orders, where="age > 70", title=VALUE)
+    page.assert_inert()
+    assert page.root.find(".//h1").text == page.root.find(".//title").text == VALUE
+    assert page.root.find("body/p[@class='warning']").text.strip().endswith("used: age > 70.")
+    assert f"for {(orders.age > 70).sum()} rows" in page.root.find("body/p").text
+
+
 @pytest.mark.parametrize("has_data", [True, False])
 def test_a_card_gives_its_rows_own_figures_in_their_own_units(tmp_path, orders, segments, has_data):
     page = reported(segments, tmp_path, orders if has_data else None)

@@ -29,7 +29,7 @@ def histogram(
 
     picture = element(
         "svg",
-        element("path", d=steps(own), fill=colour, fill_opacity=0.8),
+        element("path", d=steps(own), fill=colour, fill_opacity=0.62),
         element("path", d=steps(everyone), class_="all line"),
         viewBox=f"0 0 {_WIDTH} {_HEIGHT}",
         preserveAspectRatio="none",

@@ -73,9 +73,8 @@ class Map:
         marks: list[Mark] = [self._dots()]
         if self._is_outlined:
             cores = [(path, own) for own in self._cores for path in self._outlines(own)]
-            paths = [path for path, _ in cores]
-            marks.append(Lines(paths, ["#ffffff"] * len(paths), 4.5))
-            marks.append(Lines(paths, [self._legend.colours[own] for _, own in cores], 2.2))
+            colours = [self._legend.colours[own] for _, own in cores]
+            marks += _haloed([path for path, _ in cores], colours, 2.2)
         return Chart("", self._x, self._y, [*marks, *self._names()], _SIZE, self._remark())
 
     def everyone(self) -> Chart:
@@ -87,7 +86,7 @@ class Map:
         is_own = self._labels == cluster
         chart = self._small(is_own, self._legend.colours[cluster], 2.0, 0.8)
         paths = self._outlines(cluster)
-        return chart._replace(marks=[*chart.marks, Lines(paths, [INK] * len(paths), 1.2)])
+        return chart._replace(marks=[*chart.marks, *_haloed(paths, [INK] * len(paths), 1.2)])
 
     def _small(self, chosen: Flags, colour: str, radius: float, opacity: float) -> Chart:
         size = _SMALL_SIZE if self._is_outlined else _TINY_SIZE
@@ -123,8 +122,8 @@ class Map:
             return
         ids = [legend.ids[own] for own in named]
         names = [
-            textwrap.wrap(shortened(legend.names[own], _LONGEST_NAME), _LINE) * self._is_outlined
-            for own in named
+            textwrap.wrap(shortened(name, _LONGEST_NAME), _LINE, break_on_hyphens=False)
+            for name in (legend.names[own] * self._is_outlined for own in named)
         ]
         letters = np.array([max(map(len, name), default=0) for name in names])
         # A few labels keep so far apart that all their keys have room on a phone.
@@ -168,6 +167,11 @@ class Map:
         if self._share_outside:
             remark += f" Far outside the picture lie {share(self._share_outside)} of the rows."
         return remark
+
+
+def _haloed(paths: list[Floats], colours: list[str], width: float) -> list[Lines]:
+    """White beneath each line sets it off from the dots."""
+    return [Lines(paths, ["#ffffff"] * len(paths), 2 * width), Lines(paths, colours, width)]
 
 
 def _middles(state: State, positions: Floats) -> Floats:

@@ -7,7 +7,7 @@ import numpy as np
 from streamclust.arrays import Floats
 
 _CELLS = 72  # along each side of the picture
-_NARROWEST, _WIDEST = 0.012, 0.04  # the kernel's standard deviation, as a share of a side
+_NARROWEST, _WIDEST = 0.012, 0.06  # the kernel's standard deviation, as a share of a side
 _Crossing = tuple[tuple[int, int], tuple[int, int]]  # a node inside, and its neighbour outside
 
 
