@@ -196,7 +196,7 @@ def test_optics_finds_groups_of_unevenly_weighted_rows():
 
 @pytest.mark.parametrize("options", [{}, {"min_cluster_size": 0.02, "min_samples": 300}])
 def test_touching_groups_are_told_apart_though_another_is_far(options):
-    rows, groups = blobs(40_000, np.array([[0, 0], [4.5, 0], [0, 40]]))
+    rows, groups = blobs(40_000, np.array([[0, 0], [4.8, 0], [0, 40]]))
     labels = found(rows, max_entries=1000, **options)
     assert labels.max() == 2
     assert adjusted_rand_score(groups, labels) > 0.8

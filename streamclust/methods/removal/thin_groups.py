@@ -40,7 +40,8 @@ def _entropies(summary: Summary, columns: Ints, kept: Flags, groups: list[Flags]
         middle = np.average(points[around], axis=0, weights=summary.weights[around])
         squared = (points[members] - middle) ** 2 + inside[members]
         means: Floats = np.average(squared, axis=0, weights=summary.weights[members])
-        return means + 1e-12 * np.square(ranges, dtype=np.float64)
+        means += 1e-12 * ranges**2
+        return means
 
     scatter = variances(~kept, kept)
     normals = [scatter, *(variances(members, members) + _FLOOR * scatter for members in groups)]
