@@ -37,7 +37,7 @@ def describe(
     """Tell what MODEL's clusters are.
 
     It also lists the inputs that were counted. With a SOURCE, one scan makes the figures exact and
-    finds example rows.
+    finds quartiles, rules and example rows.
     """
     loaded = streamclust.load(model)
     chosen = None if clusters is None else _indices_of(loaded, clusters)
@@ -84,6 +84,10 @@ def _parts(
         yield "--clusters picks others, and --json has all."
     if described.weights.any():
         yield grids.profile_grid(described, shown, terminal.width)
+    if (quartiles := grids.quartile_grid(described, shown, terminal.width)) is not None:
+        yield quartiles
+    if described.rules:
+        yield grids.rule_grid(described, described.rules, shown)
     yield from grids.data_grids(described, shown)
     yield from choice_parts(model)
     yield ledger_grid(model)

@@ -1,7 +1,9 @@
 """What a rule asks of one column: the test itself, and how it is written."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -28,6 +30,10 @@ class Range:
         if _is_date(self.variable):
             return (self.low <= values) & (values < self.high)
         return (self.low < values) & (values <= self.high)
+
+    def count_up_to(self, rising: Floats) -> int:
+        """How many of some sorted values are not beyond its end."""
+        return int(rising.searchsorted(self.high, "left" if _is_date(self.variable) else "right"))
 
     def __and__(self, other: "Condition") -> "Range":
         assert isinstance(other, Range)
@@ -111,26 +117,27 @@ def coded(variable: Variable, values: Floats) -> tuple[Floats, int]:
     return values - (transform.kind == "month"), transform.period
 
 
-def round_threshold(variable: Variable, low: float, high: float, best: float) -> float:
-    """The roundest that parts `low` from `high`, and of several the nearest to `best`."""
-    if _is_date(variable):
-        middle = np.datetime64(round(best * DAY), "s")
-        for unit in "YMDhms":
-            near = (middle.astype(f"M8[{unit}]") + np.arange(2)).astype("M8[s]").astype(float) / DAY
-            if fitting := [day for day in near.tolist() if low < day <= high]:
-                return float(min(fitting, key=lambda day: abs(day - best)))
-        return math.nan  # less than a second apart
-    high -= (high - best) / 100  # a float32 column holds 0.1 as a little more
-    if low <= 0 < high:
-        return 0.0
-    largest = math.floor(math.log10(max(abs(low), abs(high))))
-    for exponent in range(largest, max(largest - 17, -300), -1):
-        for digit in (10, 5):
-            below = math.floor(best / (digit * 10.0 ** (exponent - 1)))
-            near = (float(f"{(below + step) * digit}e{exponent - 1}") for step in (0, 1))
-            if fitting := [value for value in near if low <= value < high]:
-                return float(min(fitting, key=lambda value: abs(value - best)))
-    return low
+def ranges_near(variable: Variable, value: float) -> Iterator[Range]:
+    """Ranges that end at a round number or date next to `value`, the roundest and nearest first."""
+    for pair in _dates_near(value) if _is_date(variable) else _numbers_near(value):
+        yield from (
+            Range(variable, high=end) for end in sorted(pair, key=lambda end: abs(end - value))
+        )
+
+
+def _numbers_near(value: float) -> Iterator[list[float]]:
+    yield [0.0]
+    first = math.floor(math.log10(min(max(abs(value), 1e-280), 1e300)))
+    for exponent, step in product(range(first, first - 18, -1), (10, 5)):
+        below = math.floor(value / (step * 10.0**exponent))
+        yield [float(f"{times * step}e{exponent}") for times in (below, below + 1)]
+
+
+def _dates_near(days: float) -> Iterator[list[float]]:
+    moment = np.datetime64(round(days * DAY), "s")
+    for unit in "YMDhms":
+        starts = moment.astype(f"M8[{unit}]") + np.arange(2)
+        yield (starts.astype("M8[s]").astype(np.int64) / DAY).tolist()
 
 
 def _is_date(variable: Variable) -> bool:

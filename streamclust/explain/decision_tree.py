@@ -1,7 +1,7 @@
 """A small classification tree, after CART (Breiman, Friedman, Olshen and Stone, 1984).
 
 It is grown best split first to several times the wanted size, and then pruned by its weakest links.
-Small classes count for more while it grows, and pruning never takes a class's last leaf.
+All classes weigh the same while it grows, and pruning never takes a class's last leaf.
 """
 
 import heapq
@@ -15,7 +15,6 @@ from streamclust.arrays import Floats, Ints
 from streamclust.explain.splits import Examples, Split
 
 _OVERGROWTH = 3  # leaves that are grown for each that may stay
-_LEAST_CLASS = 0.5  # while the tree grows, a class weighs at least this share of the mean class
 _WORTH_A_LEAF = 0.02  # of the mean class's weight: what a further leaf must label rightly
 _SOME_SIZE = 0.001  # a class with this share gets a leaf, even if it is the majority in none
 
@@ -38,11 +37,9 @@ class Node:
 def fit_tree(examples: Examples, most_leaves: int) -> Node:
     """The weights add up to 1."""
     shares = np.bincount(examples.classes, examples.weights, examples.n_classes)
-    mean_share = 1 / np.count_nonzero(shares)
-    boosts = np.maximum(1, _LEAST_CLASS * mean_share / np.where(shares > 0, shares, np.inf))
-    root = _grow(examples, boosts, _OVERGROWTH * most_leaves)
-    _give_leaves(root, np.flatnonzero(shares >= _SOME_SIZE), boosts)
-    _prune(root, most_leaves, _WORTH_A_LEAF * mean_share)
+    root = _grow(examples, 1 / np.where(shares > 0, shares, np.inf), _OVERGROWTH * most_leaves)
+    _give_leaves(root, np.flatnonzero(shares >= _SOME_SIZE))
+    _prune(root, most_leaves, _WORTH_A_LEAF / np.count_nonzero(shares))
     return root
 
 
@@ -66,18 +63,18 @@ def _grow(examples: Examples, boosts: Floats, n_leaves: int) -> Node:
         *_, node, orders = heapq.heappop(waiting)
         assert node.split is not None
         _, column, (condition, _) = node.split
-        is_first[orders[0]] = condition.holds(examples.table[column, orders[0]])
+        is_first[orders[0]] = condition.holds(examples.table[column][orders[0]])
         goes = is_first[orders].ravel()
         sides = (orders.ravel().compress(own).reshape(len(orders), -1) for own in (goes, ~goes))
         node.children = tuple(map(leaf, sides))
     return root
 
 
-def _give_leaves(root: Node, classes: Ints, boosts: Floats) -> None:
+def _give_leaves(root: Node, classes: Ints) -> None:
     """Each of `classes` that has no leaf takes the one that suits it best, of those to spare."""
     leaves = [node for node in root.walk() if not node.children]
     for own in classes.tolist():
-        held = np.bincount([leaf.label for leaf in leaves], minlength=len(boosts))
+        held = np.bincount([leaf.label for leaf in leaves], minlength=len(root.counts))
         spare = [leaf for leaf in leaves if held[leaf.label] > 1 and leaf.counts[own]]
         if spare and not held[own]:  # by the share of its rows there, times their share of the leaf
             max(spare, key=lambda leaf: leaf.counts[own] ** 2 / leaf.counts.sum()).label = own

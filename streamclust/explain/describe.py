@@ -11,12 +11,11 @@ import pyarrow as pa
 from streamclust.arrays import Floats, Ints, Rows
 from streamclust.core.categories import Value
 from streamclust.core.passes import Pass, ShardContext
-from streamclust.core.space import Space
 from streamclust.encoding.batches import EncodedBatch
 from streamclust.explain.description import Description, Example
 from streamclust.explain.distributions import Distributions
-from streamclust.explain.moments import Moments
-from streamclust.explain.row_sample import RowSample, draws_for
+from streamclust.explain.moments import Moments, periods_of
+from streamclust.explain.row_sample import MOST_CLUSTERS, RowSample, draws_for
 from streamclust.explain.rules import find_rules
 from streamclust.explain.tally import Tally, is_countable
 from streamclust.explain.top_rows import TopRows, kept_values
@@ -30,7 +29,7 @@ from streamclust.options import Options
 from streamclust.passes.label import LabelledBatch
 
 _COMMONEST = 3  # values that are listed for each cluster and kept column
-# Quartiles, rules and examples' values cover only the most separating columns, to bound their cost.
+# Quartiles, rules and examples' values cover only the most telling columns, to bound their cost.
 _MOST_COLUMNS = 32
 _MOST_SKETCHES = 4096  # of about 12 kB each: one for each cluster and column with quartiles
 
@@ -39,9 +38,11 @@ def describe_summary(state: State) -> Description:
     moments = Moments(state.clustering.centers, state.space)
     moments.add_entries(state.summary, state.clustering.entry_labels)
     means, variances = moments.result()
+    # After a labelling pass the model knows its clusters' sizes better than the entries do.
+    weights = np.where(moments.weights > 0, state.clustering.weights, 0)
     return _description_of(state)(
-        # After a labelling pass the model knows its clusters' sizes better than the entries do.
-        weights=np.where(moments.weights > 0, state.clustering.weights, 0),
+        weights=weights,
+        analysis=moments.contrasts(weights),
         means=means,
         spreads=np.sqrt(variances),
         noise_weight=state.noise_weight,
@@ -93,22 +94,20 @@ class ProfilePass(Pass[LabelledBatch, _Profiles, Description]):
         expected = describe_summary(state)
         self._ids = expected.ids
         self._weights = np.append(expected.weights, expected.noise_weight)
-        best = list(expected.most_separating(_MOST_COLUMNS))
+        best = _telling_variables(expected)
         self._variables = {index: expected.variables[index] for index in sorted(best)}
         self._numbers = [index for index, own in self._variables.items() if not own.values]
-        self._n_numbers = sum(not variable.values for variable in expected.variables)
+        self._n_numbers = expected.n_numeric
         numbers = [index for index in best if index in self._numbers]
         self._sketched = numbers[: _MOST_SKETCHES // len(self._centers)]
         in_points = variables_of(state, in_own_units=False)
         self._indicators = [in_points[at].dimensions for at in self._variables if at not in numbers]
-        # Rows are read as they were written, not as points on the sphere.
-        self._flat = Space(self._space.scale, features=self._space.features)
 
     def start(self, shard: ShardContext) -> _Profiles:
         n_clusters = len(self._centers)
         return _Profiles(
             Moments(self._centers, self._space),
-            Distributions(self._centers, self._space, self._sketched),
+            Distributions(n_clusters, self._sketched, periods_of(self._space)),
             RowSample(self._weights, len(self._variables)),
             TopRows(n_clusters, self._n_examples),
             {name: Tally(n_clusters) for name in self._counted},
@@ -130,8 +129,8 @@ class ProfilePass(Pass[LabelledBatch, _Profiles, Description]):
             categories = categorical_values(batch, index, self._space)
             return _Nearest(row, distance, kept_values(batch, row), raw, categories)
 
-        state.moments.add_rows(points, weights, labels)
-        state.distributions.add(points, weights, labels, state.moments.weights, draws)
+        rows = state.moments.add_rows(points, weights, labels)
+        state.distributions.add(rows, weights, labels, draws)
         state.examples.offer(labels, measures.distances, nearest)
         for name, tally in state.tallies.items():
             assert batch.raw.kept is not None
@@ -140,7 +139,7 @@ class ProfilePass(Pass[LabelledBatch, _Profiles, Description]):
         return state
 
     def close(self, state: _Profiles) -> _Profiles:
-        state.distributions.flush()
+        state.distributions.close()
         state.sample.trim()
         return state
 
@@ -161,6 +160,7 @@ class ProfilePass(Pass[LabelledBatch, _Profiles, Description]):
         weights = np.append(state.moments.weights, state.noise_weight)
         return self._description(
             weights=state.moments.weights,
+            analysis=state.moments.contrasts(state.moments.weights),
             means=means,
             spreads=np.sqrt(variances),
             noise_weight=state.noise_weight,
@@ -174,17 +174,22 @@ class ProfilePass(Pass[LabelledBatch, _Profiles, Description]):
         )
 
     def _table(self, batch: EncodedBatch, which: Ints) -> Floats:
-        """(variables, which) of the usable rows. A category is its index among the values."""
+        """(variables, which) of the usable rows. A category is its index among the values.
+
+        Numbers are taken as they were read, and not from points on the sphere.
+        """
         points, _, numbers = batch.usable
         read = numbers[which] - batch.first_number
         codes = (points[np.ix_(which, own)].argmax(axis=1) for own in self._indicators)
-        return np.vstack([own_numbers(batch.raw.rows, read, self._flat, self._numbers), *codes])
+        return np.vstack(
+            [own_numbers(batch.raw.rows, read, self._space.features, self._numbers), *codes]
+        )
 
     def _examples(self, nearest: list[_Nearest]) -> list[Example]:
         if not nearest:
             return []
         raw = np.stack([each.raw for each in nearest])
-        numbers = own_numbers(raw, np.arange(len(raw)), self._flat, self._numbers)
+        numbers = own_numbers(raw, np.arange(len(raw)), self._space.features, self._numbers)
         if raw.dtype == np.float32 and not self._space.features:  # 0.1, and not 0.10000000149
             numbers = numbers.astype(np.float32).astype(str).astype(np.float64)
         examples = []
@@ -199,6 +204,17 @@ class ProfilePass(Pass[LabelledBatch, _Profiles, Description]):
             }
             examples.append(Example(row, distance, keep, values))
         return examples
+
+
+def _telling_variables(described: Description) -> list[int]:
+    """Half are the most separating. Then come the clusters' first traits, which small ones need."""
+    separating = list(described.most_separating(_MOST_COLUMNS))
+    owners = {own: at for at, each in enumerate(described.variables) for own in each.dimensions}
+    largest = np.argsort(-described.weights, kind="stable")[:MOST_CLUSTERS]
+    traits = [owners[own] for cluster in largest for own in described.notable(cluster)[:1]]
+    return list(dict.fromkeys(separating[: _MOST_COLUMNS // 2] + traits + separating))[
+        :_MOST_COLUMNS
+    ]
 
 
 def _description_of(state: State) -> partial[Description]:

@@ -1,5 +1,6 @@
 """What `describe` finds, and its forms as JSON and as an Arrow table."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -9,8 +10,8 @@ import pyarrow as pa
 
 from streamclust.arrays import Floats, Ints
 from streamclust.core.categories import spelled
+from streamclust.explain.contrasts import Contrasts
 from streamclust.explain.distributions import Distributions
-from streamclust.explain.moments import wrapped
 from streamclust.explain.rules import Rules
 from streamclust.explain.tally import Common
 from streamclust.explain.variables import Variable
@@ -39,6 +40,7 @@ class Profile(NamedTuple):
     means: Floats  # with modes, their shares
     spreads: Floats
     contrasts: Floats
+    variable: Variable
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,7 @@ class Description:
     weights: Floats  # (k,)
     means: Floats  # (k, d) NaN for a cluster that none of the given rows is in
     spreads: Floats  # (k, d) standard deviations
+    analysis: Contrasts
     noise_weight: float
     weight_name: str  # "rows", where weights are plain counts
     is_exact: bool
@@ -69,7 +72,7 @@ class Description:
 
         They are NaN for categories, and for the less separating columns where there are many.
         """
-        if self.distributions is None or not self.distributions.sketches:
+        if self.distributions is None or not self.distributions.columns:
             return None
         return self.distributions.quartiles(self.variables, len(self.columns))
 
@@ -90,13 +93,13 @@ class Description:
     @property
     def separations(self) -> Floats:
         """(d,) the share of each column's variance that lies between the clusters."""
-        between, total, _ = self._analysis
+        between, total = self.analysis[:2]
         return between / np.where(total > 0, total, np.inf)
 
     @property
     def contrasts(self) -> Floats:
-        """(k, d) each mean less the overall mean, in the column's standard deviations."""
-        return self._analysis[2]
+        """(k, d) each mean less the overall mean, in standard deviations, after any transform."""
+        return self.analysis.gaps
 
     def profiles(self, most: int) -> list[Profile]:
         """Those of the `most` columns that separate the clusters best, in that order."""
@@ -108,7 +111,7 @@ class Description:
         A categorical column's variance is the sum over its indicators, which makes its separation
         Goodman and Kruskal's tau.
         """
-        between, total = (values.tolist() for values in self._analysis[:2])
+        between, total = (values.tolist() for values in self.analysis[:2])
         separations = [
             sum(between[d] for d in own) / (sum(total[d] for d in own) or 1)
             for _, own, *_ in self.variables
@@ -119,15 +122,35 @@ class Description:
     @cached_property
     def traits(self) -> list[list[str]]:
         """What sets each cluster apart from the others, such as "dep_delay high"."""
-        others = (1 - self.weights / (self.weights.sum() or 1.0))[:, None]  # their share
-        gaps = np.zeros_like(self.contrasts)
-        np.divide(self.contrasts, others, out=gaps, where=others > 1e-12)
-        gaps[:, self._n_numeric :] = gaps[:, self._n_numeric :].clip(0)  # values that it has
-        return [self._traits_of(cluster, own) for cluster, own in enumerate(gaps)]
+        return [
+            [self.trait(cluster, column) for column in self.notable(cluster)[:_MOST_TRAITS]]
+            for cluster in range(len(self.ids))
+        ]
+
+    def notable(self, cluster: int) -> Ints:
+        """Those of `columns` in which a cluster differs much from the others, the most first."""
+        sizes = np.abs(self._gaps[cluster])
+        found = np.flatnonzero(sizes >= max(_NOTABLE, _WORTH_NAMING * sizes.max()))
+        return found[np.argsort(-sizes[found], kind="stable")]
+
+    def trait(self, cluster: int, column: int) -> str:
+        name, mean, gap = (
+            self.columns[column],
+            self.means[cluster, column],
+            self._gaps[cluster, column],
+        )
+        if column >= self.n_numeric:
+            return f"{name} ({mean:.0%})"
+        transform = self.variables[column].transform
+        if transform and transform.period:
+            rough = np.round(2 * mean) / 2 if transform.kind == "hour" else mean
+            return f"{name} around {transform.text(rough) or number(rough, 2)}"
+        low, high = ("early", "late") if transform and transform.kind == "days" else ("low", "high")
+        return f"{name} {'very ' if abs(gap) >= _STRIKING else ''}{high if gap > 0 else low}"
 
     @property
     def table(self) -> pa.Table:
-        """A row for each cluster. `mean` and `spread` are structs with a field for each column."""
+        """A row for each cluster. `mean` and the like are structs with a field for each column."""
 
         def by_column(values: Floats) -> pa.Array:
             fields = [pa.array(column, mask=np.isnan(column)) for column in values.T]
@@ -141,16 +164,28 @@ class Description:
             "traits": pa.array(self.traits, pa.list_(pa.string())),
             "mean": by_column(self.means),
             "spread": by_column(self.spreads),
+            **{name: by_column(values) for name, values in self._named_quartiles.items()},
         }
+        if rules := self.rules:
+            listed = map(rules.of, range(len(self.ids)))
+            columns["rules"] = pa.array(listed, pa.list_(pa.string()))
         from_data = [self._from_data(cluster) for cluster in range(len(self.ids))]
+        for example in (each for found in from_data for each in found.get("examples", ())):
+            values = dict(example["values"])
+            for name, *_ in self.variables[self.n_numeric :]:  # whose values may differ in type
+                if values.get(name) is not None:
+                    values[name] = spelled(values[name])
+            example["values"] = values
         for name, present in (("examples", self.examples), ("commonest", self.commonest)):
             if present:
                 columns[name] = [found[name] for found in from_data]
         return pa.table(columns)
 
     def to_dict(self) -> dict[str, Any]:
-        def listed(values: Floats) -> list[float] | None:
-            return None if np.isnan(values[0]) else list(values.tolist())
+        def listed(values: Floats) -> list[float | None] | None:
+            if np.isnan(values).all():
+                return None
+            return [None if math.isnan(value) else value for value in values.tolist()]
 
         shares = self.shares
         clusters = [
@@ -161,6 +196,7 @@ class Description:
                 "share": float(shares[cluster]),
                 "mean": listed(self.means[cluster]),
                 "spread": listed(self.spreads[cluster]),
+                **{name: listed(own[cluster]) for name, own in self._named_quartiles.items()},
                 "traits": self.traits[cluster],
                 **self._from_data(cluster),
             }
@@ -213,8 +249,15 @@ class Description:
         return fragment(table(self.grid()))
 
     @cached_property
-    def _n_numeric(self) -> int:
+    def n_numeric(self) -> int:
+        """The first so many of `columns`, and of `variables`, are numbers."""
         return sum(not variable.values for variable in self.variables)
+
+    @property
+    def _named_quartiles(self) -> dict[str, Floats]:
+        if self.quartiles is None:
+            return {}
+        return {name: self.quartiles[..., at] for at, name in enumerate(("q1", "median", "q3"))}
 
     def _profile(self, index: int, separation: float) -> Profile:
         variable = self.variables[index]
@@ -222,22 +265,18 @@ class Description:
         modes = [spelled(variable.values[at]) for at in commonest if variable.values]
         cells = np.arange(len(self.ids)), np.take(variable.dimensions, commonest)
         figures = self.means[cells], self.spreads[cells], self.contrasts[cells]
-        return Profile(variable.name, separation, modes, *figures)
+        return Profile(variable.name, separation, modes, *figures, variable)
 
-    def _traits_of(self, cluster: int, gaps: Floats) -> list[str]:
-        def in_words(column: int) -> str:
-            if column >= self._n_numeric:
-                return f"({self.means[cluster, column]:.0%})"
-            if (transform := self.variables[column].transform) and transform.period:
-                mean = self.means[cluster, column]
-                return f"around {transform.text(mean) or number(mean, 2)}"
-            degree = "very " if abs(gaps[column]) >= _STRIKING else ""
-            return degree + ("high" if gaps[column] > 0 else "low")
-
-        sizes = np.abs(gaps)
-        least = max(_NOTABLE, _WORTH_NAMING * sizes.max())
-        strongest = np.argsort(-sizes, kind="stable")[:_MOST_TRAITS]
-        return [f"{self.columns[c]} {in_words(c)}" for c in strongest if sizes[c] >= least]
+    @cached_property
+    def _gaps(self) -> Floats:
+        """Like `contrasts`, but from the mean of the other clusters' rows, and zero if no trait."""
+        others = (1 - self.weights / (self.weights.sum() or 1.0))[:, None]  # their share
+        gaps = np.zeros_like(self.contrasts)
+        np.divide(
+            self.contrasts, others, out=gaps, where=(others > 1e-12) & ~self.analysis.is_spread
+        )
+        gaps[:, self.n_numeric :] = gaps[:, self.n_numeric :].clip(0)  # values that it has
+        return gaps
 
     def _from_data(self, cluster: int) -> dict[str, Any]:
         found: dict[str, Any] = {}
@@ -253,21 +292,3 @@ class Description:
                 for name, by_cluster in self.commonest.items()
             }
         return found
-
-    @cached_property
-    def _analysis(self) -> tuple[Floats, Floats, Floats]:
-        """The variance between the clusters, the total variance and the contrasts."""
-        filled = self.weights > 0
-        shares = (self.weights[filled] / self.weights.sum())[:, None]
-        gaps = self.means[filled] - self.means[filled][:1]  # exactly zero in a constant column
-        for column, (*_, transform) in enumerate(self.variables if filled.any() else ()):
-            if transform and transform.period:  # measured from the clusters' mean direction
-                turns = np.exp(2j * np.pi * gaps[:, column] / transform.period)
-                middle = np.angle(shares[:, 0] @ turns) * transform.period / (2 * np.pi)
-                gaps[:, column] = wrapped(gaps[:, column] - middle, transform.period)
-        gaps -= (shares * gaps).sum(axis=0)
-        between = (shares * gaps**2).sum(axis=0)
-        total = between + (shares * self.spreads[filled] ** 2).sum(axis=0)
-        contrasts = np.zeros_like(self.means)
-        contrasts[filled] = gaps / np.sqrt(np.where(total > 0, total, np.inf))
-        return between, total, contrasts

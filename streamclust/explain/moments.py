@@ -6,6 +6,7 @@ from streamclust.arrays import Floats, Ints, Rows, as_rows
 from streamclust.core.space import Space
 from streamclust.core.summary import Summary
 from streamclust.core.transforms import Feature
+from streamclust.explain.contrasts import Contrasts, contrasts_of
 from streamclust.kernels.jit import kernel
 from streamclust.kernels.vectors import CHUNK, fma, load, store
 
@@ -20,21 +21,30 @@ class Moments:
             at: own for at, (*_, own) in enumerate(space.features) if own and own.period
         }
         self._periods = periods_of(space)
+        self._transformed = Moments(centers, Space(space.scale)) if space.features else None
         self.weights = np.zeros(len(centers))
         self._sums, self._square_sums = np.zeros((2, *self._origins.shape))
 
-    def add_rows(self, points: Rows, weights: Floats, labels: Ints) -> None:
-        """Those with the label -1 are ignored."""
+    def add_rows(self, points: Rows, weights: Floats, labels: Ints) -> Rows:
+        """Those with the label -1 are ignored. It returns the rows in the data's own units."""
+        if self._transformed:
+            self._transformed.add_rows(points, weights, labels)
+        return self._add_points(points, weights, labels)
+
+    def _add_points(self, points: Rows, weights: Floats, labels: Ints) -> Rows:
         if self._space.metric == "haversine" or self._space.features:
             points = self._space.in_own_units(np.asarray(points, np.float64))
             for column, period in self._periods.items():  # a cluster may span midnight
                 origins = self._origins[labels, column]
                 points[:, column] = origins + wrapped(points[:, column] - origins, period)
         sums = (self.weights, self._sums, self._square_sums)
-        _add(as_rows(points), np.array(weights), labels, self._origins, *sums)
+        _add(rows := as_rows(points), np.array(weights), labels, self._origins, *sums)
+        return rows
 
     def add_entries(self, summary: Summary, labels: Ints) -> None:
-        self.add_rows(summary.means, summary.weights, labels)
+        if self._transformed:
+            self._transformed.add_entries(summary, labels)
+        self._add_points(summary.means, summary.weights, labels)
         deviations = summary.squared_deviations
         if self._space.metric == "haversine":  # an entry is taken to be round
             northward = np.degrees(1) ** 2 * deviations.sum(axis=1) / 2
@@ -47,6 +57,8 @@ class Moments:
 
     def merge(self, other: "Moments") -> None:
         """Take in sums that were taken about the same centres."""
+        if self._transformed and other._transformed:
+            self._transformed.merge(other._transformed)
         self.weights += other.weights
         self._sums += other._sums
         self._square_sums += other._square_sums
@@ -61,6 +73,12 @@ class Moments:
         for column, transform in self._circles.items():
             means[:, column] = transform.wrapped(means[:, column])
         return means, np.maximum(self._square_sums / weights - shifts**2, 0)
+
+    def contrasts(self, weights: Floats) -> Contrasts:
+        """For clusters of these weights."""
+        if self._transformed:
+            return contrasts_of(weights, *self._transformed.result(), self._space.own_columns)
+        return contrasts_of(weights, *self.result(), np.arange(self._origins.shape[1]))
 
 
 def periods_of(space: Space) -> dict[int, int]:

@@ -20,7 +20,7 @@ from streamclust.explain.moments import wrapped
 from streamclust.explain.rarity import RareValue, Rarity
 from streamclust.explain.shapes import shapes_of
 from streamclust.explain.top_rows import TopRows, kept_values
-from streamclust.explain.variables import categorical_values, variables_of
+from streamclust.explain.variables import Variable, categorical_values, variables_of
 from streamclust.io.labels import check_labels
 from streamclust.io.source import Source
 from streamclust.kernels.threads import limiting_blas
@@ -56,11 +56,26 @@ class Reason:
     expected: float | None  # from the row's other columns, if only they make the value odd
 
     def __str__(self) -> str:
+        value, other = self._texts()
+        lead = "typical" if self.expected is None else "its other columns suggest"
+        return f"{self.column} {value}, {lead} {other}"
+
+    def _texts(self) -> tuple[str, str]:
         other = self.typical if self.expected is None else self.expected
         form = common_form([self.value, other], 3)
-        if self.expected is None:
-            return f"{self.column} {self.value:{form}}, typical {other:{form}}"
-        return f"{self.column} {self.value:{form}}, its other columns suggest {other:{form}}"
+        return format(self.value, form), format(other, form)
+
+
+@dataclass(frozen=True)
+class TimeReason(Reason):
+    """One for a date, an hour, a weekday or a month."""
+
+    value_text: str
+    typical_text: str
+    expected_text: str | None
+
+    def _texts(self) -> tuple[str, str]:
+        return self.value_text, self.expected_text or self.typical_text
 
 
 @dataclass(frozen=True)
@@ -154,7 +169,7 @@ class OutlierPass(Pass[LabelledBatch, TopRows[Outlier], list[Outlier]]):
         self.keep, self._count = keep, count
         self._space = state.space
         variables = variables_of(state, in_own_units=False)
-        self._names = [variable.name for variable in variables if not variable.values]
+        self._numbers = [variable for variable in variables if not variable.values]
         self._ids = [*state.identified.ids.tolist(), -1]  # so that the label -1 finds its id
 
         summary, labels = state.summary, state.clustering.entry_labels
@@ -224,35 +239,42 @@ class OutlierPass(Pass[LabelledBatch, TopRows[Outlier], list[Outlier]]):
 
     def _odd_numbers(self, point: Floats, judge: int) -> Iterator[tuple[float, Reason]]:
         """The numbers that add most to the squared score, each with its part in it."""
-        values, typical = self._space.in_own_units(np.stack([point, self._shapes.means[judge]]))
+        mean = self._shapes.means[judge]
+        values, typical = self._space.in_own_units(np.stack([point, mean]))
         if self._space.metric == "haversine":
-            parts, expected, deviations = (
-                wrapped(values - typical) ** 2,
-                typical,
-                np.full(2, np.inf),
-            )
+            parts, expected = wrapped(values - typical) ** 2, np.full(2, np.nan)
         else:
             with np.errstate(over="ignore", invalid="ignore"):  # an infinite part still leads
-                parts, expected, deviations = self._shapes.contributions(point, judge)
-            if features := self._space.features:
-                firsts = [feature.dimension for feature in features]
-                parts, deviations = np.add.reduceat(parts, firsts), deviations[firsts]
-                expected = in_own_units(expected[None], features)[0]
+                parts, expected = self._parts_and_expected(point, judge)
         for column in np.argsort(-parts, kind="stable")[:_MOST_REASONS]:
-            value, mean = float(values[column]), float(typical[column])
-            suggested = _if_needed(value, mean, expected[column], deviations[column])
             if not np.isnan(parts[column]):
-                yield float(parts[column]), Reason(self._names[column], value, mean, suggested)
+                figures = (float(each[column]) for each in (values, typical, expected))
+                yield float(parts[column]), _reason(self._numbers[column], *figures)
+
+    def _parts_and_expected(self, point: Floats, judge: int) -> tuple[Floats, Floats]:
+        """For each number. The expected value is NaN where the typical one shows what is odd."""
+        parts, expected, deviations = self._shapes.contributions(point, judge)
+        point, mean = point[: len(parts)], self._shapes.means[judge, : len(parts)]
+        lengths = np.abs([point - expected, point - mean, deviations])
+        if features := self._space.features:
+            firsts = [feature.dimension for feature in features]
+            parts, lengths = (
+                np.add.reduceat(parts, firsts),
+                np.hypot.reduceat(lengths, firsts, axis=1),
+            )
+            expected = in_own_units(expected[None], features)[0]
+        is_telling = (lengths[0] > _MUCH_FARTHER * lengths[1]) & (lengths[2] < _PLAINLY_FAR)
+        return parts, np.where(is_telling, expected, np.nan)
+
+
+def _reason(variable: Variable, value: float, typical: float, expected: float) -> Reason:
+    figures = variable.name, value, typical, expected if np.isfinite(expected) else None
+    if (text := variable.text(value)) and (typical_text := variable.text(typical)):
+        return TimeReason(*figures, text, typical_text, variable.text(expected))
+    return Reason(*figures)
 
 
 def _scale_of(state: State) -> Floats:
     """A column that has never varied has no scale, but a row that differs in it is strange."""
     scale = state.space.scale
     return np.where(state.summary.is_constant & (scale == 0), 1.0, scale)
-
-
-def _if_needed(value: float, typical: float, expected: float, deviations: float) -> float | None:
-    """The expected value, where the typical one would not show what is odd."""
-    is_farther = abs(value - expected) > _MUCH_FARTHER * abs(value - typical)
-    is_telling = is_farther and abs(deviations) < _PLAINLY_FAR
-    return float(expected) if is_telling and np.isfinite(expected) else None

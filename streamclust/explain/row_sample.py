@@ -24,8 +24,8 @@ class Drawn(NamedTuple):
     weights: Floats
     keys: Floats
 
-    def take(self, which: Ints | Flags) -> "Drawn":
-        return Drawn._make(array[..., which] for array in self)
+    def take(self, which: Flags) -> "Drawn":
+        return Drawn._make(array.compress(which, axis=-1) for array in self)
 
 
 class RowSample:
@@ -54,8 +54,10 @@ class RowSample:
             which = np.flatnonzero(draws < weights * self._cutoffs[self.stratum_of][labels])
             keys = -np.log1p(-draws[which]) / weights[which]
         strata = self.stratum_of[labels[which]]
-        self._parts.append(Drawn(table_of(which), strata, weights[which], keys))
-        if sum(len(part.keys) for part in self._parts[1:]) > _GROWN_ROWS:
+        self._parts.append(
+            Drawn(np.ascontiguousarray(table_of(which)), strata, weights[which], keys)
+        )
+        if sum(len(part.keys) for part in self._parts[1:]) > 2 * _GROWN_ROWS:
             self.trim()
 
     def trim(self) -> None:

@@ -37,6 +37,7 @@ class Rules:
     fidelity: float  # the share of all rows, noise included, that they label as the model does
     is_exact: bool  # the shares were counted on all rows, or else estimated on held-out ones
     n_left_out: int  # the smallest clusters, where there are too many to look for their rules
+    n_columns: int  # that the rules could draw on
 
     def of(self, cluster: int) -> list[str]:
         """The rules of the cluster with this index, which need not be its id."""
@@ -59,6 +60,7 @@ class Rules:
             "fidelity": self.fidelity,
             "measured_on": "all rows" if self.is_exact else "held-out rows",
             "clusters_left_out": self.n_left_out,
+            "columns_considered": self.n_columns,
             "text": self.text,
             "rules": listed,
         }
@@ -98,10 +100,8 @@ def find_rules(
         rules.append(Rule(id_of[stratum], list(conditions.values()), coverage, precision))
         agreeing += met[stratum]
     rules.sort(key=lambda rule: (rule.cluster < 0, rule.cluster, -rule.coverage))
-    n_left_out = len(weights) - len(id_of)
-    return Rules(
-        rules, ids.tolist(), _share(agreeing, totals.sum()), sample.is_complete, n_left_out
-    )
+    fidelity, n_left_out = _share(agreeing, totals.sum()), len(weights) - len(id_of)
+    return Rules(rules, ids.tolist(), fidelity, sample.is_complete, n_left_out, len(variables))
 
 
 def _share(part: float, whole: float) -> float:

@@ -1,8 +1,8 @@
-"""Weighted quantiles of one column in each cluster, in bounded memory.
+"""Weighted quantiles of one cluster's columns, in bounded memory.
 
-A sketch is a sorted list of real values with weights. Equal values share an item, so it is exact
-until a cluster has too many distinct ones. Then neighbours are joined while together they weigh at
-most 1/512 of the cluster, and one of them, drawn by weight, stands for all. That leaves every rank
+A column is a sorted list of real values with weights. Equal values share an item, so it is exact
+until it has too many distinct ones. Then neighbours are joined while together they weigh at most
+1/512 of the cluster, and one of them, drawn by weight, stands for all. That leaves every rank
 unbiased whatever the order of the rows, and its error about as large as one such item.
 """
 
@@ -18,33 +18,41 @@ _MOST_ITEMS = 2 * _PARTS  # since any two neighbours that stay apart weigh more 
 
 
 class Sketch(NamedTuple):
-    bounds: Ints  # (k + 1,) where each cluster's items start
-    values: Floats  # rising within each cluster
+    bounds: Ints  # (columns + 1,) where each column's items start
+    values: Floats  # rising within each column
     weights: Floats
 
     @classmethod
-    def empty(cls, n_clusters: int) -> "Sketch":
-        return cls(np.zeros(n_clusters + 1, np.int64), np.empty(0), np.empty(0))
+    def empty(cls, n_columns: int) -> "Sketch":
+        return cls(np.zeros(n_columns + 1, np.int64), np.empty(0), np.empty(0))
+
+    @classmethod
+    def of(cls, table: Floats, weights: Floats, draw: float) -> "Sketch":
+        """Of a table (columns, rows), which may be sorted in place. `draw` is uniform."""
+        if weights.min() < weights.max():
+            order = table.argsort(axis=1)
+            table, weights = np.take_along_axis(table, order, axis=1), weights[order].ravel()
+        else:  # sorting is several times quicker than finding an order
+            table.sort(axis=1)
+            total = weights.sum()
+            if len(weights) > _MOST_ITEMS:  # and so is drawing at even steps, than joining
+                steps = np.arange(_PARTS) + draw
+                table = table.take(
+                    (steps * (len(weights) / _PARTS)).astype(np.intp), 1, mode="clip"
+                )
+            weights = np.full(table.size, total / table.shape[1])
+        return cls(np.arange(len(table) + 1) * table.shape[1], table.ravel(), weights)
 
     def merged(self, other: "Sketch") -> "Sketch":
-        """`other` may be of any length, and may repeat values."""
         bounds = np.zeros_like(self.bounds)
         values, weights = np.empty((2, len(self.values) + len(other.values)))
         _merge(*self, *other, bounds, values, weights)
         return Sketch(bounds, values[: bounds[-1]].copy(), weights[: bounds[-1]].copy())
 
-    @property
-    def clusters(self) -> Ints:
-        """That of each item."""
-        return np.arange(len(self.bounds) - 1).repeat(np.diff(self.bounds))
-
-    def quantiles(self, ranks: Floats) -> Floats:
-        """(k, ranks), and NaN for a cluster without rows."""
-        found = np.full((len(self.bounds) - 1, len(ranks)), np.nan)
-        for cluster in np.flatnonzero(np.diff(self.bounds)):
-            own = slice(*self.bounds[cluster : cluster + 2])
-            found[cluster] = quantiles(self.values[own], self.weights[own], ranks)
-        return found
+    def column(self, index: int) -> tuple[Floats, Floats]:
+        """Its values and their weights."""
+        own = slice(self.bounds[index], self.bounds[index + 1])
+        return self.values[own], self.weights[own]
 
 
 def quantiles(values: Floats, weights: Floats, ranks: Floats) -> Floats:
@@ -75,10 +83,10 @@ def _merge(
     values: Floats,
     weights: Floats,
 ) -> None:
-    for cluster in range(len(bounds) - 1):
-        our, our_end = our_bounds[cluster], our_bounds[cluster + 1]
-        their, their_end = their_bounds[cluster], their_bounds[cluster + 1]
-        start = end = bounds[cluster]
+    for column in range(len(bounds) - 1):
+        our, our_end = our_bounds[column], our_bounds[column + 1]
+        their, their_end = their_bounds[column], their_bounds[column + 1]
+        start = end = bounds[column]
         total = 0.0
         while our < our_end or their < their_end:
             if their == their_end or (our < our_end and ours[our] <= theirs[their]):
@@ -95,7 +103,7 @@ def _merge(
                 end += 1
         if end - start > _MOST_ITEMS:
             end = start + _compress(values[start:end], weights[start:end], total / _PARTS)
-        bounds[cluster + 1] = end
+        bounds[column + 1] = end
 
 
 @inline

@@ -4,7 +4,6 @@ A set of rows scores the sum of its classes' squared weights over its own weight
 less its impurity, so a split gains what its two sides score more than the whole.
 """
 
-import math
 from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
@@ -12,11 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from streamclust.arrays import Flags, Floats, Ints
-from streamclust.explain.conditions import STEPS_IN_HOUR, Among, Condition, Range, round_threshold
+from streamclust.explain.conditions import STEPS_IN_HOUR, Among, Condition, Range, ranges_near
 from streamclust.explain.variables import Variable
 from streamclust.kernels.jit import kernel
 
-_ROUNDING_LOSS = 0.003  # of a split's gain, that may be given up for a rounder threshold
+# A rounder threshold may cost this share of a split's gain, and this share of the weight that the
+# best threshold leaves on the other side from the rest of its class.
+_ROUNDING_LOSS, _ROUNDING_STRAYS = 0.015, 0.1
 _MOST_LISTED = 4  # categories that one split names
 
 
@@ -39,7 +40,7 @@ class Examples:
 
     def best_split(self, orders: Ints) -> Split | None:
         """`orders` (variables, m) lists the same rows in the order of each variable's values."""
-        totals = np.bincount(self.classes[orders[0]], self.weights[orders[0]], self.n_classes)
+        totals = self._totals(orders[0])
         if np.count_nonzero(totals) < 2:
             return None
         whole, scores = float(_score(totals)), np.empty(orders.shape)
@@ -56,16 +57,19 @@ class Examples:
         variable, values, best = self.variables[column], self.table[column, order], gains.argmax()
         if gains[best] <= 0:
             return None
-        cuts = np.flatnonzero(np.isfinite(gains))
-        poor = np.flatnonzero(gains[cuts] < (1 - _ROUNDING_LOSS) * gains[best])
-        first = poor[cuts[poor] < best].max(initial=-1) + 1
-        last = poor[cuts[poor] > best].min(initial=len(cuts)) - 1
-        middle = values[best] / 2 + values[best + 1] / 2
-        low, high = values[[cuts[first], cuts[last] + 1]].tolist()
-        if math.isnan(threshold := round_threshold(variable, low, high, float(middle))):
-            return None
-        sides = Range(variable, high=threshold), Range(variable, low=threshold)
-        return Split(float(gains[best]), column, sides)
+        # Where the best cut parts the classes cleanly, a rounder one must do so too.
+        sides = (self._totals(rows) for rows in np.split(order, [best + 1]))
+        strays = np.minimum(*sides).sum()
+        least = gains[best] - min(_ROUNDING_LOSS * gains[best], _ROUNDING_STRAYS * strays)
+        for lower in ranges_near(variable, float(values[best] / 2 + values[best + 1] / 2)):
+            at = lower.count_up_to(values) - 1
+            if gains[at] >= least and not _is_stored_as(lower.high, values[at + 1]):
+                return Split(float(gains[at]), column, (lower, Range(variable, low=lower.high)))
+        return None  # times that are less than a second apart
+
+    def _totals(self, rows: Ints) -> Floats:
+        totals = np.bincount(self.classes[rows], self.weights[rows], self.n_classes)
+        return totals.astype(np.float64)
 
     def _among(self, column: int, rows: Ints, whole: float) -> Split | None:
         variable, size = self.variables[column], self.n_codes[column]
@@ -75,6 +79,12 @@ class Examples:
         gain, chosen = (_best_values if variable.values else _best_arc)(counts, whole)
         sides = Among(variable, tuple(chosen.tolist())), Among(variable, tuple((~chosen).tolist()))
         return Split(gain, column, sides)
+
+
+def _is_stored_as(threshold: float, value: float) -> bool:
+    """A float32 column holds 0.1 as a little more, so readers would differ on "x <= 0.1"."""
+    with np.errstate(over="ignore"):
+        return bool(threshold != value == float(np.float32(threshold)))
 
 
 def _best_values(counts: Floats, whole: float) -> tuple[float, Flags]:

@@ -8,7 +8,7 @@ import numpy as np
 from streamclust.arrays import Floats, Ints, Rows
 from streamclust.core.categories import Value, canonical
 from streamclust.core.space import Space
-from streamclust.core.transforms import Transform
+from streamclust.core.transforms import Feature, Transform
 from streamclust.encoding.batches import EncodedBatch
 from streamclust.model.state import State
 
@@ -53,15 +53,14 @@ def variables_of(state: State, in_own_units: bool = True) -> list[Variable]:
     return variables
 
 
-def own_numbers(points: Rows, which: Ints, space: Space, columns: Sequence[int]) -> Floats:
-    """(columns, which) some columns of `Space.in_own_units`, without converting the others."""
-    if space.metric == "haversine":
-        return space.in_own_units(points[which].astype(np.float64)).T[list(columns)]
-    if not space.features:
-        return points[np.ix_(which, columns)].T.astype(np.float64, order="C")
-    rows = points[which, : space.features[-1].dimensions.stop]
-    found = [space.features[column].values(rows) for column in columns]
-    return np.reshape(found, (len(columns), len(which)))
+def own_numbers(
+    rows: Rows, which: Ints, features: Sequence[Feature], columns: Sequence[int]
+) -> Floats:
+    """(columns, which) some columns of `in_own_units`, without converting the others."""
+    if not features:
+        return rows.T[np.ix_(columns, which)].astype(np.float64, copy=False)
+    rows = rows[which]
+    return np.reshape([features[at].values(rows) for at in columns], (len(columns), len(which)))
 
 
 def categorical_values(batch: EncodedBatch, index: int, space: Space) -> list[Value]:

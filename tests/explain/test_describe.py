@@ -1,3 +1,4 @@
+import re
 from collections import Counter
 
 import numpy as np
@@ -117,3 +118,27 @@ def test_the_silhouette_of_kmodes_is_that_of_the_hamming_distance():
     rows = codes[model.summary.row_numbers].repeat(model.summary.weights.astype(int), axis=0)
     expected = silhouette_score(rows, labels, metric="hamming")
     assert model.scores().silhouette == pytest.approx(expected)
+
+
+@pytest.mark.filterwarnings("ignore:.*almost alone")
+def test_traits_are_judged_after_the_transform():
+    """In its own units, the spend of the middle group is as far under the mean as the lowest's."""
+    rng, groups = np.random.default_rng(0), np.arange(900) % 3
+    hours = np.where(groups == 1, rng.uniform(0, 24, 900), rng.normal(9, 0.5, 900))
+    frame = pd.DataFrame({"spend": rng.lognormal(2 + 8 * groups, 0.2), "hour": hours})
+    model = streamclust.fit(frame, 3, transform="spend=log,hour=hour", column_weights={"hour": 0.3})
+    for described in (model.describe(), model.describe(frame)):
+        low, middle, high = (described.traits[id_] for id_ in model.predict(frame[:3]))
+        assert (low[0], high[0]) == ("spend low", "spend high")
+        assert middle == []  # and it is not "around" any hour
+
+
+def test_made_names_skip_a_column_that_repeats_another_and_else_give_figures():
+    corners = np.array([[0.0, 0, 0], [0, 0, 10], [30, 30, 0], [30, 30, 10]])
+    model = streamclust.fit(as_table(blobs(800, corners)[0]), 4)
+    model.rename(auto=True)
+    assert all(re.fullmatch(r"\w (low|high), \w (low|high)", name) for name in model.names)
+    assert all("c " in name for name in model.names)
+    line = streamclust.fit(as_table(np.arange(100.0, 900, 100).repeat(50)[:, None]), 8)
+    line.rename(auto=True)
+    assert {"a around 400", "a around 500"} <= set(line.names)

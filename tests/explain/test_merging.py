@@ -68,6 +68,8 @@ def test_shards_give_the_result_of_one(table, options):
     whole = model.describe(table, keep=KEEP, n_examples=50)
     for name in ("examples", "commonest", "undercounted", "rows_described", "noise_weight"):
         assert getattr(described, name) == getattr(whole, name)
+    assert described.rules.to_dict() == whole.rules.to_dict()
+    np.testing.assert_allclose(described.quartiles, whole.quartiles, atol=0.03)
     for name in ("weights", "means", "spreads"):
         np.testing.assert_allclose(getattr(described, name), getattr(whole, name), atol=1e-12)
 
