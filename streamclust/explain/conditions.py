@@ -41,6 +41,7 @@ class Range:
 
     def __str__(self) -> str:
         name, is_date = self.variable.name, _is_date(self.variable)
+        name += f" mod {self._period}" if self._period else ""
         low, high = (_date(end) if is_date else _number(end) for end in (self.low, self.high))
         above, below, under = (">=", "<=", "<") if is_date else (">", "<", "<=")
         if not high:
@@ -51,7 +52,14 @@ class Range:
         is_date = _is_date(self.variable)
         ends = zip((">=", "<") if is_date else (">", "<="), (self.low, self.high), strict=True)
         tests = {sign: _date(end) if is_date else end for sign, end in ends if math.isfinite(end)}
-        return {"column": self.variable.name, **tests}
+        return {"column": self.variable.name, **tests} | (
+            {"mod": self._period} if self._period else {}
+        )
+
+    @property
+    def _period(self) -> int:
+        """Weekdays or months with fractions have no list of values, and may start anywhere."""
+        return self.variable.transform.period if self.variable.transform else 0
 
 
 @dataclass(frozen=True)
@@ -67,6 +75,14 @@ class Among:
     def __and__(self, other: "Condition") -> "Among":
         assert isinstance(other, Among)
         return replace(self, chosen=tuple(map(min, self.chosen, other.chosen)))
+
+    def shortest(self, present: Flags) -> "Among":
+        """The same for the `present` values: "sex = Male" rather than "sex != Female"."""
+        chosen = np.array(self.chosen)
+        listed = chosen & present
+        if self.variable.values and not listed[-1] and 0 < listed.sum() <= (~chosen).sum():
+            return replace(self, chosen=tuple(listed.tolist()))
+        return self
 
     def __str__(self) -> str:
         sign, listed = self._listed()
@@ -113,7 +129,7 @@ def coded(variable: Variable, values: Floats) -> tuple[Floats, int]:
         size = transform.period * STEPS_IN_HOUR
         return np.floor(values * STEPS_IN_HOUR) % size, size
     if (values % 1).any():
-        return values, 0
+        return values % transform.period, 0
     return values - (transform.kind == "month"), transform.period
 
 

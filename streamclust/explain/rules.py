@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamclust.arrays import Floats, Ints
-from streamclust.explain.conditions import Condition, coded
+from streamclust.explain.conditions import Among, Condition, coded
 from streamclust.explain.decision_tree import Node, fit_tree
 from streamclust.explain.row_sample import RowSample
 from streamclust.explain.splits import Examples
@@ -77,12 +77,13 @@ def find_rules(
         return None
     totals = sample.by_stratum(weights)
     grown, tested = sample.halves(totals)
-    n_codes = []
+    n_codes, present = [], []
     for column, variable in enumerate(variables):
         both = np.concatenate([grown.table[column], tested.table[column]])
         values, size = coded(variable, both)
         grown.table[column], tested.table[column] = np.split(values, [len(grown.keys)])
         n_codes.append(size)
+        present.append(np.isin(np.arange(size), values))
     shares = grown.weights / totals.sum()
     examples = Examples(variables, n_codes, grown.table, grown.strata, shares, len(totals))
     most = max(_FEW_RULES, _RULES_PER_CLUSTER * int(np.count_nonzero(totals)))
@@ -94,7 +95,9 @@ def find_rules(
             continue
         meets = np.ones(len(tested.keys), bool)
         for column, condition in conditions.items():
-            meets &= condition.holds(tested.table[column])
+            if isinstance(condition, Among):
+                conditions[column] = condition.shortest(present[column])
+            meets &= conditions[column].holds(tested.table[column])
         met = np.bincount(tested.strata[meets], tested.weights[meets], len(totals))
         coverage, precision = (_share(met[stratum], of) for of in (totals[stratum], met.sum()))
         rules.append(Rule(id_of[stratum], list(conditions.values()), coverage, precision))

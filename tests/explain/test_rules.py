@@ -9,7 +9,10 @@ import pandas as pd
 import pytest
 
 import streamclust
+from streamclust.explain.decision_tree import fit_tree
 from streamclust.explain.grids import rule_grid
+from streamclust.explain.splits import Examples
+from streamclust.explain.variables import Variable
 from tests.explain.test_commands import FLIGHTS
 from tests.support import blobs
 
@@ -86,7 +89,7 @@ def test_times_and_categories_are_true_as_printed(kind):
         method="kprototypes",
         transform=transform,
         category_weight=2,
-        column_weights={f"at[{kind}]": 2},
+        column_weights={"price": 0.5},
     )
     rules = model.describe(frame).rules
     assert f"at[{kind}]" in rules.text
@@ -157,3 +160,22 @@ def test_one_cluster_and_no_data():
     model = streamclust.fit(rows, 1)
     assert model.describe(rows).rules.text == "cluster 0: every row"
     assert model.describe().rules is None
+
+
+def test_a_class_that_is_nowhere_the_majority_still_gets_its_best_leaf():
+    values = np.arange(1000.0) % 10
+    classes = np.where(values < 3, 0, 1)
+    classes[7:200:10] = 2  # a fifth of the sevens
+    examples = Examples([Variable("x", [0])], [0], values[None], classes, np.full(1000, 0.001), 3)
+    leaves = [node for node in fit_tree(examples, 12).walk() if not node.children]
+    [own] = [leaf for leaf in leaves if leaf.label == 2]
+    assert own.counts == pytest.approx([0, 0.08, 0.02])
+
+
+def test_a_flag_is_named_by_its_value_and_fractions_of_a_week_by_their_remainder():
+    flags = pd.DataFrame({"member": [True, False] * 20})
+    rules = streamclust.fit(flags, 2, method="kmodes").describe(flags).rules
+    assert {rule.text for rule in rules.rules} == {"member = true", "member = false"}
+    days = pd.DataFrame({"day": [7.2, 7.4, 4.2, 4.4] * 10})
+    model = streamclust.fit(days, 2, transform="day=weekday")
+    assert model.describe(days).rules.of(model.predict(days)[0]) == ["day mod 7 <= 2"]
