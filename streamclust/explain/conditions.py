@@ -40,8 +40,7 @@ class Range:
         return replace(self, low=max(self.low, other.low), high=min(self.high, other.high))
 
     def __str__(self) -> str:
-        name, is_date = self.variable.name, _is_date(self.variable)
-        name += f" mod {self._period}" if self._period else ""
+        name, is_date = self._name, _is_date(self.variable)
         low, high = (_date(end) if is_date else _number(end) for end in (self.low, self.high))
         above, below, under = (">=", "<=", "<") if is_date else (">", "<", "<=")
         if not high:
@@ -52,14 +51,13 @@ class Range:
         is_date = _is_date(self.variable)
         ends = zip((">=", "<") if is_date else (">", "<="), (self.low, self.high), strict=True)
         tests = {sign: _date(end) if is_date else end for sign, end in ends if math.isfinite(end)}
-        return {"column": self.variable.name, **tests} | (
-            {"mod": self._period} if self._period else {}
-        )
+        return {"column": self._name, **tests}
 
     @property
-    def _period(self) -> int:
+    def _name(self) -> str:
         """Weekdays or months with fractions have no list of values, and may start anywhere."""
-        return self.variable.transform.period if self.variable.transform else 0
+        name, _, _, transform = self.variable
+        return f"{name} mod {transform.period}" if transform and transform.period else name
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from streamclust.core.passes import Pass, ShardContext
 from streamclust.encoding.batches import EncodedBatch
 from streamclust.explain.description import Description, Example
 from streamclust.explain.distributions import Distributions
-from streamclust.explain.moments import Moments, periods_of
+from streamclust.explain.moments import Moments
 from streamclust.explain.row_sample import MOST_CLUSTERS, RowSample, draws_for
 from streamclust.explain.rules import find_rules
 from streamclust.explain.tally import Tally, is_countable
@@ -107,7 +107,7 @@ class ProfilePass(Pass[LabelledBatch, _Profiles, Description]):
         n_clusters = len(self._centers)
         return _Profiles(
             Moments(self._centers, self._space),
-            Distributions(n_clusters, self._sketched, periods_of(self._space)),
+            Distributions(self._centers, self._space, self._sketched),
             RowSample(self._weights, len(self._variables)),
             TopRows(n_clusters, self._n_examples),
             {name: Tally(n_clusters) for name in self._counted},
@@ -130,7 +130,7 @@ class ProfilePass(Pass[LabelledBatch, _Profiles, Description]):
             return _Nearest(row, distance, kept_values(batch, row), raw, categories)
 
         rows = state.moments.add_rows(points, weights, labels)
-        state.distributions.add(rows, weights, labels, draws)
+        state.distributions.add_own_rows(rows, weights, labels, state.distributions.totals, draws)
         state.examples.offer(labels, measures.distances, nearest)
         for name, tally in state.tallies.items():
             assert batch.raw.kept is not None
@@ -139,7 +139,7 @@ class ProfilePass(Pass[LabelledBatch, _Profiles, Description]):
         return state
 
     def close(self, state: _Profiles) -> _Profiles:
-        state.distributions.close()
+        state.distributions.flush()
         state.sample.trim()
         return state
 
@@ -180,7 +180,7 @@ class ProfilePass(Pass[LabelledBatch, _Profiles, Description]):
         """
         points, _, numbers = batch.usable
         read = numbers[which] - batch.first_number
-        codes = (points[np.ix_(which, own)].argmax(axis=1) for own in self._indicators)
+        codes = (points[which[:, None], own].argmax(axis=1) for own in self._indicators)
         return np.vstack(
             [own_numbers(batch.raw.rows, read, self._space.features, self._numbers), *codes]
         )

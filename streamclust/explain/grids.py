@@ -44,9 +44,8 @@ def quartile_grid(described: Description, shown: Ints, room: int) -> Grid | None
     """Like `profile_grid`, for the numbers that have quartiles."""
     if (quartiles := described.quartiles) is None:
         return None
-    is_known = ~np.isnan(quartiles).all(axis=(0, 2))
     order = described.most_separating(len(described.variables))
-    known = [at for at in order if at < described.n_numeric and is_known[at]]
+    known = [at for at in order if at < described.n_numeric and np.isfinite(quartiles[:, at]).any()]
     columns = (_quartile_column(described.variables[at], quartiles[shown, at]) for at in known)
     if not (fitting := as_many_as_fit(columns, room - len("cluster"))):
         return None

@@ -20,25 +20,20 @@ class Moments:
         self._circles = {
             at: own for at, (*_, own) in enumerate(space.features) if own and own.period
         }
-        self._periods = periods_of(space)
         self._transformed = Moments(centers, Space(space.scale)) if space.features else None
         self.weights = np.zeros(len(centers))
         self._sums, self._square_sums = np.zeros((2, *self._origins.shape))
 
     def add_rows(self, points: Rows, weights: Floats, labels: Ints) -> Rows:
-        """Those with the label -1 are ignored. It returns the rows in the data's own units."""
+        """Those with the label -1 are ignored. It returns their `own_rows`."""
         if self._transformed:
             self._transformed.add_rows(points, weights, labels)
         return self._add_points(points, weights, labels)
 
     def _add_points(self, points: Rows, weights: Floats, labels: Ints) -> Rows:
-        if self._space.metric == "haversine" or self._space.features:
-            points = self._space.in_own_units(np.asarray(points, np.float64))
-            for column, period in self._periods.items():  # a cluster may span midnight
-                origins = self._origins[labels, column]
-                points[:, column] = origins + wrapped(points[:, column] - origins, period)
+        rows = own_rows(points, labels, self._origins, self._space)
         sums = (self.weights, self._sums, self._square_sums)
-        _add(rows := as_rows(points), np.array(weights), labels, self._origins, *sums)
+        _add(rows, np.array(weights), labels, self._origins, *sums)
         return rows
 
     def add_entries(self, summary: Summary, labels: Ints) -> None:
@@ -79,6 +74,16 @@ class Moments:
         if self._transformed:
             return contrasts_of(weights, *self._transformed.result(), self._space.own_columns)
         return contrasts_of(weights, *self.result(), np.arange(self._origins.shape[1]))
+
+
+def own_rows(points: Rows, labels: Ints, origins: Floats, space: Space) -> Rows:
+    """In the data's own units, with each circle cut opposite the cluster's origin."""
+    if space.metric == "haversine" or space.features:
+        points = space.in_own_units(np.asarray(points, np.float64))
+        for column, period in periods_of(space).items():  # a cluster may span midnight
+            own = origins[labels, column]
+            points[:, column] = own + wrapped(points[:, column] - own, period)
+    return as_rows(points)
 
 
 def periods_of(space: Space) -> dict[int, int]:

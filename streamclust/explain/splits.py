@@ -74,8 +74,8 @@ class Examples:
     def _among(self, column: int, rows: Ints, whole: float) -> Split | None:
         variable, size = self.variables[column], self.n_codes[column]
         cells = self.table[column, rows].astype(np.intp) * self.n_classes + self.classes[rows]
-        counts = np.bincount(cells, self.weights[rows], size * self.n_classes).reshape(size, -1)
-        counts = counts[:, counts.any(axis=0)].astype(np.float64, copy=False)
+        sums = np.bincount(cells, self.weights[rows], size * self.n_classes).reshape(size, -1)
+        counts = sums[:, sums.any(axis=0)].astype(np.float64, copy=False)
         gain, chosen = (_best_values if variable.values else _best_arc)(counts, whole)
         sides = Among(variable, tuple(chosen.tolist())), Among(variable, tuple((~chosen).tolist()))
         return Split(gain, column, sides)

@@ -58,7 +58,7 @@ def own_numbers(
 ) -> Floats:
     """(columns, which) some columns of `in_own_units`, without converting the others."""
     if not features:
-        return rows.T[np.ix_(columns, which)].astype(np.float64, copy=False)
+        return rows.T[np.ix_(np.array(columns, np.int64), which)].astype(np.float64, copy=False)
     rows = rows[which]
     return np.reshape([features[at].values(rows) for at in columns], (len(columns), len(which)))
 

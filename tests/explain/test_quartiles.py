@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 import streamclust
+from streamclust.core.space import Space
 from streamclust.explain.distributions import Distributions
 from streamclust.explain.grids import profile_grid, quartile_grid
 from streamclust.explain.row_sample import draws_for
@@ -34,9 +35,10 @@ def test_ranks_hold_in_any_order_and_memory_is_bounded(n_shards, is_weighted):
     weights = rng.lognormal(0, 1.5, n) if is_weighted else np.ones(n)
 
     def shard(own):
-        found = Distributions(4, range(4), ())
-        found.add(rows[own], weights[own], labels[own], draws_for(own - own[0], rising[own]))
-        found.close()
+        found = Distributions(np.zeros((4, 4)), Space(np.ones(4)), range(4))
+        draws = draws_for(own - own[0], rising[own])
+        found.add(rows[own], weights[own], labels[own], found.totals, draws)
+        found.flush()
         return found
 
     def merged(first, later):
