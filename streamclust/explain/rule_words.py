@@ -14,6 +14,8 @@ def in_words(condition: Condition) -> tuple[str, str]:
     """Its column, and what it asks of that, such as "is over 10 but at most 20"."""
     tests = condition.to_dict()
     column = shortened(tests.pop("column"), 60)
+    if period := tests.pop("mod", None):
+        column += f" modulo {period}"
     return column, "is " + " but ".join(_test(sign, value) for sign, value in tests.items())
 
 

@@ -78,6 +78,8 @@ body& { margin: 24px auto 64px; }
 & .card header p b { font-size: 19px; }
 & .plots { display: grid; grid-template-columns: repeat(auto-fill, minmax(240px, 1fr));
   gap: 14px 30px; margin: 14px 0; font-size: 13px; }
+& .plots:has(> :nth-child(4):last-child) {
+  grid-template-columns: repeat(auto-fill, minmax(195px, 1fr)); }
 & .plots h4 span, & .plots p span, & .spread { color: #555c64; font-size: 12px; font-weight: 400; }
 & .plots p span { display: inline-block; white-space: pre; }
 & .plots svg { height: 52px; margin-top: 4px; border-bottom: 1px solid #b9bec4; }
@@ -96,7 +98,7 @@ body& { margin: 24px auto 64px; }
 & .typical .left { padding-left: 0; color: #555c64; white-space: nowrap; }
 & .prose { min-width: 170px; }
 & .named.text { min-width: 14em; }
-& td.named { width: 30%; }
+& td.named { width: 36%; }
 & .tiles { display: grid; grid-template-columns: repeat(auto-fill, minmax(140px, 1fr)); gap: 14px;
   font-size: 13px; }
 & .tiles svg { box-sizing: border-box; margin-bottom: 4px; border: 1px solid #d3d7db;

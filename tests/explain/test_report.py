@@ -282,11 +282,20 @@ def test_an_outline_surrounds_half_of_the_weight_in_any_shape(shape):
 def test_labels_of_clusters_in_one_place_cover_neither_each_other_nor_the_dots():
     anchors, sizes = np.full((12, 2), 300.0), np.tile([150.0, 40], (12, 1))
     dots = np.random.default_rng(0).normal(300, 15, (2000, 2))
-    middles = placed(anchors, sizes, (840, 600), dots)
+    middles = placed(anchors, sizes, (840, 600), np.array_split(dots, 12))
     apart = (np.abs(middles[:, None] - middles) >= sizes).any(axis=2)
     assert np.array_equal(apart, ~np.eye(12, dtype=bool))
     assert ((middles >= sizes / 2) & (middles <= (840, 600) - sizes / 2)).all()
     assert (np.abs(dots[:, None] - middles) < sizes / 2).all(axis=2).any(axis=1).mean() < 0.05
+
+
+def test_a_label_hides_neither_a_tiny_cluster_nor_the_line_to_one():
+    anchors, sizes = np.array([[400.0, 300], [420, 300], [440, 300]]), np.tile([150.0, 40], (3, 1))
+    middles = placed(anchors, sizes, (840, 600), list(anchors[:, None]))
+    lines = np.linspace(anchors, middles, 50)
+    hides = (np.abs(lines[:, :, None] - middles) < sizes / 2 - 5).all(axis=3)
+    assert not hides[0].any()
+    assert np.array_equal(hides.any(axis=0), np.eye(3, dtype=bool))
 
 
 @pytest.mark.parametrize(

@@ -33,10 +33,11 @@ from streamclust.model.state import State
 _SIZE, _SMALL_SIZE, _TINY_SIZE = (WIDTH, 600), (280, 200), (140, 100)
 _MOST_DOTS, _MOST_LABELS = 6000, 60
 _MOST_OUTLINED = 12  # clusters; more outlines, or more names, would hide the dots
+_MARGIN, _NAME_MARGIN = 0.04, 0.11  # of an axis. Names need room above and below the dots.
 _CORE = 0.5  # the share of a cluster's weight within its outline
 _LONGEST_VALUE = 16  # letters beside the vertical axis
-_LONGEST_NAME, _LINE = 54, 24  # letters in a label, and in each of its lines
-_AVOIDED_DOTS = 4000  # so many count when a name looks for an empty place
+_LONGEST_NAME = 54  # letters in a label
+_AVOIDED_DOTS = 5000  # at most so many count when a name looks for an empty place
 _COVERAGE = 0.22  # the share of the map that all dots would cover, side by side
 _TAIL, _FAR = 0.002, 3.0  # entries beyond this share of weight are cut off, this many spans out
 
@@ -53,8 +54,10 @@ class Map:
         weights = state.summary.weights
         in_view = _in_view(plane.entries, weights)
         self._share_outside = weights[~in_view].sum() / weights.sum()
-        self._x = _axis(plane.x, in_view, WIDTH // LETTER // max(1, len(plane.x.values)))
-        self._y = _axis(plane.y, in_view, _LONGEST_VALUE)
+        self._is_outlined = state.clustering.n_clusters <= _MOST_OUTLINED
+        has_names = self._is_outlined and any(legend.names[:-1])
+        self._x = _axis(plane.x, in_view, WIDTH // LETTER // max(1, len(plane.x.values)), _MARGIN)
+        self._y = _axis(plane.y, in_view, _LONGEST_VALUE, _NAME_MARGIN if has_names else _MARGIN)
         self._corner = np.array([self._x.start, self._y.start])
         self._spans = np.array([self._x.stop, self._y.stop]) - self._corner
         self._positions, self._weights = plane.entries[in_view], weights[in_view]
@@ -67,7 +70,6 @@ class Map:
             own: core_of(self._points[rows], self._weights[rows], _CORE)
             for own, rows in members.items()
         }
-        self._is_outlined = state.clustering.n_clusters <= _MOST_OUTLINED
 
     def chart(self) -> Chart:
         marks: list[Mark] = [self._dots()]
@@ -121,10 +123,7 @@ class Map:
         if not named:
             return
         ids = [legend.ids[own] for own in named]
-        names = [
-            textwrap.wrap(shortened(name, _LONGEST_NAME), _LINE, break_on_hyphens=False)
-            for name in (legend.names[own] * self._is_outlined for own in named)
-        ]
+        names = [_lines(legend.names[own]) if self._is_outlined else [] for own in named]
         letters = np.array([max(map(len, name), default=0) for name in names])
         # A few labels keep so far apart that all their keys have room on a phone.
         least = (72, 56) if self._is_outlined else (LETTER * max(map(len, ids)) + 14, 24)
@@ -133,8 +132,9 @@ class Map:
         )
         anchors = np.array([self._cores[own].peak for own in named]) * _SIZE
         # A name would hide much, so it makes way for the dots. A bare id stays among its own.
-        dots = np.random.default_rng(0).permutation(self._points)[: _AVOIDED_DOTS * any(names)]
-        middles = placed(anchors, sizes, _SIZE, dots * _SIZE)
+        every = 1 + len(self._points) // _AVOIDED_DOTS
+        dots = [self._points[self._labels == own][::every] * _SIZE for own in named if any(names)]
+        middles = placed(anchors, sizes, _SIZE, dots)
         shown = np.flatnonzero(np.isfinite(middles[:, 0]))
         ends = self._corner + np.stack([anchors, middles], axis=1) / _SIZE * self._spans
         moved = [at for at in shown if np.hypot(*(middles - anchors)[at]) > 12]
@@ -169,6 +169,12 @@ class Map:
         return remark
 
 
+def _lines(name: str) -> list[str]:
+    """A long name takes two lines of about the same length."""
+    name = shortened(name, _LONGEST_NAME)
+    return textwrap.wrap(name, max(20, len(name) // 2 + 6), break_long_words=False)
+
+
 def _haloed(paths: list[Floats], colours: list[str], width: float) -> list[Lines]:
     """White beneath each line sets it off from the dots."""
     return [Lines(paths, ["#ffffff"] * len(paths), 2 * width), Lines(paths, colours, width)]
@@ -181,14 +187,14 @@ def _middles(state: State, positions: Floats) -> Floats:
     return pool(state.summary.weights, read_only(positions), groups)[1][1:]
 
 
-def _axis(coordinate: Coordinate, in_view: Flags, letters: int) -> Axis:
+def _axis(coordinate: Coordinate, in_view: Flags, letters: int, margin: float) -> Axis:
     """`letters` is the room for each value of a categorical column."""
     if coordinate.values:
         return Axis.of_names(coordinate.label, [shortened(v, letters) for v in coordinate.values])
     low, high = (float(end(coordinate.entries[in_view])) for end in (np.min, np.max))
     if coordinate.units is None:  # its numbers would tell a reader nothing
-        return Axis.over(coordinate.label, low, high)._replace(ticks=())
-    return coordinate.units.axis(coordinate.label, low, high)
+        return Axis.over(coordinate.label, low, high, margin)._replace(ticks=())
+    return coordinate.units.axis(coordinate.label, low, high, margin)
 
 
 def _in_view(positions: Floats, weights: Floats) -> Flags:
