@@ -12,6 +12,7 @@ from streamclust.kernels.elementary import interpolated, months, on_circle, sign
 
 DAY = 86_400  # seconds
 PERIODS = {"hour": 24, "weekday": 7, "month": 12}  # these become a cosine and a sine
+_EARLIEST, _LATEST = 5e6, 2.6e11  # seconds: March 1970, and just past the year 9999
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,19 @@ class Transform:
     @property
     def width(self) -> int:
         return 2 if self.period else 1
+
+    def first_unfit(self, values: Floats) -> int | None:
+        """Of numbers that stand for times: the position of one that cannot be such a time."""
+        if self.ticks:
+            sizes = np.abs(values) / self.ticks
+            # A thousand times more or less is another unit. A few times may be from early 1970.
+            is_unfit = (sizes > _LATEST) | (sizes < _EARLIEST) & (not (sizes >= _EARLIEST).any())
+        elif self.period and not self.is_time:
+            is_unfit = (values < 0) | (values > self.period)
+        else:
+            return None
+        is_unfit &= np.isfinite(values)
+        return int(is_unfit.argmax()) if is_unfit.any() else None
 
     def forward(self, values: Floats) -> list[Floats]:
         """One array for each dimension. What is not finite stays so."""

@@ -10,6 +10,7 @@ from streamclust.core.fences import Fences, find_codes
 from streamclust.core.transforms import PERIODS, Transform
 from streamclust.errors import InputError
 from streamclust.io.choosing.survey import Tally, sample_rows, survey
+from streamclust.io.choosing.times import spell_dates
 from streamclust.io.faults import no_such_column
 from streamclust.io.layout import Layout
 from streamclust.io.source import Source
@@ -63,11 +64,15 @@ def fitted(layout: Layout, options: Options, samples: Samples) -> Layout:
         own = [transform for transform in layout.transforms if transform.column == name]
         codes = tuple(code for column, code in options.missing_value if column in (None, name))
         if name in samples:
-            values, weights, codes = _ordinary(*samples[name], codes, options.scale == "auto")
+            values, weights, found = _ordinary(*samples[name], codes, options.scale == "auto")
             if not own and (kind := _for_skew(values, weights)):
                 own = [Transform(name, kind)]
                 picked.append(f"{name}={kind}")
             own = [_with_figures(transform, values, weights) for transform in own]
+            if own and own[0].kind == "rank":  # which leaves the scan no gap to find them by
+                codes += found
+        if own and own[0].ticks:
+            codes += (0.0,)  # as a Unix time, it stands for "never"
         transforms += [replace(transform, codes=codes) for transform in own]
     notes = [*layout.notes, *_notes(picked, options)]
     return replace(layout, transforms=tuple(transforms), notes=notes)
@@ -82,9 +87,13 @@ def _transform(source: Source, name: str, kind: str, tally: Tally) -> Transform:
         if holds == NUMBER or not tally.usable + tally.other:
             return Transform(name, kind)
         raise _unfit(name, kind, holds, "numbers. Dates take days, hour, weekday or month")
+    if getattr(stored, "extension_name", None):
+        raise _unfit(name, kind, "periods or another extension type", "plain dates and times")
     if holds in (TIME, TEXT, EMPTY):
         return Transform(name, kind, is_time=True, zone=zone_of(stored))
     if holds == NUMBER and len(values):
+        if spell_dates(np.extract(values > 0, values) if values.max() > 0 else values):
+            raise _unfit(name, kind, "dates as digits", "them as dates, or as text like 2024-01-31")
         for ticks in (1, 1e3, 1e6, 1e9):
             if _UNIX_SECONDS[0] <= np.median(values) / ticks <= _UNIX_SECONDS[1]:
                 return Transform(name, kind, is_time=True, ticks=ticks)
@@ -103,10 +112,7 @@ def _unfit(name: str, kind: str, holds: str, takes: str) -> InputError:
 def _ordinary(
     values: Floats, weights: Floats, codes: tuple[float, ...], finds_codes: bool
 ) -> tuple[Floats, Floats, tuple[float, ...]]:
-    """The values that are not wild, rising; their weights; and all codes.
-
-    Codes are looked for here, since a logarithm or a rank would close the gap that shows them.
-    """
+    """The values that are not wild, rising; their weights; and the codes that were found."""
     is_kept = weights > 0
     for _, found in find_codes(values[:, None], tuple((0, code) for code in codes)):
         is_kept &= ~found
@@ -117,7 +123,7 @@ def _ordinary(
         fences = Screen.empty(1, has_one_unit=False).with_block(block, *ends, []).fences
     order = np.argsort(values, kind="stable")
     order = order[~fences.are_wild(values[order, None])]
-    return values[order], weights[order], (*codes, *(code for _, code in fences.codes))
+    return values[order], weights[order], tuple(code for _, code in fences.codes)
 
 
 def _with_figures(transform: Transform, values: Floats, weights: Floats) -> Transform:

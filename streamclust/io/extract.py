@@ -126,6 +126,13 @@ def _transformed(
         values = np.asarray(to_numpy(_numbers(source, chunk, name, None)), np.float64)
     for _, found in find_codes(values[:, None], tuple((0, code) for code in transforms[0].codes)):
         values = np.where(found, np.nan, values)
+    for transform in transforms:
+        if (row := transform.first_unfit(values)) is not None:
+            text = "{value:.15g} is no {what}. If it means missing, give {--missing-value}."
+            what = "Unix time in the model's unit" if transform.ticks else transform.kind
+            raise CellError(row, Message(text, value=values[row], what=what)).at(
+                chunk.location(row, name)
+            )
     return [to_arrow(part) for transform in transforms for part in transform.forward(values)]
 
 

@@ -16,7 +16,7 @@ from streamclust.messages.message import Message
 from streamclust.messages.wording import counted, quote
 from streamclust.methods.registry import method_named
 from streamclust.model.state import State
-from streamclust.model.wild_values import wild_value_warnings
+from streamclust.model.wild_values import far_group_notes, wild_value_warnings
 from streamclust.tree.cftree import CFTree
 
 _MANY_SKIPPED = 0.1  # of the rows
@@ -48,7 +48,7 @@ def check_rows(state: State, name: str, before: State | None = None) -> None:
             raise InputError(f"Every row of {name} has the weight zero.")
         text = "Every row of {name} lacks a value ({missing}). {remedy}"
         raise InputError(Message(text, name=name, missing=_listed(counts), remedy=_FILLING))
-    for note in (*_filter_notes(state), *_missing_notes(state)):
+    for note in (*_filter_notes(state), *_missing_notes(state), *far_group_notes(state)):
         listener().note(note)
     warn_of_skipped_rows(counts)
     warn_of_tree(state.learned.tree)

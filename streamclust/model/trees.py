@@ -6,11 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from streamclust.arrays import Floats
 from streamclust.core.categories import Categories
 from streamclust.core.space import SPHERICAL_METRICS
 from streamclust.core.transforms import circle_dimensions
 from streamclust.encoding.encoder import Encoder
 from streamclust.errors import OptionError
+from streamclust.io.layout import Layout
 from streamclust.messages.message import Message
 from streamclust.messages.wording import printable
 from streamclust.methods.checks import check_starts
@@ -32,12 +34,24 @@ def blank_state(
     if options.scale == "auto":
         is_flat = options.metric not in SPHERICAL_METRICS
         options = replace(options, scale="zscore" if is_table and is_flat else "none")
-        screen = Screen.empty(n_numbers, not is_table) if is_flat and n_numbers else None
+        screen = (
+            Screen.empty(n_numbers, not is_table, _log_units(encoder.layout))
+            if is_flat and n_numbers
+            else None
+        )
     tree = _new_tree(options, encoder, max_entries, screen)
     codes, fill = encoder.codes_for(options.missing_value), None
     if options.missing == "mean":
         fill, codes = find_means(Encoder(encoder.layout, codes=codes), tree, scan)
     return State(options, encoder.layout, fill, Learned(tree), codes)
+
+
+def _log_units(layout: Layout) -> Floats:
+    units = np.zeros(layout.numeric.width)
+    for _, dimension, transform in layout.features if layout.transforms else ():
+        if transform and transform.kind == "log":
+            units[dimension] = transform.unit
+    return units
 
 
 def scale_notes(options: Options, is_table: bool) -> list[Message]:

@@ -9,6 +9,7 @@ from streamclust.core.fences import Fences
 from streamclust.messages.message import Message, Option
 from streamclust.messages.wording import counted, quote
 from streamclust.model.state import State
+from streamclust.tree.screening.rule import GROUP
 
 _MOST_NAMED = 5
 
@@ -38,7 +39,9 @@ def wild_value_warnings(state: State, before: State | None = None) -> Iterator[M
             "Taking {codes} for missing, as a value that is repeated far beyond all others is "
             "usually a code. {option} takes every value as it is.",
             kind="missing-code",
-            codes=_listed([f"{code:.10g} in {quote(name)}" for name, code in codes]),
+            codes=_listed(
+                [f"{_shown(state, name, code)} in {quote(name)}" for name, code in codes]
+            ),
             option=as_they_are,
         )
     if (count := _count_strays(state) - (_count_strays(before) if before else 0)) > 0:
@@ -52,6 +55,23 @@ def wild_value_warnings(state: State, before: State | None = None) -> Iterator[M
         )
 
 
+def far_group_notes(state: State) -> Iterator[Message]:
+    """Errors of one kind, such as readings in another unit, can pass for a group."""
+    screen = state.learned.tree.screen
+    groups = []
+    for dimension, (bins, kinds, _) in screen.verdicts.items() if screen else ():
+        if len(own := np.flatnonzero(kinds == GROUP)):
+            name, value = _cell(state, dimension, bins.lows[own[0]])
+            count, shown = bins.counts[own].sum(), _shown(state, name, value, 6)
+            groups.append(f"{count:,.0f} from {shown} in {quote(name)}")
+    if groups:
+        text = (
+            "Some values lie close together, far beyond the rest of their column: {groups}. Their "
+            "rows are clustered as a real group. If they are errors, leave them out with {--where}."
+        )
+        yield Message(text, kind="far-group", groups=_listed(groups))
+
+
 def _found_codes(state: State) -> list[tuple[str, float]]:
     named = state.options.missing_value
     given = state.encoder.codes_for(named)
@@ -60,7 +80,7 @@ def _found_codes(state: State) -> list[tuple[str, float]]:
         (own.column, code)
         for own in state.layout.transforms
         for code in own.codes
-        if (own.column, code) not in named and (None, code) not in named
+        if not own.is_time and (own.column, code) not in named and (None, code) not in named
     ]
 
 
@@ -69,6 +89,11 @@ def _cell(state: State, dimension: int, value: float) -> tuple[str, float]:
     feature = next(own for own in state.layout.features if own.dimension == dimension)
     own = feature.transform.inverse(np.array([[value]]))[0] if feature.transform else value
     return feature.name, float(own)
+
+
+def _shown(state: State, name: str, value: float, digits: int = 10) -> str:
+    feature = next(own for own in state.layout.features if own.name == name)
+    return feature.text(value) or f"{value:.{digits}g}"
 
 
 def _count_strays(state: State) -> int:
@@ -89,7 +114,8 @@ def _examples(state: State, first_row: int) -> str:
     texts = []
     for _, entry, dimension in sorted(cells)[:_MOST_NAMED]:
         name, value = _cell(state, dimension, entries.exemplars[entry, dimension])
-        texts.append(f"row {entries.row_numbers[entry]:,} has {value:g} in {quote(name)}")
+        row, shown = entries.row_numbers[entry], _shown(state, name, value, 6)
+        texts.append(f"row {row:,} has {shown} in {quote(name)}")
     return f": {', '.join(texts)}" if texts else ""
 
 

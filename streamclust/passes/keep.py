@@ -124,9 +124,16 @@ def _are_short(kept: pa.Table | None) -> bool:
 def values_at(kept: pa.Table | None, positions: Sequence[int]) -> list[dict[str, Any]]:
     """Cell by cell, since Arrow cannot take rows of every type."""
     columns = {} if kept is None else dict(zip(kept.column_names, kept.columns, strict=True))
-    rows = [{name: column[at].as_py() for name, column in columns.items()} for at in positions]
+    rows = [{name: _as_python(column[at]) for name, column in columns.items()} for at in positions]
     plain: list[dict[str, Any]] = as_json_types(rows)
     return plain
+
+
+def _as_python(cell: pa.Scalar) -> Any:
+    try:
+        return cell.as_py()
+    except (OverflowError, ValueError):  # a date beyond Python's years, as SQL's infinity is
+        return None
 
 
 def joined_values(tree: ScreenedTree, first: Values, later: Values, n_rows: int) -> Values:

@@ -103,3 +103,9 @@ def test_a_source_whose_order_changes_gives_no_wrong_name(tmp_path, refine, labe
         written = pq.read_table(labels).take(pa.array(model.medoid_rows))
         assert written["distance"].to_pylist() == [0] * 4
         assert written["cluster"].to_pylist() == model.ids.tolist()
+
+
+def test_a_kept_date_that_python_cannot_hold_is_null():
+    ends = pa.array(np.full(50, 2**31 - 1, np.int32)).view(pa.date32())
+    model = streamclust.fit(as_table(ROWS[:50], ends=ends), 2, keep="ends", **PAM)
+    assert [cluster["keep"] for cluster in model.to_dict()["clusters"]] == [{"ends": None}] * 2

@@ -188,7 +188,7 @@ def test_codes_and_nulls_are_missing_before_a_transform(kind):
 def test_ingest_and_merge_keep_the_transforms(tmp_path):
     halves, options = (
         (ORDERS[:1500], ORDERS[1500:]),
-        {"exclude": "size", "transform": "spend=log,at=hour"},
+        {"exclude": "size", "transform": "spend=log,at=hour", "scale": "zscore"},
     )
     first, second = (streamclust.fit(half, 3, **options) for half in halves)
     assert same_partition(streamclust.merge([first, second]).predict(ORDERS), GROUPS)
@@ -229,3 +229,29 @@ def test_centres_are_written_as_people_write_them():
 
     shown = [text("days", 19_753.6), text("hour", 23.999), text("weekday", 6.4), text("month", 0.6)]
     assert shown == ["2024-01-31", "00:00", "Sun", "Jan"]
+
+
+@pytest.mark.filterwarnings("ignore:(Taking|Found) :streamclust.StreamclustWarning")
+def test_wild_values_are_judged_before_a_logarithm_on_all_rows():
+    spend = np.random.default_rng(3).lognormal(4, 0.4, 30_000)
+    spend[20_000::10], spend[29_999] = -999, 1e9
+    table, options = pa.table({"spend": spend}), {"transform": "spend=log"}
+    parts = [streamclust.fit(part, 2, **options) for part in (table[:20_000], table[20_000:])]
+    for model in (streamclust.fit(table, 2, **options), streamclust.merge(parts)):
+        assert model.to_dict()["wild_values"] == [{"column": "spend", "codes": [-999], "strays": 1}]
+        assert ((model.predict(table) < 0) == ((spend < 0) | (spend == 1e9))).all()
+
+
+def test_numbers_that_cannot_be_times_are_refused():
+    seconds = 1_700_000_000 + 3607 * np.arange(100)
+    model = streamclust.fit(pa.table({"at": np.append(seconds, 0)}), 2, transform="at=hour")
+    assert model.to_dict()["missing"] == {"at": 1}
+    for others in (seconds * 1000, seconds // 1000):
+        with pytest.raises(InputError, match="no Unix time in the model's unit"):
+            model.predict(pa.table({"at": others}))
+    months = pa.table({"month": [*range(1, 13), 99]})
+    with pytest.raises(InputError, match="99 is no month"):
+        streamclust.fit(months, 2, transform="month=month")
+    assert streamclust.fit(months, 2, transform="month=month", missing_value=99).weights.sum() == 12
+    with pytest.raises(InputError, match="dates as digits"):
+        streamclust.fit(pa.table({"at": 2024_07_10_00 + np.arange(24)}), 2, transform="at=hour")

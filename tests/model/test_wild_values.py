@@ -189,3 +189,9 @@ def test_a_named_code_follows_the_missing_option():
 def test_a_bad_code_is_refused(given, text):
     with pytest.raises(OptionError, match=text):
         streamclust.fit(as_table(blobs(50)[0]), 2, missing_value=given)
+
+
+def test_a_note_tells_of_far_values_that_pass_for_a_group():
+    rows = blobs()[0]
+    rows[:30, 0] += 273
+    assert "30 from 27" in str(streamclust.fit(as_table(rows), 5).notes)

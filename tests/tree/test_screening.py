@@ -71,6 +71,18 @@ GROUPS = {  # how many rows, their values, the columns, and whether they count f
     "a fifth": (6000, lambda rng, old: rng.normal(900, 1, old.shape), 0, True),
     "wide but alike": (40, lambda rng, old: rng.normal(9e3, 1e3, old.shape), slice(None), True),
     "a fiftieth in another unit": (600, lambda rng, old: 1000 * old, 0, True),
+    "whole numbers": (
+        1500,
+        lambda rng, old: rng.normal(900, 0.5, old.shape).round(),
+        slice(None),
+        False,
+    ),
+    "a flat price": (
+        1500,
+        lambda rng, old: rng.normal([499, 80], [0, 1], old.shape),
+        slice(None),
+        False,
+    ),
     "often zero": (6000, lambda rng, old: 0, 0, True),
     "mostly one value": (20_000, lambda rng, old: 999, 0, True),
 }
@@ -87,6 +99,12 @@ def test_far_groups_stay(kind, order):
     assert 1 / tree.scale == pytest.approx((rows if is_in_scale else rows[~chosen]).std(axis=0))
 
 
+def test_a_code_in_the_rows_of_one_cluster_is_a_code_still():
+    rows, groups = blobs(N_ROWS)
+    rows[np.flatnonzero(groups == 3)[:3000], 0] = -999
+    assert screened(rows).fences.codes == ((0, -999),)
+
+
 def test_a_rare_zero_is_a_code_and_a_stray_beyond_a_group_is_one_still():
     rows, chosen = spoilt(40, lambda rng, old: rng.normal(900, 1, old.shape))
     rows[~chosen, 0] = np.where(np.arange((~chosen).sum()) % 50, rows[~chosen, 0] + 100, 0)
@@ -101,6 +119,9 @@ ORDINARY = {
     "pareto": lambda rng, shape: rng.pareto(0.8, shape),
     "rare amounts": lambda rng, shape: rng.lognormal(3, 1, shape) * (rng.random(shape) < 0.01),
     "a rare fee": lambda rng, shape: rng.normal(100, 1, shape) * (rng.random(shape) < 0.005),
+    "round gifts": lambda rng, shape: (
+        rng.choice([*range(1, 9), 10, 20, 50, 100, 1000], shape) * (rng.random(shape) < 0.1)
+    ),
     "few values": lambda rng, shape: rng.choice([1.0, 2, 3, 500], shape, p=[0.4, 0.3, 0.29, 0.01]),
 }
 

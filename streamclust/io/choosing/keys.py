@@ -22,7 +22,7 @@ _MAY_NAME_A_KEY = re.compile(
 )
 _ORDINARY_WORD = re.compile(
     r".*(paid|laid|valid|humid|acid|grid|(?<!jo)bid|fluid|liquid|solid|lipid|rapid|turbid|hybrid"
-    r"|covid|[ilnrv]oid|heid|\b(aid|arid|kid|lid|mid|raid|skid)|id (cards?|checks?))"
+    r"|covid|medicaid|[ilnrv]oid|heid|\b(aid|arid|kid|lid|mid|raid|skid)|id (cards?|checks?))"
 )
 _FEWEST_NAMED = 10  # values. Fewer are often distinct by chance.
 _MOSTLY_DISTINCT = 0.9  # a few rows may have been written twice

@@ -39,7 +39,7 @@ def is_named_as_time(words: list[str], values: Floats) -> bool:
     if is_date and _lie_within(values, _DAY_NUMBERS):
         return True
     years = _FROM_1973_TO_2100 if is_date and not names_a_quantity(words) else _FROM_1998_TO_2039
-    return _spell_dates(values) or any(_lie_within(values / unit, years) for unit in _PER_SECOND)
+    return spell_dates(values) or any(_lie_within(values / unit, years) for unit in _PER_SECOND)
 
 
 def are_times(values: Floats) -> bool:
@@ -53,7 +53,7 @@ def are_times(values: Floats) -> bool:
             span = seconds[-1] - seconds[0]
             strays = np.abs(seconds - np.linspace(seconds[0], seconds[-1], len(seconds)))
             return bool(_BRIEF[0] < span < _BRIEF[1] or strays.max() < _UNEVENNESS * span)
-    return _spell_dates(values)
+    return spell_dates(values)
 
 
 def _without_placeholders(values: Floats) -> Floats:
@@ -65,7 +65,7 @@ def _lie_within(values: Floats, bounds: tuple[float, float]) -> bool:
     return bool(bounds[0] <= values.min() and values.max() <= bounds[1])
 
 
-def _spell_dates(values: Floats) -> bool:
+def spell_dates(values: Floats) -> bool:
     """As 202401 or 20240131, which the hour, the minute and the second may follow."""
     n_pairs = (len(f"{values[0]:.0f}") - 4) // 2
     if not 1 <= n_pairs <= 5 or not _lie_within(values // 100**n_pairs, (1900, 2100)):

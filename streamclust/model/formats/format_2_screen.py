@@ -10,7 +10,7 @@ from streamclust.tree.screening.screen import Screen
 
 
 def pack_screen(screen: Screen) -> tuple[Header, Arrays]:
-    arrays: Arrays = {"lows": screen.lows, "highs": screen.highs}
+    arrays: Arrays = {"log_units": screen.log_units, "lows": screen.lows, "highs": screen.highs}
     for column, (bins, kinds, ends) in sorted(screen.verdicts.items()):
         table = np.array([bins.lows, bins.highs, bins.counts, bins.weights])
         arrays |= {f"{column}.bins": table, f"{column}.kinds": kinds, f"{column}.ends": ends}
@@ -28,6 +28,7 @@ def unpack_screen(header: Header, stored: Arrays) -> Screen:
     arrays = {name: np.array(array) for name, array in stored.items()}
     return Screen(
         has_one_unit=header["has_one_unit"],
+        log_units=arrays["log_units"],
         lows=arrays["lows"],
         highs=arrays["highs"],
         n_rows=header["rows"],

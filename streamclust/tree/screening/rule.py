@@ -1,7 +1,7 @@
 """The rule that tells which values of a column are wild.
 
 The bulk starts as the shortest half of the values, and takes in all that lie within three times its
-range, until none is left to take. Of the values past that gap, one that many rows repeat is a code.
+range, until none is left to take. Past that gap, a value that ordinary rows repeat is a code.
 Those of rows that resemble each other are a group, which is clustered. The rest are strays, unless
 they are over 1% of the column, or the bulk's tail is heavy enough to reach them.
 """
@@ -14,6 +14,7 @@ import numpy as np
 
 from streamclust.arrays import Flags, Floats, Ints
 from streamclust.core.summary import Summary
+from streamclust.tree.screening.amounts import as_amounts, as_logarithms
 from streamclust.tree.screening.bins import Bins
 
 BULK, GROUP, CODE, STRAY = range(4)
@@ -44,31 +45,43 @@ class Verdict(NamedTuple):
         return self.kinds[self.bins.highs.searchsorted(values)]
 
 
-def judge(bins: Bins, column: int, sample: Sequence[Summary], least_gap: float) -> Verdict:
-    """`sample` summarises the rows, or at least those before and those that lie apart."""
-    return _Column(bins, column, sample, least_gap).verdict()
+def judge(
+    bins: Bins, column: int, sample: Sequence[Summary], least_gap: float, unit: Floats
+) -> Verdict:
+    """`sample` summarises the rows, or at least those before and those that lie apart.
+
+    `unit` is the column's, as in `as_amounts`.
+    """
+    amounts = bins._replace(lows=as_amounts(bins.lows, unit), highs=as_amounts(bins.highs, unit))
+    values = np.concatenate([part.exemplars[:, column] for part in sample], dtype=np.float64)
+    own = _Column(amounts, column, sample, as_amounts(values, unit), least_gap)
+    densest = own.first, own.last
+    kinds = own.kinds()
+    is_kept = _gaps_to_keep(amounts, kinds, *densest)
+    ends = as_logarithms(own.ends(kinds), unit)
+    return Verdict(bins.merged(is_kept), kinds[np.append(True, is_kept)], ends)
 
 
 class _Column:
-    """The bulk is the bins from `first` to `last`."""
+    """The bulk is the bins from `first` to `last`. `values` are those of the sample's real rows."""
 
     def __init__(
-        self, bins: Bins, column: int, sample: Sequence[Summary], least_gap: float
+        self, bins: Bins, column: int, sample: Sequence[Summary], values: Floats, least_gap: float
     ) -> None:
         self.bins, self.column, self.sample, self.least_gap = bins, column, sample, least_gap
+        self._values = values
         self.first, self.last = bins.shortest_half()
-
-    def verdict(self) -> Verdict:
         self._grow(self.low, self.high)
-        densest = self.first, self.last
-        if densest != (0, self.bins.size - 1):
+
+    def kinds(self) -> Ints:
+        if self._sides:
             nearest = np.argsort(self._distances(self._distinct), kind="stable")[:_FEWEST_DISTINCT]
             has_enough = len(nearest) == _FEWEST_DISTINCT
             reached = self._distinct[nearest] if has_enough else self.bins.lows
             self._grow(reached.min(), reached.max())
         while (kinds := self._kinds()) is None:
             pass
-        return _compacted(Verdict(self.bins, kinds, self._ends(kinds)), *densest)
+        return kinds
 
     @property
     def low(self) -> float:
@@ -89,12 +102,6 @@ class _Column:
         return {sign: side for sign, side in sides.items() if len(side)}
 
     @cached_property
-    def _values(self) -> Floats:
-        return np.concatenate(
-            [part.exemplars[:, self.column] for part in self.sample], dtype=np.float64
-        )
-
-    @cached_property
     def _weights(self) -> Floats:
         return np.concatenate([part.weights for part in self.sample])
 
@@ -103,9 +110,13 @@ class _Column:
         return np.unique(self._values)
 
     @cached_property
+    def _nonzero_share(self) -> float:
+        return float(self._weights[self._values != 0].sum() / self._weights.sum())
+
+    @property
     def _most_stray_weight(self) -> float:
         """Zeros are left out, so that the rare amounts in a column of zeros are its bulk."""
-        share = _MOST_STRAY_SHARE * np.average(self._values != 0, weights=self._weights)
+        share = _MOST_STRAY_SHARE * self._nonzero_share
         return float(
             self.bins.weights.sum() * max(share, _MOST_STRAY_ROWS / self.bins.counts.sum())
         )
@@ -130,7 +141,7 @@ class _Column:
         for sign, side in self._sides.items():
             kinds[side] = STRAY
             for clump in self._clumps(side):
-                kinds[self._codes(clump)] = CODE
+                kinds[self._codes(clump, sign)] = CODE
             far = side[kinds[side] == STRAY]
             if len(far) and len(joining := self._joining(far, sign, kinds)):
                 self._grow(bins.lows[joining].min(), bins.highs[joining].max())
@@ -163,12 +174,14 @@ class _Column:
         is_cut = np.minimum(lows, highs)[1:] > 2 * np.maximum(lows, highs)[:-1]
         return np.split(far, np.flatnonzero(is_cut) + 1)
 
-    def _codes(self, clump: Ints) -> list[int]:
+    def _codes(self, clump: Ints, sign: int) -> list[int]:
         """Values that stand out by their count. Several, like -998 and -999, may lie together."""
         lows, highs, counts, weights = self.bins
         can_be = (lows == highs) & (counts >= _FEWEST_REPEATS)
-        if not (can_be := can_be[clump]).any():
+        if not (can_be := can_be[clump]).any() or self._stand_apart(clump):
             return []
+        if self._nonzero_share < 1 / 2:  # its few amounts are often round, and so repeat
+            can_be &= self._distances(lows[clump]) > self._tail(sign)
         can_be &= (lows[clump] != 0) | (weights[clump] <= _MINOR_SHARE * weights.sum())
         codes, n_left = [], counts[clump].sum()
         for code in clump[can_be][np.argsort(-counts[clump[can_be]], kind="stable")]:
@@ -198,7 +211,7 @@ class _Column:
                 outer[-1] * np.expm1(excesses.sum() * (_TAIL_CHANCE ** (-1 / len(excesses)) - 1))
             )
 
-    def _ends(self, kinds: Ints) -> Floats:
+    def ends(self, kinds: Ints) -> Floats:
         """Of the ranges in which a later value is ordinary, if the column has wild ones."""
         if kinds.max() <= GROUP:
             return np.array([-np.inf, np.inf])
@@ -218,18 +231,40 @@ class _Column:
 
     def _are_alike(self, clump: Ints) -> bool:
         """Whether its rows lie together in another column too. Errors strike rows of any kind."""
+        return bool(self._likeness(clump)[0].any())
+
+    def _stand_apart(self, clump: Ints) -> bool:
+        """Whether its rows have another column's range to themselves. A code's rows have peers.
+
+        A column in which they are all equal tells nothing, since it may hold a code too.
+        """
+        if self.bins.counts[clump].sum() < _FEWEST_ON_ONE_SIGN:
+            return False
+        are_alike, means, spreads = self._likeness(clump)
+        are_alike[self.column] = False
+        if len(columns := np.flatnonzero(are_alike & (spreads > 1e-9 * np.abs(means)))) == 0:
+            return False
+        others = self._some(self._distances(self._values) == 0)
+        are_peers = np.abs(others.means[:, columns] - means[columns]) <= GAP * spreads[columns]
+        share = self.bins.weights[clump].sum() / self.bins.weights.sum()
+        return bool(np.average(are_peers, 0, others.weights).min() < _MINOR_SHARE * share)
+
+    def _likeness(self, clump: Ints) -> tuple[Flags, Floats, Floats]:
+        """For each column: whether the clump's rows lie together in it, their mean and spread."""
         low, high = self.bins.lows[clump.min()], self.bins.highs[clump.max()]
         in_clump = (self._values >= low) & (self._values <= high)
         own, others = self._some(in_clump), self._some(self._distances(self._values) == 0)
         held, weight = self._weights[in_clump].sum(), self.bins.weights[clump].sum()
         if others.size == 0 or abs(held - weight) >= _MINOR_SHARE * weight:
-            return False  # the sample has its rows mixed with others
+            nothing = np.zeros(own.width)  # the sample has its rows mixed with others
+            return nothing > 0, nothing, nothing
         # Entries count alike, or else a few heavy rows would seem close together.
-        mean = own.means.mean(axis=0)
-        variances = own.means.var(axis=0) + (own.squared_deviations.T / own.weights).mean(axis=1)
-        distances = np.abs(mean - np.median(others.means, axis=0))
-        are_alike = np.sqrt(variances) < _ALIKE * distances
-        return bool(np.delete(are_alike, self.column).any() if own.width > 1 else are_alike[0])
+        means = own.means.mean(axis=0, dtype=np.float64)
+        within = (own.squared_deviations.T / own.weights).mean(axis=1)
+        spreads = np.sqrt(own.means.var(axis=0) + within)
+        are_alike = spreads < _ALIKE * np.abs(means - np.median(others.means, axis=0))
+        are_alike[self.column] &= own.width == 1
+        return are_alike, means, spreads
 
     def _some(self, chosen: Flags) -> Summary:
         """At most some hundreds of those entries of the sample."""
@@ -241,14 +276,12 @@ class _Column:
         return Summary.concatenate(parts)
 
 
-def _compacted(verdict: Verdict, first: int, last: int) -> Verdict:
+def _gaps_to_keep(bins: Bins, kinds: Ints, first: int, last: int) -> Flags:
     """The densest run becomes one bin. Of the other gaps, those stay that later rows may need."""
-    bins, kinds, ends = verdict
     distances = np.maximum(bins.lows[first] - bins.lows[:-1], bins.highs[1:] - bins.highs[last])
     repeats = np.where(bins.lows == bins.highs, bins.counts, 1)
     worth = bins.gaps / np.maximum(distances, bins.gaps) * np.maximum(repeats[:-1], repeats[1:])
     worth[first:last] = 0
     least = np.sort(worth)[-_MOST_BINS] if len(worth) >= _MOST_BINS else 0
-    is_kept = worth > least
-    is_kept |= (kinds[:-1] != kinds[1:]) | (kinds[1:] == CODE)
-    return Verdict(bins.merged(is_kept), kinds[np.append(True, is_kept)], ends)
+    is_kept: Flags = (worth > least) | (kinds[:-1] != kinds[1:]) | (kinds[1:] == CODE)
+    return is_kept

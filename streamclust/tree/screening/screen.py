@@ -15,6 +15,7 @@ from streamclust.arrays import Block, Flags, Floats, Ints, Rows
 from streamclust.core.fences import Fences
 from streamclust.core.summary import Summary
 from streamclust.tree.nodes import evenly
+from streamclust.tree.screening.amounts import as_amounts, as_logarithms
 from streamclust.tree.screening.bins import Bins
 from streamclust.tree.screening.rule import BULK, CODE, GAP, GROUP, STRAY, Verdict, judge
 
@@ -24,6 +25,7 @@ _SAMPLE = 64  # rows that stand for a block
 @dataclass(frozen=True)
 class Screen:
     has_one_unit: bool  # then no gap counts that is narrower than the widest column
+    log_units: Floats  # (d,) as in `as_amounts`
     lows: Floats  # (d,) of each column's bulk
     highs: Floats
     n_rows: int = 0
@@ -32,8 +34,9 @@ class Screen:
     n_further_codes: int = 0  # in rows that hold more than one
 
     @classmethod
-    def empty(cls, width: int, has_one_unit: bool) -> "Screen":
-        return cls(has_one_unit, np.full(width, np.inf), np.full(width, -np.inf))
+    def empty(cls, width: int, has_one_unit: bool, log_units: Floats | None = None) -> "Screen":
+        units = np.zeros(width) if log_units is None else log_units
+        return cls(has_one_unit, units, np.full(width, np.inf), np.full(width, -np.inf))
 
     @cached_property
     def fences(self) -> Fences:
@@ -82,8 +85,11 @@ class Screen:
     ) -> "Screen":
         """`lows` and `highs` are the block's, and `sample` is of the rows before it."""
         rows, weights, _ = block
-        later = Screen(self.has_one_unit, lows, highs, len(rows), float(weights.sum()))
-        floors, ceilings = self._limits() if self.n_rows else self._first_limits(rows)
+        later = Screen(
+            self.has_one_unit, self.log_units, lows, highs, len(rows), float(weights.sum())
+        )
+        limits = self._limits() if self.n_rows else self._first_limits(rows)
+        floors, ceilings = (as_logarithms(limit, self.log_units) for limit in limits)
         floors[list(circles)], ceilings[list(circles)] = -np.inf, np.inf
         lows[list(circles)], highs[list(circles)] = -2, 2
         bins, are_far = {}, np.zeros(len(rows), bool)
@@ -130,18 +136,31 @@ class Screen:
         verdicts = {
             new: self.verdicts[old] for new, old in enumerate(order) if old in self.verdicts
         }
-        return replace(self, lows=self.lows[order], highs=self.highs[order], verdicts=verdicts)
+        return replace(
+            self,
+            log_units=self.log_units[order],
+            lows=self.lows[order],
+            highs=self.highs[order],
+            verdicts=verdicts,
+        )
 
     def _limits(self) -> tuple[Floats, Floats]:
         """Values between these are not past a gap."""
-        ranges = self.highs - self.lows
-        gaps = np.maximum(GAP * ranges, ranges.max() * self.has_one_unit)
-        return self.lows - gaps, self.highs + gaps
+        lows, highs = self._amounts
+        gaps = np.maximum(GAP * (highs - lows), (highs - lows).max() * self.has_one_unit)
+        return lows - gaps, highs + gaps
+
+    @property
+    def _amounts(self) -> tuple[Floats, Floats]:
+        return as_amounts(self.lows, self.log_units), as_amounts(self.highs, self.log_units)
 
     def _first_limits(self, rows: Rows) -> tuple[Floats, Floats]:
         """As `_limits`, from a few rows. Where those have a gap themselves, no value is within."""
         some = rows[evenly(min(len(rows), _SAMPLE), len(rows))]
-        some, half = np.sort(some.astype(np.float64), axis=0), len(some) // 2
+        some, half = (
+            np.sort(as_amounts(some.astype(np.float64), self.log_units), axis=0),
+            len(some) // 2,
+        )
         shortest = (some[half:] - some[: len(some) - half]).min(axis=0)
         gaps = GAP * np.maximum(shortest, shortest.max() * self.has_one_unit)
         has_gap = np.diff(some, axis=0).max(axis=0, initial=0) > gaps
@@ -159,22 +178,22 @@ class Screen:
         lows, highs = np.minimum(self.lows, later.lows), np.maximum(self.highs, later.highs)
         judged = np.zeros(len(lows), bool)
         if self.n_rows:
-            apart = np.maximum(later.lows - self.highs, self.lows - later.highs)
-            judged = apart > GAP * np.minimum(self.highs - self.lows, later.highs - later.lows)
+            ours, theirs = self._amounts, later._amounts
+            apart = np.maximum(theirs[0] - ours[1], ours[0] - theirs[1])
+            judged = apart > GAP * np.minimum(ours[1] - ours[0], theirs[1] - theirs[0])
         judged[[*self.verdicts, *bins]] = True
         least_gap = (highs - lows)[~judged].max(initial=0) * self.has_one_unit
         verdicts = {}
         for column in np.flatnonzero(judged).tolist():
             own = bins.get(column) or later._bins(column)
-            verdict = judge(
-                own.joined(self._bins(column)) if self.n_rows else own, column, sample, least_gap
-            )
+            own = own.joined(self._bins(column)) if self.n_rows else own
+            verdict = judge(own, column, sample, least_gap, self.log_units[column, None])
             lows[column], highs[column] = verdict.bulk
             if verdict.bins.size > 1:
                 verdicts[column] = verdict
         sums = self.n_rows + later.n_rows, self.weight + later.weight
         n_further = self.n_further_codes + later.n_further_codes
-        return Screen(self.has_one_unit, lows, highs, *sums, verdicts, n_further)
+        return Screen(self.has_one_unit, self.log_units, lows, highs, *sums, verdicts, n_further)
 
 
 def _as_entries(block: Block, chosen: Ints, factor: float) -> Summary:

@@ -55,14 +55,17 @@ class ScreenedTree(CFTree):
         ]
 
     def emptied(self) -> "ScreenedTree":
-        empty = self._new(self.screen and Screen.empty(self.n_numbers, self.screen.has_one_unit))
+        empty = self._new(
+            self.screen
+            and Screen.empty(self.n_numbers, self.screen.has_one_unit, self.screen.log_units)
+        )
         empty.fixed_scale[: len(self.fixed_scale)] = self.fixed_scale
         return empty
 
     def absorb(self, other: CFTree, first_row: int) -> None:
         assert isinstance(other, ScreenedTree)
         if self.screen or other.screen:
-            ours, theirs = self._screen_or_ranges(), other._screen_or_ranges()
+            ours, theirs = self._screen_or_ranges(other), other._screen_or_ranges(self)
             self.screen = ours.joined(theirs, [*self._sample, *other._sample])
             if not all(screen.is_all_bulk for screen in (ours, theirs, self.screen)):
                 whole = copy.copy(other)
@@ -170,11 +173,12 @@ class ScreenedTree(CFTree):
         below, above = entries.means - deviations, entries.means + deviations
         return self.fences.are_outside(below) | self.fences.are_outside(above)
 
-    def _screen_or_ranges(self) -> Screen:
+    def _screen_or_ranges(self, other: "ScreenedTree") -> Screen:
         """In a tree that was not screened, all values count as the bulk."""
         if self.screen is not None:
             return self.screen
         rows = self.entries.exemplars[:, : self.n_numbers]
         ends = rows.min(axis=0, initial=np.inf), rows.max(axis=0, initial=-np.inf)
         sums = self.buffer.rows_passed, float(self.entries.weights.sum())
-        return Screen(self.settings.scaling == "none", *ends, *sums)
+        assert other.screen is not None
+        return Screen(other.screen.has_one_unit, other.screen.log_units, *ends, *sums)
