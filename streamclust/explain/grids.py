@@ -55,7 +55,7 @@ def quartile_grid(described: Description, shown: Ints, room: int) -> Grid | None
             "all" if len(known) == described.n_numeric else f"the {len(known)} that were measured"
         )
         what = f"the {len(fitting)} most separating of {described.n_numeric:,} numeric columns"
-        remarks.append(showing(what, f"--json has {held}" if len(fitting) < len(known) else ""))
+        remarks.append(showing(what, f"the JSON has {held}" if len(fitting) < len(known) else ""))
     ids = ["cluster", *map(str, described.ids[shown])]
     title = "Median (first to third quartile)"
     return Grid.of_columns([ids, *fitting], title=title, remarks=remarks)
