@@ -59,10 +59,8 @@ def _in_words(model: "Model", found: "Assignment") -> str:
     if noise := found.noise_weight:
         amount = f"{noise:,.0f}" if model.options.weight is None else f"a weight of {number(noise)}"
         text += f" ({amount} as noise)"
-    reasons = {
-        "with missing values": found.counts.rows_skipped,
-        "that --where filters out": found.counts.rows_filtered,
-    }
-    if left := [f"{count:,} {reason}" for reason, count in reasons.items() if count]:
-        text += f", and left {' and '.join(left)} null"
+    if skipped := found.counts.rows_skipped:
+        text += f", and left {skipped:,} with missing values null"
+    if filtered := found.counts.rows_filtered:
+        text += f". Filtered out {counted(filtered, 'row')} by --where"
     return f"{text}. Cost: {number(found.cost, 7)}."

@@ -32,7 +32,7 @@ class Matrix:
     weights: Floats | None
     legend: Legend
     step: int  # the rows in a slice
-    left_out: Flags | None = None  # the rows that do not meet the condition. They hold only NaN.
+    left_out: Flags | None = None  # the rows that do not meet the condition. Their numbers are NaN.
 
     @classmethod
     def of(cls, data: Any, encoder: Encoder, sample_weight: Any = None) -> "Matrix":
@@ -68,7 +68,7 @@ class Matrix:
         """Encode rows that have passed `check`. If it found them complete, that saves a look."""
         for start, rows in self._slices(self.step):
             usable, missing = None, _NONE_MISSING
-            if not is_complete or encoder.fill is not None:
+            if not is_complete or encoder.fill is not None or self.left_out is not None:
                 usable, missing, _ = find_missing(self._judged(rows, start), encoder.layout.spans)
             if encoder.fill is not None:
                 rows, usable = self._filled(rows, start, encoder.fill), None
@@ -93,6 +93,8 @@ class Matrix:
         for start, rows in self._slices(max(1, len(self)) if is_ready else self.step):
             rows = rows if encoder.fill is None else self._filled(rows, start, encoder.fill)
             points = encoder.points(encoder.without_codes(rows, start)[0], self.legend, start)
+            if (left_out := self._left_out(start, len(rows))) is not None:
+                points = as_rows(np.where(left_out[:, None], np.nan, points))  # categories too
             if not returns_labels and np.isnan(fingerprint(points)).any():
                 self._refuse_bad_values(encoder, rows, start)
             results.append(function(points, start))

@@ -56,6 +56,7 @@ class Reader:
             keep=keep,
             start=start,
             chunk_rows=chunk_rows,
+            always_kept=keep,
         )
 
         def encoded() -> Generator[EncodedBatch]:

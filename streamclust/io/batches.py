@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Sequence, Set
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -23,7 +23,7 @@ from streamclust.io.layout import Layout
 from streamclust.io.schemas import is_bare
 from streamclust.io.sizes import rows_to_fill, running_bytes
 from streamclust.io.source import Source, SourceChunk, is_all_left_out
-from streamclust.io.values import NUMBER, kind_of, plain, without_views
+from streamclust.io.values import plain, without_views
 from streamclust.io.where import condition_of
 from streamclust.io.where.condition import Condition
 from streamclust.kernels.screening import all_in_range, find_missing
@@ -47,7 +47,7 @@ class Batch:
     kept: pa.Table | None
     progress: float | None  # the share of the source read so far
     legend: Legend = ()  # only from `read_coded_batches`
-    left_out: Flags | None = None  # rows that do not meet the condition. They hold only NaN.
+    left_out: Flags | None = None  # rows that do not meet the condition. Their numbers are NaN.
 
 
 def read_batches(
@@ -60,16 +60,20 @@ def read_batches(
     keep: Sequence[str] = (),
     start: int = 0,
     chunk_rows: int | None = None,
+    always_kept: Sequence[str] | None = None,
 ) -> Generator[Batch]:
     """Every row of `source` from `start` on, in order. Close the generator to stop early.
 
     All batches but the last hold `batch_rows` rows, unless the kept values are long or a file
     needs a wider type than those before it. `fill` has a value for each dimension, to stand in
     for missing ones. `chunk_rows` has the readers decode fewer rows at a time, which saves memory
-    and changes no batch.
+    and changes no batch. If only some of `keep` are `always_kept`, the others may be null in the
+    rows that a condition leaves out.
     """
     layout = _fitted(layout, source)
     request = _request(source, layout, min(batch_rows, chunk_rows or batch_rows), keep)
+    if always_kept is not None:
+        request = dataclasses.replace(request, kept=tuple(dict.fromkeys(always_kept)))
     if len(source.inputs) == 1:
         request = dataclasses.replace(request, skippable=start)
     batches = _assemble(
@@ -153,7 +157,7 @@ def _assemble(
             first_row += chunk.passed_over
             start = max(0, from_row - first_row)
             if start < len(chunk.data):
-                found = _extract(source, chunk, layout, keep)
+                found = _extract(source, chunk, layout, keep, request)
                 kept_bytes = None if found.kept is None else running_bytes(found.kept)
             while start < len(chunk.data):
                 if builder is not None and not builder.can_hold(found):
@@ -178,22 +182,32 @@ class _Found(NamedTuple):
     kept: pa.RecordBatch | None
 
 
-def _extract(source: Source, chunk: SourceChunk, layout: Layout, keep: Sequence[str]) -> _Found:
-    """The rows that are left out give only their kept columns, so nothing else in them matters."""
-    if chunk.left_out is None:
+def _extract(
+    source: Source, chunk: SourceChunk, layout: Layout, keep: Sequence[str], request: Request
+) -> _Found:
+    """Of the rows that are left out only the request's `kept` columns count, so a bad value in
+    any other does no harm. Numbers are not looked at before the batch has them."""
+    if request.where is None:
         return _Found(*extract(source, chunk, layout, keep))
-    kept = kept_columns(chunk, keep) if keep else None
+    hidden = set(keep).difference(request.kept)
+    kept = kept_columns(_with_nulls(chunk, hidden), keep) if keep else None
     if is_all_left_out(chunk):
         return _Found(None, None if layout.weight is None else np.zeros(len(chunk.data)), kept)
-    if isinstance(data := chunk.data, pa.RecordBatch):
-        present = to_arrow(np.arange(len(data)), ~chunk.left_out)
-        wanted = {*layout.columns, layout.weight}
-        for index, (about, cells) in enumerate(zip(data.schema, data.columns, strict=True)):
-            if about.name in wanted and kind_of(about.type) != NUMBER:
-                cells = without_views(plain(cells)).take(present)
-                data = data.set_column(index, about.with_type(cells.type), cells)
-    features, weights, _ = extract(source, chunk._replace(data=data), layout, ())
-    return _Found(features, weights, kept)
+    chunk = _with_nulls(chunk, {*layout.columns, layout.weight})
+    return _Found(*extract(source, chunk, layout, ())[:2], kept)
+
+
+def _with_nulls(chunk: SourceChunk, names: Set[str | None]) -> SourceChunk:
+    """In some columns of the rows that are left out. Their types do not depend on those rows."""
+    data = chunk.data
+    for index, about in enumerate(data.schema if isinstance(data, pa.RecordBatch) else ()):
+        is_number = pa.types.is_floating(about.type) or pa.types.is_integer(about.type)
+        if about.name in names and not is_number:
+            cells = without_views(plain(data.column(index)))
+            if chunk.left_out is not None:
+                cells = cells.take(to_arrow(np.arange(len(data)), ~chunk.left_out))
+            data = data.set_column(index, about.with_type(cells.type), cells)
+    return chunk._replace(data=data)
 
 
 class _BatchBuilder:
@@ -278,7 +292,7 @@ class _BatchBuilder:
         if left_out is not None:
             usable = ~left_out if usable is None else usable & ~left_out
             if len(rows):
-                rows[left_out] = np.nan
+                rows[np.flatnonzero(left_out)] = np.nan
         weights, missing_weights = None, 0
         if self._weights:
             weights = np.concatenate(self._weights)

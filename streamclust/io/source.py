@@ -21,6 +21,7 @@ from streamclust.io.inputs import (
     CHUNK_BYTES,
     CHUNKS_IN_FLIGHT,
     NO_CONVENTIONS,
+    SAMPLE_ROWS,
     Chunk,
     Input,
     Request,
@@ -29,6 +30,7 @@ from streamclust.io.layout import MAX_COLUMNS
 from streamclust.io.schemas import is_bare
 from streamclust.io.values import plain, without_views
 from streamclust.io.where.condition import Condition, selects_nothing
+from streamclust.kernels.threads import thread_count
 from streamclust.machine import scheduling
 from streamclust.messages.message import Message
 from streamclust.messages.wording import counted, quote
@@ -110,6 +112,7 @@ class Source:
         self.is_sharded = False  # whether jobs hand it to dask, in place of reading it here
         self.scheduler: Any = None  # as `--scheduler` gives it
         self.where: Condition | None = None  # this call's, which goes before a model's own
+        self._sample: tuple[list[SourceChunk], bool] | None = None  # the first rows that meet it
         self.shards: Any = None  # how it was cut, kept from one job to the next
 
     @property
@@ -206,12 +209,39 @@ class Source:
             yield from (chunk.selected for chunk in chunks if not is_all_left_out(chunk))
 
     def _first_selected(self, request: Request, where: Condition) -> Generator[SourceChunk]:
-        """They may lie far on, so they are looked for as in a scan.
+        """Text is slow to search, and is asked for again and again while columns are chosen."""
+        if self.first_nonempty.format not in ("csv", "jsonl") or not self.rescannable:
+            yield from self._searched(request, where)
+            return
+        if self._sample is None:
+            self._sample = self._found_first(where)
+        chunks, are_all = self._sample
+        yield from chunks
+        if not are_all:
+            with contextlib.closing(self._searched(request, where)) as again:
+                yield from islice(again, len(chunks), None)
+
+    def _found_first(self, where: Condition) -> tuple[list[SourceChunk], bool]:
+        """Some chunks with all columns, and whether there are no more."""
+        chunks, n_rows, n_bytes = [], 0, 0
+        request = Request(verbatim=tuple(self.schema.names))
+        with contextlib.closing(self._searched(request, where)) as found:
+            for chunk in found:
+                chunks.append(chunk)
+                n_rows, n_bytes = n_rows + len(chunk.data), n_bytes + chunk.data.nbytes
+                if n_rows >= SAMPLE_ROWS or n_bytes >= CHUNK_BYTES:
+                    return chunks, False
+        return chunks, True
+
+    def _searched(self, request: Request, where: Condition) -> Generator[SourceChunk]:
+        """The first rows that meet it may lie far on, so they are looked for as in a scan.
 
         A one-shot stream must hold all that is looked at. If nothing is selected near its start,
         its first rows have to stand in.
         """
-        own = Request(request.numbers, request.verbatim, peek=not self.rescannable).under(where)
+        peek = not self.rescannable
+        own = Request(request.numbers, request.verbatim, threads=thread_count(), peek=peek)
+        own = own.under(where)
         n_seen = n_selected = 0
         with contextlib.closing(self.scan(own)) as chunks:
             for chunk in chunks:

@@ -11,6 +11,7 @@ from streamclust.encoding.encoder import Encoder
 from streamclust.encoding.transforms import first_samples, fitted, named_transforms, sampled_columns
 from streamclust.errors import OptionError
 from streamclust.io.choosing.numeric import SurveyAll, choose, choose_columns
+from streamclust.io.choosing.survey import survey as survey_start
 from streamclust.io.layout import Layout
 from streamclust.io.schemas import is_bare
 from streamclust.io.source import Source
@@ -27,6 +28,8 @@ def choose_encoder(source: Source, options: Options, survey: SurveyAll | None = 
     """For the columns that the method can cluster. Its transforms are not fitted yet."""
     kind = method_named(options.method).columns
     source.where = condition_of(options.where)  # columns are judged by the rows that meet it
+    if source.where and is_bare(source.schema):
+        survey_start(source, source.schema.names[:1], 1)  # which refuses if no row does
     transforms = _checked_transforms(source, options, kind)
     # A column with a transform is used, whatever its name and its type.
     names = list(dict.fromkeys(transform.column for transform in transforms))

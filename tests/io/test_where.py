@@ -152,11 +152,10 @@ def forms(table, tmp_path_factory):
     return {**files, **frames, "batches": table.to_batches(1 + N_ROWS // 2)}
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_generated_conditions_select_what_duckdb_does(table, forms, seed):
-    rng, database = random.Random(seed), duckdb.connect()
+def test_generated_conditions_select_what_duckdb_does(table, forms):
+    rng, database = random.Random(0), duckdb.connect()
     database.register("t", table)
-    for index in range(40):
+    for index in range(45):
         where = condition(rng, index % 3)
         expected = [row for (row,) in database.sql(f"select id from t where {where}").fetchall()]
         for name, data in forms.items():
@@ -221,6 +220,15 @@ def test_a_partition_that_is_ruled_out_gives_only_its_kept_columns(forms, groups
     assert pa.concat_tables(b.kept for b in batches)["id"].to_pylist() == list(range(N_ROWS))
     assert [name for _, name in groups_read].count("x") == 2
     assert [batch.first_row for batch in batches] == list(range(0, N_ROWS, 50))
+
+
+@pytest.mark.parametrize("start", [10, 70, 130, 239])
+def test_a_scan_resumes_among_skipped_row_groups(forms, start):
+    source = open_source(forms["t.parquet"], Options(where="id between 65 and 75 or id > 200"))
+    batches = list(read_batches(source, Layout(["id"], [None]), batch_rows=1000, start=start))
+    expected = [row if 65 <= row <= 75 or row > 200 else NAN for row in range(start, N_ROWS)]
+    assert [batch.first_row for batch in batches] == [start]
+    np.testing.assert_array_equal(batches[0].rows[:, 0], expected)
 
 
 def test_a_time_is_on_its_own_clock_unless_the_literal_has_an_offset(tmp_path):

@@ -72,6 +72,16 @@ def test_it_is_the_model_of_the_selected_rows(tmp_path, options):
         assert (model.predict(data) == labels).all()
 
 
+def test_categories_alone_are_left_out_too(tmp_path):
+    table, is_shop = shops()
+    model = streamclust.fit(
+        saved(tmp_path / "t.parquet", table), 2, method="kmodes", columns="colour", where=WHERE
+    )
+    assert sorted(model.centers[:, 0]) == ["blue", "red"]
+    assert ((model.predict(table) >= 0) == is_shop).all()
+    assert model.partial_fit(table).weights.sum() == 2000
+
+
 def test_other_rows_are_null_and_counted_apart(tmp_path):
     table, is_shop = shops()
     path, model, labels = (
@@ -113,7 +123,9 @@ def test_columns_are_judged_by_selected_rows_however_late(tmp_path):
     rows = blobs(20_000)[0]
     rows[:19_000, 1] = np.nan
     table = as_table(rows, id=np.arange(20_000))
-    for data in (saved(tmp_path / "t.parquet", table), iter(table.to_batches(5000))):
+    csv.write_csv(table, tmp_path / "t.csv")
+    parquet = saved(tmp_path / "t.parquet", table)
+    for data in (parquet, tmp_path / "t.csv", iter(table.to_batches(5000))):
         assert streamclust.fit(data, 4, where="id >= 19000").columns == ["a", "b"]
 
 
@@ -136,7 +148,7 @@ def test_selecting_nothing_is_said(tmp_path):
     path = saved(tmp_path / "t.parquet", table)
     for data, where in ((path, "id < 0"), (table, "id < 0"), (blobs()[0], "x0 > 99")):
         with pytest.raises(InputError, match=r"No row of .* meets the condition"):
-            streamclust.fit(data, 4, where=where)
+            streamclust.fit(data, 4, where=where, missing="mean")
     model = streamclust.fit(path, 4, where=WHERE)
     with pytest.warns(StreamclustWarning, match="No row meets"):
         assert model.assign(path, where="id < 0").table["cluster"].null_count == 3000
@@ -204,6 +216,14 @@ def test_fit_does_not_hash_a_large_file_that_it_mostly_skips(tmp_path, monkeypat
     with pytest.raises(InputError, match="no hash of all"):
         model.ingest(copy)
     assert streamclust.ingest(tmp_path / "m", path, 4, where=WHERE).ingest(copy).last_ingest.skipped
+
+
+def test_a_lakehouse_table_is_filtered_by_keys_and_columns(tmp_path):
+    deltalake = pytest.importorskip("deltalake")
+    deltalake.write_deltalake(tmp_path / "t", shops()[0], partition_by=["kind"])
+    model = streamclust.fit(tmp_path / "t", 4, where=f"{WHERE} and id < 1500")
+    labels = model.assign(tmp_path / "t", keep="id").table.drop_null()
+    assert sorted(labels["id"].to_pylist()) == np.flatnonzero(shops()[1][:1500]).tolist()
 
 
 def test_dask_selects_the_same_rows(tmp_path, monkeypatch):

@@ -13,6 +13,7 @@ from streamclust.errors import InputError
 from streamclust.io.buffers import to_arrow, to_flags
 from streamclust.io.faults import no_such_column
 from streamclust.io.files import is_file
+from streamclust.io.formats.metadata import forget_footer
 from streamclust.io.inputs import Bounds, Chunk, Input, Request, slices
 from streamclust.io.schemas import as_arrow_holds, numbered_names
 from streamclust.io.spelling import cell_text
@@ -34,7 +35,7 @@ def check_condition(condition: Condition, item: Input) -> None:
 
 
 def read_where(item: Input, request: Request) -> Generator[Chunk]:
-    """A chunk that is left out whole may have no columns but the request's `kept` ones."""
+    """A chunk that is left out whole may lack the request's `numbers`."""
     assert request.where is not None
     runs = _runs(item, request.where)
     if len(runs) == 1 and runs[0][1]:
@@ -50,6 +51,7 @@ def read_where(item: Input, request: Request) -> Generator[Chunk]:
             for chunk in chunks:
                 yield chunk._replace(done=(start + (chunk.done or 0) * length) / n_rows)
         start += length
+    forget_footer()  # a large one would be in the way of the clustering
 
 
 def _runs(item: Input, condition: Condition) -> list[tuple[Input, bool]]:
@@ -75,14 +77,24 @@ def _runs(item: Input, condition: Condition) -> list[tuple[Input, bool]]:
 
 
 def _left_out(item: Input, request: Request) -> Generator[Chunk]:
+    """Only the `kept` columns are read. The other `verbatim` ones are null."""
+    unread = set(request.verbatim).difference(request.kept)
+    fields = [field for field in item.schema() if field.name in unread]
     if request.kept:
         chunks = item.read(replace(request, numbers=(), verbatim=request.kept))
     else:
         spans = slices(item.n_rows or 0, request.rows)
-        chunks = (Chunk(np.empty((own.stop - own.start, 0)), done) for own, done in spans)
+        chunks = (Chunk(_without_columns(own.stop - own.start), done) for own, done in spans)
     with contextlib.closing(chunks):
         for chunk in chunks:
-            yield chunk._replace(left_out=np.ones(len(chunk.data), bool))
+            data = chunk.data
+            for field in fields:
+                data = data.append_column(field.name, pa.nulls(len(data), field.type))
+            yield chunk._replace(data=data, left_out=np.ones(len(data), bool))
+
+
+def _without_columns(n_rows: int) -> pa.RecordBatch:
+    return pa.RecordBatch.from_arrays([pa.nulls(n_rows)], [""]).select([])
 
 
 def _tested(item: Input, request: Request, condition: Condition) -> Generator[Chunk]:
