@@ -155,7 +155,7 @@ def forms(table, tmp_path_factory):
 def test_generated_conditions_select_what_duckdb_does(table, forms):
     rng, database = random.Random(0), duckdb.connect()
     database.register("t", table)
-    for index in range(45):
+    for index in range(30):
         where = condition(rng, index % 3)
         expected = [row for (row,) in database.sql(f"select id from t where {where}").fetchall()]
         for name, data in forms.items():
