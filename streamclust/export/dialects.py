@@ -1,10 +1,11 @@
 """What differs between SQL engines: mainly how a column of an unknown type is read.
 
-The templates are constant text in their engine's own dialect. Their column `x` is replaced in the
-parsed tree, so no name of a user's is ever pasted into SQL.
+The templates are constant text in their engine's own dialect. Their columns `x` and `y` are
+replaced in the parsed tree, so no name of a user's is ever pasted into SQL.
 """
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Literal, NamedTuple
 
 
 class Dialect(NamedTuple):
@@ -16,8 +17,16 @@ class Dialect(NamedTuple):
     element: str  # with {position} from 0, or {ordinal} from 1
     clock: str
     instant: str
-    # An engine that works row by row gets a subquery over a table of the clusters, with at most
-    # this many columns. The others get a column for each cluster's score.
+    # For conditions.
+    without_nan: str = "CASE WHEN lower(CAST(x AS STRING)) <> 'nan' THEN y END"
+    remainder: str = "x % nullif(y, 0)"
+    written: str | None = None  # if it differs from `number`
+    bytewise: str = "x"
+    like: str = "x LIKE y"
+    # What the parts of a pattern become, unless they stand for themselves.
+    pattern: Mapping[str, str] = {"\\%": "\\%", "\\_": "\\_", "\\\\": "\\\\"}
+    # How the clusters' scores are computed, as `sql.py` explains.
+    form: Literal["columns", "lists", "subquery"] = "columns"
     most_columns: int | None = None
     most_bytes: int | None = None  # of a query
     refuses_underflow: bool = False
@@ -49,6 +58,12 @@ _DUCKDB = Dialect(
         WHEN typeof(x) = 'VARCHAR' AND regexp_matches(trim(CAST(x AS TEXT)), '{_ZONE}')
         THEN epoch(TRY_CAST(regexp_replace({_DUCKDB_ZONED}, ' ([-+Z])', '\\1') AS TIMESTAMPTZ))
         END""",
+    written="""CASE WHEN typeof(x) IN ('FLOAT', 'VARCHAR')
+        THEN coalesce(TRY_CAST(CAST(x AS TEXT) AS DOUBLE), CASE lower(CAST(x AS TEXT))
+            WHEN 'true' THEN 1 WHEN 'false' THEN 0 END)
+        ELSE TRY_CAST(x AS DOUBLE) END""",
+    like="x LIKE y ESCAPE '\\'",
+    form="lists",
     can_rename=True,
 )
 
@@ -71,6 +86,13 @@ _SQLITE = Dialect(
     instant=f"""CASE WHEN {_SQLITE_ZONE} <> '' THEN {_SQLITE_CLOCK}
         - CASE WHEN {_SQLITE_OFFSET} GLOB '-*' THEN -60 ELSE 60 END
         * (60 * substr({_SQLITE_OFFSET}, 2, 2) + substr({_SQLITE_OFFSET}, 4, 2)) END""",
+    without_nan="y",
+    # The operator cuts floats to integers.
+    remainder="""CASE WHEN typeof(x) = 'integer' AND typeof(y) = 'integer' THEN x % y
+        ELSE x - y * trunc(CAST(x AS REAL) / y) END""",
+    like="x GLOB y",  # its LIKE ignores case
+    pattern={"%": "*", "_": "?", "\\*": "[*]", "\\?": "[?]", "\\[": "[[]"},
+    form="subquery",
     most_columns=2000,
 )
 
@@ -99,6 +121,9 @@ _POSTGRES = Dialect(
         WHEN CAST(pg_typeof(x) AS TEXT) = 'timestamp with time zone'
             OR trim(CAST(x AS TEXT)) ~ '{_ZONE}'
         THEN extract(EPOCH FROM CAST({_POSTGRES_TEXT} AS TIMESTAMPTZ)) END AS DOUBLE PRECISION)""",
+    remainder="CAST(CAST(x AS TEXT) AS DECIMAL) % nullif(CAST(y AS DECIMAL), 0)",
+    bytewise='x COLLATE "C"',
+    form="subquery",
     most_columns=1600,
     refuses_underflow=True,
 )
@@ -115,6 +140,7 @@ _BIGQUERY = Dialect(
         AS TIMESTAMP)) / 1e6""",
     instant=f"""CASE WHEN regexp_contains(trim(CAST(x AS STRING)), '{_ZONE}')
         THEN unix_micros(SAFE_CAST(trim(CAST(x AS STRING)) AS TIMESTAMP)) / 1e6 END""",
+    remainder="mod(CAST(x AS BIGNUMERIC), nullif(CAST(y AS BIGNUMERIC), 0))",
     most_bytes=1_024_000,
 )
 
@@ -127,6 +153,7 @@ _SNOWFLAKE = Dialect(
     clock="CAST(date_part(EPOCH_MICROSECOND, CAST(x AS TIMESTAMP_NTZ)) AS DOUBLE) / 1e6",
     instant=f"""CASE WHEN regexp_like(trim(CAST(x AS VARCHAR)), '.*{_ZONE}')
         THEN CAST(date_part(EPOCH_MICROSECOND, CAST(x AS TIMESTAMP_TZ)) AS DOUBLE) / 1e6 END""",
+    like="x LIKE y ESCAPE '\\\\'",
 )
 
 _SPARK = Dialect(
@@ -140,6 +167,8 @@ _SPARK = Dialect(
             TRY_CAST(x AS TIMESTAMP_NTZ)) END / 1e6""",
     instant=f"""CASE WHEN typeof(x) = 'timestamp' OR trim(CAST(x AS STRING)) RLIKE '{_ZONE}'
         THEN unix_micros(TRY_CAST(x AS TIMESTAMP)) / 1e6 END""",
+    written="TRY_CAST(CASE WHEN typeof(x) = 'boolean' THEN CAST(TRY_CAST(x AS DOUBLE) AS STRING) "
+    "ELSE CAST(x AS STRING) END AS DOUBLE)",
 )
 
 DIALECTS = {

@@ -9,16 +9,26 @@ comparison with it holds. The operations, with their operands and their `data`, 
     clock           column            a time in seconds since 1970, as it is written
     instant         column            the same in UTC; missing for a time that has no zone
     category        column, lookup    the position that a `Lookup` gives the value, or -1
-    admitted                          whether the row meets the model's condition
     constant        value             a number, or None for a missing one
     parameter       values            a number for each cluster
     named           x; name           x, which is worth computing only once
     case            condition, result, ..., otherwise
     flushed         x; floor          x; where an underflow is an error, zero if x is that small
-    power           x; exponent
     best            score; ids        the id of the first cluster with the least score
-    add sub mul div less at_most equal both either present
+    add sub mul div power less at_most equal both either present
     abs sign floor square ln cos sin
+
+Only conditions use these, and so only SQL spells them:
+
+    text            column            a column as text
+    stored          column            as it is, but NaN is missing
+    written         column            the same as a number, where a float32 0.1 is 0.1
+    string          text              a literal
+    like            x; pattern        a wildcard, or a backslash and a letter, for each part
+    in              x, literals
+    bytewise        x                 text that is ordered by its bytes
+    number_in clock_in                of text, as `number` and `clock` are of a column
+    not double remainder ceil sqrt lower upper trim length substring
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -57,6 +67,17 @@ class Expression:
 
     def __truediv__(self, other: Operand) -> "Expression":
         return self if other == 1 else Expression("div", self, other)
+
+    def __floordiv__(self, other: float) -> "Expression":
+        return (self / other).apply("floor")
+
+    def __mod__(self, other: float) -> "Expression":
+        """From 0 up to `other`."""
+        value = self.named("turn")
+        return value - value // other * other
+
+    def __pow__(self, other: float) -> "Expression":
+        return Expression("power", self, other)
 
     def __abs__(self) -> "Expression":
         return Expression("abs", self)

@@ -24,7 +24,7 @@ _OPERATOR_SETS = {"": 17, _ML: 2}  # old enough for any runtime in use
 _OPERATORS = {
     **{name: name.title() for name in ("add", "sub", "mul", "div", "less", "equal")},
     **{name: name.title() for name in ("abs", "sign", "floor", "sin")},
-    **{"at_most": "LessOrEqual", "both": "And", "either": "Or", "ln": "Log"},
+    **{"at_most": "LessOrEqual", "both": "And", "either": "Or", "ln": "Log", "power": "Pow"},
 }
 
 
@@ -108,8 +108,6 @@ class _Builder:
                 return add("Gather", operands[0], constant([data]), axis=1)
             case "category":
                 return self._category(*data)
-            case "admitted":  # the caller is warned to leave the other rows out
-                return constant(True)
             case "constant":
                 return constant(np.nan if data is None else float(data))
             case "parameter":
@@ -125,8 +123,6 @@ class _Builder:
                 return add("Not", add("IsNaN", operands[0]))
             case "square":
                 return add("Mul", operands[0], operands[0])
-            case "power":
-                return add("Pow", operands[0], constant(float(data)))
             case "cos":  # some runtimes have no cosine of float64
                 return add("Sin", add("Add", operands[0], constant(np.pi / 2)))
             case "best":

@@ -74,7 +74,7 @@ class Recipe:
             state.options.method,
             state.options.metric,
             float(state.space.p),
-            getattr(state.options, "where", None),
+            state.layout.where,
             list(_dimensions(state)),
             list(_categories(state)),
             list(_clusters(state)),

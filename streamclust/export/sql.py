@@ -1,9 +1,12 @@
 """The query: every column of a table, and each row's cluster.
 
-Named expressions become columns of a chain of steps, so that each is computed once. An engine that
-works on columns adds them to the table, with a score for each cluster, and drops them at the end.
-SQLite and PostgreSQL can drop no column from a star, and allow few. There the chain is a subquery
-for each row, which finds the least score in a table of the clusters.
+Named expressions become columns of a chain of steps, so that each is computed once. There are three
+forms, since engines differ in what they allow and in what they plan quickly:
+
+- `_Columns` adds the steps to the table, then a score for each cluster, and drops them at the end.
+- `_Lists` has one list of scores instead, since DuckDB takes minutes to plan 10,000 products.
+- `_Subquery` is for SQLite and PostgreSQL, which can drop no column from a star, and allow few. The
+  chain is a subquery for each row, which finds the least score in a table of the clusters.
 """
 
 import csv
@@ -15,20 +18,21 @@ from sqlglot import exp
 from streamclust.errors import OptionError
 from streamclust.export.expressions import Expression, in_order
 from streamclust.export.recipe import Recipe
-from streamclust.export.sql_expressions import ROW, Speller, Tree, literal
+from streamclust.export.sql_expressions import ROW, Speller, Tree, call, literal
 from streamclust.export.steps import cluster_id
 from streamclust.feedback import listener
 from streamclust.messages.message import Message
 from streamclust.messages.wording import printable, quote
 
 _PREFIX = "streamclust_"  # of the query's own names, which must not be those of a user's
+_SCORES, _CLUSTER = _PREFIX + "scores", _PREFIX + "cluster"
 _PARAMETERS_PER_TABLE = 1000  # under the limits on columns
 
 
 def query(recipe: Recipe, dialect: str, table: str, column: str, name_column: str | None) -> str:
-    speller = Speller(dialect, None)
-    writer = _Subquery if speller.dialect.most_columns else _Columns
-    chain = writer(speller, cluster_id(recipe), _table(table, speller))
+    speller = Speller(dialect)
+    root = cluster_id(recipe, _condition(recipe))
+    chain = _FORMS[speller.dialect.form](speller, root, _table(table, speller))
     outputs = {column: chain.label()}
     if name_column:
         names = [
@@ -53,6 +57,10 @@ class _Chain:
         self.speller, self.root, self.table = speller, root, table
         self.nodes = list(in_order(root))
         self.best = next(node for node in self.nodes if node.operation == "best")
+        self.parameters = {
+            node: at
+            for at, node in enumerate((n for n in self.nodes if n.operation == "parameter"), 1)
+        }
         self.names: dict[Expression, str] = {}
         self.depths: dict[Expression, int] = {}
         uses = Counter[str]()
@@ -74,19 +82,14 @@ class _Chain:
 
 class _Columns(_Chain):
     def label(self) -> Tree:
-        return self.speller.spell(self.root, self._known)
+        return self.speller.on_one_line(self.speller.spell(self.root, self._known))
 
     def select(self, outputs: list[Tree]) -> Tree:
-        clusters = range(len(self.best.data))
         steps = [
             {self._name(node): self._defined(node) for node in step}
             for step in self.steps(by_cluster=False)
         ]
-        steps += [
-            {self._name(node, at): self._defined(node, at) for node in step for at in clusters}
-            for step in self.steps(by_cluster=True)
-        ]
-        steps.append({_score(at): self._defined(self.best.operands[0], at) for at in clusters})
+        steps += self._scoring()
         source, tables = self.table, []
         for number, step in enumerate(steps, 1):
             tables.append(
@@ -105,6 +108,14 @@ class _Columns(_Chain):
             star.set("rename", renamed)
         return _select([star, *outputs], _as_row(source), tables)
 
+    def _scoring(self) -> list[dict[str, Tree]]:
+        clusters = range(len(self.best.data))
+        steps = [
+            {self._name(node, at): self._defined(node, at) for node in step for at in clusters}
+            for step in self.steps(by_cluster=True)
+        ]
+        return [*steps, {_score(at): self._defined(self.best.operands[0], at) for at in clusters}]
+
     def _name(self, node: Expression, cluster: int = 0) -> str:
         return _PREFIX + self.names[node] + (f"_{cluster}" if node.by_cluster else "")
 
@@ -120,17 +131,37 @@ class _Columns(_Chain):
         if len(node.data) == 1:
             return literal(node.data[0])
         scores = [_column(_score(at)) for at in range(len(node.data))]
-        least = exp.Anonymous(this="least", expressions=[score.copy() for score in scores])
+        least = call("least", *(score.copy() for score in scores))
         ifs = [exp.If(this=s, true=literal(id_)) for s, id_ in zip(scores, node.data, strict=True)]
         return exp.Case(this=least, ifs=ifs)
 
 
-class _Subquery(_Chain):
-    def __init__(self, speller: Speller, root: Expression, table: Tree) -> None:
-        super().__init__(speller, root, table)
-        self._parameters = [node for node in self.nodes if node.operation == "parameter"]
-        self._parameter_names = {node: f"p{at}" for at, node in enumerate(self._parameters, 1)}
+class _Lists(_Columns):
+    def _scoring(self) -> list[dict[str, Tree]]:
+        score = self._defined(self.best.operands[0])
+        for step in reversed(self.steps(by_cluster=True)):
+            for node in step:  # a list of one gives a name to its value
+                once = _mapped(score, self._name(node), [self._defined(node)])
+                score = call("list_extract", once, literal(1))
+        rows = [
+            exp.Array(
+                expressions=[literal(node.data[at]) for node in self.parameters] or [literal(0)]
+            )
+            for at in range(len(self.best.data))
+        ]
+        return [{_SCORES: _mapped(score, _CLUSTER, list(map(self.speller.on_one_line, rows)))}]
 
+    def _known(self, node: Expression, cluster: int = 0) -> Tree:
+        if node.operation == "parameter":
+            return call("list_extract", _column(_CLUSTER), literal(self.parameters[node]))
+        if node.operation != "best":
+            return super()._known(node)
+        position = call("list_position", _column(_SCORES), call("list_min", _column(_SCORES)))
+        ids = self.speller.on_one_line(exp.Array(expressions=list(map(literal, node.data))))
+        return call("list_extract", ids, position)
+
+
+class _Subquery(_Chain):
     def label(self) -> Tree:
         steps, tables = self.steps(by_cluster=False), []
         needed = self._needs([self.root])
@@ -161,11 +192,12 @@ class _Subquery(_Chain):
         return _select([exp.Star(), *outputs], _as_row(self.table), tables)
 
     def _parts(self) -> list[list[Expression]]:
-        starts = range(0, len(self._parameters) or 1, _PARAMETERS_PER_TABLE)
-        return [self._parameters[start : start + _PARAMETERS_PER_TABLE] for start in starts]
+        parameters = list(self.parameters)
+        starts = range(0, len(parameters) or 1, _PARAMETERS_PER_TABLE)
+        return [parameters[start : start + _PARAMETERS_PER_TABLE] for start in starts]
 
     def _name(self, node: Expression) -> str:
-        return _PREFIX + self.names[node] if node in self.names else self._parameter_names[node]
+        return _PREFIX + self.names[node] if node in self.names else f"p{self.parameters[node]}"
 
     def _defined(self, step: Iterable[Expression]) -> list[Tree]:
         return _aliases({self._name(node): self._written(node) for node in step})
@@ -183,7 +215,7 @@ class _Subquery(_Chain):
             for number in range(2, len(self._parts()) + 1)
         ]
         for step in self.steps(by_cluster=True):
-            self._check_width(len(self._parameters) + len(step) + 1)
+            self._check_width(len(self.parameters) + len(step) + 1)
             inner = _select([exp.Star(), *self._defined(step)], source, joins=joins)
             source, joins = _derived(_once(inner, len(node.data))), []
         scores = _aliases({score: self._written(node.operands[0])})
@@ -209,6 +241,21 @@ class _Subquery(_Chain):
                 f"The query would need {n_columns:,} columns, and {self.speller.name} allows "
                 f"{most:,}. Export ONNX or another dialect, or cluster fewer numbers."
             )
+
+
+_FORMS: dict[str, type[_Columns | _Subquery]] = {
+    "columns": _Columns,
+    "lists": _Lists,
+    "subquery": _Subquery,
+}
+
+
+def _condition(recipe: Recipe) -> Expression | None:
+    if recipe.where is None:
+        return None
+    from streamclust.export.conditions import admitted  # which loads all of pyarrow.compute
+
+    return admitted(recipe)
 
 
 def _table(name: str, speller: Speller) -> Tree:
@@ -256,6 +303,13 @@ def _select(
         joins=list(joins),
         with_=exp.With(expressions=list(tables)) if tables else None,
     )
+
+
+def _mapped(result: Tree, variable: str, values: list[Tree]) -> Tree:
+    each = exp.Comprehension(
+        this=result, expression=_column(variable), iterator=exp.Array(expressions=values)
+    )
+    return exp.Array(expressions=[each])
 
 
 def _once(select: Tree, n_rows: int = 1) -> Tree:

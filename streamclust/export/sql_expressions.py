@@ -1,5 +1,6 @@
 """Expressions as sqlglot's trees. A user's text enters only as an identifier or a literal."""
 
+import sys
 from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any
@@ -32,8 +33,8 @@ _BINDING = dict(_INFIX.values())
 
 
 class Speller:
-    def __init__(self, dialect: str, condition: Tree | None) -> None:
-        self.name, self.dialect, self._condition = dialect, DIALECTS[dialect], condition
+    def __init__(self, dialect: str) -> None:
+        self.name, self.dialect = dialect, DIALECTS[dialect]
         self._rules = sqlglot.Dialect.get_or_raise(dialect)
 
     def is_column(self, node: Expression) -> bool:
@@ -56,7 +57,7 @@ class Speller:
                 return operands[0]
             case "constant":
                 return literal(data)
-            case "number" | "clock" | "instant":
+            case "number" | "text" | "clock" | "instant":
                 return self._filled(getattr(self.dialect, operation), self._column(data))
             case "vector":
                 template = self.dialect.vector.format(length=data[1])
@@ -66,28 +67,46 @@ class Speller:
                 return self._filled(template, operands[0])
             case "category":
                 return self._category(*data)
-            case "admitted":
-                assert self._condition is not None
-                return exp.Paren(this=self._condition.copy())
             case "case":
                 return self._case(operands)
             case "present":
-                return exp.Not(this=exp.Is(this=operands[0], expression=exp.Null()))
+                is_null = exp.Is(this=_closed(operands[0]), expression=exp.Null())
+                return exp.Paren(this=exp.Not(this=is_null))
             case "flushed":
                 if not self.dialect.refuses_underflow:
                     return operands[0]
-                is_tiny = self._infix("less", _call("abs", operands[0].copy()), literal(data))
+                is_tiny = self._infix("less", call("abs", operands[0].copy()), literal(data))
                 return self._case([is_tiny, literal(0), operands[0]])
-            case "power":
-                return _call("power", operands[0], literal(data))
             case "square":
                 # A product is quicker, but has its operand twice.
-                if node.operands[0].operation == "add" or self.dialect.most_bytes:
-                    return _call("power", operands[0], literal(2))
-                return self._infix("mul", exp.Paren(this=operands[0]), operands[0].copy())
+                if node.operands[0].operation == "add" or self.dialect.form == "columns":
+                    return call("power", operands[0], literal(2))
+                return self._infix("mul", operands[0], operands[0].copy())
+            case "stored":
+                return self._filled(self.dialect.without_nan, *[self._column(data)] * 2)
+            case "written":
+                column = self._column(data)
+                number = self._filled(self.dialect.written or self.dialect.number, column)
+                return self._filled(self.dialect.without_nan, column, number)
+            case "number_in" | "clock_in":
+                template = getattr(self.dialect, operation.removesuffix("_in"))
+                return self._filled(template, operands[0])
+            case "bytewise" | "remainder":
+                return self._filled(getattr(self.dialect, operation), *map(_closed, operands))
+            case "string":
+                return self.string(data)
+            case "double":
+                return self.double(operands[0])
+            case "not":
+                return exp.Paren(this=exp.Not(this=_closed(operands[0])))
+            case "in":
+                return exp.Paren(this=exp.In(this=_closed(operands[0]), expressions=operands[1:]))
+            case "like":
+                pattern = "".join(self.dialect.pattern.get(part, part[-1]) for part in data)
+                return self._filled(self.dialect.like, operands[0], self.string(pattern))
         if operation in _INFIX:
             return self._infix(operation, *operands)
-        return _call(operation, *operands)
+        return call("substr" if operation == "substring" else operation, *operands)
 
     def identifier(self, name: str) -> Tree:
         return self._checked(exp.to_identifier(name, quoted=True), name)
@@ -122,11 +141,12 @@ class Speller:
     def _column(self, name: str) -> Tree:
         return exp.Column(this=self.identifier(name), table=exp.to_identifier(ROW))
 
-    def _filled(self, template: str, value: Tree) -> Tree:
-        tree = _parsed(template, self.name).transform(
-            lambda part: value.copy() if isinstance(part, exp.Column) else part
-        )
-        return exp.Paren(this=tree) if isinstance(tree, exp.Binary) else tree
+    def _filled(self, template: str, x: Tree, y: Tree = None) -> Tree:
+        tree = _parsed(template, self.name).copy()
+        holder = exp.Paren(this=tree)
+        for column in list(holder.find_all(exp.Column)):
+            column.replace({"x": x, "y": y}[column.name].copy())
+        return _closed(holder.this)
 
     def _infix(self, operation: str, left: Tree, right: Tree) -> Tree:
         kind, binding = _INFIX[operation]
@@ -151,10 +171,10 @@ class Speller:
 
     def _category(self, name: str, lookup: Lookup) -> Tree:
         text = self._filled(self.dialect.text, self._column(name))
-        word = _call("lower", _call("trim", text.copy()))
+        word = call("lower", call("trim", text.copy()))
         number = self._filled(self.dialect.number, self._column(name))
         tables: list[tuple[Tree, Mapping[Any, int], Callable[[Any], Tree]]] = [
-            (_call("coalesce", text, self.string("")), lookup.texts, self.string),
+            (call("coalesce", text, self.string("")), lookup.texts, self.string),
             (word, lookup.words, self.string),
             (number, lookup.numbers, literal),
         ]
@@ -169,7 +189,8 @@ def literal(value: float | None) -> Tree:
     """The shortest digits that give the same float64. An exponent keeps it from being a decimal."""
     if value is None:
         return exp.Null()
-    if float(value).is_integer() and abs(value) < 2**53:
+    value = max(-sys.float_info.max, min(value, sys.float_info.max))  # SQL has no literal infinity
+    if isinstance(value, int) or (value.is_integer() and abs(value) < 2**53):
         text = str(int(value))
     else:
         text = repr(float(value))
@@ -177,7 +198,11 @@ def literal(value: float | None) -> Tree:
     return exp.Literal(this=text, is_string=False)
 
 
-def _call(function: str, *arguments: Tree) -> Tree:
+def _closed(tree: Tree) -> Tree:
+    return exp.Paren(this=tree) if isinstance(tree, exp.Binary) else tree
+
+
+def call(function: str, *arguments: Tree) -> Tree:
     return exp.Anonymous(this=function, expressions=list(arguments))
 
 

@@ -13,17 +13,18 @@ import numpy as np
 
 from streamclust.arrays import LARGEST_VALUE
 from streamclust.core.transforms import DAY
-from streamclust.export.expressions import Expression, Operand, case, joined, parameter
-from streamclust.export.lookups import lookup_for, zone_offsets
+from streamclust.export.expressions import Expression, case, joined, parameter
+from streamclust.export.lookups import lookup_for
 from streamclust.export.recipe import Dimension, Recipe
+from streamclust.export.times import EPOCH_WEEKDAY, date_of, local_seconds
 
 _ROUNDING = 1e-14  # engines' logarithms and sines differ by less than this share
 _NEGLIGIBLE = 1e-100  # of a scaled number: its square is still far from an underflow
 _TINY = 1e-300
 
 
-def cluster_id(recipe: Recipe) -> Expression:
-    """-1 for a stray, and missing for a row that is skipped."""
+def cluster_id(recipe: Recipe, admitted: Expression | None = None) -> Expression:
+    """-1 for a stray, and missing for a row that is skipped or not `admitted`."""
     numbers = list(_numbers(recipe.dimensions))
     point = _point(numbers, recipe.metric)
     label = _score(point, recipe).apply("best", [cluster.id for cluster in recipe.clusters])
@@ -33,7 +34,7 @@ def cluster_id(recipe: Recipe) -> Expression:
     # On the sphere, the first coordinate is computed from all the numbers.
     needed = point[:1] if point is not numbers else [x for x, own in pairs if own.fill is None]
     usable = [number.apply("present") for number in needed]
-    usable += [Expression("admitted")] if recipe.where else []
+    usable += [admitted] if admitted else []
     return case((joined("both", usable), label)) if usable else label
 
 
@@ -57,21 +58,11 @@ def _column(dimension: Dimension, length: int) -> Expression:
     column, time = dimension.column, dimension.time
     if dimension.element is not None:
         return Expression("vector", data=(column, length)).named("vector")
-    is_time = time is not None and not time["ticks"]
-    value = Expression("clock" if is_time else "number", data=column)
-    if time and time["zone"]:
-        instant = Expression("instant", data=column).named("instant")
-        changes, offsets = zone_offsets(time["zone"])
-        local = instant + _offset(instant, changes, offsets)
-        value = case((instant.apply("present"), local), otherwise=value)
+    if time and not time["ticks"]:
+        value = local_seconds(column, time["zone"])
+    else:
+        value = Expression("number", data=column)
     return _cleaned(value, dimension.raw_codes) if dimension.transform else value
-
-
-def _offset(instant: Expression, changes: Sequence[int], offsets: Sequence[float]) -> Operand:
-    if not changes:
-        return offsets[0]
-    earlier = ((instant < change, own) for change, own in zip(changes, offsets, strict=False))
-    return case(*earlier, otherwise=offsets[-1])
 
 
 def _cleaned(
@@ -106,11 +97,9 @@ def _transformed(
         if kind == "hour":
             period = DAY
         else:
-            days = (value / DAY).apply("floor")
-            value = days + 3 if kind == "weekday" else _month(days)  # 1970 began on a Thursday
-    value = value.named("turn")
-    rest = value - (value / period).apply("floor") * period
-    return (rest * (2 * math.pi / period)).apply(transform["axis"])
+            days = value // DAY
+            value = days + EPOCH_WEEKDAY if kind == "weekday" else date_of(days).month
+    return (value % period * (2 * math.pi / period)).apply(transform["axis"])
 
 
 def _interpolated(value: Expression, knots: Sequence[float], ranks: Sequence[float]) -> Expression:
@@ -120,15 +109,6 @@ def _interpolated(value: Expression, knots: Sequence[float], ranks: Sequence[flo
         for start, stop, slope, rank in zip(knots, knots[1:], slopes, ranks, strict=False)
     ]
     return case((value < knots[0], ranks[0]), *pieces, (value >= knots[-1], ranks[-1]))
-
-
-def _month(days: Expression) -> Expression:
-    """From 3 for March to 14 for February. A year that starts in March has its leap day last."""
-    day = (days + 719_468).named("day")  # since 1 March of the year 0
-    for length in (146_097, 1461):  # of four centuries, and of four years
-        whole = ((day * 4 + 3) / length).apply("floor")
-        day = (day - (whole * length / 4).apply("floor")).named("day")
-    return ((day * 5 + 2) / 153).apply("floor") + 3  # five months have 153 days
 
 
 def _within(value: Expression, ranges: Sequence[Sequence[float]]) -> Expression:
@@ -187,8 +167,8 @@ def _norm(values: Sequence[Expression], power: float) -> Expression:
     """The powers are of shares of the values' sum, and so neither overflow nor all vanish."""
     size = joined("add", list(map(abs, values))).named("size")
     shares = ((abs(value) / size).apply("flushed", _TINY ** (1 / power)) for value in values)
-    powers = joined("add", [share.apply("power", power) for share in shares])
-    return case((size <= 0, 0), otherwise=size * powers.apply("power", 1 / power))
+    powers = joined("add", [share**power for share in shares])
+    return case((size <= 0, 0), otherwise=size * powers ** (1 / power))
 
 
 def _mismatches(recipe: Recipe) -> Iterator[Expression]:

@@ -43,10 +43,14 @@ def sqlite_with(table, name="input"):
             return json.dumps([x if x is not None and np.isfinite(x) else None for x in value])
         return value.isoformat() if hasattr(value, "isoformat") else value
 
+    def typed(field):
+        return quoted(field.name) + (" INTEGER" if pa.types.is_integer(field.type) else "")
+
+    for at, column in enumerate(table.columns):
+        if column.type == pa.float32():  # it has no such type, so 0.1 is stored as 0.1
+            table = table.set_column(at, table.field(at).name, column.cast("string").cast("double"))
     connection = sqlite3.connect(":memory:")
-    connection.execute(
-        f"CREATE TABLE {quoted(name)} ({', '.join(map(quoted, table.column_names))})"
-    )
+    connection.execute(f"CREATE TABLE {quoted(name)} ({', '.join(map(typed, table.schema))})")
     rows = zip(*(map(stored, column.to_pylist()) for column in table.columns), strict=True)
     marks = ", ".join("?" * table.num_columns)
     connection.executemany(f"INSERT INTO {quoted(name)} VALUES ({marks})", rows)

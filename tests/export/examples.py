@@ -1,6 +1,7 @@
 """Models of every kind that can be exported, each with rows to label that it has not seen."""
 
 import datetime
+import re
 import zoneinfo
 from dataclasses import replace
 from functools import cache
@@ -177,6 +178,51 @@ EXAMPLES = {
     "cosine": (vectors, {"metric": "cosine"}),
     "haversine": (places, {"metric": "haversine"}),
 }
+
+
+CONDITIONS = [
+    "n / 2 > 3 and word <> 'Ab'",
+    "not (x > 0.1) or x is null",
+    "single = 0.1 or single > 0.7 or x <> n",
+    "n % 3 = -1 or key % 10 = 3 or x % 0.5 > 0.4 or 1 / n > 0.4 or 7 % n = 2",
+    "key > 4611686018427387904 and key <> 4611686018427387905",
+    "word like 'a%' or word like '_*[%' or word like '%!%' escape '!' or contains(word, '\\')",
+    "word ilike 'AB' or upper(trim(word)) in ('IT''S', 'X') or word < 'B' and length(word) > 1",
+    "substring(digits, 1, 1) > 5 or digits = '07' or n in (1, 2.5, null) or n = '8'",
+    "flag and n between -3 and 5 or flag is null or (n > 7) = flag",
+    "coalesce(x, n, 0) > 0.5 or case word when 'Ab' then true when 'ab' then flag end",
+    "round(n / 2) = 3 or round(x, 1) = 0.3 or sqrt(x) > 1 or ln(n) < 0.5 or power(x, 0.5) < 0.2",
+    "floor(x) = -2 or ceil(x) = 2 or abs(-n) * 2 - 1 = 9 or n is not distinct from null",
+    "at >= '2001-02-03' and at < timestamp '2020-01-01 12:00:00' + interval 30 day",
+    "at > '2024-03-10T07:00:00Z' or day > at - interval 1 week",
+    "year(at) % 4 = 0 and month(at) < 3 or day(at) = 31 or quarter(day) = 4 and year(day) = 2023",
+    "hour(at) < 3 or minute(at) = 59 or dayofweek(at) = 0 or isodow(day) = 3",
+    "cast(at as time) > '21:30' or cast(at as date) = '2024-03-09' or day in ('2022-01-09')",
+]
+
+
+def varied(seed):
+    rng = np.random.default_rng(seed)
+    words = ["Ab", "ab", "abc", " x ", "it's", "a*[b", "b*[", "5%", "a\\b", "B\\", "", None]
+    columns = {
+        "y": rng.normal(size=N_ROWS),
+        "x": spoilt(rng.normal(size=N_ROWS), None, np.nan, 0.0, seed=seed),
+        "n": spoilt(rng.integers(-9, 10, N_ROWS), None, seed=seed + 1),
+        "single": pa.array(rng.integers(10, size=N_ROWS) / 10, pa.float32()),
+        "key": 2**62 + rng.integers(-20, 20, N_ROWS),
+        "word": [words[at] for at in rng.integers(len(words), size=N_ROWS)],
+        "digits": [f"{value:02}" for value in rng.integers(99, size=N_ROWS)],
+        "flag": pa.array(rng.random(N_ROWS) < 0.5, mask=rng.random(N_ROWS) < 0.1),
+        "at": times(NEW_YORK)(seed)["at"],
+        "day": dates_with_a_code(seed)["at"],
+    }
+    return pa.table(columns)
+
+
+for number, where in enumerate(CONDITIONS):
+    # The model knows the zone only of a time that it clusters.
+    zoned = {"transform": {"at": "days"}} if "at" in re.findall(r"\w+", where) else {}
+    EXAMPLES[f"where {number}"] = varied, {"columns": "y", "where": where} | zoned
 
 
 @cache

@@ -11,6 +11,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::streamclust.StreamclustWarning"
 
 # ONNX and the manual's function take each column in one form, and NumPy adds in its own order.
 ONLY_SQL = {"written times", "written times in a zone", "no zone for a model with one", "respelled"}
+ONLY_SQL |= {name for name in EXAMPLES if name.startswith("where")}
 PAIRS = [
     (name, engine)
     for name in EXAMPLES
@@ -34,7 +35,7 @@ def test_the_examples_have_codes_and_strays():
 
 @pytest.mark.parametrize("dialect", ["postgres", "bigquery", "snowflake", "spark"])
 def test_the_other_dialects_parse(dialect, tmp_path):
-    for name in ("minkowski", "written times in a zone", "kprototypes", "cosine"):
+    for name in ("minkowski", "written times in a zone", "kprototypes", "cosine", "where 5"):
         text = exported(example(name)[0], tmp_path, "sql", dialect=dialect).read_text()
         [query] = sqlglot.parse(text, dialect)
         assert query.named_selects == ["*", "cluster"]
