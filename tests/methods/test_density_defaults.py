@@ -9,7 +9,12 @@ from sklearn.metrics import adjusted_rand_score
 
 import streamclust
 from streamclust import Birch, StreamclustWarning
-from tests.support import CORNERS, blobs, same_partition
+from streamclust.core.space import Space
+from streamclust.core.summary import Summary
+from streamclust.methods.density.units import cluster_in_rows
+from streamclust.methods.registry import method_named
+from streamclust.options import Options
+from tests.support import CORNERS, blobs, peak_bytes, same_partition
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*nearly empty|.*almost alone|One cluster holds")
 
@@ -200,3 +205,25 @@ def test_touching_groups_are_told_apart_though_another_is_far(options):
     labels = found(rows, max_entries=1000, **options)
     assert labels.max() == 2
     assert adjusted_rand_score(groups, labels) > 0.8
+
+
+def test_a_heavy_row_is_no_cluster_in_a_summary_of_many_columns():
+    rows, groups = blobs(4000, 12 * np.eye(4, 200))
+    labels = found(rows, np.random.default_rng(0).lognormal(0, 1.2, 4000), max_entries=800)
+    assert same_partition(labels, groups)
+
+
+@pytest.mark.parametrize("width", [2, 40])
+def test_memory_is_as_promised_for_weighted_rows(width):
+    rows, method = blobs(1500, 30 * np.eye(2, width))[0], method_named("hdbscan")
+    summary = Summary.of_rows(rows, np.random.default_rng(0).lognormal(3, 1, 1500))
+    options, space = Options(method="hdbscan"), Space(np.ones(width))
+    peak = peak_bytes(lambda: cluster_in_rows(method, summary, space, options, 30.0))
+    assert peak <= method.bytes_needed(1500, width, options)
+
+
+@pytest.mark.parametrize("width", [10, 100])
+def test_copies_of_wide_rows_stay_in_their_groups(width):
+    rows, groups = blobs(1000, 12 * np.eye(3, width))
+    chosen = np.repeat(np.arange(1000), np.where(np.arange(1000) % 20, 1, 12))
+    assert same_partition(found(rows[chosen]), groups[chosen])

@@ -37,18 +37,21 @@ class Density(NamedTuple):
     ) -> "Density":
         """For all radii, even those far below the size of an entry."""
         bubbles, samples = Bubbles.of(summary, space), min_samples or LEAST_ROWS
+        least_extents: Floats | float = 0.0
         least_heavy = _HEAVIEST_ROW * has_uneven_rows(summary)
         if min_samples is None and is_size_free:
             least_heavy = 0
-            bubbles, row_weight = spread_out(bubbles, summary, space.scale)
+            bubbles, least_extents, row_weight = spread_out(bubbles, summary, space.scale)
             if bubbles.radii.any() or has_uneven_rows(summary):
                 per_sample = _MOST_SAMPLES**2 if has_uneven_rows(summary) else _ROWS_PER_SAMPLE
                 rows = summary.weights.sum() / per_sample
                 samples = row_weight * min(max(rows, LEAST_ROWS), _MOST_SAMPLES)
-        pads = (1 + _SEAM / bubbles.n_dimensions) * bubbles.pads
-        return cls(
-            bubbles._replace(pads=pads).with_offsets(), _smooth_cores(bubbles, samples, least_heavy)
+        floors = least_extents * np.minimum(1, samples / bubbles.weights) ** (
+            1 / bubbles.n_dimensions
         )
+        cores = np.maximum(_smooth_cores(bubbles, samples, least_heavy), floors)
+        pads = (1 + _SEAM / bubbles.n_dimensions) * bubbles.pads
+        return cls(bubbles._replace(pads=pads).with_offsets(), cores)
 
 
 class Levels(NamedTuple):

@@ -21,16 +21,19 @@ _HEAVIEST = 2.0  # times that usual weight
 _SCATTERED = 10  # rows of a weighted entry that count as filling its cell, however tight it looks
 _SMOOTH = 0.5  # in the logarithm of a weight: the scatter of counts of a few rows
 _FEW_STEPS = 5  # a column with fewer has levels of its own, and was not rounded
+_CELL_DIMENSIONS = 5  # the most in which rounded rows fill their cells
 _WIDEST_CELL = 0.7  # of the distance to the next entry: rows with that radius are that far apart
 
 
 class Spread(NamedTuple):
     bubbles: Bubbles
+    least_extents: Floats | float = 0.0  # (m,) for its density, an entry is at least this wide
     row_weight: float = 1.0  # less on a grid, where the weights are probably counts of rows
 
 
 def spread_out(bubbles: Bubbles, summary: Summary, scale: Floats) -> Spread:
-    weights, radii, pads, row_weight = bubbles.weights, bubbles.radii, bubbles.pads, 1.0
+    weights, radii, row_weight = bubbles.weights, bubbles.radii, 1.0
+    growth = np.ones(summary.size)
     is_weighted = has_uneven_rows(summary)
     fills = (radii == 0) & (is_weighted | (weights >= LEAST_ROWS))
     if summary.size <= _FEW_VALUES or not (is_weighted or fills.any()):
@@ -43,15 +46,18 @@ def spread_out(bubbles: Bubbles, summary: Summary, scale: Floats) -> Spread:
     elif is_weighted:
         # The excess is taken for one row at the entry's mean, so the squared deviations stay.
         capped = np.minimum(weights, _HEAVIEST * usual_weights)
-        radii, pads = (lengths * np.sqrt(weights / capped) for lengths in (radii, pads))
-        weights = capped * (weights.sum() / capped.sum())
+        growth, weights = weights / capped, capped * (weights.sum() / capped.sum())
         shares = np.where(radii > 0, np.minimum(1, _SCATTERED / weights), weights >= LEAST_ROWS)
     # A far value with many copies is a group of its own, and no cell.
     sides = np.maximum(np.minimum(spacings, 4 * np.median(spacings)), step)
-    cells = sides * np.sqrt(shares * min(bubbles.n_dimensions / 12, _WIDEST_CELL**2))
-    pads = np.where(cells > radii, cells * np.sqrt(3 / bubbles.n_dimensions), pads)
+    full = sides * min(np.sqrt(bubbles.n_dimensions / 12), _WIDEST_CELL)
+    cells = np.maximum(full * np.sqrt(shares), np.minimum(radii * np.sqrt(growth), full))
+    # In many dimensions, a wide cell would move a row away from all others. It only bounds density.
+    shrinkage = np.where(radii == 0, min(1.0, _CELL_DIMENSIONS / bubbles.n_dimensions), 1.0)
+    cells, least_extents = cells * shrinkage, cells * np.sqrt(2 * (1 - shrinkage**2))
+    pads = np.where(cells > radii, cells * np.sqrt(3 / bubbles.n_dimensions), bubbles.pads)
     spread = bubbles._replace(weights=weights, radii=np.maximum(cells, radii), pads=pads)
-    return Spread(spread, row_weight)
+    return Spread(spread, least_extents, row_weight)
 
 
 def has_uneven_rows(summary: Summary) -> bool:
@@ -67,13 +73,15 @@ def _are_smooth(weights: Floats, usual_weights: Floats) -> bool:
 
 
 def _surroundings(bubbles: Bubbles) -> tuple[Floats, Floats]:
-    """Each entry's distance to the next, and the median weight of those around it."""
+    """Each entry's distance to the rows of the next, and the median weight of those around it."""
     size = len(bubbles.points)
     search = search_among(bubbles.points, bubbles.p, bubbles.distances, np.inf)
     spacings, weights = np.empty((2, size))
     for own in np.array_split(np.arange(size), 1 + size * _NEIGHBOURS // STRIP_VALUES):
         distances, near = search(own, _NEIGHBOURS)
-        spacings[own], weights[own] = distances[:, 1], np.median(bubbles.weights[near], axis=1)
+        aside = bubbles.radii[near[:, 1]] * np.sqrt(max(0.0, 1 - 2 / bubbles.n_dimensions))
+        spacings[own] = np.hypot(distances[:, 1], aside)
+        weights[own] = np.median(bubbles.weights[near], axis=1)
     return spacings, weights
 
 
