@@ -46,7 +46,7 @@ def cluster(summary: Summary, space: Space, options: Options) -> Clustering:
 
 def bytes_needed(n_entries: int, width: int, options: Options) -> int:
     own = 8 * (16 * n_entries + 8 * options.most_clusters * (width + 64))
-    if count := _component_count(n_entries, width, options):
+    if count := component_count(n_entries, width, options):
         own += 4 * n_entries * width + 48 * count * (n_entries + width)
     return own + seeding_bytes(n_entries, width, options)
 
@@ -128,7 +128,7 @@ def _attempt(summary: Summary, space: Space, options: Options, rng: np.random.Ge
     """Search on a smaller copy where that helps, and then briefly on the summary itself."""
     n_clusters = options.most_clusters
     coarse_size = max(_FEWEST_COARSE, _COARSE_PER_CLUSTER * n_clusters)
-    if count := _component_count(summary.size, summary.width, options):
+    if count := component_count(summary.size, summary.width, options):
         narrow = Summary.of_rows(
             principal_components(summary, space.scale, count, rng), summary.weights
         )
@@ -159,7 +159,7 @@ def _searches_freely(options: Options) -> bool:
     return isinstance(options.init, str) and options.local_search is not False
 
 
-def _component_count(n_entries: int, width: int, options: Options) -> int:
+def component_count(n_entries: int, width: int, options: Options) -> int:
     """How many principal components the search begins in; 0 where they would save too little."""
     count = min(options.most_clusters + _SPARE_COMPONENTS, _MOST_COMPONENTS)
     return count if _searches_freely(options) and 4 * count <= min(n_entries, width) else 0

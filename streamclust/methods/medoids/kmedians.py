@@ -14,10 +14,10 @@ from streamclust.core.clustering import Clustering
 from streamclust.core.passes import Aggregation, ShardContext
 from streamclust.core.space import Space
 from streamclust.core.summary import Summary
+from streamclust.methods.centroids import kmeans
 from streamclust.methods.centroids.seeding import (
     SEEDING_OPTIONS,
     check_seeding,
-    seeding_bytes,
     starting_centers,
 )
 from streamclust.methods.medoids.histograms import Binning, Histograms, histogram_bytes
@@ -51,8 +51,15 @@ def cluster(summary: Summary, space: Space, options: Options) -> Clustering:
     is_seeded = isinstance(options.init, str)
     searching = is_seeded if options.local_search is None else options.local_search
 
+    def start() -> Floats:
+        if not kmeans.component_count(summary.size, summary.width, options):
+            return starting_centers(ordered, space, options, rng)
+        # In many columns, single entries are too noisy to tell faint groups apart.
+        seeded = Options(n_clusters=options.n_clusters, random_state=int(rng.integers(2**62)))
+        return kmeans.cluster(ordered, Space(space.scale), seeded).centers
+
     def attempt() -> tuple[Floats, float]:
-        centers, cost = _iterate(sites, medians, starting_centers(ordered, space, options, rng))
+        centers, cost = _iterate(sites, medians, start())
         for _ in range(_MOST_SEARCHES if searching else 0):
             swapped = _swapped(sites, centers, rng)
             if np.array_equal(swapped, centers):
@@ -71,7 +78,7 @@ def bytes_needed(n_entries: int, width: int, options: Options) -> int:
     n_clusters = options.most_clusters
     own = 8 * n_entries * (9 * width + n_clusters + 32) + strip_bytes(n_entries, width, options)
     own += 8 * n_clusters * width * (options.n_init or _RUNS)
-    own += seeding_bytes(n_entries, width, options)
+    own += kmeans.bytes_needed(n_entries, width, options)
     return own + (histogram_bytes(n_clusters, width) if options.refine else 0)
 
 
