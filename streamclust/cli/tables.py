@@ -9,6 +9,7 @@ from streamclust.api import Model
 from streamclust.arrays import Ints
 from streamclust.cli.screens import Parts
 from streamclust.core.categories import spelled
+from streamclust.io.layout import Layout
 from streamclust.messages.notation import (
     Grid,
     as_many_as_fit,
@@ -41,7 +42,7 @@ def model_parts(model: Model, width: int) -> Parts:
         yield ""
         yield "Ids " + "; ".join(f"{kind}: {_some(ids)}" for kind, ids in changes if ids) + "."
     if model.last_ingest is not None:
-        yield from _ingest_parts(model.last_ingest)
+        yield from _ingest_parts(model.last_ingest, model.state.layout)
 
 
 def choice_parts(model: Model) -> Parts:
@@ -136,7 +137,12 @@ def _most_telling(model: Model) -> list[int]:
     return [int(column) for column in np.argsort(-between, kind="stable")]
 
 
-def _ingest_parts(report: "IngestReport") -> Parts:
+def _ingest_parts(report: "IngestReport", layout: Layout) -> Parts:
+    features = {feature.name: feature for feature in layout.features if feature.transform}
+
+    def shown(column: str, value: float) -> str:
+        return (column in features and features[column].text(value)) or number(value)
+
     yield f"Added {counted(len(report.added), 'input')}; {len(report.skipped):,} counted before."
     if (novelty := report.novelty) is None:
         return
@@ -150,7 +156,8 @@ def _ingest_parts(report: "IngestReport") -> Parts:
             str(event.example_row),
             str(event.nearest_cluster),
             ", ".join(
-                f"{c.column} {number(c.value)} (typical {number(c.typical)})" for c in event.columns
+                f"{c.column} {shown(c.column, c.value)} (typical {shown(c.column, c.typical)})"
+                for c in event.columns
             ),
         )
         for event in novelty.events

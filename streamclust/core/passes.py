@@ -31,6 +31,7 @@ class Pass(abc.ABC, Generic[Item, Partial, Result]):
     """
 
     keep: Sequence[str] = ()  # further columns that batches must carry
+    held_bytes: int = 0  # the most that its state takes, where that is worth planning for
 
     @abc.abstractmethod
     def start(self, shard: ShardContext) -> Partial: ...
@@ -67,6 +68,7 @@ class Together(Pass[Item, list[Any], list[Any]]):
     def __init__(self, *passes: Pass[Item, Any, Any]) -> None:
         self._passes = passes
         self.keep = list(dict.fromkeys(name for each in passes for name in each.keep))
+        self.held_bytes = sum(each.held_bytes for each in passes)
 
     def start(self, shard: ShardContext) -> list[Any]:
         return [each.start(shard) for each in self._passes]
@@ -96,6 +98,7 @@ class Mapped(Pass[Item, Partial, Result], Generic[Item, Inner, Partial, Result])
         self, convert: Callable[[Item], Inner], inner: Pass[Inner, Partial, Result]
     ) -> None:
         self._convert, self._inner, self.keep = convert, inner, inner.keep
+        self.held_bytes = inner.held_bytes
 
     def start(self, shard: ShardContext) -> Partial:
         return self._inner.start(shard)

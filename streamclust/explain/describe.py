@@ -13,9 +13,9 @@ from streamclust.core.categories import Value
 from streamclust.core.passes import Pass, ShardContext
 from streamclust.encoding.batches import EncodedBatch
 from streamclust.explain.description import Description, Example
-from streamclust.explain.distributions import Distributions
+from streamclust.explain.distributions import Distributions, distributions_bytes
 from streamclust.explain.moments import Moments
-from streamclust.explain.row_sample import MOST_CLUSTERS, RowSample, draws_for
+from streamclust.explain.row_sample import MOST_CLUSTERS, RowSample, draws_for, sample_bytes
 from streamclust.explain.rules import find_rules
 from streamclust.explain.tally import Tally, is_countable
 from streamclust.explain.top_rows import TopRows, kept_values
@@ -31,7 +31,7 @@ from streamclust.passes.label import LabelledBatch
 _COMMONEST = 3  # values that are listed for each cluster and kept column
 # Quartiles, rules and examples' values cover only the most telling columns, to bound their cost.
 _MOST_COLUMNS = 32
-_MOST_SKETCHES = 4096  # of about 12 kB each: one for each cluster and column with quartiles
+_MOST_SKETCHES = 4096  # one for each cluster and column with quartiles
 
 
 def describe_summary(state: State) -> Description:
@@ -102,6 +102,8 @@ class ProfilePass(Pass[LabelledBatch, _Profiles, Description]):
         self._sketched = numbers[: _MOST_SKETCHES // len(self._centers)]
         in_points = variables_of(state, in_own_units=False)
         self._indicators = [in_points[at].dimensions for at in self._variables if at not in numbers]
+        self.held_bytes = distributions_bytes(len(self._centers), len(self._sketched))
+        self.held_bytes += sample_bytes(len(self._variables))
 
     def start(self, shard: ShardContext) -> _Profiles:
         n_clusters = len(self._centers)

@@ -32,6 +32,11 @@ class _Waiting(NamedTuple):
     weights: Floats  # (k, rows)
 
 
+def distributions_bytes(n_clusters: int, n_columns: int) -> int:
+    n_sketches = n_clusters * n_columns
+    return 12_000 * n_sketches + 10 * min(_WAITING_VALUES, _WAITING_ROWS * n_sketches)
+
+
 class Distributions:
     """Each cluster's sketch of some numbers, which are `columns` of `Space.in_own_units`."""
 

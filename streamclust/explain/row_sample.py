@@ -28,6 +28,11 @@ class Drawn(NamedTuple):
         return Drawn._make(array.compress(which, axis=-1) for array in self)
 
 
+def sample_bytes(n_variables: int) -> int:
+    """Rows to grow on and to test on, by weight and evenly, and as many that wait to be thinned."""
+    return 8 * _GROWN_ROWS * 8 * (n_variables + 3)
+
+
 class RowSample:
     """The strata are the `clusters`, in which -1 is noise, and last all the other clusters."""
 

@@ -128,7 +128,7 @@ def _scan(
     encoder = replace(state.encoder, missing=options.missing, fill=fill)
     if state.layout.weight is not None and state.layout.weight not in source.schema.names:
         encoder = encoder.unweighted
-    reader = plan_reading(executor, encoder, options, job.keep, state.held_bytes)
+    reader = plan_reading(executor, encoder, options, job.keep, state.held_bytes + job.held_bytes)
     result, counts, _ = executor.run(stage, reader, Mapped(state.labeller.label, job))
     if not counts.rows_read:
         raise NoRowsError(f"{source.name} holds no rows.")
