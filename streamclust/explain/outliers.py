@@ -111,6 +111,7 @@ class Outliers:
             "rows_read": self.counts.rows_read,
             "rows_used": self.counts.rows_used,
             "rows_skipped": self.counts.rows_skipped,
+            "rows_filtered": self.counts.rows_filtered,
             "outliers": [asdict(outlier) | {"reason": outlier.reason} for outlier in self.rows],
         }
 

@@ -264,6 +264,22 @@ def test_unreadable_text_matters_only_where_it_decides(tmp_path):
     assert selected(path, "size > 2", bad_numbers="missing") == [0]
 
 
+def test_a_late_key_and_the_currencies_of_other_rows(tmp_path):
+    lines = [json.dumps({"id": row} | ({"k": 1} if row == 2500 else {})) for row in range(2501)]
+    (tmp_path / "t.jsonl").write_text("\n".join(lines))
+    assert selected(tmp_path / "t.jsonl", "k = 1") == [2500]
+    (tmp_path / "t.csv").write_text("id,land\n$0,US\n€1,DE\n$2,US\n", encoding="utf-8")
+    assert selected(tmp_path / "t.csv", "land = 'US'") == [0, 2]
+
+
+def test_a_lakehouse_table_skips_row_groups(tmp_path, groups_read):
+    deltalake = pytest.importorskip("deltalake")
+    properties = deltalake.WriterProperties(max_row_group_size=10)
+    deltalake.write_deltalake(tmp_path, table_of(v=np.arange(50)), writer_properties=properties)
+    assert selected(tmp_path, "v between 21 and 22") == [21, 22]
+    assert {group for group, _ in groups_read} == {2}
+
+
 def test_long_lists_and_chains():
     table = table_of(v=np.arange(50))
     assert selected(table, f"v in ({', '.join(map(str, range(48, 3000)))})") == [48, 49]

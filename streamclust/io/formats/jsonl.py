@@ -18,6 +18,7 @@ from streamclust.io.formats.text import BLOCK_BYTES, Block, TextInput, with_numb
 from streamclust.io.inputs import Chunk, Request
 from streamclust.io.schemas import is_untyped, untyped_field
 from streamclust.io.values import CellError
+from streamclust.io.where import condition_of
 from streamclust.messages.message import Message
 from streamclust.messages.wording import listing, quote
 from streamclust.options.table import ColumnOptions, FormatOptions
@@ -32,7 +33,9 @@ class JsonLinesInput(TextInput):
     def __init__(self, file: File, options: FormatOptions) -> None:
         super().__init__(file, options)
         choice = options if isinstance(options, ColumnOptions) else ColumnOptions()
+        where = condition_of(choice.where)
         self._named_keys = [
+            *(where.columns if where else ()),
             *(choice.columns or ()),
             *choice.exclude,
             *filter(None, [choice.weight]),

@@ -192,7 +192,8 @@ def with_numbers_read(table: pa.Table, request: Request, mark: str = "") -> Chun
         column = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
         if column.type == pa.string() and name in as_numbers and column.null_count < len(column):
             numbers, words, garbled, symbols = read_spelled(column, mark)
-            if not (words.any() or garbled.any()):
+            # A currency may be that of rows which a condition leaves out.
+            if not (words.any() or garbled.any() or (symbols and request.where)):
                 column = to_arrow(numbers)
                 currencies += [(name, symbol) for symbol in symbols]
         columns.append(column)

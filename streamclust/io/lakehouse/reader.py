@@ -4,19 +4,20 @@ import contextlib
 import copy
 import dataclasses
 import functools
-from collections.abc import Generator
-from typing import Self
+from collections.abc import Generator, Mapping, Sequence
+from typing import Self, cast
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 from pyarrow import parquet
 
+from streamclust.arrays import Flags
 from streamclust.errors import InputError
 from streamclust.io.buffers import to_arrow
 from streamclust.io.files import File, FileInput
 from streamclust.io.formats.parquet import ParquetInput
-from streamclust.io.inputs import CHUNK_BYTES, Chunk, Input, Request
+from streamclust.io.inputs import CHUNK_BYTES, Bounds, Chunk, Input, Judge, Request
 from streamclust.io.lakehouse import columns
 from streamclust.io.schemas import distinct_names
 from streamclust.options.table import FormatOptions
@@ -47,8 +48,28 @@ class TableFileInput(FileInput):
         return [*self.split(self.size)] if self.size else []
 
     def split(self, count: int) -> list[Self]:
+        return self._parts(self._whole.split(count))
+
+    def runs(self, names: Sequence[str], judge: Judge) -> list[tuple[Input, bool]]:
+        """By the statistics of those columns that the file stores in the table's own type."""
+        schema, stored = self._whole.schema(), self._stored_names
+        known = {
+            stored[name]: name
+            for name in names
+            if name in stored and name not in self.file.partitions
+            if schema.field(stored[name]).type == self._schema.field(name).type
+        }
+
+        def judge_renamed(bounds: Mapping[str, Bounds], n_groups: int) -> Flags:
+            return judge({known[name]: own for name, own in bounds.items()}, n_groups)
+
+        runs = self._whole.runs(list(known), judge_renamed)
+        parts = self._parts([cast(ParquetInput, whole) for whole, _ in runs])
+        return [(part, verdict) for part, (_, verdict) in zip(parts, runs, strict=True)]
+
+    def _parts(self, wholes: Sequence[ParquetInput]) -> list[Self]:
         parts, first_row = [], self.first_row
-        for whole in self._whole.split(count):
+        for whole in wholes:
             part = copy.copy(self)
             part._whole, part.size, part.first_row = whole, whole.size, first_row
             first_row += part._count_rows()
