@@ -227,3 +227,39 @@ def test_copies_of_wide_rows_stay_in_their_groups(width):
     rows, groups = blobs(1000, 12 * np.eye(3, width))
     chosen = np.repeat(np.arange(1000), np.where(np.arange(1000) % 20, 1, 12))
     assert same_partition(found(rows[chosen]), groups[chosen])
+
+
+def test_near_copies_all_over_a_group_are_no_clusters():
+    rows, groups = blobs(6000, 12 * np.eye(3, 30))
+    chosen = np.repeat(np.arange(6000), np.where(np.arange(6000) % 30, 1, 15))
+    jitter = np.random.default_rng(1).normal(0, 0.01, (len(chosen), 30))
+    assert adjusted_rand_score(groups[chosen], found(rows[chosen] + jitter)) > 0.9
+
+
+def test_a_small_loose_group_on_the_fringe_of_a_large_one():
+    rows, groups = with_group(*blobs(150_000, 5 * CORNERS), (-7, 0), 0.5, 120)
+    assert (found(rows)[groups == 4] == 4).mean() > 0.9
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_one_large_group_stays_whole_beside_a_small_one(seed):
+    rows, groups = with_group(*blobs(60_000, np.zeros((1, 2)), seed=seed), (15, 15), 0.1, 40)
+    assert same_partition(found(rows), groups)
+
+
+def test_close_pairs_among_many_small_groups_are_told_apart():
+    rows, groups = blobs(80_000, np.random.default_rng(0).uniform(0, 9000, (1000, 2)))
+    assert adjusted_rand_score(groups, found(rows)) > 0.98
+
+
+def test_seams_between_entries_are_no_gaps():
+    rows, groups = blobs(100_000, np.array([[0.0], [12], [24]]))
+    assert adjusted_rand_score(groups, found(rows, min_samples=25, max_entries=1000)) > 0.95
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_chance_valleys_do_not_part_rings(seed):
+    rng = np.random.default_rng(seed)
+    rings, turns = rng.integers(3, size=5000), rng.uniform(0, 2 * np.pi, 5000)
+    rows = np.column_stack([np.cos(turns), np.sin(turns)]) * (1 + rings[:, None])
+    assert adjusted_rand_score(rings, found(rows + rng.normal(0, 0.08, rows.shape))) > 0.98

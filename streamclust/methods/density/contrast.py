@@ -51,6 +51,9 @@ def with_small_groups(tree: LevelTree, n_dimensions: float, size: float) -> Ints
         _clear_clusters(tree, coarse, size, Chance(size)),
         large | holds_outstanding(_BASE),
     )
+    # One clear cluster may be just the middle of a group, which no other large one set apart.
+    if np.count_nonzero(kept) == 1 and (whole := most_stable(tree, heavy)[kept.argmax()]) >= 0:
+        kept = np.arange(len(kept)) == whole
     labels = most_stable(tree, heavy, kept=kept)
 
     # A small group in a kept cluster takes its own rows, and leaves the rest as they are.
