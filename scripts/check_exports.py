@@ -10,6 +10,7 @@ import functools
 import io
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -121,6 +122,7 @@ def agrees(name, model, table, engine, labels_by):
 
 
 def main(folder=None):
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the server is stopped
     warnings.simplefilter("ignore", streamclust.StreamclustWarning)
     with server() as execute:
         postgres = {"postgres": functools.partial(in_postgres, execute)}

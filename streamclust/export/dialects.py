@@ -156,17 +156,22 @@ _SNOWFLAKE = Dialect(
     like="x LIKE y ESCAPE '\\\\'",
 )
 
+_SPARK_TEXT = """regexp_replace(regexp_replace(trim(CAST(x AS STRING)),
+    '^([0-9]{2}:)', '1970-01-01 $1'), '^(.{16}) ?([-+ZU])', '$1:00$2')"""
 _SPARK = Dialect(
     double="DOUBLE",
     number="TRY_CAST(x AS DOUBLE)",
     text="CAST(x AS STRING)",
     vector="CASE WHEN size(x) = {length} THEN x END",
     element="CAST(x[{position}] AS DOUBLE)",
-    clock="""CASE WHEN typeof(x) = 'timestamp' THEN unix_micros(TRY_CAST(x AS TIMESTAMP))
+    clock=f"""CASE WHEN typeof(x) = 'timestamp' THEN unix_micros(TRY_CAST(x AS TIMESTAMP))
+        WHEN typeof(x) = 'string' THEN timestampdiff(MICROSECOND,
+            CAST('1970-01-01' AS TIMESTAMP_NTZ), TRY_CAST({_SPARK_TEXT} AS TIMESTAMP_NTZ))
         ELSE timestampdiff(MICROSECOND, CAST('1970-01-01' AS TIMESTAMP_NTZ),
             TRY_CAST(x AS TIMESTAMP_NTZ)) END / 1e6""",
-    instant=f"""CASE WHEN typeof(x) = 'timestamp' OR trim(CAST(x AS STRING)) RLIKE '{_ZONE}'
-        THEN unix_micros(TRY_CAST(x AS TIMESTAMP)) / 1e6 END""",
+    instant=f"""CASE WHEN typeof(x) = 'timestamp' THEN unix_micros(TRY_CAST(x AS TIMESTAMP))
+        WHEN trim(CAST(x AS STRING)) RLIKE '{_ZONE}'
+        THEN unix_micros(TRY_CAST({_SPARK_TEXT} AS TIMESTAMP)) END / 1e6""",
     written="TRY_CAST(CASE WHEN typeof(x) = 'boolean' THEN CAST(TRY_CAST(x AS DOUBLE) AS STRING) "
     "ELSE CAST(x AS STRING) END AS DOUBLE)",
 )

@@ -39,7 +39,7 @@ from streamclust.kernels.vectors import CHUNK
 
 Operand: TypeAlias = "Expression | float | None"
 
-_LONGEST_RUN = 32  # of additions, one after another. Engines limit the depth of an expression.
+MOST_IN_ORDER = 1024  # terms. Longer sums are halved, since engines limit the depth of a tree.
 
 
 class Expression:
@@ -117,7 +117,7 @@ def joined(operation: str, parts: Sequence[Expression]) -> Expression:
     def pair(first: Expression, second: Expression) -> Expression:
         return Expression(operation, first, second)
 
-    if len(parts) > CHUNK * _LONGEST_RUN:
+    if len(parts) > MOST_IN_ORDER:
         half = len(parts) // 2
         return pair(joined(operation, parts[:half]), joined(operation, parts[half:]))
     lanes = [reduce(pair, parts[lane::CHUNK]) for lane in range(min(CHUNK, len(parts)))]

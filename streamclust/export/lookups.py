@@ -37,6 +37,8 @@ def lookup_for(values: Sequence[Value], kind: str) -> Lookup:
             further = [f"{value}.0"] if value.removeprefix("-").isdecimal() else []
         elif kind == CODES and not isinstance(value, str) and abs(value) < 2**53:
             found.numbers[float(value)] = position
+            if np.float64(np.float32(value)) == value:  # as text, such a float32 has fewer digits
+                found.numbers.setdefault(float(str(np.float32(value))), position)
         else:
             same = [word for word in _FLAG_WORDS if canonical(word, kind) == value]
             found.words.update(dict.fromkeys(same, position))

@@ -38,6 +38,8 @@ class Category:
     column: str
     kind: str  # as in `Categories`
     mismatch: float  # what a value other than a cluster's mode adds to its score
+    values: list[Value]  # those that the model knows
+    indicators: list[int]  # their dimensions in the model's own points, and last that of all others
 
 
 @dataclass(frozen=True)
@@ -163,8 +165,11 @@ def _categories(state: State) -> Iterator[Category]:
     if (known := state.space.categories) is not None:
         # Two indicators differ in a mismatch, and all those of a column have one factor.
         factors = state.space.scale[len(known.numbers) : known.n_columns].tolist()
-        for column, kind, factor in zip(known.columns, known.kinds, factors, strict=True):
-            yield Category(column, kind, 2 * factor * factor)
+        for index, (column, factor) in enumerate(zip(known.columns, factors, strict=True)):
+            values = [value for owner, value in known.known if owner == index]
+            indicators = [known.dimension_of(index, value) for value in values]
+            indicators.append(len(known.numbers) + index)
+            yield Category(column, known.kinds[index], 2 * factor * factor, values, indicators)
 
 
 def _clusters(state: State) -> Iterator[Cluster]:

@@ -162,10 +162,13 @@ class Speller:
 
     def _case(self, parts: list[Tree]) -> Tree:
         *branches, otherwise = parts
-        results = [*branches[1::2], otherwise]
-        # Plain digits may be decimals to the engine, and sums of those are slow.
-        if isinstance(otherwise, exp.Literal) and not otherwise.is_int:
-            results[-1] = self.double(otherwise)
+        # Plain digits may be decimals to the engine, whose sums are slow and round otherwise.
+        results = [
+            self.double(own)
+            if isinstance(own, exp.Literal) and own.is_number and not own.is_int
+            else own
+            for own in (*branches[1::2], otherwise)
+        ]
         ifs = [exp.If(this=c, true=r) for c, r in zip(branches[::2], results, strict=False)]
         return exp.Case(ifs=ifs, default=None if isinstance(otherwise, exp.Null) else results[-1])
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from streamclust.arrays import LARGEST_VALUE
 from streamclust.core.transforms import DAY
-from streamclust.export.expressions import Expression, case, joined, parameter
+from streamclust.export.expressions import MOST_IN_ORDER, Expression, case, joined, parameter
 from streamclust.export.lookups import lookup_for
 from streamclust.export.recipe import Dimension, Recipe
 from streamclust.export.times import EPOCH_WEEKDAY, date_of, local_seconds
@@ -140,7 +140,7 @@ def _score(point: Sequence[Expression], recipe: Recipe) -> Expression:
         terms = list(map(abs, terms))
     elif terms:
         terms = [_norm(terms, recipe.power)]
-    terms += _mismatches(recipe)
+    terms += _indicators(recipe) if _rounding_breaks_ties(recipe) else _mismatches(recipe)
     total = joined("add", terms) if terms else Expression("constant", data=0)
     return total + parameter(cluster.offset for cluster in recipe.clusters)
 
@@ -178,3 +178,31 @@ def _mismatches(recipe: Recipe) -> Iterator[Expression]:
         found = Expression("category", data=(category.column, lookup_for(values, category.kind)))
         is_mode = Expression("equal", found.named("category"), parameter(map(values.index, modes)))
         yield case((is_mode, 0), otherwise=category.mismatch)
+
+
+def _rounding_breaks_ties(recipe: Recipe) -> bool:
+    """Clusters that differ only in their modes are often equally near, but for the last digit."""
+    if not recipe.categories:
+        return False
+    weights = [category.mismatch for category in recipe.categories]
+    is_exact = not recipe.dimensions and all((1024 * weight).is_integer() for weight in weights)
+    centers = {tuple(np.multiply(own.center, own.factors)) for own in recipe.clusters}
+    width = len(recipe.dimensions) + sum(len(own.indicators) for own in recipe.categories)
+    return not is_exact and len(centers) < len(recipe.clusters) and width <= MOST_IN_ORDER
+
+
+def _indicators(recipe: Recipe) -> list[Expression]:
+    """The mismatches as `assign` adds them: a term for each value. It is longer and slower."""
+    terms = {}
+    for index, category in enumerate(recipe.categories):
+        lookup = lookup_for(category.values, category.kind)
+        found = Expression("category", data=(category.column, lookup)).named("category")
+        modes = np.array([category.values.index(own.modes[index]) for own in recipe.clusters])
+        positions = [*range(len(category.values)), -1]
+        for position, dimension in zip(positions, category.indicators, strict=True):
+            if_so, if_not = (
+                parameter(category.mismatch / 2 * ((modes == position) != own))
+                for own in (True, False)
+            )
+            terms[dimension] = case((Expression("equal", found, position), if_so), otherwise=if_not)
+    return [terms[dimension] for dimension in sorted(terms)]

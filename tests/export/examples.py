@@ -131,6 +131,14 @@ def ratings(seed):
     return as_table(np.random.default_rng(seed).integers(0, 4, (N_ROWS, 11)))
 
 
+def letters(seed):
+    """Most centres have the same number, so many rows are equally near two of them."""
+    rng = np.random.default_rng(seed)
+    columns = {name: rng.choice([*"abc", f"new in {seed}"], N_ROWS) for name in "pqrstuvw"}
+    columns["code"] = pa.array(rng.choice([0.1, 0.2, 3], N_ROWS), pa.float32())
+    return pa.table(columns | {"x": 5 * (rng.random(N_ROWS) < 0.1)})
+
+
 def vectors(seed):
     rows = np.random.default_rng(seed).normal(size=(N_ROWS, 5)).tolist()
     return pa.table({"v": spoilt(rows, None, [0.0] * 5, [1.0, None, 2.0, 0.0, 1e-200], seed=seed)})
@@ -174,6 +182,7 @@ EXAMPLES = {
     "respelled": (categories, MIXED, respelled),
     "manhattan ties": (ratings, {"method": "pam", "metric": "manhattan", "scale": "minmax"}),
     "euclidean ties": (ratings, {"method": "pam", "scale": "minmax"}),
+    "category ties": (letters, MIXED | {"categorical": "code", "category_weight": 0.3}),
     "vectors": (vectors, {"missing": "mean"}),
     "cosine": (vectors, {"metric": "cosine"}),
     "haversine": (places, {"metric": "haversine"}),

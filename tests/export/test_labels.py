@@ -35,7 +35,7 @@ def test_the_examples_have_codes_and_strays():
 
 @pytest.mark.parametrize("dialect", ["postgres", "bigquery", "snowflake", "spark"])
 def test_the_other_dialects_parse(dialect, tmp_path):
-    for name in ("minkowski", "written times in a zone", "kprototypes", "cosine", "where 5"):
+    for name in ("minkowski", "written times", "kprototypes", "cosine", "where 3", "where 5"):
         text = exported(example(name)[0], tmp_path, "sql", dialect=dialect).read_text()
         [query] = sqlglot.parse(text, dialect)
         assert query.named_selects == ["*", "cluster"]
