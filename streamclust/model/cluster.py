@@ -115,7 +115,7 @@ def _row_weight(state: State) -> float:
     """The mean weight of the rows that have any. Under a half-life, of those not yet forgotten."""
     tree, counts = state.learned.tree, state.learned.counts
     total = float(tree.entries.weights.sum() + tree.wild.weights.sum())
-    # Only the tree leaves out rows of weight zero, but it does not count those of merged models.
+    # Only the tree leaves out rows of weight zero, but format 1 did not count merged rows there.
     n_rows = float(counts.rows_used if total == counts.rows_used else tree.buffer.rows_passed)
     if (half_life := state.options.half_life) is not None:
         rate = np.log(2) / half_life

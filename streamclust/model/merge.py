@@ -66,6 +66,7 @@ def merge_states(named_states: Iterable[tuple[str, State]], changes: Mapping[str
         conventions.follow(state.learned.conventions, name)
         # Nothing fades here: the models may cover the same time.
         tree.absorb(_in_column_order(state, first.layout.feature_names), counts.rows_read)
+        tree.buffer.rows_passed += state.learned.tree.buffer.rows_passed
         kept = joined_values(tree, kept, state.learned.kept, counts.rows_read)
         counts += state.learned.counts
         records += state.learned.ledger
