@@ -4,6 +4,7 @@ import json
 import re
 import sqlite3
 from contextlib import closing
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -22,15 +23,20 @@ def exported(model, folder, suffix, **options):
     return path
 
 
-def in_duckdb(model, table, folder):
+@cache
+def _duckdb():
     import duckdb
 
-    with duckdb.connect() as connection:
-        connection.execute("SET TimeZone = 'Asia/Tokyo'")  # which must play no part
-        connection.register("rows", table)
-        connection.execute("CREATE TABLE input AS FROM rows")
-        query = exported(model, folder, "sql").read_text()
-        result = connection.sql(query).to_arrow_table()
+    connection = duckdb.connect(config={"threads": 1})
+    connection.execute("SET TimeZone = 'Asia/Tokyo'")  # which must play no part
+    return connection
+
+
+def in_duckdb(model, table, folder):
+    connection = _duckdb()
+    connection.register("rows", table)
+    connection.execute("CREATE OR REPLACE TABLE input AS FROM rows")
+    result = connection.sql(exported(model, folder, "sql").read_text()).to_arrow_table()
     assert result.column_names == [*table.column_names, "cluster"]
     return result["cluster"].to_pylist()
 
