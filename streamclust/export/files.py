@@ -15,7 +15,6 @@ from streamclust.model.guards import guard_other_output
 from streamclust.model.state import State
 
 _OPTIONS = {".sql": ("dialect", "table", "column", "add"), ".onnx": ("column", "add"), ".json": ()}
-_LIBRARIES = {".sql": "sqlglot", ".onnx": "onnx"}
 
 
 def write_export(
@@ -34,10 +33,8 @@ def write_export(
     _check_options(suffix, dialect=dialect, table=table, column=column, add=",".join(add) or None)
     recipe = Recipe.of(state)
     _check_path(state, path, overwrite)
-    if (library := _LIBRARIES.get(suffix)) and importlib.util.find_spec(library) is None:
-        raise OutputError(
-            f"A {suffix} file needs {library}: pip install 'streamclust[{suffix[1:]}]'"
-        )
+    if suffix == ".onnx" and importlib.util.find_spec("onnx") is None:
+        raise OutputError("A .onnx file needs onnx: pip install 'streamclust[onnx]'")
     column = column or "cluster"
     name_column = f"{column}_name" if add else None
     if suffix == ".sql":

@@ -173,8 +173,8 @@ def test_bad_options_are_refused(suffix, options, problem, model, tmp_path):
 
 def test_a_missing_library_is_named(model, tmp_path, monkeypatch):
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
-    with pytest.raises(OutputError, match=r"streamclust\[sql\]"):
-        exported(model, tmp_path, "sql")
+    with pytest.raises(OutputError, match=r"streamclust\[onnx\]"):
+        exported(model, tmp_path, "onnx")
 
 
 def test_an_export_replaces_no_input_model_or_data(model, tmp_path):
