@@ -266,7 +266,7 @@ class CFTree:
         """Make at most `room` entries of rejected rows, and return the leaves that they join."""
         room = min(room, len(block.rows))
         division = Division(block, rejected, self.scale, self.settings.rule, room)
-        self._raise_threshold(division.divide(limit))
+        self._raise_threshold(division.divide(limit, is_first=self.entries.size == 0))
         return division.write(self._extend(division.count))
 
     def _rebalance(self, parents: list[Ints], target: int) -> None:

@@ -3,13 +3,20 @@
 A large group is first split by k-means, which follows the data's own clusters. Groups are then
 bisected, the costliest first, so that limited room goes where it removes most error. Each
 bisection takes two passes over the group's rows.
+
+In many columns, noise can outweigh the distances between clusters, and k-means then mixes them.
+Later rows join the nearest entry, so they keep the first block's entries as mixed as they began.
+Such a block is split in its leading principal components, which leave most of the noise out.
 """
 
 import numpy as np
 
-from streamclust.arrays import Block, Floats, Ints
+from streamclust.arrays import Block, Floats, Ints, read_only
+from streamclust.core.principal import principal_components
 from streamclust.core.summary import Summary
+from streamclust.kernels.groups import group_by, pool
 from streamclust.kernels.jit import kernel
+from streamclust.kernels.nearest import nearest_and_squared
 from streamclust.kernels.threads import run_balanced, run_split
 from streamclust.kernels.vectors import padded
 from streamclust.tree.cut import cut
@@ -32,6 +39,9 @@ _LARGE_ROWS, _LARGE_COST = 2048, 16
 _MOST_PARTS = 64  # of one such split; with no limit, wide rows take a third longer
 _ROOM_DIVISOR = 16  # k-means ignores the costs, so it may fill only this fraction of the room
 _SAMPLES_PER_PART = 32  # rows that k-means is run on; with all of them, a tree takes a fifth longer
+_COMPONENTS = 32  # with half as many, 20 faint groups are parted a little worse
+_FEWEST_COLUMNS = 4 * _COMPONENTS  # in fewer, the components leave out too little noise
+_MOSTLY_NOISE = 0.8  # of the error is left by k-means; clearer groups gain nothing from components
 
 
 class Division:
@@ -48,14 +58,14 @@ class Division:
         self._costs = np.empty(room)
         self._evaluate(np.arange(self.count))
 
-    def divide(self, limit: float) -> float:
+    def divide(self, limit: float, is_first: bool = False) -> float:
         """Go on until no cost passes `limit` or the room is used up. Return the worst cost."""
         sizes = self._spans[: self.count, 1] - self._spans[: self.count, 0]
         is_large = (sizes >= _LARGE_ROWS) & (self._costs[: self.count] > _LARGE_COST * limit)
         for group in np.flatnonzero(is_large):
             share = (self._room - self.count) * sizes[group] // (_ROOM_DIVISOR * len(self._order))
             if share > 2:
-                self._split_by_kmeans(int(group), min(_MOST_PARTS, share))
+                self._split_by_kmeans(int(group), min(_MOST_PARTS, share), is_first)
         while True:
             costs, free = self._costs[: self.count], self._room - self.count
             if (worst := float(costs.max())) <= limit or free == 0:
@@ -91,14 +101,19 @@ class Division:
         self.count += len(groups)
         return added
 
-    def _split_by_kmeans(self, group: int, n_parts: int) -> None:
-        rows, weights = self._block.rows, self._weights
+    def _split_by_kmeans(self, group: int, n_parts: int, is_first: bool) -> None:
+        rows, weights, scale = self._block.rows, self._weights, self._scale
         span = self._order[slice(*self._spans[group])]
         sample = span[evenly(min(len(span), _SAMPLES_PER_PART * n_parts), len(span))]
         points = rows[sample].astype(np.float64)
-        centers = rough_centers(weights[sample], points, n_parts, self._scale)
+        centers = rough_centers(weights[sample], points, n_parts, scale)
+        if is_first and _is_mostly_noise(weights[sample], points, centers, scale):
+            rng = np.random.default_rng(0)
+            rows = read_only(principal_components(weights, rows, scale, _COMPONENTS, rng))
+            scale = np.ones(_COMPONENTS)
+            centers = rough_centers(weights, rows.astype(np.float64), n_parts, scale)
         each, spare = np.arange(len(centers)), np.empty_like(span)
-        bounds = sort_by_nearest(rows, span.copy(), centers, each, self._scale, spare, span)
+        bounds = sort_by_nearest(rows, span.copy(), centers, each, scale, spare, span)
         bounds = self._spans[group, 0] + np.unique(bounds)
         parts = np.append(group, self._add_siblings(np.full(len(bounds) - 2, group)))
         self._spans[parts, 0], self._spans[parts, 1] = bounds[:-1], bounds[1:]
@@ -114,6 +129,20 @@ class Division:
             _cut_and_evaluate(groups[start:stop], seconds[start:stop], *arguments, sizes.max())
 
         run_balanced(evaluate, (sizes + 4 * np.minimum(sizes, 32)) * 20 * (len(self._scale) + 16))
+
+
+def _is_mostly_noise(weights: Floats, points: Floats, centers: Floats, scale: Floats) -> bool:
+    """Whether wide points are hardly nearer to these centres than to the mean of all."""
+    if len(scale) < _FEWEST_COLUMNS:
+        return False
+    points, (_, mean) = (
+        read_only(points),
+        pool(weights, points, group_by(np.zeros(len(points), np.int64), 1)),
+    )
+    left, whole = (
+        (weights * nearest_and_squared(points, own, scale)[1]).sum() for own in (centers, mean)
+    )
+    return bool(_MOSTLY_NOISE * whole < left < np.inf)
 
 
 @kernel

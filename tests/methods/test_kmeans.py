@@ -6,10 +6,10 @@ from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_rand_score
 
 from streamclust import Birch
+from streamclust.core.principal import principal_components
 from streamclust.core.space import Space
 from streamclust.core.summary import Summary
 from streamclust.methods.centroids import kmeans
-from streamclust.methods.centroids.principal import principal_components
 from streamclust.options import Options
 from tests.support import blobs, peak_bytes, same_partition, squared_error
 
@@ -142,7 +142,7 @@ def test_principal_components_hold_the_variance_that_an_svd_finds():
     rng = np.random.default_rng(0)
     rows, weights = rng.normal(size=(200, 60)) + 5, rng.integers(1, 30, 200) ** 2 // 30 + 1
     scale = rng.permutation(np.geomspace(0.01, 10, 60))
-    found = principal_components(Summary.of_rows(rows, weights), scale, 5, rng)
+    found = principal_components(weights.astype(float), rows, scale, 5, rng)
     copies = np.repeat(rows * scale, weights, axis=0)
     best = (np.linalg.svd(copies - copies.mean(axis=0), compute_uv=False)[:5] ** 2).sum()
     variance = np.repeat(found, weights, axis=0).var(axis=0).sum() * len(copies)

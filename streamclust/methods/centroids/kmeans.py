@@ -14,13 +14,13 @@ import numpy as np
 from streamclust.arrays import Block, Floats, read_only
 from streamclust.core.clustering import Clustering
 from streamclust.core.passes import Aggregation, ShardContext
+from streamclust.core.principal import principal_components
 from streamclust.core.space import Space
 from streamclust.core.summary import Summary
 from streamclust.kernels.groups import group_by, pool
 from streamclust.kernels.nearest import nearest_and_squared
 from streamclust.methods.centroids.breathing import breathe, breathe_singly
 from streamclust.methods.centroids.lloyd import Lloyd
-from streamclust.methods.centroids.principal import principal_components
 from streamclust.methods.centroids.seeding import (
     SEEDING_OPTIONS,
     check_seeding,
@@ -129,9 +129,8 @@ def _attempt(summary: Summary, space: Space, options: Options, rng: np.random.Ge
     n_clusters = options.most_clusters
     coarse_size = max(_FEWEST_COARSE, _COARSE_PER_CLUSTER * n_clusters)
     if count := component_count(summary.size, summary.width, options):
-        narrow = Summary.of_rows(
-            principal_components(summary, space.scale, count, rng), summary.weights
-        )
+        components = principal_components(summary.weights, summary.means, space.scale, count, rng)
+        narrow = Summary.of_rows(components, summary.weights)
         labels = _attempt(narrow, Space(np.ones(count)), options, rng).labels
         starts = space.projected(
             pool(summary.weights, summary.means, group_by(labels, n_clusters))[1]
