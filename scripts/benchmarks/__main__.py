@@ -29,6 +29,7 @@ PARTS = [
     "files",
     "reading",
     "explain",
+    "segments",
     "living",
     "growth",
 ]

@@ -126,7 +126,7 @@ def test_s3_files_folders_and_patterns(scan, save, people, s3):
     for name in ("t", "t/*/*.parquet", "t.csv.gz", "t.arrow"):
         found = scan(s3(f"bucket/{name}"))
         assert_array_equal(found.rows[:, :3], people.rows)
-        assert found.names[3:] == ([] if name.startswith("t.") else ["k"])
+        assert ("k" in found.source.schema.names) != name.startswith("t.")
         assert "secret" not in found.said
     with pytest.raises(InputError, match=r"^Cannot read s3://bucket/none: no such file"):
         scan(s3("bucket/none"))
