@@ -172,7 +172,7 @@ class Map:
 def _lines(name: str) -> list[str]:
     """A long name takes two lines of about the same length."""
     name = shortened(name, _LONGEST_NAME)
-    return textwrap.wrap(name, max(20, len(name) // 2 + 6), break_long_words=False)
+    return textwrap.wrap(name, max(20, len(name) // 2 + 6), break_long_words=" " not in name)
 
 
 def _haloed(paths: list[Floats], colours: list[str], width: float) -> list[Lines]:
