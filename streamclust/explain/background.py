@@ -53,6 +53,9 @@ def lead(state: State, described: Description) -> str:
 
 def data_changes(state: State, counts: Counts, condition: str | None) -> Iterator[str]:
     """Each way in which the figures are not those of the data as it was given."""
+    if condition != (own := state.layout.where):
+        found_in = f"rows that meet this condition: {shortened(own, 200)}" if own else "all rows"
+        yield f"The segments were found in {found_in}."
     if condition:
         yield f"Only rows that meet this condition were used: {shortened(condition, 200)}."
     if counts.rows_skipped:

@@ -85,6 +85,7 @@ class Among:
     def __str__(self) -> str:
         sign, listed = self._listed()
         texts = [shortened(spelled(value), _LONGEST_VALUE) for value in listed]
+        texts = [repr(text) if "," in text or " and " in text else text for text in texts]
         if self._is_clock:
             texts = ["{} to {}".format(*arc) for arc in listed]
         elif len(texts) == 1:

@@ -16,14 +16,11 @@ from streamclust.core.transforms import DAY
 from streamclust.export.expressions import Expression, case, joined
 from streamclust.export.recipe import Recipe
 from streamclust.export.times import EPOCH_WEEKDAY, date_of, local_seconds
-from streamclust.feedback import listener
 from streamclust.io.values import EMPTY, NUMBER, TEXT, TIME
 from streamclust.io.where import condition as parsed
 from streamclust.io.where import condition_of
 from streamclust.io.where.evaluation import COMPARISONS, evaluated
 from streamclust.io.where.operands import FLAG, INTERVAL, TIME_OF_DAY, Operand
-from streamclust.messages.message import Message
-from streamclust.messages.wording import quote
 
 _STORED = "as stored"  # the kind of a column that meets nothing which tells its type
 _INSTANT = "times in UTC"
@@ -47,6 +44,7 @@ class _Translator:
     def __init__(self, recipe: Recipe) -> None:
         times = {own.column: own.time for own in recipe.dimensions if own.time}
         self._zones = {name: time["zone"] for name, time in times.items() if not time["ticks"]}
+        self._zones |= recipe.zones
         self._known = {own.column: NUMBER for own in recipe.dimensions if own.element is None}
         self._known |= dict.fromkeys(self._zones, TIME)
         self._columns: dict[tuple[str, str], Expression] = {}
@@ -103,9 +101,6 @@ class _Translator:
             return Expression("written" if kind == NUMBER else "stored", data=name)
         if kind == _INSTANT:
             return local_seconds(name, "UTC")
-        if kind == TIME and name not in self._zones:
-            note = "The query's condition reads {name} in UTC, if its type has a time zone."
-            listener().note(Message(note, kind="condition-in-utc", name=quote(name)))
         seconds = local_seconds(name, self._zones.get(name))
         return seconds % DAY if kind == TIME_OF_DAY else seconds
 

@@ -35,6 +35,9 @@ def write_export(
     _check_path(state, path, overwrite)
     if suffix == ".onnx" and importlib.util.find_spec("onnx") is None:
         raise OutputError("A .onnx file needs onnx: pip install 'streamclust[onnx]'")
+    if column in recipe.columns:
+        text = "{--column} is {name}, which the model reads. Give the ids another name."
+        raise OptionError(Message(text, name=quote(column or "")))
     column = column or "cluster"
     name_column = f"{column}_name" if add else None
     if suffix == ".sql":

@@ -65,6 +65,7 @@ class Recipe:
     metric: str
     power: float
     where: str | None
+    zones: dict[str, str]  # of the times in the condition
     dimensions: list[Dimension]
     categories: list[Category]
     clusters: list[Cluster]  # by rising id
@@ -77,6 +78,7 @@ class Recipe:
             state.options.metric,
             float(state.space.p),
             state.layout.where,
+            state.layout.zones,
             list(_dimensions(state)),
             list(_categories(state)),
             list(_clusters(state)),

@@ -16,6 +16,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from sqlglot import exp
 
 from streamclust.errors import OptionError
+from streamclust.export.dialects import DIALECTS
 from streamclust.export.expressions import Expression, in_order
 from streamclust.export.recipe import Recipe
 from streamclust.export.sql_expressions import ROW, Speller, Tree, call, literal
@@ -271,6 +272,10 @@ def _table(name: str, speller: Speller) -> Tree:
 def _heading(recipe: Recipe, dialect: str) -> str:
     lines = [f"{len(recipe.clusters):,} {recipe.method} clusters, exported by streamclust."]
     lines += [f"{own.id}: {printable(own.name)}" for own in recipe.clusters if own.name]
+    if not DIALECTS[dialect].can_rename:
+        lines.append(
+            "If the table has a column named like a new one, export again with another name."
+        )
     return "".join(_comment(line, dialect) + "\n" for line in lines)
 
 

@@ -20,10 +20,9 @@ class Layout:
     notes: list[Message] = field(default_factory=list, compare=False)
     warnings: list[Message] = field(default_factory=list, compare=False)
     n_categorical: int = 0  # that many of the last columns hold categories
-    transforms: tuple[
-        Transform, ...
-    ] = ()  # in the columns' order; `lengths` counts their dimensions
+    transforms: tuple[Transform, ...] = ()  # by column; `lengths` counts their dimensions
     where: str | None = None  # the condition that a row must meet
+    zones: dict[str, str] = field(default_factory=dict)  # of its times, which an export must know
 
     @property
     def categorical(self) -> list[str]:

@@ -15,6 +15,8 @@ from streamclust.io.choosing.survey import survey as survey_start
 from streamclust.io.layout import Layout
 from streamclust.io.schemas import is_bare
 from streamclust.io.source import Source
+from streamclust.io.times import zone_of
+from streamclust.io.values import plain_type
 from streamclust.io.where import condition_of
 from streamclust.messages.message import Message
 from streamclust.messages.wording import quote
@@ -50,7 +52,10 @@ def choose_encoder(source: Source, options: Options, survey: SurveyAll | None = 
         numbers = tuple(layout.numeric.feature_names)
         room = categories.room + len(numbers) - len(categories.numbers)
         categories = replace(categories, numbers=numbers, room=room)
-    layout = replace(layout, where=options.where)
+    types = {own.name: plain_type(own.type) for own in source.schema} if source.where else {}
+    tested = source.where.columns if source.where else ()
+    zones = {name: zone for name in tested if (zone := zone_of(types.get(name)))}
+    layout = replace(layout, where=options.where, zones=zones)
     return Encoder(layout, options.metric, options.missing, categories=categories)
 
 

@@ -157,6 +157,8 @@ class Operand:
             return cells.cast(pa.int64())
         if (own, kind) == (NUMBER, FLAG):
             return cells.cast(pa.bool_())
+        if kind == NUMBER and types.is_float32(cells.type):  # as that table's CSV file has them
+            return cells.cast(pa.string()).cast(pa.float64())
         if own != kind:
             raise KindError(f"found {own}; expected {kind}")
         if zone_of(cells.type) and not in_utc and kind == TIME:
@@ -200,13 +202,16 @@ def alike(operands: Sequence[Operand]) -> list[pa.Array]:
     kind = common_kind(operands)
     instants = [own for own in operands if kind == TIME and own.is_instant]
     in_utc = len(instants) > 1 or any(own.is_constant for own in instants)
+    if {own.cells.type for own in operands if not own.is_constant} == {
+        pa.float32()
+    } and kind == NUMBER:
+        # Rounding the constants gives the same, and is far quicker than writing every cell out.
+        arrays = [own.read_as(kind) if own.is_constant else own.cells for own in operands]
+        return [array.cast(pa.float32(), safe=False) for array in arrays]
     arrays = [operand.read_as(kind, in_utc) for operand in operands]
     if kind != NUMBER:
         longest = max((array.type for array in arrays), key=types.is_large_string)
         return [array.cast(longest) for array in arrays]
-    varying = {a.type for a, own in zip(arrays, operands, strict=True) if not own.is_constant}
-    if varying == {pa.float32()}:  # so that x = 0.1 holds, as it does in that table's CSV file
-        return [array.cast(pa.float32(), safe=False) for array in arrays]
     return in_one_type(arrays)
 
 

@@ -49,7 +49,7 @@ from streamclust.tree.spread import Spread
 
 OPTIONS = (*format_1.OPTIONS, "missing_value", "transform", "where")
 COUNTS = (*format_1.COUNTS, "rows_filtered")
-LAYOUT = (*format_1.LAYOUT, "transforms", "where")
+LAYOUT = (*format_1.LAYOUT, "transforms", "where", "zones")
 TRANSFORM = ("column", "kind", "is_time", "zone", "ticks", "unit", "knots", "ranks", "codes")
 SCORES = (*format_1.SCORES, "stability")
 SETTINGS = (*format_1.SETTINGS, "circles")
