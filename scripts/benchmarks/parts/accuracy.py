@@ -6,6 +6,7 @@ every method with every size, flaw and order, and five seeds in a row have all t
 
 import inspect
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,7 +19,7 @@ from sklearn.neighbors import NearestNeighbors
 import streamclust
 from scripts.benchmarks import labelled as data
 from scripts.benchmarks.measuring import log
-from scripts.benchmarks.peers import references
+from scripts.benchmarks.peers import blocked_dbscan, references
 from scripts.benchmarks.records import Accuracy, Row
 from scripts.benchmarks.workspace import scaled, seed
 from streamclust.methods.registry import method_named
@@ -39,9 +40,12 @@ SIZES = [  # rows, columns and groups
 ]
 SCORED_ROWS = 3000  # an ARI above 0.9 then has a standard error below 0.01
 MATRIX_ROWS = 4000  # for a peer that holds all distances
+BLOCKED_ROWS = 60_000  # for a peer that goes through all distances, a block at a time
 FULL_COVARIANCE_COLUMNS = 16
 DENSE_SHARE, CLUSTER_SHARE = 0.005, 0.01  # of the rows: `min_samples` and `min_cluster_size`
-CORE_SHARE = 0.9  # `eps` makes cores of this share of the groups' rows
+# `eps` makes cores of such a share of the groups' rows. No one share will do: in many columns, a
+# large one lets chance links join the groups, and in few, a small one loses the sparse groups.
+CORE_SHARES = 0.9, 0.5, 0.25
 # joblib notices other rows or options, but not a change in the functions that a peer calls.
 PEERS_VERSION = joblib.hash([inspect.getsource(references), sklearn.__version__])
 PEERS_CACHE = joblib.Memory(Path.home() / ".cache/streamclust-benchmark" / PEERS_VERSION, verbose=0)
@@ -75,12 +79,12 @@ def given_valleys(input, rows, n_rows):
     }
 
 
-def given_radius(input, rows, n_rows):
+def given_radius(input, rows, n_rows, core_share=CORE_SHARES[0]):
     sample = rows.sound_rows[:2000]
     search = NearestNeighbors(n_neighbors=round(DENSE_SHARE * len(sample)), algorithm="brute")
     members = sample[rows.groups[sample] != data.NO_GROUP]
     reaches = search.fit(rows.values[sample]).kneighbors(rows.values[members])[0][:, -1]
-    eps = 1.001 * np.quantile(reaches, CORE_SHARE)  # off the distances between rounded rows
+    eps = 1.001 * np.quantile(reaches, core_share)  # off the distances between rounded rows
     return {"eps": round(float(eps), 5), "min_samples": round(DENSE_SHARE * n_rows)}
 
 
@@ -92,6 +96,8 @@ class Trial(NamedTuple):
     peer_rows: int = MATRIX_ROWS  # the most that the peer can cluster in a few seconds
     options: Callable = given_k  # for both sides, each with the number of rows that it clusters
     is_told: bool = True  # whether we get those options too, or keep our defaults
+    other_options: tuple[Callable, ...] = ()  # both sides get those with which the peer does best
+    blocked_peer: Callable | None = None  # takes all rows, where a sample poses another problem
 
 
 TRIALS = {
@@ -103,7 +109,14 @@ TRIALS = {
     "agglomerative": Trial(data.NEAR, references.agglomerative, options=given_linkage("ward")),
     "diana": Trial(data.APART, references.diana),
     "gmm": Trial(data.STRETCHED, references.gaussian_mixture, 10_000, given_covariance),
-    "dbscan": Trial(data.APART, references.dbscan, MATRIX_ROWS, given_radius),
+    "dbscan": Trial(
+        data.APART,
+        references.dbscan,
+        MATRIX_ROWS,
+        given_radius,
+        other_options=tuple(partial(given_radius, core_share=share) for share in CORE_SHARES[1:]),
+        blocked_peer=blocked_dbscan.dbscan,
+    ),
     "optics": Trial(data.APART, references.optics, 1000, given_valleys),
     "hdbscan": Trial(data.APART, references.hdbscan, MATRIX_ROWS, given_sizes),
     "kmodes": Trial(data.CATEGORIES, references.kprototypes),
@@ -130,17 +143,24 @@ def accuracy(input, method, trial):
     if not method_named(method).finds_k:  # then it has no label for the background
         scored = scored[rows.groups[scored] != data.NO_GROUP]
 
-    sample = rows.sound_rows[: trial.peer_rows]
-    options = trial.options(input, rows, len(sample))
-    if trial.shape.categorical_share:
-        options["n_numbers"] = rows.n_numbers
-    labels = PEERS_CACHE.cache(trial.peer)(rows.values[sample], rows.values[scored], **options)
+    peer, sample = trial.peer, rows.sound_rows[: trial.peer_rows]
+    if trial.blocked_peer and input.n_rows <= BLOCKED_ROWS:
+        peer, sample = trial.blocked_peer, rows.sound_rows
 
-    options = trial.options(input, rows, len(rows.sound_rows)) if trial.is_told else {}
+    def peer_score(given):
+        options = given(input, rows, len(sample))
+        if trial.shape.categorical_share:
+            options["n_numbers"] = rows.n_numbers
+        labels = PEERS_CACHE.cache(peer)(rows.values[sample], rows.values[scored], **options)
+        return score(rows.groups[scored], labels)
+
+    scores = {given: peer_score(given) for given in (trial.options, *trial.other_options)}
+    best = max(scores, key=scores.get)
+    options = best(input, rows, len(rows.sound_rows)) if trial.is_told else {}
     options["method"] = method
     yield Accuracy(
         ours={name: our_score(rows, order, scored, options) for name, order in rows.orders.items()},
-        peer=score(rows.groups[scored], labels),
+        peer=scores[best],
         is_sampled=len(sample) < len(rows.sound_rows),
     )
 
