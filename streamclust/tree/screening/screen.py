@@ -85,6 +85,9 @@ class Screen:
     ) -> "Screen":
         """`lows` and `highs` are the block's, and `sample` is of the rows before it."""
         rows, weights, _ = block
+        if not self.verdicts and (lows >= self.lows).all() and (highs <= self.highs).all():
+            n_rows, weight = self.n_rows + len(rows), self.weight + float(weights.sum())
+            return replace(self, n_rows=n_rows, weight=weight)  # as with most blocks of a long scan
         later = Screen(
             self.has_one_unit, self.log_units, lows, highs, len(rows), float(weights.sum())
         )
