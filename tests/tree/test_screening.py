@@ -105,6 +105,15 @@ def test_a_code_in_the_rows_of_one_cluster_is_a_code_still():
     assert screened(rows).fences.codes == ((0, -999),)
 
 
+def test_a_value_that_a_heavy_tail_reaches_is_a_code_only_if_it_is_common():
+    rows = np.random.default_rng(4).pareto(0.7, (4000, 1))
+    far = 6 * rows.max()
+    rows[:20] = far
+    assert not screened(rows).fences.ends
+    rows[:200] = far
+    assert screened(rows).fences.codes == ((0, far),)
+
+
 def test_a_rare_zero_is_a_code_and_a_stray_beyond_a_group_is_one_still():
     rows, chosen = spoilt(40, lambda rng, old: rng.normal(900, 1, old.shape))
     rows[~chosen, 0] = np.where(np.arange((~chosen).sum()) % 50, rows[~chosen, 0] + 100, 0)

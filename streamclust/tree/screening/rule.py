@@ -180,8 +180,11 @@ class _Column:
         can_be = (lows == highs) & (counts >= _FEWEST_REPEATS)
         if not (can_be := can_be[clump]).any() or self._stand_apart(clump):
             return []
-        if self._nonzero_share < 1 / 2:  # its few amounts are often round, and so repeat
-            can_be &= self._distances(lows[clump]) > self._tail(sign)
+        # A heavy tail has repeats too, but few, unless they are the round amounts among many zeros.
+        is_common = weights[clump] > _MOST_STRAY_SHARE * weights.sum()
+        can_be &= (self._distances(lows[clump]) > self._tail(sign)) | (
+            is_common & (self._nonzero_share >= 1 / 2)
+        )
         can_be &= (lows[clump] != 0) | (weights[clump] <= _MINOR_SHARE * weights.sum())
         codes, n_left = [], counts[clump].sum()
         for code in clump[can_be][np.argsort(-counts[clump[can_be]], kind="stable")]:
