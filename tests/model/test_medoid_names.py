@@ -94,7 +94,10 @@ def test_long_texts_are_fetched_for_the_medoids_alone():
 )
 def test_a_source_whose_order_changes_gives_no_wrong_name(tmp_path, refine, labels):
     table = as_table(ROWS, name=NAMES)
-    query = duckdb.connect().from_arrow(table).order("random()")
+    database = duckdb.connect(config={"threads": 1})
+    database.execute("select setseed(0.5)").fetchall()
+    query = database.from_arrow(table).order("random()")
+    assert query.fetchall() != query.fetchall()
     labels = labels and tmp_path / labels
     model = streamclust.fit(query, 4, keep="name", refine=refine, labels=labels, **PAM)
     check_names(model)
