@@ -110,10 +110,6 @@ class Input(abc.ABC):
     def read(self, request: Request) -> Generator[Chunk]:
         """Every row, in order."""
 
-    def parts(self) -> list["Input"]:
-        """Consecutive parts that can be read apart."""
-        return [self]
-
     def runs(self, names: Sequence[str], judge: Judge) -> list[tuple["Input", bool]]:
         """Consecutive parts, each with the verdict on what is known of some columns in it."""
         return [(self, bool(judge({}, 1)[0]))]

@@ -78,9 +78,6 @@ class ParquetInput(FileInput):
             held = self._paged_bytes(size)
         return held + sum(large.values())
 
-    def parts(self) -> list[Input]:
-        return [*self.split(self.size)] if self.size else []
-
     def split(self, count: int) -> list[Self]:
         """Whole row groups. Their sizes are judged by their lengths."""
         with self.reporting():

@@ -44,9 +44,6 @@ class TableFileInput(FileInput):
         copied = CHUNK_BYTES if self._deleted else 0
         return self._whole.buffer_bytes(self._stored_request(request)) + copied
 
-    def parts(self) -> list[Input]:
-        return [*self.split(self.size)] if self.size else []
-
     def split(self, count: int) -> list[Self]:
         return self._parts(self._whole.split(count))
 
